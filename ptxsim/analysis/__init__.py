@@ -1,0 +1,1 @@
+"""Scopes, control flow, data flow and diagnostics."""

@@ -1,0 +1,1 @@
+"""Breakpoints, watchpoints, history, expressions and the console."""

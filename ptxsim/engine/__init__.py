@@ -1,0 +1,1 @@
+"""The simulator: warps compiled to machine code."""

@@ -1,0 +1,1 @@
+"""Launches as users describe them: Python arguments and launch files."""

@@ -1,0 +1,1 @@
+"""PTX's grammar and syntax tree."""

@@ -1,0 +1,1 @@
+"""The language server, the debug adapter and the command line."""

@@ -1,0 +1,3 @@
+from warplens.cli import main
+
+main(prog_name="warplens")

@@ -1,0 +1,33 @@
+"""The `warplens` command. Each subcommand is the `command` of the module that bears its name."""
+
+import importlib
+import pkgutil
+
+import click
+
+CLEAN, PROBLEMS_FOUND, BAD_INPUT = 0, 1, 2
+
+
+class BadInput(click.ClickException):
+    """Input that cannot be read, or a launch that is refused before it starts."""
+
+    exit_code = BAD_INPUT
+
+
+class _Subcommands(click.Group):
+    """Imports only the subcommand that runs, so that none pays for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="warplens")
+def main() -> None:
+    """Check, run and debug PTX, and read GPU traces, with no GPU."""
