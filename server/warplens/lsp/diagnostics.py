@@ -1,0 +1,88 @@
+"""Keeps one document's diagnostics current, for clients that pull them and clients that get them pushed."""
+
+import asyncio
+import heapq
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from lsprotocol import types
+
+from warplens.lsp import registry
+from warplens.lsp.document import Document
+from warplens.lsp.slices import sliced
+
+if TYPE_CHECKING:
+    from warplens.lsp.server import Server
+
+# A shorter document is checked in a blink, so its client gets one complete answer and no flicker.
+_STAGED_FROM_LINES = 5000
+
+
+def _worst_first(diagnostics: list[types.Diagnostic], limit: int) -> list[types.Diagnostic]:
+    def rank(diagnostic: types.Diagnostic) -> tuple[int, int, int]:
+        return diagnostic.severity or 1, diagnostic.range.start.line, diagnostic.range.start.character
+
+    kept = heapq.nsmallest(limit, diagnostics, key=rank)
+    if len(diagnostics) > limit:
+        kept.append(
+            types.Diagnostic(
+                range=kept[-1].range,
+                message=f"{len(diagnostics) - limit:,} more problems are over warplens.maxDiagnostics.",
+                severity=types.DiagnosticSeverity.Information,
+                code="too-many-problems",
+                source="warplens",
+            )
+        )
+    return kept
+
+
+class Diagnosis:
+    """The checking of one version of a document. An edit cancels it and starts another."""
+
+    def __init__(self, server: "Server", document: Document):
+        self.current: list[types.Diagnostic] = []
+        self._server = server
+        self._document = document
+        self._published = asyncio.Event()
+        self._pulled = False
+        self._task = asyncio.create_task(self._check())
+
+    def cancel(self) -> None:
+        self._task.cancel()
+        self._published.set()
+
+    async def pull(self) -> list[types.Diagnostic]:
+        await self._published.wait()
+        self._pulled = True
+        return self.current
+
+    async def _check(self) -> None:
+        server, document = self._server, self._document
+        staged = len(document.lines) >= _STAGED_FROM_LINES and (
+            not server.pulls_diagnostics or server.supports("workspace.diagnostics.refresh_support")
+        )
+        found: dict[Callable[..., object], list[types.Diagnostic]] = {}
+        with server.logging_failure():
+            for checker in registry.checkers(document.language):
+                with server.logging_failure():
+                    async for so_far in sliced(checker(server, document)):
+                        found[checker] = so_far
+                        if staged:
+                            self._publish(list(itertools.chain(*found.values())))
+        self._publish(list(itertools.chain(*found.values())))
+
+    def _publish(self, diagnostics: list[types.Diagnostic]) -> None:
+        settings = self._server.settings
+        wanted = [diagnostic for diagnostic in diagnostics if diagnostic.code not in settings.disabled_rules]
+        shown = _worst_first(wanted, settings.max_diagnostics)
+        if self._published.is_set() and shown == self.current:
+            return
+        self.current = shown
+        self._published.set()
+        if not self._server.pulls_diagnostics:
+            self._server.text_document_publish_diagnostics(
+                types.PublishDiagnosticsParams(self._document.uri, shown, self._document.version)
+            )
+        elif self._pulled:
+            self._server.workspace_diagnostic_refresh(None)

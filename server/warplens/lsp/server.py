@@ -1,0 +1,265 @@
+"""The server: it holds the documents and settings, and hands each request to the features."""
+
+import asyncio
+import contextlib
+import functools
+import importlib
+import inspect
+import logging
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from lsprotocol import types
+from pygls.exceptions import (
+    FeatureRequestError,
+    JsonRpcContentModified,
+    JsonRpcException,
+    JsonRpcInvalidParams,
+)
+from pygls.lsp.server import LanguageServer
+
+from warplens.lsp import actions, commands, registry
+from warplens.lsp.diagnostics import Diagnosis
+from warplens.lsp.document import Document
+from warplens.lsp.methods import METHODS
+from warplens.lsp.protocol import Protocol
+
+if TYPE_CHECKING:
+    from warplens.lsp.settings import Settings
+
+
+async def _awaited(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
+
+
+def _requests_in_progress(document: Document) -> set[asyncio.Task[Any]]:
+    return set()
+
+
+class Server(LanguageServer):
+    protocol: Protocol
+
+    def __init__(self) -> None:
+        super().__init__("warplens", "", protocol_cls=Protocol)
+        # pygls logs a traceback for every error reply. Real failures go to the client's log instead.
+        logging.getLogger("pygls").setLevel(logging.CRITICAL)
+        self.documents: dict[str, Document] = {}
+        self._diagnoses: dict[Document, Diagnosis] = {}
+        self._initial_settings: object = None
+        self._commands = commands.modules_by_command()
+
+        for name, method in METHODS.items():
+            self._on(name, functools.partial(self._answer, name), method.options)
+        self._on(types.INITIALIZE, self._initialize)
+        self._on(types.TEXT_DOCUMENT_DID_OPEN, self._open)
+        self._on(types.TEXT_DOCUMENT_DID_CHANGE, self._change)
+        self._on(types.TEXT_DOCUMENT_DID_CLOSE, self._close)
+        self._on(types.TEXT_DOCUMENT_DIAGNOSTIC, self._pull_diagnostics)
+        self._on(types.CODE_ACTION_RESOLVE, self._resolve_action)
+        self._on(types.WORKSPACE_DID_CHANGE_CONFIGURATION, self._configure)
+        self._on(types.WORKSPACE_EXECUTE_COMMAND, self._execute)
+        self.protocol.fm.commands.update(self._commands)
+
+    def _on(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
+        # pygls's decorator cannot take a bound method, and checking the options costs start-up time.
+        self.protocol.fm.features[method] = handler
+        if options is not None:
+            self.protocol.fm.feature_options[method] = options
+
+    def supports(self, capability: str) -> Any:
+        """A client capability by its dotted name, such as `text_document.hover.content_format`, or None."""
+        found: Any = self.client_capabilities
+        for name in capability.split("."):
+            found = getattr(found, name, None)
+        return found
+
+    @property
+    def pulls_diagnostics(self) -> bool:
+        return self.supports("text_document.diagnostic") is not None
+
+    def document(self, uri: str) -> Document | None:
+        return self.documents.get(unquote(uri))
+
+    def diagnostics(self, document: Document) -> list[types.Diagnostic]:
+        """What has been found so far in this version of the document."""
+        return self._diagnoses[document].current
+
+    async def action(
+        self, document: Document, params: types.CodeActionParams, title: str, kind: str, edits: actions.Edits
+    ) -> list[types.CodeAction]:
+        """A code action whose edits, in a long file, are worked out only once the user has chosen it."""
+        can_defer = "edit" in (self.supports("text_document.code_action.resolve_support.properties") or ())
+        return await actions.offer(document, params.context, title, kind, edits, can_defer=can_defer)
+
+    @contextlib.contextmanager
+    def logging_failure(self) -> Iterator[None]:
+        """Keeps a fault in one feature from silencing the others."""
+        try:
+            yield
+        except (registry.Refusal, JsonRpcException):
+            raise
+        except Exception:
+            self.window_log_message(types.LogMessageParams(types.MessageType.Error, traceback.format_exc()))
+
+    def report_server_error(self, error: Exception, source: object) -> None:
+        if source is not FeatureRequestError:
+            details = f"{error}\n{getattr(error, 'data', '')}"
+            self.window_log_message(types.LogMessageParams(types.MessageType.Error, details))
+
+    # Settings
+
+    def _initialize(self, params: types.InitializeParams) -> None:
+        self._initial_settings = params.initialization_options
+
+    @functools.cached_property
+    def settings(self) -> "Settings":
+        return self._read_settings(self._initial_settings)
+
+    def _read_settings(self, section: object) -> "Settings":
+        import msgspec
+
+        from warplens.lsp.settings import Settings
+
+        try:
+            # Lua cannot tell an empty table from an empty list.
+            return msgspec.convert(section or {}, Settings)
+        except msgspec.ValidationError as error:
+            message = f"The warplens settings are ignored: {error}"
+            self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
+            return Settings()
+
+    async def _configure(self, params: types.DidChangeConfigurationParams) -> None:
+        if isinstance(params.settings, dict) and "warplens" in params.settings:
+            section = params.settings["warplens"]
+        elif self.supports("workspace.configuration"):
+            request = types.ConfigurationParams([types.ConfigurationItem(section="warplens")])
+            section = (await self.workspace_configuration_async(request))[0]
+        else:
+            return
+        settings = self._read_settings(section or self._initial_settings)
+        if settings == self.settings:
+            return
+        self.settings = settings
+        for document in self.documents.values():
+            self._diagnose(document)
+        if self.pulls_diagnostics and self.supports("workspace.diagnostics.refresh_support"):
+            self.workspace_diagnostic_refresh(None)
+        if self.supports("workspace.inlay_hint.refresh_support"):
+            self.workspace_inlay_hint_refresh(None)
+        if self.supports("workspace.code_lens.refresh_support"):
+            self.workspace_code_lens_refresh(None)
+
+    # Documents
+
+    def _open(self, params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        self._forget(item.uri)
+        encoding = types.PositionEncodingKind(self.workspace.position_encoding).value
+        document = Document(item.uri, item.text, item.language_id, item.version, encoding)
+        self.documents[unquote(item.uri)] = document
+        self._diagnose(document)
+
+    def _change(self, params: types.DidChangeTextDocumentParams) -> None:
+        if document := self.document(params.text_document.uri):
+            self._interrupt(document)
+            for change in params.content_changes:
+                document.apply(change)
+            document.version = params.text_document.version
+            self._diagnose(document)
+
+    def _close(self, params: types.DidCloseTextDocumentParams) -> None:
+        self._forget(params.text_document.uri)
+        if not self.pulls_diagnostics:
+            self.text_document_publish_diagnostics(
+                types.PublishDiagnosticsParams(params.text_document.uri, [])
+            )
+
+    def _forget(self, uri: str) -> None:
+        if document := self.documents.pop(unquote(uri), None):
+            self._interrupt(document)
+            self._diagnoses.pop(document).cancel()
+
+    def _interrupt(self, document: Document) -> None:
+        for request in document.cached(_requests_in_progress):
+            request.cancel()
+
+    def _diagnose(self, document: Document) -> None:
+        if document in self._diagnoses:
+            self._diagnoses[document].cancel()
+        self._diagnoses[document] = Diagnosis(self, document)
+
+    async def _pull_diagnostics(
+        self, params: types.DocumentDiagnosticParams
+    ) -> types.DocumentDiagnosticReport:
+        items: list[types.Diagnostic] = []
+        answered = None
+        # An edit during the wait starts another diagnosis, and only the newest is worth sending.
+        while (document := self.document(params.text_document.uri)) and self._diagnoses[
+            document
+        ] is not answered:
+            answered = self._diagnoses[document]
+            items = await answered.pull()
+        return types.RelatedFullDocumentDiagnosticReport(items if document else [])
+
+    # Requests
+
+    async def _on_this_version(self, document: Document, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Runs `work`, and drops it if the document changes meanwhile: its positions would be wrong."""
+        requests, task = document.cached(_requests_in_progress), asyncio.current_task()
+        assert task is not None
+        requests.add(task)
+        try:
+            return await work()
+        except asyncio.CancelledError:
+            if requests is document.cached(_requests_in_progress):
+                raise
+            raise JsonRpcContentModified() from None
+        except registry.Refusal as refusal:
+            raise JsonRpcException(str(refusal), types.LSPErrorCodes.RequestFailed) from None
+        finally:
+            requests.discard(task)
+
+    async def _answer(self, method: str, params: Any) -> Any:
+        if method == types.WORKSPACE_SYMBOL:
+            documents = list(self.documents.values())
+        else:
+            target = params.item if method.startswith("callHierarchy/") else params.text_document
+            documents = list(filter(None, [self.document(target.uri)]))
+        answers = []
+        for document in documents:
+            answers += await self._on_this_version(
+                document, functools.partial(self._ask, method, document, params)
+            )
+        answer = METHODS[method].merge(answers)
+        if method == types.TEXT_DOCUMENT_CODE_ACTION:
+            return [action for action in answer if actions.is_wanted(action.kind, params.context)]
+        return answer
+
+    async def _ask(self, method: str, document: Document, params: Any) -> list[Any]:
+        answers = []
+        for handler in registry.handlers(method, document.language):
+            with self.logging_failure():
+                answers.append(await _awaited(handler(self, document, params)))
+        return [answer for answer in answers if answer is not None]
+
+    async def _resolve_action(self, action: types.CodeAction) -> Any:
+        document = self.document(action.data.get("uri", "")) if isinstance(action.data, dict) else None
+        if document is None or action.edit is not None:
+            return action
+        return await self._on_this_version(document, functools.partial(actions.resolve, document, action))
+
+    async def _execute(self, params: types.ExecuteCommandParams) -> Any:
+        if params.command not in self._commands:
+            raise JsonRpcInvalidParams(f"There is no command {params.command}.")
+        run = importlib.import_module(self._commands[params.command]).run
+        arguments = (self, *(params.arguments or ()))
+        try:
+            inspect.signature(run).bind(*arguments)
+        except TypeError as error:
+            raise JsonRpcInvalidParams(f"{params.command}: {error}.") from None
+        try:
+            return await _awaited(run(*arguments))
+        except registry.Refusal as refusal:
+            raise JsonRpcException(str(refusal), types.LSPErrorCodes.RequestFailed) from None
