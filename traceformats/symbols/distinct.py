@@ -33,5 +33,7 @@ def _choices(symbol: Symbol, short: bool, taken: Container[str]) -> list[str]:
     """Ever more specific names. All symbols climb in step, so a name that helps no one is passed over."""
     brief = [name for name in (symbol.short, symbol.detailed) if name not in taken] if short else []
     checksum = zlib.crc32(_identity(symbol).encode(errors="replace"))
-    variant = f"{symbol.signature} [{symbol.variant.strip('._$')}]" if symbol.variant else symbol.signature
+    # A variant that holds a mangled name would be demangled by the next run.
+    readable = symbol.variant and "_Z" not in symbol.variant
+    variant = f"{symbol.signature} [{symbol.variant.strip('._$')}]" if readable else symbol.signature
     return [*brief, symbol.signature, variant, f"{symbol.signature} [{checksum:08x}]"]

@@ -8,14 +8,15 @@ from traceformats.symbols.demangling import LONGEST_NAME, Symbol, demangle_all
 from traceformats.symbols.isolation import Spelling
 from traceformats.symbols.wrappers import DOTTED_SUFFIX, SECTION
 
+# The character just matched starts a word, or follows an escaped line break or a terminal's colour code.
+_FIRST = r"(?: (?<![\w$].) | (?<=\\[nrt].) | (?<=\[m.) | (?<=\[\dm.) | (?<=[\[;]\d\dm.) )"
 # Each branch starts with a literal and only then looks behind, which lets `re` skip ahead quickly.
-_FIRST = r"(?<![\w$].)"
 _NAME = re.compile(
     rf"""
-    (?: _ {_FIRST} (?: _?Z\w | _?R[CNMXYI] | _omp_offloading_ | _nv_static_\d | _device_stub__Z )
+    (?: _ (?=[_ZR]) {_FIRST} (?: _?Z\w | _?R[CNMXYI] | _omp_offloading_ | _nv_static_\d | _device_stub__Z )
       | Z {_FIRST} (?: [NZ]\w | TS\w | L?[1-9] )
       | \$ {_FIRST} (?: _Z | __internal_\d | \w++\$_Z )
-      | \. {_FIRST} {SECTION} _Z
+      | \. (?=[tn]) {_FIRST} {SECTION} _Z
     )
     (?: \w++ | \$ (?:\w++\.\.(?=\w))*+ )*+              # Rust writes `a::b` as `$LT$a..b`.
     (?: {DOTTED_SUFFIX} (?:\$jit\$\w*\$)? (?![\w$]) )*+
@@ -60,7 +61,8 @@ def demangle_text(text: str, *, short: bool = False) -> str:
     """The text with each name demangled on its own, like `c++filt`: nothing is escaped or kept distinct."""
     occurrences = list(find_names(text))
     symbols = demangle_found(found.name for found in occurrences)
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, name in occurrences:
         if symbol := symbols.get(name):
             pieces += text[position:start], symbol.short if short else symbol.signature

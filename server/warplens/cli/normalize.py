@@ -1,0 +1,130 @@
+"""`warplens normalize`"""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from traceformats.normalize import Problem, apply_edits
+from warplens.cli import BAD_INPUT, CLEAN, PROBLEMS_FOUND
+from warplens.cli._diff import unified_diff
+from warplens.normalizing import KINDS, Kind, is_program, recognize
+
+_STDIN = "-"
+_MOST_PROBLEMS = 20
+_BINARY_HEAD = 4096
+
+
+class _Refused(Exception):
+    pass
+
+
+@click.command()
+@click.option("--in-place", "-i", is_flag=True, help="Replace each file, atomically.")
+@click.option("--check", is_flag=True, help="List the files that would change, and exit with 1 if any would.")
+@click.option("--diff", is_flag=True, help="Print the changes as a unified diff.")
+@click.option("--short", is_flag=True, help="Leave out return types and parameters, as ATP always does.")
+@click.option(
+    "--as", "kind_name", type=click.Choice(list(KINDS), case_sensitive=False), help="The kind of file."
+)
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+def command(
+    files: tuple[str, ...], in_place: bool, check: bool, diff: bool, short: bool, kind_name: str | None
+) -> None:
+    """Normalise traces and generated files.
+
+    Demangles kernel names in ATP, CSV, JSON and logs, and removes what differs from run to run in generated
+    code. Every other byte is kept. Prints the result unless told otherwise. A FILE of - is standard input.
+    """
+    if in_place + check + diff > 1:
+        raise click.UsageError("Give only one of --in-place, --check and --diff.")
+    if in_place and _STDIN in files:
+        raise click.UsageError("Standard input cannot be changed in place.")
+    status, cautions = CLEAN, set()
+    for name in files:
+        try:
+            text = _read(name)
+            kind = _kind(text, name, kind_name)
+            edits, problems = kind.normalize(text, short)
+            if check:
+                _print(f"{name} would change\n" if edits else "")
+                status = max(status, PROBLEMS_FOUND if edits else CLEAN)
+            elif diff:
+                _print("".join(unified_diff(name, text, edits)))
+            elif not in_place:
+                _print(apply_edits(text, edits))
+            elif edits:
+                _replace(Path(name), _encode(apply_edits(text, edits)))
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except (OSError, _Refused) as error:
+            click.echo(f"Error: {name}: {getattr(error, 'strerror', None) or error}", err=True)
+            status = BAD_INPUT
+            continue
+        _report(name, text, problems)
+        if edits and kind.caution and not check:
+            cautions.add(kind.caution)
+    for caution in sorted(cautions):
+        click.echo(f"Note: {caution}", err=True)
+    sys.exit(status)
+
+
+def _read(name: str) -> str:
+    data = sys.stdin.buffer.read() if name == _STDIN else Path(name).read_bytes()
+    if b"\0" in data[:_BINARY_HEAD]:
+        raise _Refused("this is binary, compressed or UTF-16; unpack it or save it as UTF-8")
+    return data.decode(errors="surrogateescape")
+
+
+def _kind(text: str, name: str, kind_name: str | None) -> Kind:
+    if not text or text.isspace():  # OPARI2 writes an empty file for a source with no regions.
+        return KINDS["log"]
+    kind = KINDS[kind_name] if kind_name else recognize(text, name)
+    if (kind is None or kind.demangles) and is_program(text, name):
+        raise _Refused("names in PTX and source code are never rewritten: the program would no longer link")
+    if kind is None:
+        raise _Refused("cannot tell what kind of file this is; to demangle it as plain text, give --as log")
+    return kind
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(_encode(text))
+    sys.stdout.buffer.flush()
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """A reader, or a crash, sees the old file or the new one. A symbolic link stays a link."""
+    path = path.resolve()
+    if not path.is_file():
+        raise _Refused("only a regular file can be changed in place")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".warplens-")
+    temporary = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if sys.platform != "win32":
+            with contextlib.suppress(PermissionError):  # Only root may give a file away.
+                os.chown(temporary, path.stat().st_uid, path.stat().st_gid)
+        shutil.copymode(path, temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _report(name: str, text: str, problems: list[Problem]) -> None:
+    line, position = 1, 0
+    for offset, message in problems[:_MOST_PROBLEMS]:
+        line, position = line + text.count("\n", position, offset), offset
+        click.echo(f"{name}:{line}: warning: {message}", err=True)
+    if len(problems) > _MOST_PROBLEMS:
+        click.echo(f"{name}: {len(problems) - _MOST_PROBLEMS} more warnings", err=True)

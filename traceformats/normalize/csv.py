@@ -1,0 +1,116 @@
+"""Mangled names in CSV. A field gains quotes only if its new text needs them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from traceformats.normalize.edits import Edit, Problem, Result, apply_edits
+from traceformats.normalize.renaming import rename_everywhere
+
+_DELIMITERS = ",;\t|"
+_HEAD = 1 << 17
+_HEAD_ROWS = 60
+_TITLE_ROWS = 20
+
+_LINE = re.compile(r"[^\r\n]+")
+_QUOTED = re.compile(r'"[^"]*"')
+_LABEL = re.compile(r"(?:[^\W\d_][\w ()\[\]/%.:#-]*)?")
+_NAME_COLUMN = re.compile(
+    r"(?:kernel|function|symbol|mangled)?[ _-]?name|kernel|function|symbol", re.IGNORECASE
+)
+
+
+class _Dialect:
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter
+        ends = re.escape(delimiter) + r"\r\n"
+        # rocprofv3 does not double the quotes inside a field, so only a quote before a delimiter closes one.
+        field = rf'(?: *+"(?:[^"]++|""|"(?! *+(?:[{ends}]|\Z)))*+" *+|(?! *+")[^{ends}]*+)'
+        self.field = re.compile(field)
+        self.whole_fields = re.compile(rf"(?:{field}[{ends}])*+")
+        self.worded_field = re.compile(rf'[{ends}] *+(?:"([^\d"][^"]*+)"|([^\d"{ends}][^{ends}]*+))')
+
+    def cells(self, line: str) -> Iterator[str]:
+        position = 0
+        while position <= len(line) and (field := self.field.match(line, position)):
+            yield field[0].strip(' "')
+            position = field.end() + 1
+
+
+def recognize(text: str) -> bool:
+    """A header, perhaps below a title, that names a column of kernels or has rows of its width under it."""
+    lines = _first_lines(text)
+    dialect = _dialect(lines)
+    rows = [cells for line in lines if any(cells := list(dialect.cells(line)))]
+    for index, header in enumerate(rows[:_TITLE_ROWS]):
+        named = any(map(_NAME_COLUMN.fullmatch, header))
+        if named and (len(header) > 1 or index == 0) and _is_mostly_labels(header):
+            return True
+        below = rows[index + 1 :]
+        if (
+            len(header) > 1
+            and all(header)
+            and all(map(_LABEL.fullmatch, header))
+            and _is_table(header, below)
+        ):
+            return True
+    return False
+
+
+def _is_mostly_labels(cells: list[str]) -> bool:
+    return 2 * sum(1 for cell in cells if _LABEL.fullmatch(cell)) > len(cells)
+
+
+def _is_table(header: list[str], rows: list[list[str]]) -> bool:
+    """Sentences with a comma in each are no table, so numbers are asked for too."""
+    fitting = [row for row in rows if len(row) == len(header) and any(cell[:1].isdigit() for cell in row)]
+    return 2 * len(fitting) > len(rows)
+
+
+def normalize(text: str, short: bool = False) -> Result:
+    dialect = _dialect(_first_lines(text))
+    taken = (
+        {field[1] or field[2].rstrip() for field in dialect.worded_field.finditer(text)} if short else set()
+    )
+    names, problems = rename_everywhere(text, short=short, taken=taken)
+    edits: list[Edit] = []
+    position, index = int(text.startswith("\ufeff")), 0
+    while index < len(names):
+        before = dialect.whole_fields.match(text, position, names[index].start)
+        assert before  # It can match nothing.
+        field = dialect.field.match(text, before.end())
+        if not field or field.end() < names[index].end:
+            problems.append(
+                Problem(before.end(), "this quote is never closed, so names after it stay mangled")
+            )
+            break
+        first, position = index, field.end()
+        while index < len(names) and names[index].start < position:
+            index += 1
+        edits += _escaped(field, names[first:index], dialect.delimiter)
+    return Result(edits, sorted(problems))
+
+
+def _escaped(field: re.Match[str], names: list[Edit], delimiter: str) -> list[Edit]:
+    if field[0].lstrip(" ").startswith('"'):
+        return [Edit(start, end, new.replace('"', '""')) for start, end, new in names]
+    if not any(delimiter in name.text or '"' in name.text for name in names):
+        return names
+    offset = field.start()
+    content = apply_edits(field[0], [(start - offset, end - offset, new) for start, end, new in names])
+    return [Edit(offset, field.end(), '"' + content.replace('"', '""') + '"')]
+
+
+def _first_lines(text: str) -> list[str]:
+    return _LINE.findall(text[:_HEAD].removeprefix("\ufeff"))[:_HEAD_ROWS]
+
+
+def _dialect(lines: list[str]) -> _Dialect:
+    """That of the delimiter which splits the most lines into the same number of fields."""
+    unquoted = [_QUOTED.sub("", line) for line in lines]
+
+    def agreement(delimiter: str) -> tuple[int, int]:
+        widths = Counter(line.count(delimiter) for line in unquoted if delimiter in line)
+        return max(((lines, width) for width, lines in widths.items()), default=(0, 0))
+
+    return _Dialect(max(_DELIMITERS, key=agreement))
