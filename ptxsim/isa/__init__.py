@@ -1,1 +1,46 @@
-"""The instruction table."""
+"""The instruction table: which forms exist, their operands, and the version and target that each needs."""
+
+from ptxsim.isa.decoding import Decoded, decode
+from ptxsim.isa.matching import Match, match
+from ptxsim.isa.operands import Argument, Kind, Operand
+from ptxsim.isa.problem import Problem
+from ptxsim.isa.special import SPECIAL_NAMES, SpecialRegister, special
+from ptxsim.isa.targets import (
+    LATEST_VERSION,
+    TARGET_OPTIONS,
+    TARGETS,
+    VERSIONS,
+    Requirement,
+    Target,
+    Unmet,
+    target,
+    unmet,
+)
+from ptxsim.isa.types import REGISTER_TYPES, TYPE_BITS, VARIABLE_TYPES, fits
+
+__all__ = [
+    "LATEST_VERSION",
+    "REGISTER_TYPES",
+    "SPECIAL_NAMES",
+    "TARGETS",
+    "TARGET_OPTIONS",
+    "TYPE_BITS",
+    "VARIABLE_TYPES",
+    "VERSIONS",
+    "Argument",
+    "Decoded",
+    "Kind",
+    "Match",
+    "Operand",
+    "Problem",
+    "Requirement",
+    "SpecialRegister",
+    "Target",
+    "Unmet",
+    "decode",
+    "fits",
+    "match",
+    "special",
+    "target",
+    "unmet",
+]

@@ -1,0 +1,87 @@
+"""Atomic updates and reductions, on one memory or on several."""
+
+from ptxsim.isa.families.common import CACHE_HINT, COMPLETE_TX, POLICY, SCOPE, SHARED
+from ptxsim.isa.notation import Entry, Form
+
+_ANY_SHARED = "shared|shared::cta|shared::cluster"
+_64_BITS = "b64|u64|s64"
+_RULES = (
+    "generic @2.0/sm_20",
+    "global @1.1/sm_11",
+    "shared @1.2/sm_12",
+    f"{_64_BITS} @1.2/sm_12",
+    f"{_64_BITS} shared @2.0/sm_20",
+    f"{_64_BITS} and|or|xor|min|max @3.1/sm_32",
+    "b128 sys @8.4",
+    f"L2::cache_hint|v2|v4|v8 excludes {_ANY_SHARED}",
+)
+_HALVES = "f16@6.3/sm_70|f16x2@6.2/sm_60|bf16@7.8/sm_90|bf16x2@7.8/sm_90"
+
+
+def _entry(name: str, summary: str, *forms: Form) -> Entry:
+    section = f"parallel-synchronization-and-communication-instructions-{name.replace('.', '-')}"
+    return Entry(name, section, summary, *forms)
+
+
+def _prefix(orders: str) -> str:
+    return f"[{orders}]@6.0/sm_70 [{SCOPE}]@5.0/sm_60 [global|{SHARED}]"
+
+
+def _updates(orders: str, operands: str, gate: str) -> list[Form]:
+    operations = (
+        ("and|or|xor", "b32|b64", gate),
+        ("add", "u32|s32|u64|f32@2.0/sm_20|f64@5.0/sm_60", gate),
+        ("inc|dec", "u32", gate),
+        ("min|max", "u32|s32|u64|s64", gate),
+        ("add noftz", _HALVES, gate),
+        ("add", "v2|v4 f32", "8.1/sm_90"),
+        ("add|min|max noftz", "v2|v4|v8 f16|bf16", "8.1/sm_90"),
+        ("add|min|max noftz", "v2|v4 f16x2|bf16x2", "8.1/sm_90"),
+        ("add noftz", "[v2|v4] f32", "9.4/sm_90"),
+    )
+    return [
+        Form(f"{_prefix(orders)} {operation} {CACHE_HINT} {types}", f"{operands}, {POLICY}", since, _RULES)
+        for operation, types, since in operations
+    ]
+
+
+_ATOM_ORDERS = "relaxed|acquire|release|acq_rel"
+_REMOTE = f"relaxed cluster [shared::cluster] {COMPLETE_TX}"
+
+ENTRIES = (
+    _entry(
+        "atom",
+        "Updates memory with `b` in one indivisible step, and gives the value that was there.",
+        *_updates(_ATOM_ORDERS, "=d:T*v sink, [a], b:T*v", ""),
+        Form(
+            f"{_prefix(_ATOM_ORDERS)} exch {CACHE_HINT} b32|b64|b128@8.3/sm_90",
+            f"=d:T sink, [a], b:T, {POLICY}",
+            rules=_RULES,
+        ),
+        Form(
+            f"{_prefix(_ATOM_ORDERS)} cas b16@6.3/sm_70|b32|b64|b128@8.3/sm_90",
+            "=d:T sink, [a], expected:T, new:T",
+            rules=_RULES,
+            summary="Stores `new` if memory holds `expected`, in one indivisible step, and gives the old value.",
+        ),
+    ),
+    _entry(
+        "red",
+        "Updates memory with `b` in one indivisible step, and gives nothing back.",
+        *_updates("relaxed|release", "[a], b:T*v", "1.2"),
+    ),
+    _entry(
+        "red.async",
+        "Starts an atomic update, and goes on without waiting for it.",
+        *(
+            Form(f"{_REMOTE} {operation}", "[a], b:T, [mbarrier]", "8.1/sm_90")
+            for operation in ("inc|dec u32", "min|max u32|s32", "and|or|xor b32", "add u32|s32|u64")
+        ),
+        Form(
+            "[mmio] release gpu|sys [global] add u32|s32|u64|s64",
+            "[a], b:T",
+            "8.7/sm_100",
+            ("mmio needs sys",),
+        ),
+    ),
+)

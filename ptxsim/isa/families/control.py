@@ -1,0 +1,64 @@
+"""Branches, calls, the stack, and odds and ends."""
+
+from ptxsim.isa.families.common import BLACKWELL
+from ptxsim.isa.notation import Entry, Form
+
+
+def _flow(name: str, summary: str, *forms: Form) -> Entry:
+    return Entry(name, f"control-flow-instructions-{name.replace('.', '-')}", summary, *forms)
+
+
+def _stack(name: str, summary: str, operands: str) -> Entry:
+    return Entry(
+        name, f"stack-manipulation-instructions-{name}", summary, Form("u32|u64", operands, "7.3/sm_52")
+    )
+
+
+def _other(name: str, summary: str, *forms: Form) -> Entry:
+    return Entry(name, f"miscellaneous-instructions-{name}", summary, *forms)
+
+
+ENTRIES = (
+    _flow("bra", "Jumps to `target`.", Form("[uni]", "target label")),
+    _flow(
+        "brx.idx",
+        "Jumps to the label at `index` in a `.branchtargets` list.",
+        Form("[uni]", "index:u32, targets branches", "6.0/sm_30"),
+    ),
+    _flow(
+        "call",
+        "Calls a function.",
+        Form("[uni]", "=results? list, function callee, arguments? list"),
+        Form(
+            "[uni]",
+            "=results? list, pointer:u64 reg address, arguments? list, prototype callees",
+            "2.1/sm_20",
+            summary="Calls the function whose address is in `pointer`.",
+        ),
+    ),
+    _flow("ret", "Returns to the caller; in a kernel, ends the thread.", Form("[uni]")),
+    _flow("exit", "Ends the thread.", Form("")),
+    _stack("stacksave", "Copies the stack pointer into `d`.", "=d:T"),
+    _stack("stackrestore", "Sets the stack pointer to a value from `stacksave`.", "a:T"),
+    _stack(
+        "alloca",
+        "Reserves `size` bytes of the stack until the function returns, and gives their local address.",
+        "=pointer:T, size:T, alignment?:u32 imm in=" + "|".join(str(1 << power) for power in range(24)),
+    ),
+    _other("brkpt", "Stops in the debugger.", Form("", gate="sm_11")),
+    _other(
+        "nanosleep", "Suspends the thread for about `duration` ns.", Form("u32", "duration:T", "6.3/sm_70")
+    ),
+    _other(
+        "pmevent",
+        "Signals performance-monitor events.",
+        Form("", "event:u32 imm in=0..15", "1.4"),
+        Form("^mask", "events:u32 imm in=0..65535", "3.0/sm_20"),
+    ),
+    _other("trap", "Aborts the launch with an error.", Form("")),
+    _other(
+        "setmaxnreg",
+        "Changes how many registers each thread of the warp owns.",
+        Form("^inc|dec sync aligned u32", "count:u32 imm in=24..256/8", f"8.0/sm_90a+{BLACKWELL}"),
+    ),
+)

@@ -1,0 +1,216 @@
+"""Moves, loads, stores, addresses and cache control."""
+
+from ptxsim.isa.families.common import (
+    BITS,
+    CACHE_HINT,
+    COMPLETE_TX,
+    INTEGER,
+    POLICY,
+    PREFETCH_SIZE,
+    SCOPE,
+    SHARED,
+)
+from ptxsim.isa.notation import Entry, Form, Spelling
+
+_DATA = f"b8|u8|s8|{BITS}|{INTEGER}|f32|f64"
+_WIDE = "8.8/sm_100"
+_VALUE = f"[v2|v4|v8] {_DATA}|b128@8.3/sm_70"
+_L1 = "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate"
+_L2 = "L2::evict_normal|L2::evict_first|L2::evict_last"
+_EVICTION = f"[{_L1}]@7.4/sm_70 [{_L2}]@{_WIDE}"
+_SCOPES = "cta|cluster|gpu|sys"
+_64_BITS = "b64|u64|s64|f64"
+_32_BITS = "b32|u32|s32|f32"
+_WINDOWS = f"global|local|const@3.1|{SHARED}|param@7.7/sm_70|param::entry@8.3/sm_70"
+
+
+def _access_rules(ordered: str, cache: str) -> tuple[str, ...]:
+    return (
+        "generic @2.0/sm_20",
+        f"{ordered} needs {_SCOPES}",
+        f"{_SCOPES} needs {ordered}",
+        f"{ordered} needs generic|global|shared|shared::cta|shared::cluster",
+        "volatile excludes const|param|param::entry|param::func",
+        "volatile local @9.1",
+        f"{ordered}|volatile excludes {cache}",
+        f"volatile excludes {_L1}|L2::cache_hint",
+        f"{cache} excludes {_L1}",
+        f"{_L1}|{_L2}|L2::cache_hint|L2::64B|L2::128B|L2::256B|mmio needs global|generic",
+        f"mmio needs {ordered}",
+        "mmio needs sys",
+        f"mmio excludes v2|v4|v8|{_L1}|{_L2}|L2::cache_hint|L2::64B|L2::128B|L2::256B",
+        "b128 excludes v2|v4|v8",
+        "b128 sys @8.4",
+        f"v8 excludes {_64_BITS}",
+        f"v8 {_32_BITS} needs global|generic",
+        f"v8 {_32_BITS} @{_WIDE}",
+        f"v4 {_64_BITS} needs global|generic",
+        f"v4 {_64_BITS} @{_WIDE}",
+        f"{_L2} needs {_32_BITS}|{_64_BITS}",
+        f"{_L2} {_32_BITS} needs v8",
+        f"{_L2} {_64_BITS} needs v4",
+    )
+
+
+def _entry(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
+    anchor = section or name.replace(".", "-")
+    return Entry(name, f"data-movement-and-conversion-instructions-{anchor}", summary, *forms)
+
+
+def _convert_address(spelling: Spelling) -> str:
+    return f"=d:T, a:T symbol of={spelling.modifiers[0]}"
+
+
+ENTRIES = (
+    _entry(
+        "mov",
+        "Copies a register, a constant or a special register into `d`, or takes an address.",
+        Form(f"pred|{INTEGER}|f32|f64", "=d:T, a:T special symbol"),
+        Form(
+            f"{BITS}|b128@8.3/sm_70",
+            "=d:T packs, a:T packs special symbol",
+            summary="Copies `a` into `d`. A vector is packed or unpacked, its first item being the low bits.",
+        ),
+        Form(
+            f"v2|v4 pred|{BITS}|{INTEGER}|f32|f64",
+            "=d:T*v, a:T*v scalar special symbol",
+            rules=(f"v4 excludes {_64_BITS}",),
+        ),
+    ),
+    _entry(
+        "prmt",
+        "Picks four of the eight bytes of `b:a`, as `selector` says.",
+        Form("b32 [f4e|b4e|rc8|ecl|ecr|rc16]", "=d:T, a:T, b:T, selector:T", "2.0/sm_20"),
+    ),
+    _entry(
+        "ld",
+        "Loads `d` from memory.",
+        Form(
+            f"[weak@6.0/sm_70|relaxed@6.0/sm_70|acquire@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
+            f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] [ca|cg|cs|lu|cv]@2.0/sm_20 "
+            f"{_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} {_VALUE}",
+            f"=d:T*v wider braces, [a], {POLICY}",
+            rules=_access_rules("relaxed|acquire", "ca|cg|cs|lu|cv"),
+        ),
+    ),
+    _entry(
+        "ld",
+        "Loads `d` through the read-only cache: nothing may write that memory while the kernel runs.",
+        Form(
+            f"global [ca|cg|cs] nc {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} {_VALUE}",
+            f"=d:T*v wider braces, [a], {POLICY}",
+            "3.1/sm_32",
+            _access_rules("relaxed", "ca|cg|cs"),
+        ),
+        section="ld-global-nc",
+    ),
+    _entry(
+        "ldu",
+        "Loads read-only data from an address that is the same across the warp.",
+        Form(
+            f"[global] [v2|v4] {_DATA}|b128@8.3/sm_70",
+            "=d:T*v wider braces, [a]",
+            "2.0",
+            ("generic @sm_20", "b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
+        ),
+    ),
+    _entry(
+        "st",
+        "Stores `b` to memory.",
+        Form(
+            f"[weak@6.0/sm_70|relaxed@6.0/sm_70|release@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
+            f"[global|local|param|param::func@8.3|{SHARED}] [wb|cg|cs|wt]@2.0/sm_20 {_EVICTION} {CACHE_HINT} {_VALUE}",
+            f"[a], b:T*v wider braces, {POLICY}",
+            rules=_access_rules("relaxed|release", "wb|cg|cs|wt"),
+        ),
+    ),
+    _entry(
+        "st.async",
+        "Starts a store, and goes on without waiting for it.",
+        Form(
+            f"[weak|cluster@8.7/sm_100] [shared::cluster] {COMPLETE_TX} [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
+            "[a], b:T*v braces, [mbarrier]",
+            "8.1/sm_90",
+            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
+        ),
+        Form(
+            f"[mmio] release gpu|sys [global] {_DATA}",
+            "[a], b:T wider braces",
+            "8.7/sm_100",
+            ("mmio needs sys",),
+        ),
+    ),
+    _entry(
+        "st.bulk",
+        "Fills `size` bytes of shared memory with zeros.",
+        Form("[weak] [shared::cta]", "[a], size:u64 in=0..16777216/8, value:u64 imm in=0", "8.6/sm_100"),
+        Form("[weak] [shared::cta]", "[a], size:u32 reg, value:u64 imm in=0", "9.0/sm_100"),
+    ),
+    _entry(
+        "prefetch",
+        "Brings the line that holds an address into a cache.",
+        Form("[global|local] L1|L2", "[a]", "2.0/sm_20"),
+        Form("[global] L2::evict_last|L2::evict_normal", "[a]", "7.4/sm_80"),
+        Form("[const|param] tensormap", "[a]", "8.0/sm_90"),
+        section="prefetch-prefetchu",
+    ),
+    _entry(
+        "prefetchu",
+        "Brings the line that holds an address into the uniform cache.",
+        Form("L1", "[a]", "2.0/sm_20"),
+        section="prefetch-prefetchu",
+    ),
+    _entry(
+        "applypriority",
+        "Changes how soon a line in L2 is evicted.",
+        Form("[global] L2::evict_normal", "[a], size:u32 imm in=128", "7.4/sm_80"),
+    ),
+    _entry(
+        "discard",
+        "Lets L2 drop a line without writing it back, which leaves its content undefined.",
+        Form("[global] L2", "[a], size:u32 imm in=128", "7.4/sm_80"),
+    ),
+    _entry(
+        "createpolicy",
+        "Makes an eviction policy for `.L2::cache_hint`.",
+        Form(
+            f"^range [global] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
+            "=policy:T, [a], primary_size:u32, total_size:u32",
+            "7.4/sm_80",
+        ),
+        Form(
+            f"^[fractional] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
+            "=policy:T, fraction?:f32",
+            "7.4/sm_80",
+        ),
+        Form("^cvt L2 b64", "=policy:T, property:T", "7.4/sm_80"),
+    ),
+    _entry(
+        "isspacep",
+        "Tests whether a generic address points into a state space.",
+        Form(_WINDOWS, "=p:pred, a:u64 address", "2.0/sm_20"),
+    ),
+    _entry(
+        "cvta",
+        "Turns an address in a state space into a generic one.",
+        Form(f"{_WINDOWS} u32|u64", _convert_address, "2.0/sm_20"),
+        Form(
+            f"^to {_WINDOWS} u32|u64",
+            "=d:T, a:T",
+            "2.0/sm_20",
+            summary="Turns a generic address into one in a state space.",
+        ),
+    ),
+    _entry(
+        "mapa",
+        "Gives the address of the same shared location in the cluster's block number `rank`.",
+        Form("shared::cluster u32|u64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
+        Form("u32|u64", "=d:T, a:T, rank:u32", "7.8/sm_90"),
+    ),
+    _entry(
+        "getctarank",
+        "Gives the rank, within the cluster, of the block that owns a shared address.",
+        Form("shared::cluster u32|u64", "=d:u32, a:T symbol of=shared", "7.8/sm_90"),
+        Form("u32|u64", "=d:u32, a:T", "7.8/sm_90"),
+    ),
+)

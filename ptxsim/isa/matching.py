@@ -1,0 +1,53 @@
+"""Whether the operands as written fit a mnemonic, and if not, which one is at fault and why."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from ptxsim.isa.decoding import Decoded, Variant
+from ptxsim.isa.operand_rules import OperandCheck
+from ptxsim.isa.operands import Argument, Signature
+from ptxsim.isa.problem import Problem, either
+from ptxsim.isa.targets import Requirement
+
+
+class Match(NamedTuple):
+    problems: tuple[Problem, ...]
+    operands: Signature
+    operand_types: tuple[str | None, ...]
+    requirements: tuple[Requirement, ...]
+    variant: Variant | None = None
+
+
+def _wrong_count(decoded: Decoded, count: int) -> Match:
+    counts = sorted({len(variant.operands) for variant in decoded.variants})
+    nearest = min(decoded.variants, key=lambda variant: abs(len(variant.operands) - count))
+    takes = (
+        f"{either(map(str, counts))} operand{'' if counts == [1] else 's'}" if any(counts) else "no operands"
+    )
+    names = f" ({', '.join(operand.name for operand in nearest.operands)})" if nearest.operands else ""
+    message = f"`{decoded.text}` takes {takes}{names}, but has {count}"
+    path = (counts[-1],) if count > counts[-1] else ()
+    return Match((Problem("operand-count", message, path=path),), (), (), nearest.requirements)
+
+
+def _match_variant(decoded: Decoded, variant: Variant, arguments: tuple[Argument, ...]) -> Match:
+    check = OperandCheck(decoded.text)
+    for index, (operand, argument) in enumerate(zip(variant.operands, arguments, strict=True)):
+        check.operand(operand, argument, (index,))
+    types = tuple(operand.type for operand in variant.operands)
+    requirements = (*variant.requirements, *check.requirements)
+    return Match(tuple(check.problems), variant.operands, types, requirements, variant)
+
+
+def _badness(found: Match) -> int:
+    """An operand of the wrong kind says more clearly than one of the wrong type that another form was meant."""
+    return sum(3 if problem.code == "operand-kind" else 2 for problem in found.problems)
+
+
+@lru_cache(maxsize=65536)
+def match(decoded: Decoded, arguments: tuple[Argument, ...]) -> Match:
+    """`decoded` must have no problem of its own."""
+    variants = [variant for variant in decoded.variants if len(variant.operands) == len(arguments)]
+    if not variants:
+        return _wrong_count(decoded, len(arguments))
+    return min((_match_variant(decoded, variant, arguments) for variant in variants), key=_badness)
