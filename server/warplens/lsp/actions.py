@@ -1,6 +1,6 @@
 """Code actions whose edits cost as much as the file is long."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified
@@ -11,7 +11,13 @@ from warplens.lsp.slices import collect
 # Editors ask for actions whenever the cursor moves. Below this size the edits are cheap enough to send along.
 _DEFERRED_FROM_CHARACTERS = 20_000
 
-Edits = Callable[[], Iterable[types.TextEdit | None]]
+_Steps = Iterable[types.TextEdit | None]
+Edits = Callable[[], _Steps | Awaitable[_Steps]]
+
+
+async def _work_out(edits: Edits) -> list[types.TextEdit]:
+    steps = edits()
+    return await collect(await steps if isinstance(steps, Awaitable) else steps)
 
 
 def is_wanted(kind: str, context: types.CodeActionContext) -> bool:
@@ -46,7 +52,7 @@ async def offer(
     if can_defer and context.only is None and _is_long(document):
         document.cached(_deferred)[title] = edits
         return [types.CodeAction(title, kind, data={"uri": document.uri, "version": document.version})]
-    changes = await collect(edits())
+    changes = await _work_out(edits)
     return [types.CodeAction(title, kind, edit=document.workspace_edit(changes))] if changes else []
 
 
@@ -54,5 +60,5 @@ async def resolve(document: Document, action: types.CodeAction) -> types.CodeAct
     edits = document.cached(_deferred).get(action.title)
     if edits is None or action.data != {"uri": document.uri, "version": document.version}:
         raise JsonRpcContentModified("The file changed after this action was offered.")
-    action.edit = document.workspace_edit(await collect(edits()))
+    action.edit = document.workspace_edit(await _work_out(edits))
     return action

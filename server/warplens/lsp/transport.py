@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import os
 import sys
 import threading
@@ -31,7 +30,10 @@ async def _serve(server: Server) -> None:
     # pygls's own loop crosses threads for every header line, and would wait for a slice of work each time.
     loop = asyncio.get_running_loop()
     inbox: asyncio.Queue[object] = asyncio.Queue()
-    deliver = functools.partial(loop.call_soon_threadsafe, inbox.put_nowait)
+
+    def deliver(message: object) -> None:
+        loop.call_soon_threadsafe(inbox.put_nowait, message)
+
     threading.Thread(target=_read_messages, args=(deliver,), daemon=True).start()
     while (message := await inbox.get()) is not _CLOSED:
         server.protocol.receive(message)
