@@ -1,0 +1,83 @@
+-- The subcommands of :Warplens.
+local server = require("warplens.server")
+
+local M = {}
+
+local function uri_of(path)
+  return path == "" and vim.uri_from_bufnr(0) or vim.uri_from_fname(vim.fs.abspath(vim.fs.normalize(path)))
+end
+
+local function attach(and_then)
+  local buffer = vim.api.nvim_get_current_buf()
+  vim.b[buffer].warplens = true
+  server.with_client(function(client)
+    vim.lsp.buf_attach_client(buffer, client.id)
+    and_then()
+  end)
+end
+
+local function show_text(text)
+  vim.cmd("botright new")
+  vim.api.nvim_buf_set_lines(0, 0, -1, false, vim.split(text, "\n", { trimempty = true }))
+  vim.cmd("setlocal buftype=nofile bufhidden=wipe noswapfile nomodifiable nowrap")
+end
+
+local subcommands = {
+  attach = function()
+    attach(function() end)
+  end,
+  normalize = function()
+    attach(function()
+      vim.lsp.buf.code_action({ context = { only = { "source.normalize" }, diagnostics = {} }, apply = true })
+    end)
+  end,
+  summary = function(path)
+    server.execute("warplens.traceSummary", { uri_of(path) }, function(summary)
+      show_text(summary.text)
+    end)
+  end,
+  timeline = function(path)
+    server.execute("warplens.traceTimeline", { uri_of(path) }, function(page)
+      vim.notify("Wrote " .. page.path)
+      vim.ui.open(page.path)
+    end)
+  end,
+  console = function(line)
+    require("warplens.debug").console(line)
+  end,
+}
+
+for name, command in pairs({ run = "warplens.runKernel", debug = "warplens.debugKernel" }) do
+  subcommands[name] = function(kernel)
+    require("warplens.debug").start(command, uri_of(""), kernel ~= "" and kernel or nil)
+  end
+end
+
+-- What nvim-dap has no function for.
+for _, name in ipairs({ "watch", "break", "delete", "focus", "lanes", "warps", "who", "back", "print" }) do
+  subcommands[name] = function(arguments)
+    subcommands.console(vim.trim(name .. " " .. arguments))
+  end
+end
+
+function M.run(line)
+  local name, arguments = vim.trim(line):match("^(%S*)%s*(.*)$")
+  if not subcommands[name] then
+    return server.complain(("there is no subcommand %q. See :help :Warplens"):format(name))
+  end
+  subcommands[name](arguments)
+end
+
+function M.complete(lead, line)
+  local name = line:match("^%s*%S+%s+(%S+)%s")
+  if name then
+    return (name == "summary" or name == "timeline") and vim.fn.getcompletion(lead, "file") or {}
+  end
+  local names = vim.tbl_filter(function(candidate)
+    return vim.startswith(candidate, lead)
+  end, vim.tbl_keys(subcommands))
+  table.sort(names)
+  return names
+end
+
+return M

@@ -1,0 +1,69 @@
+local M = {}
+
+M.options = { program = nil, inlay_hints = true, code_lenses = true }
+
+--- The configured program, the one on PATH, or the one in this checkout's own environment.
+function M.program()
+  if M.options.program or vim.fn.executable("warplens") == 1 then
+    return M.options.program or "warplens"
+  end
+  local checkout = vim.fn.fnamemodify(debug.getinfo(1, "S").source:sub(2), ":p:h:h:h:h:h")
+  local own = vim.fs.joinpath(checkout, ".venv", vim.fn.has("win32") == 1 and "Scripts" or "bin", "warplens")
+  return vim.fn.executable(own) == 1 and own or "warplens"
+end
+
+local function show_code_lenses(buffer, group)
+  if vim.lsp.codelens.enable then
+    return vim.lsp.codelens.enable(true, { bufnr = buffer })
+  end
+  -- Neovim 0.11 does not refresh them by itself.
+  local function refresh()
+    vim.lsp.codelens.refresh({ bufnr = buffer })
+  end
+  vim.api.nvim_create_autocmd({ "InsertLeave", "TextChanged" }, { group = group, buffer = buffer, callback = refresh })
+  refresh()
+end
+
+---@param options? { program?: string, inlay_hints?: boolean, code_lenses?: boolean, settings?: table }
+function M.setup(options)
+  vim.g.loaded_warplens = true
+  M.options = vim.tbl_extend("force", M.options, options or {})
+  vim.filetype.add({ extension = { ptx = "ptx", atp = "atp" }, pattern = { [".*%.launch%.json"] = "jsonc" } })
+
+  local group = vim.api.nvim_create_augroup("warplens", {})
+  vim.api.nvim_create_autocmd("LspAttach", {
+    group = group,
+    callback = function(event)
+      if vim.lsp.get_client_by_id(event.data.client_id).name ~= "warplens" then
+        return
+      end
+      if M.options.inlay_hints then
+        vim.lsp.inlay_hint.enable(true, { bufnr = event.buf })
+      end
+      if M.options.code_lenses and vim.bo[event.buf].filetype == "ptx" then
+        show_code_lenses(event.buf, group)
+      end
+    end,
+  })
+  vim.api.nvim_create_autocmd("FileType", {
+    group = group,
+    pattern = { "ptx", "cuda" },
+    callback = function()
+      require("warplens.debug").register()
+    end,
+  })
+  vim.api.nvim_create_user_command("Warplens", function(call)
+    require("warplens.commands").run(call.args)
+  end, {
+    nargs = "+",
+    desc = "Normalise, show a trace, or drive the PTX debugger",
+    complete = function(lead, line)
+      return require("warplens.commands").complete(lead, line)
+    end,
+  })
+
+  vim.lsp.config("warplens", { cmd = { M.program(), "lsp" }, settings = { warplens = M.options.settings } })
+  vim.lsp.enable("warplens")
+end
+
+return M

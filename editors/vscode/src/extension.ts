@@ -1,0 +1,41 @@
+import * as vscode from "vscode";
+import { registerCommands } from "./commands";
+import { registerDebugger } from "./debugger";
+import { Installation } from "./installation";
+import { Server } from "./server";
+import { registerValues } from "./values";
+
+let server: Server | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const log = vscode.window.createOutputChannel("warplens", { log: true });
+  const installation = new Installation(context, log);
+  const current = (server = new Server(installation, log));
+
+  // Only PTX and ATP are worth an offer to install: most JSON and C files have nothing to do with GPUs.
+  let offered = false;
+  const startFor = (document: vscode.TextDocument) => {
+    if (!offered && ["ptx", "atp"].includes(document.languageId)) {
+      offered = true;
+      void current.start({ offerSetUp: true });
+    }
+  };
+
+  context.subscriptions.push(
+    log,
+    ...registerCommands(current, installation),
+    ...registerDebugger(current, installation),
+    ...registerValues(),
+    vscode.workspace.onDidOpenTextDocument(startFor),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => current.restart()),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("warplens.path")) void current.restart();
+    }),
+  );
+  void current.start({ offerSetUp: false });
+  vscode.workspace.textDocuments.forEach(startFor);
+}
+
+export async function deactivate(): Promise<void> {
+  await server?.stop();
+}

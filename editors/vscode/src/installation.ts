@@ -1,0 +1,134 @@
+// Finds the `warplens` program, or installs the wheel that the extension carries.
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
+import * as path from "node:path";
+import { promisify } from "node:util";
+import * as vscode from "vscode";
+import which from "which";
+
+const SCRIPTS = process.platform === "win32" ? "Scripts" : "bin";
+const PYTHONS = ["python3", "python", "py", "python3.14", "python3.13", "python3.12", "python3.11"];
+
+interface PythonExtension {
+  environments: { getActiveEnvironmentPath(): { path: string } };
+}
+
+function setting(name: "path" | "python"): string {
+  const folder = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? "";
+  const value = vscode.workspace.getConfiguration("warplens").get(name, "");
+  return value.replace("${workspaceFolder}", () => folder);
+}
+
+/** The folders in which the workspace may have installed the program. */
+function workspaceScriptFolders(): string[] {
+  const python = vscode.extensions.getExtension<PythonExtension>("ms-python.python");
+  const selected = python?.isActive
+    ? [path.dirname(python.exports.environments.getActiveEnvironmentPath().path)]
+    : [];
+  const folders = vscode.workspace.workspaceFolders ?? [];
+  return [...selected, ...folders.map((folder) => path.join(folder.uri.fsPath, ".venv", SCRIPTS))];
+}
+
+export class Installation {
+  /** Where programs are started: never the workspace, whose files could stand in for Python's modules. */
+  readonly neutralFolder: string;
+  private readonly environment: string;
+  private readonly completed: string;
+
+  constructor(
+    private readonly context: vscode.ExtensionContext,
+    private readonly log: vscode.LogOutputChannel,
+  ) {
+    this.neutralFolder = context.extensionPath;
+    this.environment = path.join(context.globalStorageUri.fsPath, "environment");
+    this.completed = path.join(
+      this.environment,
+      `warplens-${context.extension.packageJSON.version}.installed`,
+    );
+  }
+
+  async find(): Promise<string | undefined> {
+    const configured = setting("path");
+    if (configured) {
+      const found = await which(configured, { nothrow: true });
+      if (!found) throw new Error(`The setting warplens.path names ${configured}, which is not a program.`);
+      return found;
+    }
+    const folders = [
+      ...(vscode.workspace.isTrusted ? workspaceScriptFolders() : []),
+      ...(process.env.PATH ?? "").split(path.delimiter),
+      ...(existsSync(this.completed) ? [path.join(this.environment, SCRIPTS)] : []),
+    ];
+    const searched = folders.filter((folder) => path.isAbsolute(folder)).join(path.delimiter);
+    return (await which("warplens", { path: searched, nothrow: true })) ?? undefined;
+  }
+
+  /** Asks first, because the libraries are downloaded. Returns whether the program is now installed. */
+  async offerSetUp(): Promise<boolean> {
+    const [plain, withCompiler] = ["Install", "Install with nvcc (500 MB)"];
+    const question =
+      "Install warplens into a private Python environment? Debugging .cu files needs nvcc too.";
+    const choice = await vscode.window.showInformationMessage(question, plain, withCompiler);
+    if (!choice) return false;
+    const options = {
+      location: vscode.ProgressLocation.Notification,
+      title: "Setting up warplens",
+      cancellable: true,
+    };
+    return vscode.window.withProgress(options, async (progress, token) => {
+      const abort = new AbortController();
+      token.onCancellationRequested(() => abort.abort());
+      try {
+        await this.setUp(choice === withCompiler ? "[cuda]" : "", progress, abort.signal);
+        return true;
+      } catch (error) {
+        if (abort.signal.aborted) return false;
+        throw error;
+      }
+    });
+  }
+
+  private async setUp(extras: string, progress: vscode.Progress<{ message: string }>, signal: AbortSignal) {
+    const python = await this.findPython();
+    const carried = path.join(this.context.extensionPath, "dist");
+    const wheel = (await readdir(carried)).find((name) => name.endsWith(".whl"));
+    if (!wheel) throw new Error("This build of the extension carries no wheel. Install warplens with pip.");
+
+    progress.report({ message: "creating the environment" });
+    await rm(this.environment, { recursive: true, force: true });
+    await mkdir(this.environment, { recursive: true });
+    await this.run(python, ["-m", "venv", this.environment], signal);
+    const pip = ["-m", "pip", "install", "--disable-pip-version-check", path.join(carried, wheel) + extras];
+    await this.run(path.join(this.environment, SCRIPTS, "python"), pip, signal, (line) => {
+      if (/^(Collecting|Installing)/.test(line))
+        progress.report({ message: line.split(/[:<>=(]/)[0] ?? line });
+    });
+    await writeFile(this.completed, "");
+  }
+
+  private async findPython(): Promise<string> {
+    const configured = setting("python");
+    for (const name of configured ? [configured] : PYTHONS) {
+      try {
+        await this.run(name, ["-c", "import sys; sys.exit(sys.version_info < (3, 11))"]);
+        return name;
+      } catch {
+        this.log.info(`${name} is missing, or older than 3.11.`);
+      }
+    }
+    const where = configured ? `${configured} is not one` : "none is on PATH";
+    throw new Error(
+      `warplens needs Python 3.11 or later, and ${where}. Install one, or set warplens.python.`,
+    );
+  }
+
+  private async run(program: string, args: string[], signal?: AbortSignal, onLine?: (line: string) => void) {
+    const running = promisify(execFile)(program, args, { cwd: this.neutralFolder, signal });
+    running.child.stdout?.on("data", (text: string) => {
+      this.log.info(text.trimEnd());
+      text.split("\n").forEach((line) => onLine?.(line));
+    });
+    await running;
+  }
+}

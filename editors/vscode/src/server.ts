@@ -1,0 +1,106 @@
+// The language server's life cycle.
+import * as vscode from "vscode";
+import {
+  DocumentFormattingRequest,
+  DocumentRangeFormattingRequest,
+  ExecuteCommandRequest,
+  LanguageClient,
+  State,
+} from "vscode-languageclient/node";
+import { KERNEL_COMMANDS, startKernel } from "./debugger";
+import { showingErrors } from "./errors";
+import type { Installation } from "./installation";
+
+// Traces and generated sources have no language of their own. The server is silent on what it does not recognise.
+const LANGUAGES =
+  "ptx atp csv json log plaintext c cpp cuda-cpp fortran FortranFreeForm FortranFixedForm".split(" ");
+
+export class Server {
+  private client: LanguageClient | undefined;
+  private lastTransition: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly installation: Installation,
+    private readonly log: vscode.LogOutputChannel,
+  ) {}
+
+  start({ offerSetUp }: { offerSetUp: boolean }): Promise<void> {
+    return this.transition(async () => {
+      if (this.client) return;
+      let program = await this.installation.find();
+      if (!program && offerSetUp && (await this.installation.offerSetUp()))
+        program = await this.installation.find();
+      if (!program) return;
+      const client = this.createClient(program);
+      await client.start();
+      this.client = client;
+    });
+  }
+
+  stop(): Promise<void> {
+    return this.transition(async () => {
+      const client = this.client;
+      this.client = undefined;
+      await client?.dispose();
+    });
+  }
+
+  async restart(): Promise<void> {
+    await this.stop();
+    await this.start({ offerSetUp: false });
+  }
+
+  async require(): Promise<LanguageClient> {
+    await this.start({ offerSetUp: true });
+    if (!this.client)
+      throw new Error("warplens is not installed. Run “warplens: Set Up Private Environment”.");
+    return this.client;
+  }
+
+  async execute<Result>(command: string, ...args: unknown[]): Promise<Result> {
+    return (await this.require()).sendRequest(ExecuteCommandRequest.type, { command, arguments: args });
+  }
+
+  /** Starts and stops take turns, so that two never overlap. */
+  private async transition(step: () => Promise<void>): Promise<void> {
+    await (this.lastTransition = this.lastTransition.then(showingErrors(step)));
+  }
+
+  private createClient(program: string): LanguageClient {
+    const client = new LanguageClient(
+      "warplens",
+      { command: program, args: ["lsp"], options: { cwd: this.installation.neutralFolder } },
+      {
+        documentSelector: [
+          { language: "ptx" },
+          ...LANGUAGES.flatMap((language) => ["file", "untitled"].map((scheme) => ({ language, scheme }))),
+        ],
+        outputChannel: this.log,
+        initializationOptions: () => vscode.workspace.getConfiguration("warplens"),
+        synchronize: { configurationSection: "warplens" },
+        middleware: {
+          executeCommand: (command, args, next) =>
+            KERNEL_COMMANDS.includes(command)
+              ? showingErrors(startKernel)(this, command, args[0], args[1])
+              : next(command, args),
+        },
+      },
+    );
+    client.onDidChangeState(({ newState }) => {
+      if (newState === State.Running) setImmediate(formatOnlyPtx, client);
+    });
+    return client;
+  }
+}
+
+/** Otherwise VS Code would count warplens as a second formatter for JSON and C, and ask the user to choose. */
+function formatOnlyPtx(client: LanguageClient): void {
+  const features = [
+    client.getFeature(DocumentFormattingRequest.method),
+    client.getFeature(DocumentRangeFormattingRequest.method),
+  ];
+  for (const feature of features) {
+    feature.clear();
+    feature.register({ id: "ptx", registerOptions: { documentSelector: [{ language: "ptx" }] } });
+  }
+}
