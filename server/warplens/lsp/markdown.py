@@ -4,7 +4,7 @@ import re
 
 from lsprotocol import types
 
-_ACTIVE = re.compile(r"[\\`*_\[\]<>#|~&!$]|(?<=\w):(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)]")
+_ACTIVE = re.compile(r"[\\`*_\[\]<>#|~&!$]|(?<=\w):(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )")
 _BARE_PIPE = re.compile(r"(?<!\\)\|")
 
 
