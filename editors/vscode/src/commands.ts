@@ -31,12 +31,7 @@ export function registerCommands(server: Server, installation: Installation): vs
     focusThread,
     restart: () => server.restart(),
     async setUp() {
-      await server.stop();
-      try {
-        await installation.offerSetUp();
-      } finally {
-        await server.start({ offerSetUp: false });
-      }
+      if (await installation.offerSetUp(() => server.stop())) await server.restart();
     },
     async normalizeFile() {
       await server.require();

@@ -65,12 +65,13 @@ export class Installation {
   }
 
   /** Asks first, because the libraries are downloaded. Returns whether the program is now installed. */
-  async offerSetUp(): Promise<boolean> {
+  async offerSetUp(beforeInstalling?: () => Promise<void>): Promise<boolean> {
     const [plain, withCompiler] = ["Install", "Install with nvcc (500 MB)"];
     const question =
       "Install warplens into a private Python environment? Debugging .cu files needs nvcc too.";
     const choice = await vscode.window.showInformationMessage(question, plain, withCompiler);
     if (!choice) return false;
+    await beforeInstalling?.();
     const options = {
       location: vscode.ProgressLocation.Notification,
       title: "Setting up warplens",

@@ -24,17 +24,21 @@ export class Server {
     private readonly log: vscode.LogOutputChannel,
   ) {}
 
-  start({ offerSetUp }: { offerSetUp: boolean }): Promise<void> {
-    return this.transition(async () => {
+  async start({ offerSetUp }: { offerSetUp: boolean }): Promise<void> {
+    let isMissing = false;
+    await this.transition(async () => {
       if (this.client) return;
-      let program = await this.installation.find();
-      if (!program && offerSetUp && (await this.installation.offerSetUp()))
-        program = await this.installation.find();
+      const program = await this.installation.find();
+      isMissing = !program;
       if (!program) return;
       const client = this.createClient(program);
       await client.start();
       this.client = client;
     });
+    // Outside the transition, because the user may never answer.
+    if (isMissing && offerSetUp && (await showingErrors(() => this.installation.offerSetUp())())) {
+      await this.start({ offerSetUp: false });
+    }
   }
 
   stop(): Promise<void> {
