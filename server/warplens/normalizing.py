@@ -32,7 +32,7 @@ KINDS = {
             opari2.recognize,
             opari2.normalize,
             demangles=False,
-            caution="the result is for comparing: OPARI2 files with equal region counts now clash when linked",
+            caution="the result is for comparing: OPARI2 files with equal region counts clash when linked",
         ),
         Kind("csv", "Demangle all names", csv.recognize, csv.normalize),
         Kind("log", "Demangle all names", log.recognize, log.normalize),
