@@ -95,6 +95,9 @@ class OperandCheck:
             is_label_list = argument.type == "branchtargets"
             if argument.kind not in named[0] or is_label_list != ("branches" in traits):
                 self.wrong_kind(argument, path, named[1])
+        elif "discarded" in traits:
+            if argument.kind is not Kind.SINK:
+                self.wrong_kind(argument, path, "`_`, since a remote barrier gives no state")
         elif operand.space:
             self.address(operand, argument, path)
         elif argument.kind is Kind.VECTOR and "packs" in traits:

@@ -2,8 +2,8 @@
 
 _BY_WIDTH = {
     1: "pred b1",
-    2: "u2 s2",
-    4: "u4 s4 e2m1",
+    2: "b2 u2 s2",
+    4: "b4 u4 s4 e2m1",
     8: "b8 u8 s8 e4m3 e5m2 e2m3 e3m2 ue8m0 ue4m3 e2m1x2",
     16: "b16 u16 s16 f16 bf16 e4m3x2 e5m2x2 e2m3x2 e3m2x2 ue8m0x2 ue5m3x2 s2f6x2 e2m1x4",
     32: "b32 u32 s32 f32 tf32 f16x2 bf16x2 u16x2 s16x2 u8x4 s8x4 e4m3x4 e5m2x4 e2m3x4 e3m2x4 ue8m0x4 e2m1p4x4",

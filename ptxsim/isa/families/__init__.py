@@ -4,11 +4,19 @@ from ptxsim.isa.families import (
     atomic,
     control,
     conversion,
+    copy,
     floating,
     integer,
     logic,
+    matrix,
+    mbarrier,
     memory,
+    multi_gpu,
+    sparse,
     synchronization,
+    tensor_memory,
+    texture,
+    video,
 )
 
 FAMILIES = {
@@ -20,4 +28,12 @@ FAMILIES = {
     "Atomics": atomic.ENTRIES,
     "Control flow": control.ENTRIES,
     "Synchronization": synchronization.ENTRIES,
+    "Memory barriers": mbarrier.ENTRIES,
+    "Asynchronous copies": copy.ENTRIES,
+    "Matrix products": matrix.ENTRIES,
+    "Tensor memory": tensor_memory.ENTRIES,
+    "Sparse vectors": sparse.ENTRIES,
+    "Several GPUs": multi_gpu.ENTRIES,
+    "Textures and surfaces": texture.ENTRIES,
+    "Video": video.ENTRIES,
 }

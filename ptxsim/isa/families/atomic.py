@@ -1,7 +1,7 @@
 """Atomic updates and reductions, on one memory or on several."""
 
-from ptxsim.isa.families.common import CACHE_HINT, COMPLETE_TX, POLICY, SCOPE, SHARED
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.families.common import CACHE_HINT, COMPLETE_TX, POLICY, SCOPE, SHARED, synchronizing
+from ptxsim.isa.notation import Form
 
 _ANY_SHARED = "shared|shared::cta|shared::cluster"
 _64_BITS = "b64|u64|s64"
@@ -16,11 +16,6 @@ _RULES = (
     f"L2::cache_hint|v2|v4|v8 excludes {_ANY_SHARED}",
 )
 _HALVES = "f16@6.3/sm_70|f16x2@6.2/sm_60|bf16@7.8/sm_90|bf16x2@7.8/sm_90"
-
-
-def _entry(name: str, summary: str, *forms: Form) -> Entry:
-    section = f"parallel-synchronization-and-communication-instructions-{name.replace('.', '-')}"
-    return Entry(name, section, summary, *forms)
 
 
 def _prefix(orders: str) -> str:
@@ -49,7 +44,7 @@ _ATOM_ORDERS = "relaxed|acquire|release|acq_rel"
 _REMOTE = f"relaxed cluster [shared::cluster] {COMPLETE_TX}"
 
 ENTRIES = (
-    _entry(
+    synchronizing(
         "atom",
         "Updates memory with `b` in one indivisible step, and gives the value that was there.",
         *_updates(_ATOM_ORDERS, "=d:T*v sink, [a], b:T*v", ""),
@@ -65,12 +60,12 @@ ENTRIES = (
             summary="Stores `new` if memory holds `expected`, in one indivisible step, and gives the old value.",
         ),
     ),
-    _entry(
+    synchronizing(
         "red",
         "Updates memory with `b` in one indivisible step, and gives nothing back.",
         *_updates("relaxed|release", "[a], b:T*v", "1.2"),
     ),
-    _entry(
+    synchronizing(
         "red.async",
         "Starts an atomic update, and goes on without waiting for it.",
         *(

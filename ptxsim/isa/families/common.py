@@ -1,5 +1,7 @@
 """Pieces of notation that several families share."""
 
+from ptxsim.isa.notation import Entry, Form
+
 INTEGER = "u16|u32|u64|s16|s32|s64"
 BITS = "b16|b32|b64"
 ROUNDING = "rn|rz|rm|rp"
@@ -19,3 +21,23 @@ COMPLETE_TX = "mbarrier::complete_tx::bytes"
 DATACENTER = "sm_100f+sm_110f"
 BLACKWELL = f"{DATACENTER}+sm_120f"
 RUBIN = "9.4/sm_107f"
+
+MULTICAST = f"[multicast::cluster|multicast::cluster::16b@9.4|multicast::cluster::32b@{RUBIN}]"
+MULTICAST_MASK = (
+    "blocks:b16 if=multicast::cluster|multicast::cluster::16b, blocks:b32 if=multicast::cluster::32b"
+)
+
+
+def _anchor(name: str) -> str:
+    return name.replace(".", "-").replace("_", "-")
+
+
+def movement(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
+    return Entry(
+        name, f"data-movement-and-conversion-instructions-{section or _anchor(name)}", summary, *forms
+    )
+
+
+def synchronizing(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
+    chapter = "parallel-synchronization-and-communication-instructions"
+    return Entry(name, f"{chapter}-{section or _anchor(name)}", summary, *forms)

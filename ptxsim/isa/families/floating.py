@@ -1,6 +1,6 @@
 """Floating-point arithmetic in single, double, half and mixed precision."""
 
-from ptxsim.isa.families.common import BINARY, ROUNDING, TERNARY, UNARY
+from ptxsim.isa.families.common import BINARY, ROUNDING, RUBIN, TERNARY, UNARY
 from ptxsim.isa.notation import Entry, Form
 
 _BEFORE_EXPLICIT_ROUNDING = "<1.4"
@@ -87,6 +87,30 @@ def _approximate(name: str, summary: str) -> Entry:
 
 
 _FUSED = "Multiplies `a` by `b` and adds `c`, rounding once."
+_FP8X4 = "e5m2x4|e4m3x4"
+_ANY_X4 = f"{_FP8X4}|e3m2x4|e2m3x4|e2m1x4|e2m1p4x4|ue8m0x4"
+_NARROWED = ("rz ftz f16x2 f32x2 f32x2", "rz bf16x2 f32x2 f32x2")
+_THREE_TYPES = "=d:T, a:U, b:V"
+
+
+def _mixed_sum(name: str, summary: str) -> Entry:
+    return _mixed(
+        name,
+        summary,
+        Form(f"[{ROUNDING}] [sat] f32 f16|bf16", "=d:T, a:U, b:T", "8.6/sm_100"),
+        *(
+            Form(types, _THREE_TYPES, RUBIN)
+            for types in (f"[{ROUNDING}] f32x2 f16x2|bf16x2 f32x2", *_NARROWED)
+        ),
+    )
+
+
+def _quads(name: str, verb: str, types: str, operands: str) -> Entry:
+    form = Form(f"[rn] [satfinite] {_FP8X4} {types}", operands, "9.4/sm_100a+sm_103a")
+    summary = f"{verb} four packed numbers of 8 bits or fewer at once."
+    return Entry(name, f"alternate-floating-point-instructions-{name}", summary, form)
+
+
 _TANH = "Approximates the hyperbolic tangent of `a`."
 _EX2 = "Approximates 2 to the power `a`."
 
@@ -156,19 +180,24 @@ ENTRIES = (
         Form("approx f16|f16x2", UNARY, "7.0/sm_75"),
         Form("approx bf16|bf16x2", UNARY, "7.8/sm_90"),
     ),
+    _mixed_sum("add", "Adds `a` and `b` across floating-point formats."),
+    _mixed_sum("sub", "Subtracts `b` from `a` across floating-point formats."),
     _mixed(
-        "add",
-        "Widens `a`, and adds `c` to it.",
-        Form(f"[{ROUNDING}] [sat] f32 f16|bf16", "=d:T, a:U, c:T", "8.6/sm_100"),
-    ),
-    _mixed(
-        "sub",
-        "Widens `a`, and subtracts `c` from it.",
-        Form(f"[{ROUNDING}] [sat] f32 f16|bf16", "=d:T, a:U, c:T", "8.6/sm_100"),
+        "mul",
+        "Multiplies `a` by `b` across floating-point formats.",
+        *(
+            Form(types, _THREE_TYPES, RUBIN)
+            for types in (*_NARROWED, "bf16x2 bf16x2 f16x2", "f16x2 f16x2 bf16x2")
+        ),
     ),
     _mixed(
         "fma",
-        "Widens `a` and `b`, multiplies them and adds `c`, rounding once.",
+        "Widens its inputs, multiplies `a` by `b` and adds `c`, rounding once.",
         Form(f"{ROUNDING} [sat] f32 f16|bf16", "=d:T, a:U, b:U, c:T", "8.6/sm_100"),
+        Form(f"{ROUNDING} f32x2 f16x2|bf16x2 f32x2 f32x2", f"{_THREE_TYPES}, c:W", RUBIN),
     ),
+    _quads("add", "Adds", _ANY_X4, "=d:T, a:U, b:T"),
+    _quads("sub", "Subtracts", _ANY_X4, "=d:T, a:U, b:T"),
+    _quads("mul", "Multiplies", f"{_ANY_X4} {_ANY_X4}", _THREE_TYPES),
+    _quads("fma", "Multiplies and adds", f"{_ANY_X4} {_ANY_X4}", f"{_THREE_TYPES}, c:T"),
 )

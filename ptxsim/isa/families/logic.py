@@ -1,6 +1,6 @@
 """Comparison, selection, logic and shifts."""
 
-from ptxsim.isa.families.common import BINARY, BITS, INTEGER, UNARY
+from ptxsim.isa.families.common import BINARY, BITS, INTEGER, RUBIN, UNARY
 from ptxsim.isa.notation import Entry, Form
 
 _ORDER = "eq|ne|lt|le|gt|ge"
@@ -39,7 +39,15 @@ def _logic(name: str, summary: str, *forms: Form) -> Entry:
 
 ENTRIES = (
     _comparison(
-        "set", _SET_SUMMARY, Form(f"{_COMPARE} u32|s32|f32 {_SCALAR}", _SET, rules=_compare_rules("U"))
+        "set",
+        _SET_SUMMARY,
+        Form(f"{_COMPARE} u32|s32|f32 {_SCALAR}", _SET, rules=_compare_rules("U")),
+        Form(
+            f"{_ORDER}|{_UNSIGNED_ORDER} u8x4|s8x4|u16x2|s16x2",
+            BINARY,
+            RUBIN,
+            (f"{_UNSIGNED_ORDER} needs u8x4|u16x2",),
+        ),
     ),
     Entry(
         "set",

@@ -9,8 +9,9 @@ from ptxsim.isa.families.common import (
     PREFETCH_SIZE,
     SCOPE,
     SHARED,
+    movement,
 )
-from ptxsim.isa.notation import Entry, Form, Spelling
+from ptxsim.isa.notation import Form, Spelling
 
 _DATA = f"b8|u8|s8|{BITS}|{INTEGER}|f32|f64"
 _WIDE = "8.8/sm_100"
@@ -52,17 +53,12 @@ def _access_rules(ordered: str, cache: str) -> tuple[str, ...]:
     )
 
 
-def _entry(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
-    anchor = section or name.replace(".", "-")
-    return Entry(name, f"data-movement-and-conversion-instructions-{anchor}", summary, *forms)
-
-
 def _convert_address(spelling: Spelling) -> str:
     return f"=d:T, a:T symbol of={spelling.modifiers[0]}"
 
 
 ENTRIES = (
-    _entry(
+    movement(
         "mov",
         "Copies a register, a constant or a special register into `d`, or takes an address.",
         Form(f"pred|{INTEGER}|f32|f64", "=d:T, a:T special symbol"),
@@ -77,12 +73,12 @@ ENTRIES = (
             rules=(f"v4 excludes {_64_BITS}",),
         ),
     ),
-    _entry(
+    movement(
         "prmt",
         "Picks four of the eight bytes of `b:a`, as `selector` says.",
         Form("b32 [f4e|b4e|rc8|ecl|ecr|rc16]", "=d:T, a:T, b:T, selector:T", "2.0/sm_20"),
     ),
-    _entry(
+    movement(
         "ld",
         "Loads `d` from memory.",
         Form(
@@ -93,7 +89,7 @@ ENTRIES = (
             rules=_access_rules("relaxed|acquire", "ca|cg|cs|lu|cv"),
         ),
     ),
-    _entry(
+    movement(
         "ld",
         "Loads `d` through the read-only cache: nothing may write that memory while the kernel runs.",
         Form(
@@ -104,7 +100,7 @@ ENTRIES = (
         ),
         section="ld-global-nc",
     ),
-    _entry(
+    movement(
         "ldu",
         "Loads read-only data from an address that is the same across the warp.",
         Form(
@@ -114,7 +110,7 @@ ENTRIES = (
             ("generic @sm_20", "b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
         ),
     ),
-    _entry(
+    movement(
         "st",
         "Stores `b` to memory.",
         Form(
@@ -124,7 +120,7 @@ ENTRIES = (
             rules=_access_rules("relaxed|release", "wb|cg|cs|wt"),
         ),
     ),
-    _entry(
+    movement(
         "st.async",
         "Starts a store, and goes on without waiting for it.",
         Form(
@@ -140,37 +136,38 @@ ENTRIES = (
             ("mmio needs sys",),
         ),
     ),
-    _entry(
+    movement(
         "st.bulk",
         "Fills `size` bytes of shared memory with zeros.",
         Form("[weak] [shared::cta]", "[a], size:u64 in=0..16777216/8, value:u64 imm in=0", "8.6/sm_100"),
         Form("[weak] [shared::cta]", "[a], size:u32 reg, value:u64 imm in=0", "9.0/sm_100"),
     ),
-    _entry(
+    movement(
         "prefetch",
         "Brings the line that holds an address into a cache.",
         Form("[global|local] L1|L2", "[a]", "2.0/sm_20"),
         Form("[global] L2::evict_last|L2::evict_normal", "[a]", "7.4/sm_80"),
+        Form("[global] L1::32B valid_addr", "[a]", "9.4/sm_90"),
         Form("[const|param] tensormap", "[a]", "8.0/sm_90"),
         section="prefetch-prefetchu",
     ),
-    _entry(
+    movement(
         "prefetchu",
         "Brings the line that holds an address into the uniform cache.",
         Form("L1", "[a]", "2.0/sm_20"),
         section="prefetch-prefetchu",
     ),
-    _entry(
+    movement(
         "applypriority",
         "Changes how soon a line in L2 is evicted.",
         Form("[global] L2::evict_normal", "[a], size:u32 imm in=128", "7.4/sm_80"),
     ),
-    _entry(
+    movement(
         "discard",
         "Lets L2 drop a line without writing it back, which leaves its content undefined.",
         Form("[global] L2", "[a], size:u32 imm in=128", "7.4/sm_80"),
     ),
-    _entry(
+    movement(
         "createpolicy",
         "Makes an eviction policy for `.L2::cache_hint`.",
         Form(
@@ -185,12 +182,12 @@ ENTRIES = (
         ),
         Form("^cvt L2 b64", "=policy:T, property:T", "7.4/sm_80"),
     ),
-    _entry(
+    movement(
         "isspacep",
         "Tests whether a generic address points into a state space.",
         Form(_WINDOWS, "=p:pred, a:u64 address", "2.0/sm_20"),
     ),
-    _entry(
+    movement(
         "cvta",
         "Turns an address in a state space into a generic one.",
         Form(f"{_WINDOWS} u32|u64", _convert_address, "2.0/sm_20"),
@@ -201,13 +198,13 @@ ENTRIES = (
             summary="Turns a generic address into one in a state space.",
         ),
     ),
-    _entry(
+    movement(
         "mapa",
         "Gives the address of the same shared location in the cluster's block number `rank`.",
         Form("shared::cluster u32|u64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
         Form("u32|u64", "=d:T, a:T, rank:u32", "7.8/sm_90"),
     ),
-    _entry(
+    movement(
         "getctarank",
         "Gives the rank, within the cluster, of the block that owns a shared address.",
         Form("shared::cluster u32|u64", "=d:u32, a:T symbol of=shared", "7.8/sm_90"),

@@ -81,6 +81,18 @@ ENTRIES = (
         Form("release sync_restrict::shared::cta cluster", gate="8.6/sm_90"),
         Form("mbarrier_init release cluster", gate="8.0/sm_90"),
         Form("^proxy alias", gate="7.5/sm_70", summary=_PROXY),
+        Form("^proxy alias acquire|release sys", gate="9.4/sm_90", summary=_PROXY),
+        Form("alias sync_restrict::read release sys", gate="9.5/sm_90", summary=_PROXY),
+        Form(
+            "^proxy fabric::fabric|fabric::generic|generic::fabric alias acquire|release sys",
+            gate="9.3/sm_100",
+            summary=_PROXY,
+        ),
+        Form(
+            "^proxy async::generic release sync_restrict::shared::cluster::read cta|cluster",
+            gate="9.4/sm_90",
+            summary=_PROXY,
+        ),
         Form(_ASYNC_PROXY, gate="8.0/sm_90", summary=_PROXY),
         Form(f"^proxy tensormap::generic release {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
         Form(

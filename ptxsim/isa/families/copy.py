@@ -1,0 +1,301 @@
+"""Asynchronous copies: of a few bytes, in bulk, and of tensors."""
+
+from collections.abc import Callable
+
+from ptxsim.isa.families.common import (
+    BLACKWELL,
+    CACHE_HINT,
+    COMPLETE_TX,
+    DATACENTER,
+    MULTICAST,
+    MULTICAST_MASK,
+    POLICY,
+    PREFETCH_SIZE,
+    RUBIN,
+    SHARED_CTA,
+    movement,
+    synchronizing,
+)
+from ptxsim.isa.notation import Entry, Form, Spelling
+
+_BULK = "8.0/sm_90"
+_ORDERED = f"9.3/sm_90a+{DATACENTER}"
+_SIZE = "size:u32 in=0..1048560/16"
+_SCOPES = "cta|cluster|gpu|sys"
+_PATTERNS = (
+    "per_16bytes::80000000",
+    "per_16bytes::8000",
+    "per_16bytes::80",
+    "per_16bytes::8",
+    "per_element::ff",
+)
+_VALIDITY = "|".join(f"mbarrier::report::validity::{pattern}" for pattern in _PATTERNS)
+_REPORT = f"[mbarrier::report::disabled|{_VALIDITY}]@{RUBIN}"
+_BYTE_MASK = "byte_mask:b16 if=cp_mask"
+_TO_GLOBAL = f"[to:global], [from:shared::cta], {_SIZE}"
+_PREFETCH_PRIORITY = f"[L2::cache_hint|L2::evict_last@{RUBIN}|L2::evict_normal@{RUBIN}]"
+
+
+def _weak_or_relaxed(
+    modifiers: str, operands: str, gate: str, *rules: str, scopes: str = _SCOPES
+) -> tuple[Form, Form]:
+    return (
+        Form(f"[weak]@{_ORDERED} {modifiers}", operands, gate, rules),
+        Form(f"relaxed {scopes} {modifiers} b128", operands, _ORDERED, rules),
+    )
+
+
+def _global_reductions(modifiers: str, operands: str, gate: str) -> list[Form]:
+    operations = (
+        "and|or|xor b32|b64",
+        "add u32|s32|u64|f32|f64",
+        "inc|dec u32",
+        "min|max u32|s32|u64|s64|f16|bf16",
+        "add noftz f16|bf16|f32@9.4",
+    )
+    order = f"[relaxed]@{_ORDERED} [{_SCOPES}]"
+    rules = (f"relaxed needs {_SCOPES}", f"{_SCOPES} needs relaxed")
+    return [
+        Form(f"{order} global shared::cta bulk_group {modifiers} {operation}", operands, gate, rules)
+        for operation in operations
+    ]
+
+
+_DIMENSIONS = "1d|2d|3d|4d|5d"
+_LATE_MODE = f"8.6/{DATACENTER}"
+_OVERRIDES = f"[override::global_address]@{RUBIN} [override::global_dim|override::global_dim_stride]"
+_IM2COL = "im2col|im2col::w|im2col::w::128|im2col_no_offs|im2col_no_offs::w"
+_TENSOR_RULES = (
+    f"{_IM2COL} needs 3d|4d|5d",
+    "tile::gather4|tile::scatter4 needs 2d",
+    "override::global_dim|override::global_dim_stride needs override::global_address",
+    f"override::global_dim|override::global_dim_stride excludes {_IM2COL}|tile::gather4|tile::scatter4",
+    "override::global_dim needs 1d",
+    "override::global_dim_stride excludes 1d",
+)
+_LOAD_MODES = f"[tile|im2col|tile::gather4@8.6/sm_100|im2col::w@8.6/sm_100|im2col::w::128@{_LATE_MODE}]"
+_LATE_MODES = f"tile::gather4|im2col::w @{_LATE_MODE}"
+_STORE_MODES = f"tile|im2col_no_offs|im2col_no_offs::w@{RUBIN}"
+_CTA_GROUP = f"[cta_group::1|cta_group::2]@{_LATE_MODE}"
+
+
+def _tensor(template: str) -> Callable[[Spelling], str]:
+    """Fills in `{tensor}`, the map with its coordinates, and `{offsets}`, which only im2col loads have."""
+
+    def operands(spelling: Spelling) -> str:
+        words = set(spelling.modifiers)
+        rank = next(int(word[0]) for word in words if word in _DIMENSIONS.split("|"))
+        parts = ["map:generic"]
+        if "override::global_address" in words:
+            parts.append("address:u64 reg")
+        if words & {"override::global_dim", "override::global_dim_stride"}:
+            parts.append(f"sizes:b16*{rank}")
+        if "override::global_dim_stride" in words:
+            parts += [f"low_strides:b32*{rank - 1}", "high_strides:b16"]
+        parts.append(f"coordinates:s32*{5 if words & {'tile::gather4', 'tile::scatter4'} else rank}")
+        offsets = f"offsets?:u16*{rank - 2 if 'im2col' in words else 2} if=im2col|im2col::w|im2col::w::128"
+        return template.format(tensor=f"[{', '.join(parts)}]", offsets=offsets)
+
+    return operands
+
+
+def _replace(fields: str, operands: str, gate: str = "") -> Form:
+    field, width = fields.split()
+    return Form(
+        f"tile {field} [global|shared::cta] b1024 {width}",
+        f"[map], {operands}",
+        gate or f"8.3/sm_90a+{BLACKWELL}",
+    )
+
+
+ENTRIES: tuple[Entry, ...] = (
+    movement(
+        "cp.async",
+        "Starts copying `size` bytes from global to shared memory; bytes past `source_size`, or all of them "
+        "when `ignore` is true, become zeros.",
+        *(
+            Form(
+                f"{cache} {SHARED_CTA} global {CACHE_HINT} {PREFETCH_SIZE}",
+                f"[to:shared], [from:global], size:u32 imm in={sizes}, {source}, {POLICY}",
+                "7.0/sm_80",
+            )
+            for cache, sizes in (("ca", "4|8|16"), ("cg", "16"))
+            for source in ("source_size?:u32 in=0..16", "ignore:pred @7.5")
+        ),
+    ),
+    movement(
+        "cp.async.commit_group",
+        "Closes the thread's open `cp.async` copies into a group that can be waited for.",
+        Form("", gate="7.0/sm_80"),
+    ),
+    movement(
+        "cp.async.wait_group",
+        "Waits until at most `pending` of the thread's newest `cp.async` groups are unfinished.",
+        Form("", "pending:u32 imm", "7.0/sm_80"),
+    ),
+    movement(
+        "cp.async.wait_all",
+        "Waits for all of the thread's `cp.async` copies.",
+        Form("", gate="7.0/sm_80"),
+        section="cp-async-wait-group",
+    ),
+    synchronizing(
+        "cp.async.mbarrier.arrive",
+        "Arrives on an mbarrier once the thread's earlier `cp.async` copies have finished.",
+        Form(f"[noinc] [{SHARED_CTA}] b64", "[mbarrier]", "7.0/sm_80"),
+    ),
+    movement(
+        "cp.async.bulk",
+        "Starts copying `size` bytes from the second state space to the first.",
+        *_weak_or_relaxed(
+            f"shared::cta global {COMPLETE_TX} {_REPORT} {CACHE_HINT} [ignore_oob]@9.2",
+            f"[to], [from:global], {_SIZE}, skip_left:u32 in=0..15 if=ignore_oob, "
+            f"skip_right:u32 in=0..15 if=ignore_oob, [mbarrier], {POLICY}",
+            "8.6/sm_90",
+            f"ignore_oob excludes {_VALIDITY}",
+        ),
+        *_weak_or_relaxed(
+            f"shared::cluster global {COMPLETE_TX} {_REPORT} {MULTICAST} {CACHE_HINT}",
+            f"[to], [from:global], {_SIZE}, [mbarrier], {MULTICAST_MASK}, {POLICY}",
+            _BULK,
+        ),
+        *_weak_or_relaxed(
+            f"shared::cluster shared::cta {COMPLETE_TX}",
+            f"[to], [from:shared::cta], {_SIZE}, [mbarrier]",
+            _BULK,
+            scopes="cta|cluster",
+        ),
+        *_weak_or_relaxed(
+            f"global shared::cta bulk_group {CACHE_HINT} [cp_mask]@8.6/sm_100",
+            f"{_TO_GLOBAL}, {POLICY}, {_BYTE_MASK}",
+            _BULK,
+        ),
+    ),
+    movement(
+        "cp.reduce.async.bulk",
+        "Starts combining an array in shared memory, element by element, into one in the first state space.",
+        *(
+            Form(
+                f"[relaxed]@{_ORDERED} [cta|cluster] shared::cluster shared::cta {COMPLETE_TX} {operation}",
+                f"[to], [from:shared::cta], {_SIZE}, [mbarrier]",
+                _BULK,
+                ("relaxed needs cta|cluster", "cta|cluster needs relaxed"),
+            )
+            for operation in ("and|or|xor b32", "add u32|s32|u64", "inc|dec u32", "min|max u32|s32")
+        ),
+        *_global_reductions(CACHE_HINT, f"{_TO_GLOBAL}, {POLICY}", _BULK),
+    ),
+    movement(
+        "multimem.cp.async.bulk",
+        "Starts copying `size` bytes of shared memory to every GPU behind a multimem address.",
+        *_weak_or_relaxed(
+            "global shared::cta bulk_group [cp_mask]@sm_100", f"{_TO_GLOBAL}, {_BYTE_MASK}", "9.1/sm_90"
+        ),
+    ),
+    movement(
+        "multimem.cp.reduce.async.bulk",
+        "Starts combining an array in shared memory into one on every GPU behind a multimem address.",
+        *_global_reductions("", _TO_GLOBAL, "9.1/sm_90"),
+    ),
+    movement(
+        "cp.async.bulk.prefetch",
+        "Starts bringing `size` bytes of global memory into L2.",
+        Form(f"L2 global {_PREFETCH_PRIORITY}", f"[from], {_SIZE}, {POLICY}", _BULK),
+    ),
+    movement(
+        "applypriority.async.bulk",
+        "Starts changing how soon `size` bytes in L2 are evicted.",
+        Form("[global] bulk_group L2::evict_normal", f"[a], {_SIZE}", RUBIN),
+    ),
+    movement(
+        "cp.async.bulk.commit_group",
+        "Closes the thread's open bulk copies into a group that can be waited for.",
+        Form("", gate=_BULK),
+    ),
+    movement(
+        "cp.async.bulk.wait_group",
+        "Waits until at most `pending` of the thread's newest bulk groups are unfinished.",
+        Form("[read|sync_restrict::proxy::async@9.5]", "pending:u32 imm", _BULK),
+    ),
+    movement(
+        "cp.async.bulk.tensor",
+        "Starts copying the box of a tensor at `coordinates` into shared memory, as the tensor map lays it out.",
+        Form(
+            f"{_DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {_CTA_GROUP} {CACHE_HINT} "
+            + _OVERRIDES,
+            _tensor(f"[to], {{tensor}}, [mbarrier], {{offsets}}, {POLICY}"),
+            "8.6/sm_90",
+            _TENSOR_RULES,
+        ),
+        Form(
+            f"{_DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} {_CTA_GROUP} "
+            f"{CACHE_HINT} {_OVERRIDES}",
+            _tensor(f"[to], {{tensor}}, [mbarrier], {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
+            _BULK,
+            (*_TENSOR_RULES, _LATE_MODES),
+        ),
+        Form(
+            f"{_DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group {CACHE_HINT} "
+            + _OVERRIDES,
+            _tensor(f"{{tensor}}, [from:shared::cta], {POLICY}"),
+            _BULK,
+            _TENSOR_RULES,
+            "Starts copying shared memory into the box of a tensor at `coordinates`.",
+        ),
+    ),
+    movement(
+        "cp.reduce.async.bulk.tensor",
+        "Starts combining shared memory, element by element, into the box of a tensor at `coordinates`.",
+        Form(
+            f"{_DIMENSIONS} global shared::cta add|min|max|inc|dec|and|or|xor [{_STORE_MODES}] bulk_group "
+            f"{CACHE_HINT} {_OVERRIDES}",
+            _tensor(f"{{tensor}}, [from:shared::cta], {POLICY}"),
+            _BULK,
+            _TENSOR_RULES,
+        ),
+    ),
+    movement(
+        "cp.async.bulk.prefetch.tensor",
+        "Starts bringing the box of a tensor at `coordinates` into L2.",
+        Form(
+            f"{_DIMENSIONS} L2 global {_LOAD_MODES} {_PREFETCH_PRIORITY} {_OVERRIDES}",
+            _tensor(f"{{tensor}}, {{offsets}}, {POLICY}"),
+            _BULK,
+            (*_TENSOR_RULES, _LATE_MODES),
+        ),
+    ),
+    movement(
+        "applypriority.async.bulk.tensor",
+        "Starts changing how soon the box of a tensor is evicted from L2.",
+        Form(
+            f"{_DIMENSIONS} [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
+            _tensor("{tensor}, {offsets}"),
+            RUBIN,
+            _TENSOR_RULES,
+        ),
+    ),
+    movement(
+        "tensormap.replace",
+        "Overwrites one field of a tensor map.",
+        _replace("global_address b64", "value:U"),
+        _replace("rank b32", "value:U in=0..4"),
+        _replace("box_dim|global_dim|element_stride b32", "dimension:u32 imm in=0..4, value:U"),
+        _replace("global_stride b64", "dimension:u32 imm in=0..4, value:U"),
+        _replace("elemtype b32", "value:U imm in=0..12"),
+        _replace("elemtype b32", "value:U imm in=13..15", f"8.7/{BLACKWELL}"),
+        _replace("interleave_layout b32", "value:U imm in=0..2"),
+        _replace("swizzle_mode b32", "value:U imm in=0..3"),
+        _replace("swizzle_mode b32", "value:U imm in=4", "8.8/sm_103a"),
+        _replace("swizzle_atomicity b32", "value:U imm in=0..3", f"8.6/{BLACKWELL}"),
+        _replace("fill_mode b32", "value:U imm in=0..1"),
+    ),
+    synchronizing(
+        "tensormap.cp_fenceproxy",
+        "Copies a tensor map from shared to global memory, and releases it to later tensor copies.",
+        Form(
+            f"global shared::cta tensormap::generic release {_SCOPES} sync aligned",
+            "[to], [from:shared::cta], size:u32 imm in=128",
+            "8.3/sm_90",
+        ),
+    ),
+)

@@ -1,0 +1,146 @@
+"""Memory that several GPUs share: multimem addresses and the fabric."""
+
+from ptxsim.isa.families.common import COMPLETE_TX, DATACENTER, movement, synchronizing
+from ptxsim.isa.notation import Entry, Form
+
+_SCOPES = "cta|cluster|gpu|sys"
+_HOPPER = "8.1/sm_90"
+_FP8 = f"8.6/{DATACENTER}+sm_120a+sm_121a"
+_BITWISE = "and|or|xor b32|b64"
+
+# The vector sizes and the types that together make 32 to 128 bits.
+_HALVES = ("v2|v4|v8 f16|bf16", "[v2|v4] f16x2|bf16x2")
+_SINGLES = ("[v2|v4] f32", "f64")
+_QUARTERS = ("v4|v8 e4m3|e5m2", "v2|v4|v8 e4m3x2|e5m2x2", "[v2|v4] e4m3x4|e5m2x4")
+
+
+def _multimem(name: str, summary: str, orders: str, operands: str, *data: tuple[str, str]) -> Entry:
+    strong = orders.removeprefix("weak|")
+    rules = (f"{strong} needs {_SCOPES}", f"{_SCOPES} needs {strong}")
+    forms = (Form(f"[{orders}] [{_SCOPES}] [global] {text}", operands, gate, rules) for text, gate in data)
+    return movement(f"multimem.{name}", summary, *forms, section="multimem")
+
+
+def _fabric(name: str, summary: str, *forms: Form) -> Entry:
+    return Entry(f"fabric.{name}", f"fabric-instructions-{name.replace('_', '-')}", summary, *forms)
+
+
+_FABRIC = "9.3/sm_100"
+_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric relaxed sys"
+_WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
+_HANDLE = "[endpoint:fabric, offset:u64 reg, counter:u64 reg if=counted::bytes]"
+_SIZE = "size:u32 in=0..4294967280/16"
+_SENDS = f"{_HANDLE}, [from], {_SIZE}, [mbarrier]"
+_FETCHES = f"[to], {_HANDLE}, {_SIZE}, [mbarrier]"
+
+ENTRIES = (
+    _multimem(
+        "ld_reduce",
+        "Loads from every GPU behind a multimem address, and reduces the values to one.",
+        "weak|relaxed|acquire",
+        "=d:T*v braces, [a]",
+        *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
+        *((f"add|min|max [acc::f32]@8.2 {text}", _HOPPER) for text in _HALVES),
+        *((f"add {text}", _HOPPER) for text in _SINGLES),
+        *((f"add|min|max [acc::f16] {text}", _FP8) for text in _QUARTERS),
+    ),
+    _multimem(
+        "st",
+        "Stores `b` on every GPU behind a multimem address.",
+        "weak|relaxed|release",
+        "[a], b:T*v braces",
+        *((text, _HOPPER) for text in ("b32|b64|u32|u64|s32|s64", *_HALVES, *_SINGLES)),
+        *((text, _FP8) for text in _QUARTERS),
+    ),
+    _multimem(
+        "red",
+        "Combines `b` into the memory of every GPU behind a multimem address.",
+        "relaxed|release",
+        "[a], b:T*v braces",
+        *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
+        *((f"add {text}", _HOPPER) for text in (*_HALVES, *_SINGLES)),
+    ),
+    movement(
+        "multimem.st.async",
+        "Starts storing `b` on every GPU behind a multimem address.",
+        Form(
+            "release gpu|sys [global] b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64",
+            "[a], b:T wider",
+            _FABRIC,
+        ),
+    ),
+    synchronizing(
+        "multimem.red.async",
+        "Starts adding `b` to the memory of every GPU behind a multimem address.",
+        Form("release gpu|sys [global] add u32|s32|u64", "[a], b:T", _FABRIC),
+    ),
+    _fabric(
+        "try_get",
+        "Starts copying `size` bytes from a fabric endpoint into shared memory.",
+        Form(f"^async {_READS} b128", _FETCHES, _FABRIC),
+    ),
+    _fabric(
+        "try_put",
+        "Starts copying `size` bytes of shared memory to a fabric endpoint.",
+        Form(
+            f"^async [multimem] {_WRITES} [counted::bytes|cp_mask] relaxed sys b128",
+            f"{_SENDS}, byte_mask:b16 if=cp_mask",
+            _FABRIC,
+        ),
+    ),
+    _fabric(
+        "try_red",
+        "Starts combining an array in shared memory into one at a fabric endpoint.",
+        *(
+            Form(f"^async [multimem] {_WRITES} [counted::bytes] relaxed sys {operation}", _SENDS, _FABRIC)
+            for operation in (_BITWISE, "min|max u32|s32|u64|s64|f16|bf16", "add u32|u64|f16|bf16|f32|f64")
+        ),
+    ),
+    _fabric(
+        "try_pullred",
+        "Starts loading an array from every member of a fabric endpoint, reduced into shared memory.",
+        *(
+            Form(
+                f"^async multimem {_READS} {operation} sync",
+                f"{_FETCHES}, membermask:u32 imm in=4294967295|-1",
+                gate,
+            )
+            for operation, gate in (
+                (_BITWISE, _FABRIC),
+                ("min|max u32|s32|u64|s64|f16|bf16", _FABRIC),
+                ("add u32|u64|f32", _FABRIC),
+                ("add [acc::f32] f16|bf16", _FABRIC),
+                ("min|max e4m3|e5m2", f"9.3/{_FP8}"),
+                ("add acc::f16 e4m3|e5m2", f"9.3/{_FP8}"),
+            )
+        ),
+    ),
+    _fabric(
+        "try_atom",
+        "Starts an atomic update at a fabric endpoint; the old value comes back in shared memory.",
+        *(
+            Form(
+                f"^async {_WRITES} [L2::cache_hint] relaxed sys {operation}",
+                f"{_HANDLE}, [old], [from], [mbarrier], policy:b64 if=L2::cache_hint",
+                "9.4/sm_100",
+            )
+            for operation in (
+                _BITWISE,
+                "exch|cas b32|b64|b128",
+                "min|max u32|u64|f16x2|bf16x2",
+                "add u32|u64|f16x2|bf16x2|f32|f64",
+            )
+        ),
+    ),
+    _fabric(
+        "submit",
+        "Sends the thread's earlier fabric operations on their way.",
+        Form("[op_restrict::fetching] [commit_group]@9.5", gate=_FABRIC),
+    ),
+    _fabric(
+        "wait",
+        "Waits until the thread's submitted fabric operations have read their shared memory.",
+        Form("sync_restrict::reads", gate=_FABRIC),
+        Form("sync_restrict::read", "pending:u32 imm", "9.5/sm_100"),
+    ),
+)

@@ -1,0 +1,150 @@
+"""Textures and surfaces."""
+
+from collections.abc import Callable
+
+from ptxsim.isa.notation import Entry, Form, Spelling
+
+# Coordinates, then the length of a gradient or an offset. An array's index comes first among the coordinates.
+_GEOMETRIES = {
+    "1d": (1, 1),
+    "2d": (2, 2),
+    "3d": (4, 4),
+    "a1d": (2, 1),
+    "a2d": (4, 2),
+    "cube": (4, 4),
+    "acube": (4, 4),
+    "2dms": (4, 2),
+    "a2dms": (4, 2),
+}
+_TEXTURES = "1d|2d|3d|a1d@2.3|a2d@2.3|cube@3.0|acube@3.0/sm_20|2dms@3.2/sm_30|a2dms@3.2/sm_30"
+_TEXTURE_RULES = (
+    "cube|acube needs U=f32",
+    "2dms|a2dms needs U=s32",
+    "2dms|a2dms excludes level|grad",
+    "grad cube|acube @4.3",
+)
+_SURFACES = "1d|2d|3d@3.0/sm_20|a1d@3.0/sm_20|a2d@3.0/sm_20"
+_CLAMP = "trap|clamp@2.0/sm_20|zero@2.0/sm_20"
+_RAW = "[v2|v4] b8|b16|b32|b64"
+_SIZES = "width|height|depth"
+_FORMAT = "channel_data_type@2.1|channel_order@2.1|array_size@4.1"
+
+
+def _geometry(spelling: Spelling) -> str:
+    return next(word for word in spelling.modifiers if word in _GEOMETRIES)
+
+
+def _coordinates(geometry: str, type_name: str) -> str:
+    length = _GEOMETRIES[geometry][0]
+    return f"coordinates:{type_name}*{length} coordinates{' scalar' * (length == 1)}"
+
+
+def _fetch(sampler: str) -> Callable[[Spelling], str]:
+    def operands(spelling: Spelling) -> str:
+        geometry = _geometry(spelling)
+        length = _GEOMETRIES[geometry][1]
+        parts = [
+            "=d:T*v pair sparse",
+            f"[texture:texref, {sampler}{_coordinates(geometry, spelling.types[1])}]",
+            "level:U if=level",
+            f"dx:f32*{length} if=grad, dy:f32*{length} if=grad",
+            f"offset?:s32*{length} if=!cube|acube @4.3/sm_30",
+        ]
+        if spelling.types[1] == "f32":
+            parts.append("depth?:f32 if=!3d @4.3/sm_30")
+        return ", ".join(parts)
+
+    return operands
+
+
+def _fetches(modifiers: str, gate: str = "", rules: tuple[str, ...] = ()) -> list[Form]:
+    return [Form(modifiers, _fetch(sampler), gate, rules) for sampler in ("", "sampler:samplerref, ")]
+
+
+def _surface(template: str) -> Callable[[Spelling], str]:
+    return lambda spelling: template.format(f"[surface:surfref, {_coordinates(_geometry(spelling), 's32')}]")
+
+
+def _texture_entry(name: str, summary: str, *forms: Form) -> Entry:
+    return Entry(name, f"texture-instructions-{name}", summary, *forms)
+
+
+def _surface_entry(name: str, summary: str, *forms: Form) -> Entry:
+    return Entry(name, f"surface-instructions-{name}", summary, *forms)
+
+
+_MIPMAP = "^[base|level|grad]@3.1/sm_20"
+
+ENTRIES = (
+    _texture_entry(
+        "tex",
+        "Samples a texture at `coordinates`.",
+        *_fetches(f"{_MIPMAP} {_TEXTURES} v4 u32|s32|f32|f16@4.2/sm_53 s32|f32", "", _TEXTURE_RULES),
+        *_fetches(f"{_MIPMAP} {_TEXTURES} v2 f16x2 s32|f32", "4.2/sm_53", _TEXTURE_RULES),
+    ),
+    _texture_entry(
+        "tld4",
+        "Fetches one channel of the four texels that bilinear filtering would blend.",
+        *_fetches("r|g|b|a 2d|a2d|cube|acube v4 u32|s32|f32 f32", "2.2/sm_20", ("!2d @4.3/sm_30",)),
+    ),
+    _texture_entry(
+        "txq",
+        "Reads a property of a texture or a sampler.",
+        Form(
+            f"{_SIZES}|{_FORMAT}|normalized_coords|num_mipmap_levels@4.1/sm_20|num_samples@4.1/sm_30 b32",
+            "=d:T, [texture:texref]",
+            "1.5",
+        ),
+        Form(f"^level {_SIZES} b32", "=d:T, [texture:texref], level:s32", "4.3/sm_30"),
+        Form(
+            "force_unnormalized_coords@2.2|filter_mode|addr_mode_0|addr_mode_1|addr_mode_2 b32",
+            "=d:T, [sampler:samplerref] texref",
+            "1.5",
+        ),
+    ),
+    _texture_entry(
+        "istypep",
+        "Tests what kind of handle `a` holds.",
+        Form("texref|samplerref|surfref", "=p:pred, a:u64 symbol", "4.0/sm_30"),
+    ),
+    _surface_entry(
+        "suld",
+        "Loads from a surface.",
+        Form(
+            f"^b {_SURFACES} [ca|cg|cs|cv]@2.0/sm_20 {_RAW} {_CLAMP}",
+            _surface("=d:T*v wider braces, {}"),
+            "1.5",
+            ("v4 excludes b64",),
+        ),
+    ),
+    _surface_entry(
+        "sust",
+        "Stores to a surface.",
+        Form(
+            f"^b {_SURFACES} [wb|cg|cs|wt]@2.0/sm_20 {_RAW} {_CLAMP}",
+            _surface("{}, b:T*v wider braces"),
+            "1.5",
+            ("v4 excludes b64",),
+        ),
+        Form(f"^p 1d|2d|3d [v2|v4] b32 {_CLAMP}", _surface("{}, b:T*v wider braces"), "2.0/sm_20"),
+    ),
+    _surface_entry(
+        "sured",
+        "Combines `b` into a surface in one indivisible step.",
+        *(
+            Form(f"^{addressing} {operation} 1d|2d|3d {types} {_CLAMP}", _surface("{}, b:T"), "2.0/sm_20")
+            for addressing, operation, types in (
+                ("b", "add", "u32|u64|s32"),
+                ("b", "min|max", "u32|s32|u64@8.1/sm_50|s64@8.1/sm_50"),
+                ("b", "and|or", "b32"),
+                ("p", "add|and|or", "b32"),
+                ("p", "min|max", "b32|b64@8.1/sm_50"),
+            )
+        ),
+    ),
+    _surface_entry(
+        "suq",
+        "Reads a property of a surface.",
+        Form(f"{_SIZES}|{_FORMAT}|memory_layout@4.2 b32", "=d:T, [surface:surfref]", "1.5"),
+    ),
+)
