@@ -1,1 +1,47 @@
-"""Profiler output and generated sources."""
+"""Reads GPU traces, analyses them, and normalises generated files.
+
+    trace = traceformats.read("run_kernel_trace.csv")
+    traceformats.summarize(trace)["kernels"][0]
+
+Each name is imported when it is first used, so that `traceformats.symbols` does not load Polars.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from traceformats.analyses.chrome_trace import write_chrome_trace as write_chrome_trace
+    from traceformats.analyses.dependencies import launches as launches
+    from traceformats.analyses.dependencies import waits as waits
+    from traceformats.analyses.lanes import lanes as lanes
+    from traceformats.analyses.stacks import call_stacks as call_stacks
+    from traceformats.analyses.summary import summarize as summarize
+    from traceformats.analyses.timeline import write_timeline as write_timeline
+    from traceformats.readers.problems import Skipped as Skipped
+    from traceformats.readers.problems import TraceError as TraceError
+    from traceformats.readers.runs import read as read
+    from traceformats.readers.tables import Trace as Trace
+
+_HOMES = {
+    "Skipped": "readers.problems",
+    "Trace": "readers.tables",
+    "TraceError": "readers.problems",
+    "call_stacks": "analyses.stacks",
+    "lanes": "analyses.lanes",
+    "launches": "analyses.dependencies",
+    "read": "readers.runs",
+    "summarize": "analyses.summary",
+    "waits": "analyses.dependencies",
+    "write_chrome_trace": "analyses.chrome_trace",
+    "write_timeline": "analyses.timeline",
+}
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

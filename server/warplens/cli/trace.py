@@ -1,0 +1,140 @@
+"""`warplens trace`: the summary, the timeline and the export of a profiler's output."""
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import click
+
+import traceformats
+from traceformats.symbols import DemanglerUnavailable
+from warplens import trace_report
+from warplens.cli import PROBLEMS_FOUND, BadInput
+
+_MAX_PROBLEMS_SHOWN = 20
+# How long a read lasts before a terminal gets a bar, and how often a log gets a line.
+_BAR_AFTER_SECONDS = 0.5
+_LINE_EVERY_SECONDS = 3
+
+_trace_argument = click.argument("path", metavar="TRACE", type=click.Path(path_type=Path))
+_output_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.",
+)
+
+
+@click.group()
+def command() -> None:
+    """Read a GPU profiler's output.
+
+    TRACE is a file from rocprof (v1, v2 or v3), roctracer, Nsight Systems, PyTorch or CodeXL, gzipped or not,
+    or a folder that holds one run. The other files of the same run are read with it.
+    """
+
+
+@command.command()
+@_trace_argument
+@click.option(
+    "--format", "format_", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True
+)
+@click.option(
+    "--top", type=click.IntRange(min=1), metavar="N", help="In text, show only N rows of each table."
+)
+def summary(path: Path, format_: str, top: int | None) -> None:
+    """Time per kernel, API call, copy and marker range."""
+    with _reading(path) as trace:
+        result = traceformats.summarize(trace)
+        if format_ == "json":
+            click.echo(json.dumps(result, indent=2))
+        elif format_ == "csv":
+            click.echo(trace_report.as_csv(result), nl=False)
+        else:
+            width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+            click.echo(trace_report.as_text(result, top, width), nl=False)
+
+
+@command.command()
+@_trace_argument
+@_output_option
+def timeline(path: Path, output: Path) -> None:
+    """Write one self-contained HTML page."""
+    with _reading(path) as trace, _writing(output):
+        traceformats.write_timeline(trace, output)
+
+
+@command.command()
+@_trace_argument
+@_output_option
+def export(path: Path, output: Path) -> None:
+    """Write Chrome trace JSON with flow arrows, for Perfetto."""
+    with _reading(path) as trace, _writing(output):
+        traceformats.write_chrome_trace(trace, output)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator["traceformats.Trace"]:
+    """What was skipped is told last, where it is not scrolled away."""
+    try:
+        with _progress() as report:
+            trace = traceformats.read(path, progress=report)
+        yield trace
+    except (traceformats.TraceError, DemanglerUnavailable) as error:
+        raise BadInput(trace_report.printable(str(error))) from None
+    complaints = [*trace.notes, *map(str, trace.skipped[:_MAX_PROBLEMS_SHOWN])]
+    if len(trace.skipped) > _MAX_PROBLEMS_SHOWN:
+        complaints.append("There are more; `warplens trace summary --format json` lists them.")
+    if trace.skipped:
+        complaints.append("The trace was read in part.")
+    for complaint in complaints:
+        click.echo(trace_report.printable(complaint), err=True)
+    if trace.skipped:
+        sys.exit(PROBLEMS_FOUND)
+
+
+@contextmanager
+def _writing(output: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"cannot write {output}: {error.strerror}") from None
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[Path, float], None]]:
+    """A short read shows nothing, and does not pay for importing Rich."""
+    is_terminal = sys.stderr.isatty()
+    due = time.monotonic() + (_BAR_AFTER_SECONDS if is_terminal else _LINE_EVERY_SECONDS)
+    move_bar = None
+
+    def report(file: Path, fraction: float) -> None:
+        nonlocal due, move_bar
+        if time.monotonic() < due:
+            return
+        title = f"Reading {trace_report.printable(file.name)}"
+        if is_terminal:
+            move_bar = move_bar or stack.enter_context(_bar())
+            move_bar(title, fraction)
+        else:
+            click.echo(f"{title}: {fraction:.0%}", err=True)
+            due = time.monotonic() + _LINE_EVERY_SECONDS
+
+    with ExitStack() as stack:
+        yield report
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, float], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("", total=1)
+        yield lambda title, fraction: progress.update(task, description=title, completed=fraction)

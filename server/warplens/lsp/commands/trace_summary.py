@@ -1,0 +1,56 @@
+"""`warplens.traceSummary`: the summary of a trace of any kind and size."""
+
+from typing import TYPE_CHECKING, Any
+
+import traceformats
+from warplens import trace_report
+from warplens.lsp import markdown
+from warplens.lsp.server import Server
+from warplens.lsp.trace_command import with_trace
+
+if TYPE_CHECKING:
+    from traceformats.analyses.summary import Summary
+
+_MAX_ROWS = 200
+_MAX_PROBLEMS = 20
+_LONGEST_NAME = 160
+
+
+async def run(server: Server, trace: object) -> dict[str, Any]:
+    return await with_trace(server, trace, _report)
+
+
+def _report(trace: "traceformats.Trace") -> dict[str, Any]:
+    summary = traceformats.summarize(trace)
+    problems = [*map(str, trace.skipped[:_MAX_PROBLEMS]), *trace.notes]
+    if trace.skipped:
+        problems.insert(0, f"The trace was read in part; {len(trace.skipped):,} skipped.")
+    text = "".join(f"{trace_report.printable(problem)}\n" for problem in problems)
+    return {
+        "markdown": _as_markdown(summary, trace.files[0].name, problems),
+        "text": text + trace_report.as_text(summary, _MAX_ROWS),
+        "summary": summary,
+    }
+
+
+def _as_markdown(summary: "Summary", title: str, problems: list[str]) -> str:
+    files = ", ".join(map(markdown.code, summary["files"][:_MAX_PROBLEMS]))
+    paragraphs = [f"# {markdown.escape(title)}", f"Read as {summary['format']} from {files}"]
+    paragraphs += (f"> {markdown.escape(problem)}" for problem in problems)
+    for table in trace_report.tables(summary, _MAX_ROWS):
+        rows = [
+            [_name(name), *(markdown.escape(cell).replace(" ", "\u00a0") for cell in cells)]
+            for *cells, name in table.rows
+        ]
+        paragraphs += [f"## {table.title}", markdown.table([table.header[-1], *table.header[:-1]], rows)]
+        if table.omitted:
+            paragraphs.append(f"And {table.omitted:,} more.")
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _name(name: str) -> str:
+    return (
+        markdown.code(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
+        if name.strip()
+        else ""
+    )

@@ -1,0 +1,170 @@
+"""The trace in an open document, read off the server's loop, and where its records lie in the text."""
+
+import asyncio
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from warplens.lsp.document import Document
+
+if TYPE_CHECKING:
+    from traceformats.analyses.navigation import Navigator, Record
+    from traceformats.readers.recognize import Format
+
+# A program or an article may quote a trace without being one.
+_TRACE_LANGUAGES = re.compile(r"atp|csv|tsv|json|log|te?xt|^$")
+_HEAD_CHARACTERS = 1 << 18
+_MAX_JSON_RECORD_LINES = 500
+_MAX_JSON_RECORD_CHARACTERS = 100_000
+_JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}]')
+
+_reader = ThreadPoolExecutor(1, "trace")
+
+
+class Span(NamedTuple):
+    line: int
+    start: int
+    end: int
+
+
+class _Superseded(Exception):
+    pass
+
+
+@dataclass
+class _Reads:
+    latest: object = field(default_factory=object)
+
+
+def _reads(document: Document) -> _Reads:
+    return _Reads()
+
+
+def _recognize(document: Document) -> "Format | None":
+    if not _TRACE_LANGUAGES.search(document.language):
+        return None
+    from traceformats.readers.recognize import recognize
+
+    lengths = itertools.accumulate(map(len, document.lines), initial=0)
+    head = (
+        line[:_HEAD_CHARACTERS]
+        for line, _ in zip(
+            document.lines, itertools.takewhile(_HEAD_CHARACTERS.__gt__, lengths), strict=False
+        )
+    )
+    return recognize("".join(head))
+
+
+def format_of(document: Document) -> "Format | None":
+    return document.cached(_recognize)
+
+
+def _start_reading(document: Document) -> "Future[Navigator | None]":
+    reads, path, text = document.kept(_reads), document.path or Path(document.uri), document.text
+    reads.latest = this_read = object()
+
+    def stop_if_edited(*_: object) -> None:
+        if reads.latest is not this_read:
+            raise _Superseded
+
+    def read() -> "Navigator | None":
+        from traceformats.analyses.navigation import Navigator
+        from traceformats.readers.problems import TraceError
+        from traceformats.readers.runs import read_leniently
+
+        try:
+            stop_if_edited()
+            return Navigator(read_leniently(path, text=text, progress=stop_if_edited))
+        except (TraceError, _Superseded):
+            return None
+
+    return _reader.submit(read)
+
+
+def reading(document: Document) -> "Future[Navigator | None] | None":
+    """None for a document that is no trace."""
+    return document.cached(_start_reading) if format_of(document) else None
+
+
+async def navigator_of(document: Document) -> "Navigator | None":
+    future = reading(document)
+    # Other requests wait for the same read, so cancelling this one must leave it be.
+    return await asyncio.shield(asyncio.wrap_future(future)) if future else None
+
+
+def column_of(text: str, offset: int | None) -> int:
+    """The column that lies `offset` bytes into a line."""
+    if not offset or text.isascii():
+        return offset or 0
+    return len(text[:offset].encode(errors="replace")[:offset].decode(errors="ignore"))
+
+
+def extent(document: Document, record: "Record") -> Iterator[Span]:
+    """The record's part of each line that it covers: one line, or a JSON object."""
+    first = record.line - 1
+    if record.offset is None:
+        yield Span(first, 0, len(document.line(first)))
+        return
+    depth = 0
+    for line, text in enumerate(document.lines[first : first + _MAX_JSON_RECORD_LINES], first):
+        start = column_of(text, record.offset) if line == first else 0
+        end = min(len(text), start + _MAX_JSON_RECORD_CHARACTERS)
+        for piece in _JSON_PIECE.finditer(text, start, end):
+            depth += {"{": 1, "}": -1}.get(piece[0], 0)
+            if not depth:
+                yield Span(line, start, piece.end())
+                return
+        yield Span(line, start, end)
+
+
+def spellings(symbol: str) -> dict[str, None]:
+    """As plain text, CSV, JSON and ATP write it."""
+    atp = symbol.replace(",", "&comma;")
+    escaped = (json.dumps(symbol, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))
+    return dict.fromkeys(
+        (
+            symbol,
+            symbol.replace('"', '""'),
+            *escaped,
+            *(atp.replace(" ", space) for space in ("&nbsp;", "&nbsp")),
+        )
+    )
+
+
+def find_name(text: str, symbol: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Where the symbol stands as a whole word."""
+    for spelling in filter(None, spellings(symbol)):
+        at = text.find(spelling, start, end)
+        while at >= 0:
+            stop = at + len(spelling)
+            if not re.search(r"\w", text[max(at - 1, 0) : at] + text[stop : stop + 1]):
+                yield at, stop
+            at = text.find(spelling, stop, end)
+
+
+def name_span(document: Document, record: "Record") -> Span | None:
+    """None if the record gives its name by number."""
+    for line, start, end in extent(document, record):
+        for found in find_name(
+            document.lines[line] if line < len(document.lines) else "", record.symbol, start, end
+        ):
+            return Span(line, *found)
+    return None
+
+
+def records_at(document: Document, navigator: "Navigator", line: int, column: int) -> list["Record"]:
+    """The records that cover a place, with the one whose name is there first."""
+
+    def covers(span: Span | None) -> bool:
+        return span is not None and span.line == line and span.start <= column <= span.end
+
+    offset = len(document.lines[line][:column].encode(errors="replace"))
+    records = [
+        r for r in navigator.starting_before(line + 1, offset) if any(map(covers, extent(document, r)))
+    ]
+    return sorted(records, key=lambda record: not covers(name_span(document, record)))

@@ -1,0 +1,138 @@
+"""A trace's summary as tables, for the terminal and for an editor."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from traceformats.analyses.summary import Summary
+
+_TITLES = {
+    "kernels": "Kernels",
+    "api": "API calls",
+    "copies": "Copies",
+    "markers": "Markers",
+    "operators": "Operators",
+}
+_CSV_COLUMNS = (
+    "name",
+    "calls",
+    "total_ns",
+    "min_ns",
+    "max_ns",
+    "mean_ns",
+    "share",
+    "self_ns",
+    "mean_latency_ns",
+    "bytes",
+)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+@dataclass
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    """Numbers come first, and the one cell that may be long is last."""
+    omitted: int
+
+
+def duration(nanoseconds: float) -> str:
+    for scale, unit in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")):
+        if abs(nanoseconds) >= scale:
+            return f"{nanoseconds / scale:,.3f} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def printable(text: str) -> str:
+    """A name must not be able to move the cursor or restyle the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def amount(value: float) -> str:
+    return f"{value:,.3f}".rstrip("0").rstrip(".")
+
+
+_Column = tuple[str, str, Callable[[Any], str]]
+_TIMES: list[_Column] = [
+    ("Share", "share", "{:.1%}".format),
+    ("Total", "total_ns", duration),
+    ("Self", "self_ns", duration),
+    ("Calls", "calls", amount),
+    ("Mean", "mean_ns", duration),
+    ("Min", "min_ns", duration),
+    ("Max", "max_ns", duration),
+    ("Latency", "mean_latency_ns", duration),
+    ("Bytes", "bytes", amount),
+    ("Name", "name", printable),
+]
+_GPUS: list[_Column] = [
+    ("Busy", "busy_ns", duration),
+    ("Idle", "idle_ns", duration),
+    ("Utilization", "utilization", "{:.1%}".format),
+    ("Operations", "operations", amount),
+    ("GPU", "name", printable),
+]
+_COUNTERS: list[_Column] = [
+    ("Total", "total", amount),
+    ("Mean", "mean", amount),
+    ("Dispatches", "dispatches", amount),
+    ("Counter", "counter", printable),
+    ("GPU", "gpu", printable),
+    ("Kernel", "kernel", printable),
+]
+
+
+def tables(summary: "Summary", limit: int | None = None) -> Iterator[Table]:
+    lists: Mapping[str, Any] = summary
+    sections = [(title, key, _TIMES) for key, title in _TITLES.items()]
+    for title, key, columns in [*sections, ("GPUs", "gpus", _GPUS), ("Counters", "counters", _COUNTERS)]:
+        if lists[key]:
+            yield _table(title, lists[key], columns, limit)
+
+
+def _table(
+    title: str, entries: Sequence[Mapping[str, Any]], columns: list[_Column], limit: int | None
+) -> Table:
+    shown = entries[:limit]
+    used = [column for column in columns if any(entry.get(column[1]) is not None for entry in shown)]
+    rows = [["" if entry.get(key) is None else show(entry[key]) for _, key, show in used] for entry in shown]
+    return Table(title, [heading for heading, _, _ in used], rows, len(entries) - len(shown))
+
+
+def as_text(summary: "Summary", limit: int | None = None, width: int | None = None) -> str:
+    """With a `width`, names are cut so that each row takes one line."""
+    lines = [printable(f"{summary['format']}: {', '.join(summary['files'])}")]
+    for table in tables(summary, limit):
+        lines += ["", table.title]
+        widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+        for *figures, name in [table.header, *table.rows]:
+            start = (
+                "".join(f"  {figure:>{size}}" for figure, size in zip(figures, widths, strict=False)) + "  "
+            )
+            room = max(width - len(start), 30) if width else len(name)
+            lines.append(start + (name if len(name) <= room else f"{name[: room - 1]}…"))
+        if table.omitted:
+            lines.append(f"  and {table.omitted:,} more")
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(summary: "Summary") -> str:
+    lists: Mapping[str, Any] = summary
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("kind", *_CSV_COLUMNS))
+    for kind in _TITLES:
+        for entry in lists[kind]:
+            writer.writerow((kind, _no_formula(entry["name"]), *map(entry.get, _CSV_COLUMNS[1:])))
+    return text.getvalue()
+
+
+def _no_formula(name: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    name = printable(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -1,0 +1,1 @@
+"""Analyses, written once over the tables that every reader fills."""

@@ -1,0 +1,46 @@
+"""What the timeline and the export share: the events in their lanes, the arrows, and a safe write."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from traceformats.analyses.dependencies import launches, waits
+from traceformats.readers.problems import TraceError
+from traceformats.readers.tables import Trace
+
+
+def arrows(trace: Trace) -> pl.DataFrame:
+    """`source` and `target` as rows of `lanes(trace)`, and `is_wait`, which is false for a launch."""
+    operation = pl.col("operation") + trace.api.height
+    return pl.concat(
+        [
+            launches(trace).select(source="call", target=operation, is_wait=False),
+            waits(trace).select(source=operation, target="call", is_wait=True),
+        ]
+    )
+
+
+def require_events(trace: Trace) -> None:
+    if not (trace.api.height or trace.gpu.height or trace.markers.height):
+        raise TraceError(f"{trace.files[0]}: it holds statistics or counters, but no times to draw")
+
+
+def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
+    """Leaves either the whole new file or the old one, and never replaces a file of the trace."""
+    target = Path(path)
+    if target.exists() and any(file.exists() and target.samefile(file) for file in trace.files):
+        raise TraceError(f"{target} is a file of the trace itself; choose another name")
+    if target.exists() and not target.is_file():
+        with target.open("wb") as device:
+            device.writelines(pieces)
+        return
+    target = target.resolve()
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    try:
+        with draft.open("xb") as file:
+            file.writelines(pieces)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,174 @@
+"""Time per kernel, API call, copy and marker range; each GPU's busy time; counters per kernel and GPU."""
+
+from typing import Any, NotRequired, TypedDict, cast
+
+import polars as pl
+
+from traceformats.analyses.dependencies import launches
+from traceformats.analyses.stacks import call_stacks
+from traceformats.readers.tables import Trace
+
+
+class Entry(TypedDict):
+    name: str
+    calls: int
+    total_ns: int
+    min_ns: int | None
+    """None where only the profiler's statistics were saved, and they lack it."""
+    max_ns: int | None
+    mean_ns: float
+    share: float
+    """Of the total of its list, from 0 to 1."""
+    self_ns: NotRequired[int | None]
+    mean_latency_ns: NotRequired[float | None]
+    bytes: NotRequired[int | None]
+
+
+class GpuTime(TypedDict):
+    name: str
+    operations: int
+    busy_ns: int
+    idle_ns: int
+    """Between the GPU's first operation and its last."""
+    utilization: float
+
+
+class CounterEntry(TypedDict):
+    kernel: str
+    gpu: str | None
+    counter: str
+    dispatches: int
+    total: float
+    mean: float
+
+
+class Summary(TypedDict):
+    format: str
+    files: list[str]
+    skipped: list[dict[str, Any]]
+    notes: list[str]
+    kernels: list[Entry]
+    api: list[Entry]
+    copies: list[Entry]
+    markers: list[Entry]
+    operators: list[Entry]
+    gpus: list[GpuTime]
+    counters: list[CounterEntry]
+
+
+_DURATION = pl.col("end") - pl.col("start")
+_IS_COPY = pl.col("kind").is_in(["copy", "fill"])
+
+
+def summarize(trace: Trace) -> Summary:
+    operations, totals = _operation_statistics(trace), trace.totals
+    frames = call_stacks(trace).select("table", "row", "self_time")
+
+    def own_time(table: str, rows: pl.DataFrame) -> pl.DataFrame:
+        found = frames.filter(pl.col("table") == table)
+        return rows.with_columns(self_time=_spread(found["self_time"], found["row"], rows.height))
+
+    def measured_or_saved(statistics: pl.DataFrame, part: str) -> list[Entry]:
+        return _entries(statistics, totals.clear() if statistics.height else totals.filter(part=part))
+
+    own = {"self_ns": _sum_if_any("self_time")}
+    markers = own_time("markers", trace.markers)
+    ranges = markers.filter(pl.col("kind").is_in(["range", "span"]))
+    covered = ["kernels", "copies", "markers", *trace.api["domain"].unique()]
+    api_calls = _statistics(own_time("api", trace.api), **own)
+    return Summary(
+        format=trace.format,
+        files=[str(path) for path in trace.files],
+        skipped=[{**vars(problem), "file": str(problem.file)} for problem in trace.skipped],
+        notes=list(trace.notes),
+        kernels=measured_or_saved(operations.filter(~pl.col("is_copy")).drop("bytes"), "kernels"),
+        api=_entries(api_calls, totals.filter(~pl.col("part").is_in(covered))),
+        copies=measured_or_saved(operations.filter("is_copy"), "copies"),
+        markers=measured_or_saved(_statistics(ranges, **own), "markers"),
+        operators=measured_or_saved(_statistics(markers.filter(kind="operator"), **own), "operators"),
+        gpus=gpu_time(trace),
+        counters=counter_statistics(trace),
+    )
+
+
+def _operation_statistics(trace: Trace) -> pl.DataFrame:
+    links = launches(trace)
+    latency = _spread(links["latency"], links["operation"], trace.gpu.height)
+    operations = trace.gpu.select("name", "start", "end", "bytes", is_copy=_IS_COPY, latency=latency)
+    return _statistics(
+        operations, "is_copy", mean_latency_ns=pl.col("latency").mean(), bytes=_sum_if_any("bytes")
+    )
+
+
+def gpu_time(trace: Trace) -> list[GpuTime]:
+    """A GPU is busy while any kernel or copy runs on it; overlaps count once."""
+    work = trace.gpu.select("device", "kind", "start", "end").filter(pl.col("kind") != "barrier")
+    reached = pl.col("end").cum_max().shift()
+    results = []
+    for (device,), intervals in work.drop("kind").group_by("device"):
+        ordered = intervals if intervals["start"].is_sorted() else intervals.sort("start")
+        span, idle = ordered.select(
+            span=pl.col("end").max() - pl.col("start").min(), idle=(pl.col("start") - reached).clip(0).sum()
+        ).row(0)
+        utilization = (span - idle) / span if span else 0.0
+        results.append(
+            GpuTime(
+                name=device or "GPU",
+                operations=ordered.height,
+                busy_ns=span - idle,
+                idle_ns=idle,
+                utilization=utilization,
+            )
+        )
+    return sorted(results, key=lambda gpu: (len(gpu["name"]), gpu["name"]))
+
+
+def counter_statistics(trace: Trace) -> list[CounterEntry]:
+    """A dispatch may have several rows for a counter, one for each unit of hardware. They add up."""
+    dispatch = pl.struct("pid", id=pl.coalesce("dispatch", "start", "line"))
+    statistics = (
+        trace.counters.group_by(kernel="name", gpu="device", counter="counter")
+        .agg(dispatches=dispatch.n_unique(), total=pl.col("value").fill_nan(None).sum())
+        .with_columns(
+            pl.col("kernel", "gpu", "counter").cast(pl.String), mean=pl.col("total") / pl.col("dispatches")
+        )
+    )
+    return cast("list[CounterEntry]", statistics.sort("kernel", "gpu", "counter").to_dicts())
+
+
+def _spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
+    """A column of `height` rows that has `values` at `rows`, and null elsewhere."""
+    return pl.repeat(None, height, dtype=values.dtype, eager=True).scatter(rows, values)
+
+
+def _sum_if_any(column: str) -> pl.Expr:
+    return pl.when(pl.col(column).count() > 0).then(pl.col(column).sum())
+
+
+def _statistics(events: pl.DataFrame, *keys: str, **more: pl.Expr) -> pl.DataFrame:
+    duration = pl.col("duration")
+    groups = events.lazy().with_columns(duration=_DURATION).group_by("name", *keys)
+    calls = pl.len().cast(pl.Int64)
+    return groups.agg(
+        calls=calls, total_ns=duration.sum(), min_ns=duration.min(), max_ns=duration.max(), **more
+    ).collect()
+
+
+def _entries(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Entry]:
+    statistics = statistics.drop("is_copy", strict=False)
+    if totals.height:
+        only_call = pl.when(pl.col("calls") == 1).then("total")
+        saved = totals.group_by("name").agg(
+            pl.col("calls").sum(),
+            total_ns=pl.col("total").sum(),
+            min_ns=pl.coalesce("min", only_call).min(),
+            max_ns=pl.coalesce("max", only_call).max(),
+        )
+        statistics = pl.concat([statistics, saved], how="diagonal")
+    total = pl.col("total_ns")
+    entries = statistics.with_columns(
+        pl.col("name").cast(pl.String),
+        mean_ns=total / pl.col("calls"),
+        share=(total / total.sum()).fill_nan(0),
+    )
+    return cast("list[Entry]", entries.sort("total_ns", "name", descending=[True, False]).to_dicts())

@@ -1,0 +1,128 @@
+"""Finds the header of a CSV trace, and what each of its columns means."""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+Content = Literal["kernels", "operations", "copies", "api", "ranges", "roctx", "counters", "totals"]
+
+MAX_LINES_ABOVE_HEADER = 100
+
+# A column's title is compared in lower case, without punctuation or unit. An earlier title is preferred.
+_TITLES = {
+    "name": "function kernelname direction message name range operation",
+    "operation": "operation",
+    "start": "starttimestamp beginns begintimestamp start timestamp",
+    "end": "endtimestamp stoptimestamp endns end",
+    "duration": "duration",
+    "pid": "processid pid",
+    "tid": "threadid tid",
+    "device": "gpuid agentid device destinationagentid",
+    "source": "sourceagentid",
+    "queue": "queueid",
+    "stream": "streamid strm",
+    "correlation": "correlationid corrid",
+    "dispatch": "dispatchid index",
+    "domain": "domain",
+    "bytes": "bytes",
+    "counter": "countername",
+    "value": "countervalue",
+    "range_id": "roctxid",
+    "level": "lvl",
+    "calls": "calls numcalls instances count",
+    "total": "totaldurationns totaltime",
+    "min": "minns min",
+    "max": "maxns max",
+}
+_KNOWN_TITLES = {title for titles in _TITLES.values() for title in titles.split()}
+# In rocprof v1 and v2, any column of kernels that is neither above nor here is a counter.
+_KERNEL_PROPERTIES = re.compile(
+    r"|queueindex|grd|wgr|lds.*|scr|scratch.*|(arch|accum)?[vs]gpr|fbar|wavesize|sig|obj|(grid|workgroup)size.?"
+    r"|(dispatch|complete|duration)ns|unnamed\d*|kernelid|\d+"
+)
+_UNIT = re.compile(r"\((\w+)\)\s*$")
+_SCALES = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "sec": 10**9}
+_SCALES |= {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+
+
+@dataclass(frozen=True)
+class Layout:
+    profiler: str
+    content: Content
+    header_line: int
+    delimiter: str
+    titles: list[str]
+    columns: dict[str, int]
+    """The position of each role in `_TITLES` that the file has."""
+    counters: list[int]
+
+    def scale(self, role: str) -> int:
+        """Nanoseconds or bytes in one of the column's units."""
+        unit = _UNIT.search(self.titles[self.columns[role]])
+        return _SCALES.get(unit[1], 1) if unit else 1
+
+
+def title_key(title: str) -> str:
+    return re.sub(r"[\W_]", "", _UNIT.sub("", title)).lower()
+
+
+def find_layout(head: str) -> Layout | None:
+    for number, line in enumerate(islice(re.split(r"\r\n|\r|\n", head), MAX_LINES_ABOVE_HEADER), 1):
+        delimiter = max(",;\t|", key=line.count)
+        if line.count(delimiter) >= 2 and len(line) < csv.field_size_limit():
+            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if layout := layout_of([title.strip() for title in titles], number, delimiter):
+                return layout
+    return None
+
+
+def layout_of(titles: list[str], header_line: int = 0, delimiter: str = ",") -> Layout | None:
+    keys = [title_key(title) for title in titles]
+    columns = {
+        role: keys.index(title)
+        for role, choices in _TITLES.items()
+        for title in reversed(choices.split())
+        if title in keys
+    }
+    found = _classify(set(keys), set(columns), titles) if "name" in columns else None
+    if found is None:
+        return None
+    profiler, content = found
+    has_counters = content == "kernels" and profiler != "rocprofv3"
+    counters = [
+        position
+        for position, key in enumerate(keys)
+        if has_counters and key not in _KNOWN_TITLES and not _KERNEL_PROPERTIES.fullmatch(key)
+    ]
+    return Layout(profiler, content, header_line, delimiter, titles, columns, counters)
+
+
+def _classify(keys: set[str], roles: set[str], titles: list[str]) -> tuple[str, Content] | None:
+    timed = "start" in roles and bool(roles & {"end", "duration"})
+    if {"calls", "totaldurationns"} <= keys:
+        return "rocprofv3" if "min" in roles else "rocprof", "totals"
+    if {"calls", "total"} <= roles and keys & {"med", "stddev"}:
+        return "nsys", "totals"
+    if timed and {"start", "corrid"} <= keys:
+        return "nsys", "operations" if "stream" in roles else "api"
+    if timed and {"start", "pid", "tid"} <= keys and any(title.endswith(")") for title in titles):
+        return "nsys", "ranges"
+    if {"counter", "value", "dispatch"} <= roles:
+        return "rocprofv3", "counters"
+    if timed and {"kernelname", "agentid"} <= keys:
+        return "rocprofv3", "kernels"
+    if timed and {"direction", "sourceagentid"} <= keys:
+        return "rocprofv3", "copies"
+    if timed and {"kind", "operation", "correlationid"} <= keys:
+        return "rocprofv3", "api"  # Allocations, which the host does.
+    if timed and {"domain", "function"} <= keys:
+        return "rocprofv3" if "pid" in roles else "rocprofv2", "api"
+    if timed and {"domain", "operation"} <= keys:
+        return "rocprofv2", "operations" if "kernelname" in keys else "copies"
+    if {"roctxid", "timestamp"} <= keys:
+        return "rocprofv2", "roctx"
+    if {"kernelname", "gpuid"} <= keys:
+        return "rocprofv2" if "dispatchid" in keys else "rocprof", "kernels"
+    return None

@@ -1,0 +1,246 @@
+"""Turns the rows of a CSV trace into typed columns.
+
+Polars parses each block of lines. A block in which anything looks amiss is parsed again a line at a time,
+which repairs what profilers and spreadsheets are known to do, and reports the rest.
+"""
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import partial
+
+import polars as pl
+
+from traceformats.readers.csv_layout import Layout
+from traceformats.readers.problems import Code
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector
+
+_TEXT_ROLES = {"name", "operation", "device", "source", "domain", "counter"}
+_TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}
+_NULLS = ("", "None", "N/A", "NA", "null", "NULL", "-", "nan", "NaN")
+_MAX_LINES_IN_NAME = 50
+
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019 \u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_DECIMAL = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?")
+_BRACKETED = re.compile(r"\([^()]*\)|<[^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]")
+
+
+class _BadRow(Exception):
+    def __init__(self, message: str, code: Code = "broken-record") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def read_rows(source: Source, layout: Layout, out: Collector) -> Iterator[pl.DataFrame]:
+    """Frames with `line`, a column for each role, and `counter N` for the counter in column N."""
+    parser = _Parser(layout, out)
+    line = 1
+    for block in source.line_blocks(parser.header):
+        if line == 1:
+            body = block.split(b"\n", layout.header_line + 1)[layout.header_line + 1 :]
+            block, line = b"".join([parser.header, *body]), layout.header_line + 1
+        rows = parser.parse_block(block, line)
+        if rows is None:
+            lines = block[len(parser.header) :].decode(errors="replace").removesuffix("\n").split("\n")
+            rows = parser.parse_lines(lines, line)
+            line += len(lines)
+        else:
+            line += rows.height
+        yield rows
+
+
+class _Parser:
+    def __init__(self, layout: Layout, out: Collector) -> None:
+        self.layout, self.out = layout, out
+        self.width = len(layout.titles)
+        self.columns = layout.columns | {f"counter {position}": position for position in layout.counters}
+        self.types = {role: self._type(role) for role in self.columns}
+        # One column more than the file has, which only a row that is too long can fill.
+        self.header = layout.delimiter.join(map(str, range(self.width + 1))).encode() + b"\n"
+        self.seen_names = pl.Series(dtype=pl.Categorical)
+
+    def _type(self, role: str) -> pl.DataType:
+        if role in _TEXT_ROLES:
+            return pl.Categorical()
+        return pl.Float64() if role in ("value", "bytes") or role.startswith("counter ") else pl.Int64()
+
+    def parse_block(self, block: bytes, first_line: int) -> pl.DataFrame | None:
+        """None unless every line is one well-formed row."""
+        if any(self.layout.scale(role) != 1 for role in _TIME_ROLES & self.columns.keys()):
+            return None
+        schema: dict[str, pl.DataType] = {str(position): pl.String() for position in range(self.width + 1)}
+        schema |= {str(position): self.types[role] for role, position in self.columns.items()}
+        scan = pl.scan_csv(block, separator=self.layout.delimiter, schema=schema, null_values="None")
+        try:
+            rows = scan.select(
+                **{role: str(position) for role, position in self.columns.items()},
+                ragged=pl.col(str(self.width - 1)).is_null() | pl.col(str(self.width)).is_not_null(),
+            ).collect()
+        except pl.exceptions.PolarsError:
+            return None
+        if (
+            rows["ragged"].any()
+            or rows["name"].has_nulls()
+            or not self._names_are_intact(rows["name"], block)
+        ):
+            return None
+        if self.layout.delimiter != "," and re.search(rb"[;\t|]\"?\d{1,3}\.\d{3}\b", block):
+            return None  # The dot may be grouping thousands.
+        return rows.drop("ragged").with_row_index("line", first_line)
+
+    def _names_are_intact(self, names: pl.Series, block: bytes) -> bool:
+        """Polars drops the quotes that rocprofv3 leaves undoubled inside a name, and keeps padding."""
+        distinct = names.unique()
+        new = distinct.filter(~distinct.is_in(self.seen_names.implode()))
+        if new.is_empty():
+            return True
+        if new.cast(pl.String).str.contains(r"^\s|\s$|\n").any():
+            return False
+        edge = re.escape(self.layout.delimiter).replace("\\\t", "\t")
+        inner_quote = rf'[^{edge}"\n]"[^{edge}"\r\n]'
+        if pl.Series([block.decode(errors="replace")]).str.contains(inner_quote).item():
+            return False
+        self.seen_names = distinct
+        return True
+
+    def parse_lines(self, lines: list[str], first_line: int) -> pl.DataFrame:
+        converters = [(position, self._converter(role)) for role, position in self.columns.items()]
+        rows = []
+        index = 0
+        while index < len(lines):
+            number = first_line + index
+            try:
+                fields, used = self._next_record(lines, index)
+                index += used - 1
+                if fields:
+                    rows.append(
+                        (number, *[convert(fields[position].strip()) for position, convert in converters])
+                    )
+            except _BadRow as error:
+                self.out.skip(number, error.code, str(error))
+            index += 1
+        return pl.DataFrame(rows, {"line": pl.UInt32(), **self.types}, orient="row")
+
+    def _next_record(self, lines: list[str], index: int) -> tuple[list[str], int]:
+        """The record's fields, none for a line that holds no record, and how many lines it takes."""
+        line = lines[index].rstrip("\r")
+        if not line.strip(f' \t"\x1a{self.layout.delimiter}'):
+            return [], 1
+        fields = self._split(line)
+        if fields is None and line.count('"') % 2:
+            for used in range(2, _MAX_LINES_IN_NAME):
+                joined = self._split("\n".join(part.rstrip("\r") for part in lines[index : index + used]))
+                if joined and len(joined) == self.width:
+                    return joined, used
+        if fields and len(fields) > self.width and not "".join(fields[self.width :]).strip():
+            del fields[self.width :]
+        if fields is None or len(fields) != self.width:
+            fields = self._repair(line, fields)
+        is_header = (
+            fields[-1].strip() == self.layout.titles[-1]
+            and list(map(str.strip, fields)) == self.layout.titles
+        )
+        return [] if is_header else fields, 1
+
+    def _split(self, line: str) -> list[str] | None:
+        delimiter = self.layout.delimiter
+        for text in (line, re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', line) if '" ' in line else line):
+            try:
+                return next(csv.reader([text], delimiter=delimiter, skipinitialspace=True, strict=True))
+            except csv.Error:
+                continue
+        return None
+
+    def _repair(self, line: str, fields: list[str] | None) -> list[str]:
+        """Mends a row whose only fault is in its name."""
+        layout, position = self.layout, self.columns["name"]
+        if (
+            fields
+            and (layout.profiler, layout.content) == ("rocprofv2", "api")
+            and len(fields) == self.width + 1
+        ):
+            return fields[: position + 1] + fields[position + 2 :]  # A launch adds its kernel's name.
+        if fields and 0 < len(fields) < self.width and not "".join(layout.titles[len(fields) :]):
+            return fields + [""] * (self.width - len(fields))
+        pieces = line.split(layout.delimiter)
+        after = len(pieces) - (self.width - position - 1)
+        name = layout.delimiter.join(pieces[position:after]).strip()
+        if fields is None:
+            intact = len(name) > 1 and name[0] == name[-1] == '"' and after > position
+            name = name[1:-1]
+        else:
+            intact = len(fields) > self.width and _is_one_signature(name, layout.delimiter)
+        if intact:
+            return [
+                *(p.strip('" ') for p in pieces[:position]),
+                name,
+                *(p.strip('" ') for p in pieces[after:]),
+            ]
+        if fields is None:
+            raise _BadRow("a quoted field is never closed")
+        raise _BadRow(f"the row has {len(fields)} fields, but the header has {self.width} columns")
+
+    def _converter(self, role: str) -> Callable[[str], str | float | None]:
+        if role in _TEXT_ROLES:
+            return lambda text: text or None
+        title = self.layout.titles[self.columns[role]]
+        if role in _TIME_ROLES:
+            return partial(self._time, title, self.layout.scale(role))
+        return partial(self._integer if self.types[role] == pl.Int64 else self._real, title)
+
+    def _time(self, title: str, scale: int, text: str) -> int | None:
+        if text.isascii() and text.isdigit() and len(text) < 19 and scale == 1:
+            return int(text)
+        value = self._number(title, text, whole=scale == 1)
+        if value is None:
+            return None
+        if int(value.as_tuple().exponent) > 0:
+            message = f"{title} is {text}: a spreadsheet has rounded it; use the file that the profiler wrote"
+            raise _BadRow(message, "rounded-time")
+        if abs(value * scale) >= 2**63:
+            raise _BadRow(f"{title} is out of range: {text}")
+        return round(value * scale)
+
+    def _integer(self, title: str, text: str) -> int | None:
+        if text.isascii() and text.isdigit() and len(text) < 19:
+            return int(text)
+        value = self._number(title, text, whole=True)
+        return None if value is None or abs(value) >= 2**63 else int(value)
+
+    def _real(self, title: str, text: str) -> float | None:
+        # Any unknown column is taken for a counter, so one that holds words is no fault.
+        value = None if re.search(r"[^\W\deE]", text) else self._number(title, text, whole=False)
+        return None if value is None else float(value)
+
+    def _number(self, title: str, text: str, *, whole: bool) -> Decimal | None:
+        if text in _NULLS:
+            return None
+        plain = text.removeprefix("'").removeprefix("=").strip('"').replace("\u2212", "-")
+        if (grouped := _GROUPED.fullmatch(plain)) and self._groups_thousands(title, plain, grouped[1], whole):
+            plain = plain.replace(grouped[1], "")
+        plain = plain.replace(",", ".")
+        if not _DECIMAL.fullmatch(plain):
+            raise _BadRow(f"{title} is not a number: {text[:40]!r}")
+        return Decimal(plain)
+
+    def _groups_thousands(self, title: str, text: str, mark: str, whole: bool) -> bool:
+        """Whether the mark in `1.234` or `1,234` groups digits, or starts a fraction."""
+        if mark not in ".," or not re.fullmatch(r"-?\d+[.,]\d{3}", text):
+            return True
+        if self.layout.delimiter == ",":
+            return mark == ","
+        if whole and not text.endswith("000"):
+            return True
+        if not whole and (mark == ",") == (self.layout.delimiter == ";"):
+            return False
+        raise _BadRow(f"{title} is {text}, in which {mark!r} may group thousands or start a fraction")
+
+
+def _is_one_signature(name: str, delimiter: str) -> bool:
+    """True if every delimiter in the name is inside brackets, as in the unquoted names of rocprof v1."""
+    removed = 1
+    while removed:
+        name, removed = _BRACKETED.subn("", name)
+    return delimiter not in name

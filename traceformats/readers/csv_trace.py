@@ -1,0 +1,150 @@
+"""The CSV files of rocprof v1, v2 and v3 and of Nsight Systems."""
+
+import re
+
+import polars as pl
+
+from traceformats.readers.csv_layout import Layout, find_layout, title_key
+from traceformats.readers.csv_rows import read_rows
+from traceformats.readers.markers import pair_unlabelled_markers
+from traceformats.readers.problems import TraceError
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, relabel
+from traceformats.readers.vocabulary import domain_of, kind_of, kinds, without_cupti_version
+
+_SPREADSHEET_DIGITS = 15
+# rocprofv3 lists these roctx calls among the markers, which have their message in the same column.
+_ROCTX_CONTROL = r"^roctx(Profiler|Name|GetThreadId)"
+
+
+def read(source: Source, out: Collector) -> None:
+    layout = find_layout(source.head_text)
+    assert layout is not None
+    if layout.content == "kernels" and not layout.counters and not {"start", "end"} <= layout.columns.keys():
+        raise TraceError(f"{source.path}: it has neither times nor counters; profile with --timestamp on")
+    rows = pl.concat(read_rows(source, layout, out))
+    if "duration" in rows.columns and "end" not in rows.columns:
+        rows = rows.with_columns(end=pl.col("start") + pl.col("duration"))
+    if {"start", "end"} <= set(rows.columns):
+        _report_lost_digits(rows, out)
+    if layout.content == "totals":
+        _add_totals(rows, layout, source, out)
+    else:
+        add_rows(rows, layout, out)
+
+
+def add_rows(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
+    if layout.profiler == "rocprofv3":
+        agents = [role for role in ("device", "source") if role in rows.columns]
+        rows = rows.with_columns(relabel(rows[role], _agent_label) for role in agents)
+    if "bytes" in rows.columns:
+        rows = rows.with_columns((pl.col("bytes") * layout.scale("bytes")).round())
+    match layout.content:
+        case "kernels":
+            _add_kernels(rows, layout, out)
+        case "operations":
+            _add_operations(rows, out)
+        case "copies":
+            _add_copies(rows, out)
+        case "api":
+            _add_calls(rows, out)
+        case "ranges":
+            out.add("markers", rows, kind=pl.lit("range" if "level" in rows.columns else "span"))
+        case "roctx":
+            pair_unlabelled_markers(rows.rename({"start": "time"}), out)
+        case "counters":
+            _add_counters(rows, out)
+
+
+def _agent_label(agent: str) -> str:
+    return f"Agent {agent.strip()}" if agent.strip().isdecimal() else agent
+
+
+def _add_kernels(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
+    if "end" in rows.columns and "start" in rows.columns:
+        out.add("gpu", rows, kind=pl.lit("kernel"))
+    for position in layout.counters:
+        values = rows.rename({f"counter {position}": "value"}).drop_nulls("value")
+        out.add("counters", values, counter=pl.lit(layout.titles[position]))
+
+
+def _add_operations(rows: pl.DataFrame, out: Collector) -> None:
+    if "operation" in rows.columns:
+        rows = rows.with_columns(name=pl.coalesce("name", "operation"))
+    out.add("gpu", rows, kind=kinds(rows["name"]))
+
+
+def _add_copies(rows: pl.DataFrame, out: Collector) -> None:
+    if "source" in rows.columns:
+        to_host = relabel(rows["name"], lambda name: name.endswith("TO_HOST"), pl.Boolean())
+        rows = rows.with_columns(device=pl.when(to_host).then("source").otherwise("device"))
+    out.add("gpu", rows, kind=pl.lit("copy"))
+
+
+def _add_calls(rows: pl.DataFrame, out: Collector) -> None:
+    if "domain" in rows.columns:
+        is_marker = relabel(rows["domain"], lambda domain: "MARKER" in domain.upper(), pl.Boolean())
+        is_marker = is_marker.fill_null(False)
+        if is_marker.any():
+            add_roctx_intervals(rows.filter(is_marker), out)
+            rows = rows.filter(~is_marker)
+    out.add("api", rows, name=relabel(rows["name"], without_cupti_version))
+
+
+def add_roctx_intervals(rows: pl.DataFrame, out: Collector) -> None:
+    """rocprofv3 pairs markers itself. It gives a start/stop range the thread 0."""
+    lasting = pl.when(pl.col("tid") == 0).then(pl.lit("span")).otherwise(pl.lit("range"))
+    kind = pl.when(pl.col("start") == pl.col("end")).then(pl.lit("mark")).otherwise(lasting)
+    rows = rows.with_columns(pl.col("name").cast(pl.String).fill_null(""))
+    out.add("markers", rows.filter(~pl.col("name").str.contains(_ROCTX_CONTROL)), kind=kind)
+
+
+def _add_counters(rows: pl.DataFrame, out: Collector) -> None:
+    valueless = pl.col("value").is_null() | pl.col("counter").is_null()
+    out.skip_rows(rows.filter(valueless), "broken-record", "the row lacks a counter's name or value")
+    out.add("counters", rows.filter(~valueless))
+    if "end" in rows.columns:
+        key = [role for role in ("pid", "dispatch", "start") if role in rows.columns]
+        out.add("gpu", rows.unique(key, keep="first", maintain_order=True), kind=pl.lit("kernel"))
+
+
+def _add_totals(rows: pl.DataFrame, layout: Layout, source: Source, out: Collector) -> None:
+    """The header is the same whatever was counted, so the file's name or else the rows' names tell."""
+    unusable = pl.any_horizontal(pl.col("name", "calls", "total").is_null()) | (pl.col("calls") < 1)
+    out.skip_rows(rows.filter(unusable), "broken-record", "the row lacks a name, a count or a total")
+    file_name = source.path.name.lower()
+    if "domain_stats" in file_name:
+        raise TraceError(f"{source.path}: it sums whole domains; name the run's kernel_stats or a trace file")
+    is_ranges = (
+        re.search(r"marker|nvtx", file_name) or title_key(layout.titles[layout.columns["name"]]) == "range"
+    )
+    rows = rows.filter(~unusable)
+    names = rows["name"].to_list()
+    is_api = "kern" not in file_name and all(_is_api_name(name) for name in names)
+
+    def part(name: str) -> str:
+        if is_ranges:
+            return "markers"
+        if is_api:
+            return domain_of(name)
+        return "copies" if kind_of(name) in ("copy", "fill") else "kernels"
+
+    out.add("totals", rows, part=pl.Series(map(part, names), dtype=pl.String))
+
+
+def _is_api_name(name: str) -> bool:
+    return re.fullmatch(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl)[A-Z]|hsa_|MEMORY_ALLOCATION_)\w*", name) is not None
+
+
+def _report_lost_digits(rows: pl.DataFrame, out: Collector) -> None:
+    """A spreadsheet that shows a long number in full still keeps only its first 15 digits."""
+    times = pl.concat([rows["start"].head(1000), rows["end"].head(1000)]).drop_nulls().to_list()
+    lost = len(str(min(times, default=0))) - _SPREADSHEET_DIGITS
+    if lost <= 0 or any(time % 10**lost for time in times):
+        return
+    message = f"every time is a multiple of {10**lost} ns, as when a spreadsheet has rounded it to 15 digits"
+    # Some GPU clocks tick in tens of nanoseconds, and a few round times may be chance.
+    if lost > 1 and (rows["start"] == rows["end"]).any() and len(times) > 2:
+        out.skip(None, "rounded-time", message)
+    elif lost * len(times) >= 8:
+        out.notes.append(f"In {out.files[0].name}, {message}.")

@@ -1,0 +1,109 @@
+"""The newer generation of ROCm's CTF traces, and Exatracer's, with an event for each begin and end."""
+
+import re
+
+import polars as pl
+
+from traceformats.readers.ctf.model import Clock
+from traceformats.readers.markers import pair_unlabelled_markers
+from traceformats.readers.tables import Collector, relabel
+from traceformats.readers.vocabulary import ASYNC_COPY, kinds
+
+_THREADS = ("thread_id", "lttng_thread_id", "vtid")
+FIELDS = {*_THREADS, "queue_id", "agent_id", "correlation_id", "kernel_name", "kind", "stream", "id", "msg"}
+FIELDS |= {"dispatch", "gpu_id", "process_id", "vpid", "counter_names", "counter_values"}
+
+_EDGE = re.compile(r"(?:\w+:)?(_*(?:hip|hsa)\w*?)(?:(Begin|_begin|_entry)|End|_end|_exit)")
+# By hipMemcpyKind. An operation that is no kernel has no name of its own.
+_COPIES = {0: "CopyHostToHost", 1: "CopyHostToDevice", 2: "CopyDeviceToHost", 3: "CopyDeviceToDevice"}
+
+
+def declared_in(event_names: set[str]) -> bool:
+    return "profiler_record" in event_names or any(map(_EDGE.fullmatch, event_names))
+
+
+def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFrame]:
+    """Gives the thousand classes of begin and end events one shape."""
+    edge = _EDGE.fullmatch(name)
+    if edge is None:
+        return "profiler_record" if name.startswith("profiler_record") else name, rows
+
+    def number(*choices: str) -> pl.Expr:
+        present = [
+            pl.col(choice) for choice in choices if choice in rows.columns and rows[choice].dtype.is_integer()
+        ]
+        return (present[0] if present else pl.lit(None)).cast(pl.Int64, strict=False)
+
+    function, begins = edge.groups()
+    is_operation = function in ("hip_op", "hsa_op")
+    columns = {"name": pl.lit(function, pl.Categorical), "correlation": number("correlation_id")}
+    if is_operation:
+        columns |= {"device": number("agent_id"), "queue": number("queue_id")}
+    else:
+        columns |= {"tid": number(*_THREADS), "pid": number("vpid")}
+    if begins:
+        kernel = pl.col("kernel_name") if "kernel_name" in rows.columns else pl.lit("")
+        columns["kernel"] = pl.when(kernel != "").then(kernel).cast(pl.Categorical)
+        columns |= {"direction": number("kind"), "stream": number("stream")}
+    group = f"{'operation' if is_operation else 'call'} {'begins' if begins else 'ends'}"
+    return group, rows.select("start", "file", "offset", **columns)
+
+
+def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
+    calls = _pair(events, "call", ["name", "tid", "correlation"], out)
+    if calls is not None:
+        out.add("api", calls)
+    operations = _pair(events, "operation", ["name", "device", "queue", "correlation"], out)
+    if operations is not None:
+        _add_operations(operations, calls, out)
+    if "roctx" in events:
+        names = {"start": "time", "thread_id": "tid", "id": "range_id", "msg": "name"}
+        pair_unlabelled_markers(events["roctx"].rename(names), out)
+    if "profiler_record" in events:
+        records = events["profiler_record"].filter(
+            pl.col("counter_names").list.len() == pl.col("counter_values").list.len()
+        )
+        names = {"kernel_name": "name", "gpu_id": "device", "process_id": "pid"}
+        counts = records.rename(names | {"counter_names": "counter", "counter_values": "value"})
+        out.add("counters", counts.explode("counter", "value").drop_nulls("value"))
+
+
+def _pair(events: dict[str, pl.DataFrame], what: str, key: list[str], out: Collector) -> pl.DataFrame | None:
+    begins, ends = events.get(f"{what} begins"), events.get(f"{what} ends")
+    if begins is None:
+        if ends is not None:
+            out.skip_rows(ends, "cut-short", "{name} ends at {start}, but never began")
+        return None
+    ends = (begins.clear() if ends is None else ends).select(*key, "start", "file", "offset")
+    # Several operations of one graph share a correlation id, and Exatracer's calls have none.
+    if begins["correlation"].n_unique() < begins.height or ends["correlation"].n_unique() < ends.height:
+        turn = pl.col("start").rank("ordinal").over(key)
+        begins, ends, key = begins.with_columns(turn=turn), ends.with_columns(turn=turn), [*key, "turn"]
+    pairs = begins.join(ends.select(*key, end="start"), key, "left", nulls_equal=True, maintain_order="left")
+    out.skip_rows(
+        pairs.filter(pl.col("end").is_null()), "cut-short", "{name} begins at {start}, but never ends"
+    )
+    pairs = pairs.drop_nulls("end")
+    if pairs.height < ends.height:
+        alone = ends.join(begins, key, "anti", nulls_equal=True)
+        out.skip_rows(alone, "cut-short", "{name} ends at {start}, but never began")
+    return pairs
+
+
+def _add_operations(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collector) -> None:
+    name = pl.coalesce("kernel", relabel(rows["name"], {"hsa_op": ASYNC_COPY}.get), pl.lit("Marker"))
+    if calls is not None:
+        origins = calls.filter(pl.col("correlation") > 0).unique("correlation", keep="first")
+        by_function = relabel(origins["name"], _work_of)
+        by_direction = pl.when(by_function == "Copy").then(relabel(origins["direction"], _COPIES.get))
+        origins = origins.select(
+            "correlation", launched="kernel", implied=pl.coalesce(by_direction, by_function)
+        )
+        rows = rows.join(origins, "correlation", "left", maintain_order="left")
+        name = pl.coalesce("launched", pl.when(pl.col("name") == "hip_op").then("implied"), name)
+    rows = rows.with_columns(name=name.cast(pl.Categorical))
+    out.add("gpu", rows, kind=kinds(rows["name"]))
+
+
+def _work_of(function: str) -> str | None:
+    return "Copy" if "Memcpy" in function else "FillBuffer" if "Memset" in function else None

@@ -1,0 +1,146 @@
+"""The older generation of ROCm's CTF traces, with one event for each interval."""
+
+import polars as pl
+
+from traceformats.readers.ctf.model import Clock
+from traceformats.readers.ctf.streams import nanoseconds
+from traceformats.readers.markers import Step, pair_markers, pair_unlabelled_markers
+from traceformats.readers.tables import Collector, relabel
+from traceformats.readers.vocabulary import ASYNC_COPY, kinds
+
+FIELDS = {"cid", "pid", "tid", "args", "end", "correlation_id", "name", "device_id", "queue_id", "index"}
+FIELDS |= {"dispatch", "gpu_id", "kernel_name", "rid", "message", "id", "value", "metrics_names"}
+
+# `args` is the values joined by commas, then a launch's kernel, then the correlation id.
+_VALUES = r"^(?:(?:\{[^}]*\}|[0-9-][^,]*|\(nil\))?, )*"
+_CORRELATION = r"(?:^|, )[0-9]+$"
+_STREAM_ARGUMENT = {
+    "hipStreamSynchronize": 0,
+    "hipGraphLaunch": 1,
+    "hipMemcpyDtoDAsync": 3,
+    "hipMemcpyDtoHAsync": 3,
+    "hipMemcpyHtoDAsync": 3,
+    "hipMemsetAsync": 3,
+    "hipMemcpyAsync": 4,
+    "hipMemcpyWithStream": 4,
+    "hipExtLaunchKernel": 5,
+    "hipLaunchCooperativeKernel": 5,
+    "hipLaunchKernel": 5,
+    "hipExtModuleLaunchKernel": 8,
+    "hipHccModuleLaunchKernel": 8,
+    "hipModuleLaunchKernel": 8,
+}
+
+
+def declared_in(event_names: set[str]) -> bool:
+    return bool(event_names & {"hip_api", "hsa_api", "hip_activity", "kernel_event"})
+
+
+def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFrame]:
+    if "end" in rows.columns:
+        rows = rows.with_columns(nanoseconds(pl.col("end"), clock))
+    if name != "hip_api":
+        rows = rows.drop("args", strict=False)
+    if name in ("metric_uint64", "metric_double"):
+        return "metric", rows.with_columns(pl.col("value").cast(pl.Float64))
+    return name, rows
+
+
+def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
+    calls = _named_calls(events, "hip")
+    if calls is not None:
+        calls = _with_arguments(calls)
+        out.add("api", calls)
+    if (hsa_calls := _named_calls(events, "hsa")) is not None:
+        out.add("api", _with_copy_numbers(hsa_calls))
+    if "hsa_activity" in events:
+        correlation = -1 - pl.col("index").cast(pl.Int64, strict=False)
+        out.add(
+            "gpu",
+            events["hsa_activity"],
+            name=pl.lit(ASYNC_COPY),
+            kind=pl.lit("copy"),
+            correlation=correlation,
+        )
+
+    has_kernels = "hip_activity" in events and _add_activities(events["hip_activity"], calls, out)
+    profiled = events.get("kernel_event")
+    if profiled is not None and not has_kernels:
+        lane = {"device": pl.col("gpu_id"), "queue": pl.col("queue_id")}
+        out.add("gpu", profiled, name=pl.col("kernel_name"), kind=pl.lit("kernel"), **lane)
+    if "metric" in events:
+        _add_counters(events, out)
+    if "roctx" in events:
+        _add_markers(events["roctx"], out)
+
+
+def _named_calls(events: dict[str, pl.DataFrame], api: str) -> pl.DataFrame | None:
+    """The trace itself says which function each number stands for, in a field misnamed `correlation_id`."""
+    if (calls := events.get(f"{api}_api")) is None:
+        return None
+    table = events.get(f"{api}_function_name")
+    names = {} if table is None else dict(table.select("correlation_id", "name").iter_rows())
+    return calls.with_columns(name=relabel(calls["cid"], lambda cid: names.get(cid, f"{api} function {cid}")))
+
+
+def _with_arguments(calls: pl.DataFrame) -> pl.DataFrame:
+    arguments = pl.col("args")
+    position = pl.lit(relabel(calls["name"], _STREAM_ARGUMENT.get, pl.Int64()))
+    stream = arguments.str.replace_all(r"\{[^}]*\}", "").str.split(", ").list.get(position, null_on_oob=True)
+    kernel = arguments.str.replace(_VALUES, "").str.replace(_CORRELATION, "")
+    hexadecimal = stream.str.strip_prefix("0x").str.to_integer(base=16, strict=False)
+    parsed = calls.lazy().with_columns(
+        correlation=arguments.str.extract(r"[0-9]+$", 0).cast(pl.Int64, strict=False),
+        stream=pl.coalesce(stream.cast(pl.Int64, strict=False), hexadecimal),
+        kernel=pl.when(kernel != "").then(kernel).cast(pl.Categorical),
+    )
+    return parsed.drop("args").collect()
+
+
+def _with_copy_numbers(calls: pl.DataFrame) -> pl.DataFrame:
+    """An `hsa_activity` only numbers its process's copies. Negative ids keep clear of HIP's."""
+    is_copy = relabel(calls["name"], lambda name: name.startswith("hsa_amd_memory_async_copy"), pl.Boolean())
+    number = pl.when("is_copy").then("start").rank("ordinal").over("pid").cast(pl.Int64)
+    return calls.with_columns(is_copy=is_copy).with_columns(correlation=-number)
+
+
+def _add_activities(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collector) -> bool:
+    """A kernel is called `KernelExecution` here; the call that launched it has its name."""
+    rows = rows.with_columns(
+        pl.col("name").cast(pl.Categorical), correlation=pl.col("correlation_id").cast(pl.Int64, strict=False)
+    )
+    rows = rows.with_columns(kind=kinds(rows["name"]))
+    is_kernel = pl.col("kind") == "kernel"
+    if calls is not None:
+        key = ["pid", "correlation"]
+        launches = calls.select(*key, "kernel").drop_nulls().unique(key)
+        rows = rows.join(launches, key, "left", maintain_order="left")
+        rows = rows.with_columns(name=pl.coalesce(pl.when(is_kernel).then("kernel"), "name"))
+    out.add("gpu", rows, device=pl.col("device_id"), queue=pl.col("queue_id"))
+    return bool(rows.select(is_kernel.any()).item())
+
+
+def _add_counters(events: dict[str, pl.DataFrame], out: Collector) -> None:
+    rows, kernels = events["metric"], events.get("kernel_event")
+    titles = dict(events["metric_name"].select("id", "name").iter_rows()) if "metric_name" in events else {}
+    if "id" not in rows.columns:
+        # ROCm 4.5 lists the counters once, and writes each dispatch's values in that order.
+        rows = rows.sort("file", "offset").with_columns(id=pl.int_range(pl.len()).over("dispatch", "gpu_id"))
+        titles = (
+            dict(enumerate(events["metrics_table"]["metrics_names"][0])) if "metrics_table" in events else {}
+        )
+    if kernels is not None:
+        key = ["dispatch", "gpu_id"]
+        dispatches = kernels.select(*key, "pid", "start", name="kernel_name").unique(key)
+        rows = rows.drop("start").join(dispatches, key, "left", maintain_order="left")
+    counter = relabel(rows["id"], lambda number: titles.get(number, f"counter {number}"))
+    out.add("counters", rows, counter=counter, device=pl.col("gpu_id"))
+
+
+def _add_markers(rows: pl.DataFrame, out: Collector) -> None:
+    rows = rows.rename({"start": "time", "cid": "step", "rid": "range_id", "message": "name"})
+    steps = set(rows["step"].unique())
+    if steps <= set(Step) and (steps & {Step.POP, Step.STOP} or not (rows["name"] == "").any()):
+        pair_markers(rows.sort("time", maintain_order=True), out)
+    else:
+        pair_unlabelled_markers(rows, out)

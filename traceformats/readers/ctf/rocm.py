@@ -1,0 +1,41 @@
+"""Reads a ROCm trace in CTF, of either generation."""
+
+from collections import defaultdict
+
+import polars as pl
+
+from traceformats.readers.ctf import begin_end, intervals
+from traceformats.readers.ctf.metadata import parse_metadata
+from traceformats.readers.ctf.model import MetadataError
+from traceformats.readers.ctf.streams import read_events, stream_files
+from traceformats.readers.problems import TraceError
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector
+
+
+def read(source: Source, out: Collector) -> None:
+    """`source` is the trace's `metadata` file."""
+    folder = source.path.parent
+    try:
+        metadata = parse_metadata(source.path.read_bytes())
+        names = {event.name for stream in metadata.streams.values() for event in stream.events.values()}
+        generation = next((module for module in (intervals, begin_end) if module.declared_in(names)), None)
+        if generation is None:
+            tracer = metadata.environment.get("tracer_name", "an unknown tracer")
+            raise TraceError(f"{folder}: this CTF trace, written by {tracer}, declares no ROCm events")
+        if not stream_files(folder):
+            raise TraceError(f"{folder}: it has CTF metadata, but no stream files")
+        batches: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
+        for name, rows in read_events(folder, metadata, out, generation.FIELDS.__contains__, source.progress):
+            rows = rows.rename({"@time": "start", "@file": "file", "@offset": "offset"})
+            group, rows = generation.reduce(name, rows, metadata.clock)
+            batches[group].append(rows)
+        generation.add(
+            {group: pl.concat(rows, how="diagonal_relaxed") for group, rows in batches.items()}, out
+        )
+    except MetadataError as error:
+        raise TraceError(f"{source.path}: the CTF metadata cannot be used: {error}") from None
+    except pl.exceptions.ColumnNotFoundError as error:
+        raise TraceError(
+            f"{folder}: an event lacks a field that ROCm writes: {str(error).splitlines()[0]}"
+        ) from None

@@ -1,0 +1,240 @@
+"""Reads the packets of a CTF trace's stream files into a table for each class of event."""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from traceformats.readers.ctf.decoder import Decoder, Field
+from traceformats.readers.ctf.model import (
+    Array,
+    Clock,
+    EventClass,
+    Metadata,
+    Number,
+    StreamClass,
+    String,
+    Struct,
+    Type,
+)
+from traceformats.readers.source import Progress
+from traceformats.readers.tables import Collector
+
+_MAGIC = 0xC1FC1FC1
+_MAX_PACKET_HEAD_BYTES = 1024
+_BATCH_BYTES = 8 << 20
+_DECODING_ERRORS = (struct.error, ValueError, OverflowError)
+
+Wanted = Callable[[str], bool]
+
+
+def stream_files(folder: Path) -> list[Path]:
+    """Whatever else lies in the folder, such as an export, has a name with an extension."""
+    files = (path for path in folder.iterdir() if path.is_file() and path.name != "metadata")
+    return sorted(path for path in files if not path.name.startswith(".") and _may_be_stream(path))
+
+
+def _may_be_stream(path: Path) -> bool:
+    with path.open("rb") as file:
+        return not path.suffix or file.read(4) in (_MAGIC.to_bytes(4, "little"), _MAGIC.to_bytes(4, "big"))
+
+
+def nanoseconds(cycles: pl.Expr, clock: Clock) -> pl.Expr:
+    total = cycles.cast(pl.Int128) + clock.offset_cycles
+    if clock.frequency != 10**9:
+        total = total * 10**9 // clock.frequency
+    return (total + clock.offset_seconds * 10**9).cast(pl.Int64, strict=False)
+
+
+def read_events(
+    folder: Path, metadata: Metadata, out: Collector, wanted: Wanted, progress: Progress | None = None
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Batches of events of one name: `@time` in nanoseconds, `@file`, `@offset` and the wanted fields."""
+    reader = _Reader(metadata, out, wanted)
+    files = stream_files(folder)
+    total, done = sum(path.stat().st_size for path in files), 0
+    for path in files:
+        out.file = len(out.files)
+        out.files.append(path)
+        with path.open("rb") as file:
+            for position in reader.read_file(file, path.stat().st_size):
+                yield from reader.drain()
+                if progress:
+                    progress(folder, (done + position) / max(total, 1))
+        done += path.stat().st_size
+    out.file = 0
+
+
+@dataclass
+class _Rows:
+    """The values of many events in one flat list, which is the cheapest to fill and to cut into columns."""
+
+    name: str
+    fields: list[Field]
+    values: list[Any] = field(default_factory=list)
+
+
+class _EventDecoders(dict[int, Callable[..., int]]):
+    """Compiles a class when its first event turns up: ROCm declares a thousand, and a run uses a few."""
+
+    def __init__(self, compile_: Callable[[int], Callable[..., int]]) -> None:
+        self._compile = compile_
+
+    def __missing__(self, event_id: int) -> Callable[..., int]:
+        self[event_id] = self._compile(event_id)
+        return self[event_id]
+
+
+class _Reader:
+    def __init__(self, metadata: Metadata, out: Collector, wanted: Wanted) -> None:
+        self._metadata, self._out, self._wanted = metadata, out, wanted
+        self._rows: list[_Rows] = []
+        self._header = self._compile_scope(metadata.packet_header)
+        self._streams: dict[int, tuple[Callable[..., Any], Callable[..., Any], _EventDecoders]] = {}
+
+    def read_file(self, file: BinaryIO, size: int) -> Iterator[int]:
+        """Pauses, with its position, whenever there is a batch to drain."""
+        at = drained = clock = discarded = 0
+        while at < size:
+            file.seek(at)
+            try:
+                values, start, stream_id = self._packet_head(file.read(_MAX_PACKET_HEAD_BYTES))
+                length = values.get("packet_size", values.get("content_size", 8 * (size - at))) // 8
+                used = -(-values.get("content_size", 8 * length) // 8)
+                if not start <= used <= length or not length:
+                    raise ValueError
+            except _DECODING_ERRORS:
+                self._out.skip(None, "broken-record", f"no packet starts at byte {at}")
+                at = self._next_packet(file, at + 1, size)
+                continue
+            file.seek(at)
+            packet = file.read(min(used, size - at))
+            _, decode_events, decoders = self._streams[stream_id]
+            stopped, clock = decode_events(packet, start, values.get("timestamp_begin", clock), at, decoders)
+            if len(packet) < used:
+                self._out.skip(
+                    None, "cut-short", f"the file ends inside a packet; read up to byte {at + stopped}"
+                )
+            elif stopped < used:
+                lost = f"{used - stopped} bytes of its packet were skipped"
+                self._out.skip(None, "broken-record", f"the event at byte {at + stopped} is broken; {lost}")
+            discarded = max(discarded, values.get("events_discarded", 0))
+            at += length
+            if at - drained >= _BATCH_BYTES:
+                drained = at
+                yield min(at, size)
+        if discarded:
+            self._out.notes.append(f"The tracer discarded {discarded} events of {self._out.files[-1].name}.")
+        yield size
+
+    def drain(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        for rows in self._rows:
+            if not rows.values:
+                continue
+            step = len(rows.fields) + 2
+            columns = {
+                "@time": pl.Series(rows.values[0::step], dtype=pl.UInt64, strict=False),
+                "@offset": pl.Series(rows.values[1::step], dtype=pl.Int64),
+            }
+            for index, leaf in enumerate(rows.fields, 2):
+                columns[leaf.name] = _column(rows.values[index::step], leaf.type)
+            rows.values.clear()
+            time = nanoseconds(pl.col("@time"), self._metadata.clock)
+            yield rows.name, pl.DataFrame(columns).with_columns(time, pl.lit(self._out.file).alias("@file"))
+
+    def _packet_head(self, head: bytes) -> tuple[dict[str, int], int, int]:
+        values, start = self._header(head, 0)
+        stream_id = values.get("stream_id", next(iter(self._metadata.streams), 0))
+        if values.get("magic", _MAGIC) != _MAGIC or stream_id not in self._metadata.streams:
+            raise ValueError
+        if stream_id not in self._streams:
+            stream = self._metadata.streams[stream_id]
+            decoders = _EventDecoders(lambda event_id: self._compile_event(stream, stream.events[event_id]))
+            self._streams[stream_id] = (
+                self._compile_scope(stream.packet_context),
+                self._compile_loop(stream),
+                decoders,
+            )
+        context, start = self._streams[stream_id][0](head, start)
+        return context, start, stream_id
+
+    def _next_packet(self, file: BinaryIO, at: int, size: int) -> int:
+        magic = _MAGIC.to_bytes(4, "little" if self._metadata.byte_order == "le" else "big")
+        step = 1 << 16
+        for start in range(at, size, step):
+            file.seek(start)
+            if (found := file.read(step + len(magic)).find(magic)) >= 0:
+                return start + found
+        return size
+
+    def _compile_scope(self, scope: Struct) -> Callable[[bytes, int], tuple[dict[str, int], int]]:
+        decoder = Decoder(self._metadata.byte_order, "b, p")
+        leaves = [
+            leaf for leaf in decoder.scope(scope) if isinstance(leaf.type, Number) and not leaf.type.real
+        ]
+        decoder.end_on_byte(8)
+        decoder.line(f"return [{', '.join(leaf.variable for leaf in leaves)}], p")
+        decode, names = decoder.finish(), [leaf.name for leaf in leaves]
+
+        def by_name(head: bytes, start: int) -> tuple[dict[str, int], int]:
+            values, end = decode(head, start)
+            return dict(zip(names, values, strict=True)), end
+
+        return by_name
+
+    def _compile_loop(self, stream: StreamClass) -> Callable[..., tuple[int, int]]:
+        """The function returns where it stopped, and the clock."""
+        decoder = Decoder(self._metadata.byte_order, "b, p, t, base, decoders")
+        decoder.line(f"size = len(b); event = {next(iter(stream.events), 0)}")
+        with decoder.block("try:"), decoder.block("while p < size:"):
+            decoder.line("start = p")
+            decoder.scope(stream.event_header, is_header=True)
+            decoder.end_on_byte(stream.event_context.align)
+            decoder.line("p = decoders[event](b, p, t, base + start)")
+            decoder.line("if p == start: raise ValueError")
+        decoder.line(f"except {decoder.constant((*_DECODING_ERRORS, KeyError))}: return start, t")
+        decoder.line("return size, t")
+        return decoder.finish()
+
+    def _compile_event(self, stream: StreamClass, event: EventClass) -> Callable[..., int]:
+        decoder = Decoder(self._metadata.byte_order, "b, p, t, offset")
+        scopes = (stream.event_context, event.context, event.fields)
+        kept: dict[str, Field] = {}
+        for leaf in (leaf for scope in scopes for leaf in decoder.scope(scope)):
+            if self._wanted(leaf.name):
+                kept.setdefault(leaf.name, leaf)  # A context's `thread_id` outranks an argument of that name.
+        rows = _Rows(event.name, list(kept.values()))
+        self._rows.append(rows)
+        decoder.end_on_byte(stream.event_header.align)
+        values = "".join(f", {leaf.variable}" for leaf in rows.fields)
+        decoder.line(f"{decoder.constant(rows.values.extend)}((t, offset{values}))")
+        decoder.line("return p")
+        return decoder.finish()
+
+
+def _is_text(type_: Type) -> bool:
+    is_characters = (
+        isinstance(type_, Array) and isinstance(type_.element, Number) and type_.element.is_character
+    )
+    return is_characters or isinstance(type_, String)
+
+
+def _number_type(number: Number) -> type[pl.DataType]:
+    return pl.Float64 if number.real else pl.Int64 if number.signed else pl.UInt64
+
+
+def _column(values: list[Any], type_: Type) -> pl.Series:
+    if isinstance(type_, Number):
+        return pl.Series(values, dtype=_number_type(type_))
+    if _is_text(type_):
+        return pl.Series(b"\0".join(values).decode(errors="replace").split("\0"), dtype=pl.String)
+    if isinstance(type_, Array) and isinstance(type_.element, Number):
+        return pl.Series(list(map(list, values)), dtype=pl.List(_number_type(type_.element)))
+    if isinstance(type_, Array) and _is_text(type_.element):
+        return pl.Series(
+            [[text.decode(errors="replace") for text in texts] for texts in values], dtype=pl.List(pl.String)
+        )
+    return pl.Series(values, dtype=pl.Object)

@@ -1,0 +1,107 @@
+"""Read-only access to the SQLite files that profilers write."""
+
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from traceformats.readers.problems import TraceError
+from traceformats.readers.source import BLOCK_BYTES, Source
+from traceformats.readers.tables import Collector
+
+_BATCH_ROWS = 50_000
+_TEXT_COLUMNS = {"name", "counter", "category", "message"}
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection, source: Source) -> None:
+        self._connection, self._source = connection, source
+        self._rows_read = 0
+        self.tables: set[str] = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+
+    def columns(self, table: str) -> list[str]:
+        if table not in self.tables:
+            return []
+        return [
+            name for (name,) in self._connection.execute("SELECT name FROM pragma_table_info(?)", [table])
+        ]
+
+    def has_rows(self, table: str) -> bool:
+        try:
+            return self._connection.execute(f"SELECT 1 FROM {quoted(table)} LIMIT 1").fetchone() is not None
+        except sqlite3.DatabaseError:
+            return table in self.tables  # Reading it reports the damage.
+
+    def select(self, table: str, out: Collector, **wanted: str | tuple[str, ...]) -> pl.DataFrame:
+        """Gives each result column from the first of its candidates that the table has, or else as null.
+
+        A profiler leaves out a table that has no rows, and its versions differ in their columns.
+        """
+        present = {*self.columns(table), "rowid"}
+        expressions = [
+            next(
+                (quoted(name) for name in ((names,) if isinstance(names, str) else names) if name in present),
+                "NULL",
+            )
+            for names in wanted.values()
+        ]
+        schema = {
+            name: pl.String if name in _TEXT_COLUMNS else pl.Float64 if name == "value" else pl.Int64
+            for name in wanted
+        }
+        frames = [pl.DataFrame(schema=schema)]
+        if table in self.tables:
+            for rows in self._batches(f"SELECT {', '.join(expressions)} FROM {quoted(table)}", table, out):
+                columns = zip(schema.items(), zip(*rows, strict=True), strict=True)
+                frames.append(
+                    pl.DataFrame(
+                        [pl.Series(name, cells, dtype, strict=False) for (name, dtype), cells in columns]
+                    )
+                )
+        return pl.concat(frames)
+
+    def _batches(self, query: str, table: str, out: Collector) -> Iterator[list[tuple[object, ...]]]:
+        rows: list[tuple[object, ...]] = []
+        try:
+            cursor = self._connection.execute(query)
+            while True:
+                rows = []
+                rows.extend(islice(cursor, _BATCH_ROWS))  # Keeps the rows that came before an error.
+                if not rows:
+                    return
+                # Counting the rows first would cost a second pass; one takes some 64 bytes.
+                self._rows_read += len(rows)
+                self._source.report(min(0.99, 64 * self._rows_read / self._source.path.stat().st_size))
+                yield rows
+        except sqlite3.DatabaseError as error:
+            out.skip(None, "cut-short", f"the table {table} cannot be read to its end: {error}")
+            if rows:
+                yield rows
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@contextmanager
+def open_database(source: Source) -> Iterator[Database]:
+    with ExitStack() as stack:
+        path = source.path.resolve()
+        if source.gzipped:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "trace.db")
+            with path.open("wb") as file:
+                file.writelines(source.raw_blocks(BLOCK_BYTES))
+        # `mode=ro` would still make -wal and -shm files; `immutable` would miss what a crash left in them.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        try:
+            connection = stack.enter_context(closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)))
+            connection.text_factory = lambda text: text.decode(errors="replace")
+            # Despite its name, this is what lets SQLite open a file that is shorter than its header says.
+            connection.execute("PRAGMA writable_schema = ON")
+            yield Database(connection, source)
+        except sqlite3.DatabaseError as error:
+            raise TraceError(f"{source.path}: the database cannot be read: {error}") from None

@@ -1,0 +1,75 @@
+"""Recognises one file by its content, and reads it."""
+
+import importlib
+
+from traceformats.readers.csv_layout import find_layout
+from traceformats.readers.problems import TraceError
+from traceformats.readers.recognize import Format, recognize
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, Trace, relabel
+from traceformats.readers.vocabulary import domain_of
+
+CTF = Format("ctf", "", "ctf.rocm")
+_CTF_OPENINGS = (b"/* CTF 1.8", b"\x57\x1d\xd1\x75", b"\x75\xd1\x1d\x57")
+
+_ADVICE = {
+    b"NVIDIA Tegra Profiler Report": "the format is closed; export it with `nsys export --type sqlite`",
+    b"PK\x03\x04": "it is a ZIP archive or a workbook; unpack it, or save the sheet as CSV",
+}
+
+
+def format_of(source: Source) -> Format | None:
+    if source.head.startswith(b"SQLite format 3\0"):
+        return _database_format(source)
+    if source.head.startswith(_CTF_OPENINGS):
+        return CTF
+    return recognize(source.head_text)
+
+
+def _database_format(source: Source) -> Format | None:
+    from traceformats.readers.database import open_database
+
+    with open_database(source) as database:
+        tables = database.tables
+    if "StringIds" in tables:
+        return Format("nsys", "sqlite", "nsight_db")
+    if (
+        any(table.startswith("rocpd_kernel_dispatch") for table in tables)
+        or {"rocpd_metadata", "kernels"} <= tables
+    ):
+        return Format("rocprofv3", "sqlite", "rocpd")
+    return Format("rocprof", "sqlite", "rocprof_db") if tables & {"A", "HIP", "HSA", "OPS"} else None
+
+
+def why_unknown(source: Source) -> TraceError:
+    if not source.head_text.strip():
+        cause = (
+            f"its gzip stream is damaged: {source.gzip_error}" if source.gzip_error else "the file is empty"
+        )
+    elif advice := next((text for opening, text in _ADVICE.items() if source.head.startswith(opening)), None):
+        cause = advice
+    elif source.head.startswith(b"SQLite"):
+        cause = "the database has none of the tables that rocprof or Nsight Systems write"
+    elif source.head_text.lstrip().startswith(("{", "[")):
+        cause = "the JSON has neither `traceEvents` nor `rocprofiler-sdk-tool` near its start"
+    else:
+        cause = (
+            "it is not a known kind of trace: no line is a record of ATP, roctracer or rocprofv2, "
+            "or a CSV header with the name and time columns of rocprof or Nsight Systems"
+        )
+    return TraceError(f"{source.path}: {cause}")
+
+
+def holds_totals(source: Source, format_: Format) -> bool:
+    layout = find_layout(source.head_text) if format_.container == "csv" else None
+    return layout is not None and layout.content == "totals"
+
+
+def read_file(source: Source, format_: Format) -> Trace:
+    out = Collector(source.path)
+    importlib.import_module(f"{__package__}.{format_.reader}").read(source, out)
+    if source.gzip_error:
+        out.skip(None, "cut-short", f"the gzip stream is damaged, and the rest is lost: {source.gzip_error}")
+    trace = out.finish(str(format_))
+    trace.api = trace.api.with_columns(domain=relabel(trace.api["name"], domain_of))
+    return trace

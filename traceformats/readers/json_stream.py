@@ -1,0 +1,272 @@
+"""Reads the long arrays of a JSON trace a block at a time, and gets past the damage that real ones have.
+
+Counting braces finds the records of a block, and msgspec decodes them in one call. If that fails, or finds
+another number of records, the block is taken a record at a time.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from traceformats.readers.source import MAX_RECORD_BYTES, Source
+from traceformats.readers.tables import Collector
+
+T = TypeVar("T")
+
+_WINDOW = 1 << 20
+_GAP = re.compile(rb"[\s,]*")
+_KEY = re.compile(rb'"((?:[^"\\]|\\.)*)"\s*:\s*')
+_NEXT_RECORD = re.compile(r'\}\s*,\s*(?=\{\s*")|\}\s*(?=\]\s*(?:\}\s*$|,\s*"[^"]*"\s*:))')
+_NAME = re.compile(
+    r'("(?:name|Name|KernelName|args)"\s*:\s*)"(.*?)"(?=\s*(?:,\s*"[\w -]+"\s*:|\}\s*(?:\}\s*)?$))', re.S
+)
+_STDLIB = json.JSONDecoder(strict=False)
+
+
+class CutShort(Exception):
+    """The document ends early, or its outer structure is broken."""
+
+
+@dataclass
+class Batch(Generic[T]):
+    records: list[T]
+    places: pl.DataFrame
+    """The `line` and `offset` of each record."""
+
+
+class JsonStream:
+    def __init__(self, source: Source, out: Collector) -> None:
+        self._blocks = source.blocks()
+        self._out = out
+        self._buffer = b""
+        self._at = 0
+        self._exhausted = False
+        # Lines are counted up to `_counted`, an index into the buffer, as is the start of that line.
+        self._counted = self._line_start = 0
+        self._line = 1
+
+    def seek(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
+        """Moves past the next match, whatever lies before it. The match must be short."""
+        while True:
+            self._fill(_WINDOW)
+            safe_end = len(self._buffer) - (0 if self._exhausted else 256)
+            found = pattern.search(self._buffer, self._at)
+            if found and found.end() <= safe_end:
+                self._at = found.end()
+                return found
+            self._at = max(self._at, safe_end - 256)
+            if self._exhausted:
+                return None
+
+    def ends_properly(self) -> bool:
+        """After a `seek` that found nothing."""
+        return self._buffer.rstrip(b" \t\r\n\x1a").endswith((b"}", b"]"))
+
+    def keys(self) -> Iterator[str]:
+        """Walks an object. The caller takes or skips each value."""
+        self._expect(b"{")
+        while self._peek() != b"}":
+            key = _KEY.match(self._buffer, self._at)
+            if key is None:
+                raise CutShort
+            self._at = key.end()
+            yield key[1].decode(errors="replace")
+        self._at += 1
+
+    def items(self) -> Iterator[None]:
+        """Walks an array. The caller takes or skips each value."""
+        self._expect(b"[")
+        while self._peek() != b"]":
+            yield
+        self._at += 1
+
+    def value(self) -> Any:
+        """A whole value, for those that are small."""
+        self._peek()
+        size = 1 << 16
+        while True:
+            self._fill(size)
+            window = self._buffer[self._at : self._at + size]
+            try:
+                _, end = _STDLIB.raw_decode(window.decode("latin-1"))
+                break
+            except (ValueError, RecursionError):
+                if len(window) < size or size >= MAX_RECORD_BYTES:
+                    raise CutShort from None
+                size *= 4
+        self._at += end
+        return _STDLIB.decode(window[:end].decode(errors="replace"))
+
+    def skip(self) -> None:
+        if self._peek() == b"[" and re.compile(rb"\[\s*\{").match(self._buffer, self._at):
+            for _ in self.array(msgspec.Raw):
+                pass
+        else:
+            self.value()
+
+    def array(self, record: type[T]) -> Iterator[Batch[T]]:
+        self._expect(b"[")
+        return self.records(record)
+
+    def records(self, record: type[T]) -> Iterator[Batch[T]]:
+        """The objects from here to the end of the array that is open."""
+        many = msgspec.json.Decoder(list[record], strict=False)  # type: ignore[valid-type]
+        one = msgspec.json.Decoder(record, strict=False)
+        while self._peek() != b"]":
+            self._fill(_WINDOW)
+            yield self._decode_together(many) or self._decode_singly(one)
+        self._at += 1
+
+    def report_cut(self) -> None:
+        line = self._places(np.array([min(self._at, len(self._buffer))]))["line"].item()
+        self._out.skip(line, "cut-short", "the JSON breaks off here; the file was cut short or is damaged")
+
+    def _decode_together(self, decoder: msgspec.json.Decoder[list[T]]) -> Batch[T] | None:
+        window = np.frombuffer(self._buffer, np.uint8)[self._at : self._at + _WINDOW]
+        braces = np.flatnonzero(window >= ord("{"))
+        braces = braces[(window[braces] == ord("{")) | (window[braces] == ord("}"))]
+        opens = window[braces] == ord("{")
+        depth = np.cumsum(np.where(opens, 1, -1))
+        starts, ends = braces[opens & (depth == 1)], braces[~opens & (depth == 0)] + 1
+        count = min(len(starts), len(ends))
+        # The array is over at the first record that a `]` follows, if that is in this window.
+        for index in np.flatnonzero(window[np.minimum(ends[:count], len(window) - 1)] != ord(",")):
+            gap = _GAP.match(self._buffer, self._at + ends[index])
+            if gap and self._buffer[gap.end() : gap.end() + 1] != b"{":
+                count = int(index) + 1
+                break
+        if not count:
+            return None
+        end = self._at + int(ends[count - 1])
+        try:
+            records = decoder.decode(b"".join((b"[", memoryview(self._buffer)[self._at : end], b"]")))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return None
+        if len(records) != count:
+            return None
+        places = self._places(starts[:count] + self._at)
+        self._at = end
+        return Batch(records, places)
+
+    def _decode_singly(self, decoder: msgspec.json.Decoder[T]) -> Batch[T]:
+        records: list[T | str] = []
+        starts: list[int] = []
+        size = _WINDOW
+        while not starts:
+            self._fill(size)
+            # Latin-1 keeps one character a byte, and so the offsets.
+            text = self._buffer[self._at : self._at + size].decode("latin-1")
+            at = 0
+            while text[at : at + 1] not in ("", "]") and (end := _record_end(text, at)):
+                records.append(_decode_record(decoder, text[at:end]))
+                starts.append(self._at + at)
+                at = end
+                while text[at : at + 1] in (",", " ", "\t", "\r", "\n"):
+                    at += 1
+            if not starts and (len(text) < size or size >= MAX_RECORD_BYTES):
+                raise CutShort
+            size *= 4
+        places = self._places(np.array(starts))
+        self._at += at
+        for record, line in zip(records, places["line"], strict=True):
+            if isinstance(record, str):
+                self._out.skip(line, "broken-record", record)
+        good = [not isinstance(record, str) for record in records]
+        return Batch([record for record in records if not isinstance(record, str)], places.filter(good))
+
+    def _places(self, starts: NDArray[np.intp]) -> pl.DataFrame:
+        text = np.frombuffer(self._buffer, np.uint8)[self._counted : starts[-1]]
+        line_starts = np.concatenate(
+            ([self._line_start], np.flatnonzero(text == ord("\n")) + self._counted + 1)
+        )
+        passed = np.searchsorted(line_starts, starts, side="right") - 1
+        places = pl.DataFrame({"line": self._line + passed, "offset": starts - line_starts[passed]})
+        self._line += len(line_starts) - 1
+        self._counted, self._line_start = int(starts[-1]), int(line_starts[-1])
+        return places
+
+    def _fill(self, size: int) -> None:
+        while len(self._buffer) - self._at < size and not self._exhausted:
+            block = next(self._blocks, None)
+            if block is None:
+                self._exhausted = True
+                return
+            if self._at > self._counted:
+                self._places(np.array([self._at]))
+            self._buffer = self._buffer[self._at :] + block
+            self._line_start -= self._at
+            self._at = self._counted = 0
+
+    def _peek(self) -> bytes:
+        """The next byte that is no blank or comma."""
+        while True:
+            self._fill(4096)
+            gap = _GAP.match(self._buffer, self._at)
+            assert gap is not None
+            if gap.end() == self._at:
+                break
+            self._at = gap.end()
+        if self._at >= len(self._buffer):
+            raise CutShort
+        return self._buffer[self._at : self._at + 1]
+
+    def _expect(self, opening: bytes) -> None:
+        if self._peek() != opening:
+            raise CutShort
+        self._at += 1
+
+
+def _record_end(text: str, at: int) -> int | None:
+    """None if the record goes on past the text."""
+    boundary = _NEXT_RECORD.search(text, at)
+    # An error is slow to make when much text lies before it, so the likely record is tried alone first.
+    if boundary:
+        piece = text[at : boundary.start() + 1]
+        try:
+            return at + _STDLIB.raw_decode(piece)[1]
+        except json.JSONDecodeError as error:
+            if error.pos < len(piece) and not error.msg.startswith("Unterminated"):
+                return boundary.start() + 1
+        except (ValueError, RecursionError):
+            return boundary.start() + 1
+    try:
+        return _STDLIB.raw_decode(text, at)[1]
+    except json.JSONDecodeError as error:
+        goes_on = error.pos >= len(text) or error.msg.startswith("Unterminated")
+        return boundary.start() + 1 if boundary and not goes_on else None
+    except (ValueError, RecursionError):
+        return boundary.start() + 1 if boundary else None
+
+
+def _decode_record(decoder: msgspec.json.Decoder[T], latin1: str) -> T | str:
+    """The record, or why it cannot be read. Profilers write names without escaping them."""
+    text = latin1.encode("latin-1").decode(errors="replace")
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError as error:
+        return f"the record is not an event: {error}"
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    try:
+        # A record that breaks off inside its name would swallow the next one.
+        if len(re.findall(r'"ph"\s*:', text)) <= 1:
+            return decoder.decode(_NAME.sub(lambda field: field[1] + json.dumps(field[2]), text))
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    return "the record is not valid JSON"
+
+
+def integers(values: list[Any]) -> pl.Series:
+    """Ids that may be numbers, or words such as `stream 7`."""
+    try:
+        return pl.Series(values, dtype=pl.Int64)
+    except (TypeError, OverflowError):
+        text = pl.Series(values, dtype=pl.String, strict=False)
+        return text.str.extract(r"-?[0-9]+", 0).cast(pl.Int64, strict=False)

@@ -1,0 +1,130 @@
+"""The JSON that PyTorch's profiler writes through Kineto."""
+
+import re
+from itertools import compress
+
+import msgspec
+import polars as pl
+
+from traceformats.readers.json_stream import Batch, CutShort, JsonStream, integers
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, MarkerKind, OperationKind, relabel
+
+_LANDMARK = re.compile(rb'"traceEvents"\s*:\s*\[|"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})')
+_OPENING = re.compile(rb"\[")
+
+# Categories in lower case. Files from 2021 have the last of each line.
+_CALLS = {"cuda_runtime", "cuda_driver", "runtime"}
+_OPERATIONS = {
+    "kernel": "kernel",
+    "gpu_memcpy": "copy",
+    "memcpy": "copy",
+    "gpu_memset": "fill",
+    "memset": "fill",
+}
+_MARKERS = {
+    "user_annotation": "range",
+    "cpu_op": "operator",
+    "python_function": "operator",
+    "operator": "operator",
+}
+_SYNCS = "cuda_sync"
+_WANTED = {
+    spelling
+    for category in (*_CALLS, *_OPERATIONS, *_MARKERS, _SYNCS)
+    for spelling in (category, category.title())
+}
+
+
+class _Arguments(msgspec.Struct, gc=False, frozen=True):
+    correlation: int | None = None
+    device: int | str | None = None
+    stream: int | str | None = None
+    bytes: int | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    ph: str = ""
+    cat: str = ""
+    name: str | None = None
+    pid: int | str | None = None
+    tid: int | str | None = None
+    # Microseconds since 1970 with three decimals do not fit a float.
+    ts: msgspec.Raw = msgspec.Raw(b"null")
+    dur: float | None = None
+    args: _Arguments = _Arguments()
+
+
+def read(source: Source, out: Collector) -> None:
+    stream = JsonStream(source, out)
+    frames: list[pl.DataFrame] = []
+    base = 0
+    try:
+        if source.head_text.lstrip().startswith("["):
+            stream.seek(_OPENING)
+            frames.extend(map(_to_frame, stream.records(_Event)))
+        while landmark := stream.seek(_LANDMARK):
+            if landmark[1]:
+                base = min(int(landmark[1]), 2**62)
+            else:
+                frames.extend(map(_to_frame, stream.records(_Event)))
+        if not stream.ends_properly():
+            raise CutShort
+    except CutShort:
+        stream.report_cut()
+    _add_events(frames, base, out)
+
+
+def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
+    wanted = [event.ph == "X" and event.cat in _WANTED for event in batch.records]
+    events = batch.records if all(wanted) else list(compress(batch.records, wanted))
+    arguments = [event.args for event in events]
+    stamps = b",".join([event.ts for event in events]).decode(errors="replace").replace('"', "").split(",")
+    if len(stamps) != len(events):
+        stamps = [bytes(event.ts).decode(errors="replace").strip('"') for event in events]
+    microseconds = pl.Series(stamps, dtype=pl.String).cast(pl.Decimal(38, 3), strict=False)
+    start = microseconds.to_physical().cast(pl.Int64, strict=False)
+    duration = (pl.Series([event.dur for event in events], dtype=pl.Float64) * 1000).round()
+    columns = {
+        "category": pl.Series([event.cat for event in events], dtype=pl.Categorical),
+        "name": pl.Series([event.name for event in events], dtype=pl.Categorical),
+        "start": start,
+        "end": start + duration.cast(pl.Int64, strict=False),
+        "pid": integers([event.pid for event in events]),
+        "tid": integers([event.tid for event in events]),
+        "correlation": integers([args.correlation for args in arguments]),
+        "device": integers([args.device for args in arguments]),
+        "stream": integers([args.stream for args in arguments]),
+        "bytes": integers([args.bytes for args in arguments]),
+    }
+    return pl.DataFrame(columns).hstack(batch.places.filter(pl.Series(wanted, dtype=pl.Boolean)))
+
+
+def _add_events(frames: list[pl.DataFrame], base: int, out: Collector) -> None:
+    if not frames:
+        return
+    events = pl.concat(frames).with_columns(pl.col("start", "end") + base)
+    frames.clear()
+    events = events.with_columns(relabel(events["category"], str.lower))
+    category = pl.col("category")
+
+    # A call's own `stream` is a handle; the record of the wait has the number that operations carry.
+    waited = events.filter(category == _SYNCS, pl.col("stream") >= 0).select("correlation", "stream")
+    calls = events.filter(category.is_in(_CALLS)).drop("stream")
+    if waited.height:
+        calls = calls.join(waited.unique("correlation"), "correlation", "left", maintain_order="left")
+    out.add("api", calls)
+
+    # On the device, `pid` is the GPU and `tid` the stream.
+    operations = events.filter(category.is_in(list(_OPERATIONS)))
+    out.add(
+        "gpu",
+        operations,
+        kind=relabel(operations["category"], _OPERATIONS.get, OperationKind),
+        device=pl.coalesce("device", "pid"),
+        stream=pl.coalesce("stream", "tid"),
+        pid=pl.lit(None),
+        tid=pl.lit(None),
+    )
+    markers = events.filter(category.is_in(list(_MARKERS)))
+    out.add("markers", markers, kind=relabel(markers["category"], _MARKERS.get, MarkerKind))

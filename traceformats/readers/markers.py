@@ -1,0 +1,93 @@
+"""Pairs the begin and end records of marker ranges."""
+
+from collections import defaultdict
+from enum import IntEnum
+from typing import NamedTuple
+
+import polars as pl
+
+from traceformats.readers.tables import Collector
+
+
+class Step(IntEnum):
+    """Numbered as roctx numbers its functions."""
+
+    MARK = 0
+    PUSH = 1
+    POP = 2
+    START = 3
+    STOP = 4
+
+
+class _Record(NamedTuple):
+    step: int
+    time: int
+    pid: int | None
+    tid: int | None
+    range_id: int | None
+    name: str | None
+    file: int
+    line: int | None
+    offset: int | None
+
+
+_SCHEMA = {"name": pl.String, "kind": pl.String} | dict.fromkeys(
+    ("start", "end", "pid", "tid", "file", "line", "offset"), pl.Int64
+)
+
+
+def pair_markers(records: pl.DataFrame, out: Collector) -> None:
+    """Takes rows in the order that they happened, with `step`, `time` and any other field of `_Record`."""
+    absent = {
+        name: pl.lit(out.file if name == "file" else None) for name in _Record._fields if name not in records
+    }
+    opened: defaultdict[tuple[object, ...], list[_Record]] = defaultdict(list)
+    rows = []
+
+    def close(begin: _Record, kind: str, end: int, name: str | None = None) -> None:
+        rows.append((name or begin.name or "", kind, begin.time, end, begin.pid, begin.tid, *begin[-3:]))
+
+    for record in map(_Record._make, records.with_columns(**absent).select(_Record._fields).iter_rows()):
+        nests = record.step in (Step.PUSH, Step.POP)
+        key = (nests, record.pid, record.tid if nests else record.range_id)
+        if record.step in (Step.PUSH, Step.START):
+            opened[key].append(record)
+        elif record.step == Step.MARK:
+            close(record, "mark", record.time)
+        elif opened[key]:
+            close(opened[key].pop(), "range" if nests else "span", record.time, record.name)
+        else:
+            out.skip(record.line, "unbalanced-marker", f"a marker ends at {record.time}, but none is open")
+    for stack in opened.values():
+        for record in stack:
+            out.skip(record.line, "unbalanced-marker", f"the marker {record.name!r} never ends")
+    out.add("markers", pl.DataFrame(rows, _SCHEMA, orient="row"))
+
+
+def pair_unlabelled_markers(records: pl.DataFrame, out: Collector) -> None:
+    """For writers that leave out which roctx function was called.
+
+    A record with no message ends a range, and a range id tells start and stop from push and pop. A mark
+    looks just like a push, so a thread's records are paired only when none would be left over.
+    """
+    records = records.sort("time", maintain_order=True).with_columns(
+        ends=pl.col("name").fill_null("") == "", thread=pl.col("tid") if "tid" in records else pl.lit(0)
+    )
+    ends, has_id = pl.col("ends"), pl.col("range_id").fill_null(0) != 0
+    spans = has_id & (ends.sum().over("range_id") == 1) & (pl.len().over("range_id") == 2)
+    records = records.with_columns(spans=spans)
+    opens = pl.when("spans").then(0).when(ends).then(-1).otherwise(1)
+    unclear = ~pl.col("spans") & (opens.sum().over("thread") > 0)
+    step = (
+        pl.when("spans")
+        .then(pl.when(ends).then(int(Step.STOP)).otherwise(int(Step.START)))
+        .when(unclear)
+        .then(pl.when(~ends).then(int(Step.MARK)))
+        .otherwise(pl.when(ends).then(int(Step.POP)).otherwise(int(Step.PUSH)))
+    )
+    records = records.with_columns(step=step)
+    if records["step"].has_nulls():
+        out.notes.append(
+            "This format does not tell a roctx mark from a push, so some ranges are shown as marks."
+        )
+    pair_markers(records.drop_nulls("step"), out)

@@ -1,0 +1,79 @@
+"""The SQLite export of Nsight Systems."""
+
+import polars as pl
+
+from traceformats.readers.database import Database, open_database
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, lookup, relabel
+from traceformats.readers.vocabulary import without_cupti_version
+
+_TABLE = "CUPTI_ACTIVITY_KIND_"
+_INTERVAL = {"line": "rowid", "start": "start", "end": "end"}
+_ON_DEVICE = {
+    "device": "deviceId",
+    "stream": "streamId",
+    "correlation": "correlationId",
+    "owner": "globalPid",
+}
+
+_ID_RANGE = 1 << 24
+_PID = pl.col("owner") // _ID_RANGE % _ID_RANGE
+_TID = pl.col("owner") % _ID_RANGE
+_NO_STREAM = 0xFFFFFFFF
+
+# CUPTI's copy kinds from 1, named as the CSV export names them.
+_DIRECTIONS = (
+    "Host-to-Device Device-to-Host Host-to-Array Array-to-Host Array-to-Array Array-to-Device "
+    "Device-to-Array Device-to-Device Host-to-Host Peer-to-Peer"
+)
+_COPY_NAMES = {kind: f"[CUDA memcpy {direction}]" for kind, direction in enumerate(_DIRECTIONS.split(), 1)}
+_MARKER_KINDS = {34: "mark", 59: "range", 60: "span"}
+
+
+def read(source: Source, out: Collector) -> None:
+    with open_database(source) as database:
+        strings = database.select("StringIds", out, id="id", name="value").drop_nulls("id").unique("id")
+
+        def named(rows: pl.DataFrame) -> pl.Series:
+            return lookup(rows["string"], strings["id"], strings["name"]).cast(pl.Categorical)
+
+        names = ("demangledName", "mangledName", "shortName")
+        kernels = database.select(f"{_TABLE}KERNEL", out, **_INTERVAL, **_ON_DEVICE, string=names)
+        out.add("gpu", kernels, name=named(kernels), pid=_PID, kind=pl.lit("kernel"))
+        copies = database.select(
+            f"{_TABLE}MEMCPY", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes", way="copyKind"
+        )
+        name = relabel(copies["way"].fill_null(0), lambda way: _COPY_NAMES.get(way, "[CUDA memcpy]"))
+        out.add("gpu", copies, name=name, pid=_PID, kind=pl.lit("copy"))
+        fills = database.select(f"{_TABLE}MEMSET", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes")
+        out.add("gpu", fills, name=pl.lit("[CUDA memset]"), pid=_PID, kind=pl.lit("fill"))
+
+        calls = _calls(database, out)
+        out.add("api", calls, name=relabel(named(calls), without_cupti_version), tid=_TID)
+
+        markers = database.select(
+            "NVTX_EVENTS", out, **_INTERVAL, type="eventType", name="text", string="textId", owner="globalTid"
+        ).filter(pl.col("type").is_in(list(_MARKER_KINDS)))
+        markers = markers.with_columns(
+            name=pl.coalesce("name", named(markers).cast(pl.String), pl.lit("")),
+            kind=pl.col("type").replace_strict(_MARKER_KINDS, return_dtype=pl.String),
+        ).with_columns(end=pl.when(pl.col("kind") == "mark").then("start").otherwise("end"))
+        out.skip_rows(
+            markers.filter(pl.col("end").is_null()), "unbalanced-marker", "the marker {name!r} never ends"
+        )
+        out.add("markers", markers.drop_nulls("end"), pid=_PID, tid=_TID)
+
+
+def _calls(database: Database, out: Collector) -> pl.DataFrame:
+    ids = {"owner": "globalTid", "correlation": "correlationId", "string": "nameId", "origin": "eventClass"}
+    calls = database.select(f"{_TABLE}RUNTIME", out, **_INTERVAL, **ids).with_columns(pid=_PID)
+    # A call whose backtrace was taken has a second row, of a higher class.
+    origin, correlation = pl.col("origin").fill_null(0), pl.col("correlation")
+    if calls["origin"].n_unique() > 1:
+        repeats = (origin > 1) & (origin > origin.min().over("owner", "correlation")) & (correlation > 0)
+        calls = calls.filter(~repeats.fill_null(False))
+    waits = database.select(f"{_TABLE}SYNCHRONIZATION", out, **_ON_DEVICE).filter(
+        pl.col("stream") != _NO_STREAM
+    )
+    waits = waits.select("correlation", "stream", pid=_PID).unique(["pid", "correlation"])
+    return calls.join(waits, ["pid", "correlation"], "left", maintain_order="left")

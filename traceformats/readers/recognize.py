@@ -1,0 +1,53 @@
+"""Tells a text trace's format from its start. It imports nothing heavy: an editor asks of every file."""
+
+import re
+from dataclasses import dataclass
+
+from traceformats.readers.csv_layout import find_layout
+
+
+@dataclass(frozen=True)
+class Format:
+    profiler: str
+    """Files of different profilers are never one trace."""
+    container: str
+    reader: str
+    """The module of this package whose `read(source, out)` takes the file."""
+
+    def __str__(self) -> str:
+        return f"{self.profiler}-{self.container}" if self.container else self.profiler
+
+
+ATP = Format("atp", "", "atp")
+
+_SIGNS = [
+    (r"\A\s*TraceFileVersion\s*=", ATP),
+    (r'\A\s*\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json", "rocprofv3_json")),
+    (r'\A\s*,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json", "rocprof_json")),
+    (
+        r'\A\s*\{(?s:.*?)"traceEvents"\s*:\s*\[(?:\s*\{\s*\}(?!(?s:.*?)"cat"\s*:\s*"(?!DataFlow))|(?s:.*?)"BeginNs")',
+        Format("rocprof", "json", "rocprof_json"),
+    ),
+    (r'\A\s*\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[', Format("kineto", "json", "kineto")),
+    (r'\A\s*\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json", "kineto")),
+    (
+        r"(?m)^[ \t]*(?:\d+:\d+ (?:\d+:\d+ (?:\w+\(|.+:\d+:\d+\s*$)|async-copy:)"
+        r'|\d+ \d+:\d+ \d:\d+:"|ROCTracer \()',
+        Format("roctracer", "text", "roctracer"),
+    ),
+    (
+        r"(?m)^[ \t]*(?:Domain\(\w+_DOMAIN\)|Dispatch_ID\(\d+\)), \w+\(",
+        Format("rocprofv2", "text", "rocprofv2_console"),
+    ),
+]
+
+
+def recognize(head: str) -> Format | None:
+    head = head.removeprefix("\ufeff")
+    if "\n" not in head:
+        head = head.replace("\r", "\n")
+    for sign, format_ in _SIGNS:
+        if re.search(sign, head):
+            return format_
+    layout = find_layout(head)
+    return Format(layout.profiler, "csv", "csv_trace") if layout else None

@@ -1,0 +1,58 @@
+"""rocpd, the database of rocprofv3, read through its views, which outlive changes to its tables."""
+
+import polars as pl
+
+from traceformats.readers.csv_trace import add_roctx_intervals
+from traceformats.readers.database import open_database
+from traceformats.readers.problems import TraceError
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, relabel
+
+# `stack_id` is what the CSV files call the correlation id; `corr_id` is the user's own.
+_EVENT = {"line": "id", "name": "name", "pid": "pid", "tid": "tid", "correlation": "stack_id"}
+_INTERVAL = {**_EVENT, "start": "start", "end": "end"}
+_LANE = {"queue": "queue_id", "stream": "stream_id"}
+
+
+def _index_of(agent: str) -> tuple[str, str]:
+    return f"{agent}_abs_index", f"{agent}_absolute_index"
+
+
+def _agents(indexes: pl.Series) -> pl.Series:
+    return relabel(indexes, "Agent {}".format)
+
+
+def read(source: Source, out: Collector) -> None:
+    with open_database(source) as database:
+        if "kernels" not in database.tables:
+            raise TraceError(f"{source.path}: this rocpd database lacks its views, such as `kernels`")
+        kernels = database.select("kernels", out, **_INTERVAL, **_LANE, agent=_index_of("agent"))
+        out.add("gpu", kernels, device=_agents(kernels["agent"]), kind=pl.lit("kernel"))
+
+        agents = {"source": _index_of("src_agent"), "target": _index_of("dst_agent")}
+        copies = database.select("memory_copies", out, **_INTERVAL, **_LANE, **agents, bytes="size")
+        agent = pl.when(pl.col("name").str.ends_with("TO_HOST")).then("source").otherwise("target")
+        out.add("gpu", copies, device=_agents(copies.select(agent).to_series()), kind=pl.lit("copy"))
+
+        text = {"category": "category", "message": "extdata"}
+        regions = database.select("regions", out, **_INTERVAL, **text)
+        instants = database.select("samples", out, **_EVENT, start="timestamp", end="timestamp", **text)
+        is_marker = pl.col("category").fill_null("").str.contains("MARKER")
+        out.add("api", regions.filter(~is_marker))
+        markers = pl.concat([regions, instants]).filter(is_marker)
+        message = pl.col("message").str.json_path_match("$.message")
+        add_roctx_intervals(markers.with_columns(name=pl.coalesce(message, "name")), out)
+
+        counters = database.select(
+            "counters_collection",
+            out,
+            line="id",
+            name="kernel_name",
+            counter="counter_name",
+            value="value",
+            dispatch="dispatch_id",
+            start="start",
+            pid="pid",
+            agent=_index_of("agent"),
+        )
+        out.add("counters", counters, device=_agents(counters["agent"]))

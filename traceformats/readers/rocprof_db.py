@@ -1,0 +1,51 @@
+"""The `results.db` of rocprof v1."""
+
+import polars as pl
+
+from traceformats.readers.csv_layout import layout_of
+from traceformats.readers.database import Database, open_database
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, relabel
+from traceformats.readers.vocabulary import ASYNC_COPY, kind_of, kinds
+
+_INTERVAL = {"line": "rowid", "name": "Name", "start": "BeginNs", "end": "EndNs"}
+
+
+def read(source: Source, out: Collector) -> None:
+    with open_database(source) as database:
+        # In these tables `pid` is a lane of the viewer, not a process.
+        for table in ("HIP", "HSA"):
+            out.add(
+                "api", database.select(table, out, **_INTERVAL, pid="proc-id", tid="tid", correlation="Index")
+            )
+        markers = database.select("rocTX", out, **_INTERVAL, tid="tid")
+        name = pl.col("name").str.replace(r'(?s)^"(.*)"$', "$1")
+        out.add("markers", markers, name=name, kind=pl.lit("range"))
+
+        on_device = {"pid": "proc-id", "device": "dev-id", "queue": "queue-id", "correlation": "Index"}
+        operations = database.select("OPS", out, **_INTERVAL, **on_device, stream="stream-id")
+        out.add("gpu", operations, kind=kinds(operations["name"]))
+        copies = database.select("COPY", out, **_INTERVAL, **on_device, stream="stream-id")
+        out.add(
+            "gpu",
+            copies,
+            name=pl.col("name").str.replace(rf"^{ASYNC_COPY}.*", ASYNC_COPY),
+            kind=relabel(
+                copies["name"], lambda name: "fill" if kind_of(name) == "fill" else "copy", pl.String()
+            ),
+        )
+        _add_profiled_kernels(database, out, with_times=operations.is_empty())
+
+
+def _add_profiled_kernels(database: Database, out: Collector, *, with_times: bool) -> None:
+    """The table `A` holds the rows of `results.csv`."""
+    titles = database.columns("A")
+    layout = layout_of(titles)
+    if layout is None:
+        return
+    columns = {"line": "rowid"} | {role: titles[position] for role, position in layout.columns.items()}
+    if with_times and "end" in columns:
+        out.add("gpu", database.select("A", out, **columns), kind=pl.lit("kernel"))
+    for position in layout.counters:
+        values = database.select("A", out, **columns, value=titles[position])
+        out.add("counters", values.drop_nulls("value"), counter=pl.lit(titles[position]))

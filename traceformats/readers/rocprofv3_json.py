@@ -1,0 +1,227 @@
+"""The JSON of rocprofv3: one object per process, whose records name everything by number."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from traceformats.readers.csv_trace import add_roctx_intervals
+from traceformats.readers.json_stream import CutShort, JsonStream, integers
+from traceformats.readers.source import Source
+from traceformats.readers.tables import Collector, relabel
+
+_GPU_AGENT = 2
+
+
+class _Handle(msgspec.Struct, gc=False, frozen=True):
+    handle: int | None = None
+
+
+class _Correlation(msgspec.Struct, gc=False, frozen=True):
+    internal: int | None = None
+
+
+class _Dispatch(msgspec.Struct, gc=False, frozen=True):
+    agent_id: _Handle = _Handle()
+    queue_id: _Handle = _Handle()
+    kernel_id: int | None = None
+    dispatch_id: int | None = None
+
+
+class _Record(msgspec.Struct, gc=False):
+    kind: int = 0
+    operation: int = 0
+    thread_id: int | None = None
+    correlation_id: _Correlation = _Correlation()
+    start_timestamp: int | None = None
+    end_timestamp: int | None = None
+    stream_id: _Handle = _Handle()
+    dispatch_info: _Dispatch = _Dispatch()
+    src_agent_id: _Handle = _Handle()
+    dst_agent_id: _Handle = _Handle()
+    bytes: int | None = None
+
+
+class _Count(msgspec.Struct, gc=False):
+    counter_id: _Handle
+    value: float
+
+
+class _Collection(msgspec.Struct, gc=False):
+    dispatch_data: _Record
+    records: list[_Count] = []
+    thread_id: int | None = None
+
+
+class _Described(msgspec.Struct, gc=False):
+    """An entry of any of the lists that give numbers their names."""
+
+    id: _Handle = _Handle()
+    name: str = ""
+    type: int = 0
+    logical_node_id: int | None = None
+    kernel_id: int | None = None
+    kernel_name: str = ""
+    operations: list[str] = []
+    key: int | None = None
+    value: str = ""
+
+
+@dataclass
+class _Process:
+    pid: int | None = None
+    described: defaultdict[str, list[_Described]] = field(default_factory=lambda: defaultdict(list))
+    records: defaultdict[str, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))
+
+
+def read(source: Source, out: Collector) -> None:
+    stream = JsonStream(source, out)
+    processes: list[_Process] = []
+    try:
+        for _ in _members(stream, "rocprofiler-sdk-tool"):
+            for _item in stream.items():
+                processes.append(_Process())
+                _read_process(stream, processes[-1])
+    except CutShort:
+        stream.report_cut()
+    for process in processes:
+        _add_process(process, out)
+
+
+def _members(stream: JsonStream, *wanted: str) -> Iterator[str]:
+    """Walks an object, and stops at the wanted keys. A wanted `_api` stands for any key that ends so."""
+    for key in stream.keys():  # noqa: SIM118
+        if key in wanted or ("_api" in wanted and key.endswith("_api")):
+            yield key
+        else:
+            stream.skip()
+
+
+def _read_process(stream: JsonStream, process: _Process) -> None:
+    def describe(key: str) -> None:
+        for batch in stream.array(_Described):
+            process.described[key] += batch.records
+
+    sections = (
+        "metadata",
+        "agents",
+        "counters",
+        "kernel_symbols",
+        "strings",
+        "callback_records",
+        "buffer_records",
+    )
+    for section in _members(stream, *sections):
+        match section:
+            case "metadata":
+                for _ in _members(stream, "pid"):
+                    pid = stream.value()
+                    process.pid = integers([pid]).item() if isinstance(pid, int | str) else None
+            case "strings":
+                for key in _members(stream, "buffer_records", "marker_api"):
+                    describe(key)
+            case "callback_records":
+                for key in _members(stream, "counter_collection"):
+                    for collections in stream.array(_Collection):
+                        process.records[key].append(
+                            _collections_frame(collections.records, collections.places)
+                        )
+            case "buffer_records":
+                for key in _members(stream, "kernel_dispatch", "memory_copy", "_api"):
+                    for batch in stream.array(_Record):
+                        process.records[key].append(_to_frame(key, batch.records, batch.places))
+            case _:
+                describe(section)
+
+
+def _to_frame(key: str, records: list[_Record], places: pl.DataFrame) -> pl.DataFrame:
+    columns: dict[str, list[Any]] = {
+        "tid": [record.thread_id for record in records],
+        "correlation": [record.correlation_id.internal for record in records],
+        "start": [record.start_timestamp for record in records],
+        "end": [record.end_timestamp for record in records],
+        "stream": [record.stream_id.handle for record in records],
+    }
+    if key == "kernel_dispatch":
+        dispatches = [record.dispatch_info for record in records]
+        columns["agent"] = [dispatch.agent_id.handle for dispatch in dispatches]
+        columns["queue"] = [dispatch.queue_id.handle for dispatch in dispatches]
+        columns["kernel"] = [dispatch.kernel_id for dispatch in dispatches]
+        columns["dispatch"] = [dispatch.dispatch_id for dispatch in dispatches]
+    else:
+        columns["function"] = [record.kind << 32 | record.operation for record in records]
+    if key == "memory_copy":
+        columns["agent"] = [record.dst_agent_id.handle for record in records]
+        columns["source"] = [record.src_agent_id.handle for record in records]
+        columns["bytes"] = [record.bytes for record in records]
+    return places.with_columns(**{name: integers(values) for name, values in columns.items()})
+
+
+def _collections_frame(collections: list[_Collection], places: pl.DataFrame) -> pl.DataFrame:
+    """One row for each dispatch and counter: the sum of its records for each unit of hardware."""
+    sums: list[defaultdict[int | None, float]] = []
+    for collection in collections:
+        sums.append(defaultdict(float))
+        for count in collection.records:
+            sums[-1][count.counter_id.handle] += count.value
+    dispatches = _to_frame(
+        "kernel_dispatch", [collection.dispatch_data for collection in collections], places
+    )
+    return dispatches[[index for index, counts in enumerate(sums) for _ in counts]].with_columns(
+        counter=integers([counter for counts in sums for counter in counts]),
+        value=pl.Series([value for counts in sums for value in counts.values()], dtype=pl.Float64),
+    )
+
+
+def _add_process(process: _Process, out: Collector) -> None:
+    described = process.described
+    agents = {agent.id.handle: f"Agent {agent.logical_node_id}" for agent in described["agents"]}
+    gpus = [agent.id.handle for agent in described["agents"] if agent.type == _GPU_AGENT]
+    kernels = {symbol.kernel_id: symbol.kernel_name for symbol in described["kernel_symbols"]}
+    counters = {counter.id.handle: counter.name for counter in described["counters"]}
+    messages = {message.key: message.value for message in described["marker_api"]}
+    functions = {
+        kind << 32 | operation: name
+        for kind, names in enumerate(described["buffer_records"])
+        for operation, name in enumerate(names.operations)
+    }
+    for key, frames in process.records.items():
+        rows = pl.concat(frames).with_columns(pid=pl.lit(process.pid))
+        if key == "memory_copy":
+            rows = rows.with_columns(
+                agent=pl.when(pl.col("agent").is_in(gpus)).then("agent").otherwise("source")
+            )
+        if "agent" in rows.columns:
+            rows = rows.with_columns(
+                device=relabel(rows["agent"], lambda agent: agents.get(agent, f"Agent {agent}"))
+            )
+        if "kernel" in rows.columns:
+            rows = rows.with_columns(
+                name=relabel(rows["kernel"], lambda id_: kernels.get(id_, f"kernel {id_}"))
+            )
+        else:
+            rows = rows.with_columns(name=relabel(rows["function"], functions.get))
+        match key:
+            case "kernel_dispatch":
+                out.add("gpu", rows, kind=pl.lit("kernel"))
+            case "memory_copy":
+                out.add("gpu", rows, kind=pl.lit("copy"))
+            case "counter_collection":
+                out.add(
+                    "counters",
+                    rows,
+                    counter=relabel(rows["counter"], lambda id_: counters.get(id_, f"{id_}")),
+                )
+                if "kernel_dispatch" not in process.records:
+                    timed = rows.filter(pl.col("end") > 0).unique(
+                        "dispatch", keep="first", maintain_order=True
+                    )
+                    out.add("gpu", timed, kind=pl.lit("kernel"))
+            case "marker_api":
+                message = relabel(rows["correlation"], messages.get)
+                add_roctx_intervals(rows.with_columns(name=pl.coalesce(message, "name")), out)
+            case _:
+                out.add("api", rows.drop("stream"))

@@ -1,0 +1,198 @@
+"""Reads a whole profiler run: the file that is named, and its siblings for whatever that one lacks."""
+
+import os
+from pathlib import Path
+
+import polars as pl
+
+from traceformats.readers.files import CTF, format_of, holds_totals, read_file, why_unknown
+from traceformats.readers.problems import TraceError
+from traceformats.readers.recognize import ATP, Format
+from traceformats.readers.siblings import run_of, siblings_of
+from traceformats.readers.source import Progress, Source
+from traceformats.readers.tables import TableName, Trace, relabel
+from traceformats.symbols import demangle_all, distinct_names
+
+_MAX_GAP_NS = 10 * 60 * 10**9
+# Among siblings, the cheapest to read comes first. The last two hold all that a run recorded.
+_CONTAINERS = ("csv", "text", "sqlite", "json")
+_WHOLE_RUN = ("sqlite", "json")
+_UNKNOWN_KERNEL = "(unknown kernel)"
+
+# A part is what is taken from a single file: kernels, copies, markers, counters, or the calls of one API.
+_PART: dict[TableName, pl.Expr] = {
+    "api": pl.col("domain"),
+    "gpu": pl.when(pl.col("kind").is_in(["copy", "fill"]))
+    .then(pl.lit("copies"))
+    .otherwise(pl.lit("kernels")),
+    "markers": pl.lit("markers"),
+    "counters": pl.lit("counters"),
+    "totals": pl.col("part"),
+}
+
+
+def read(path: str | os.PathLike[str], *, text: str | None = None, progress: Progress | None = None) -> Trace:
+    """Reads a trace file with its siblings, or a folder that holds one run.
+
+    `text` stands in for the content of `path`, as for an editor's unsaved buffer. Damage is listed in the
+    result's `skipped`. Raises `TraceError` if there is no good record.
+    """
+    trace = read_leniently(path, text=text, progress=progress)
+    if trace.is_empty():
+        if trace.skipped:
+            more = f" ({len(trace.skipped) - 1} more like it)" if len(trace.skipped) > 1 else ""
+            raise TraceError(f"{trace.skipped[0]}{more}; no record is usable")
+        raise TraceError(
+            f"{path}: this {trace.format} trace holds no GPU work, API calls, markers or counters"
+        )
+    return trace
+
+
+def read_leniently(
+    path: str | os.PathLike[str], *, text: str | None = None, progress: Progress | None = None
+) -> Trace:
+    """As `read`, but a trace may have no good record."""
+    try:
+        source = Source(_file_to_read(Path(path)) if text is None else Path(path), text, progress)
+        format_ = format_of(source)
+        if format_ is None:
+            raise why_unknown(source)
+        trace = _read_run(source, format_)
+    except OSError as error:
+        raise TraceError(f"{error.filename or path}: {error.strerror or error}") from None
+    _name_kernels(trace, short=format_ == ATP)
+    return trace
+
+
+def _file_to_read(path: Path) -> Path:
+    if not path.is_dir():
+        if path.exists() and not path.is_file():
+            raise TraceError(f"{path}: a trace must be a file or a folder, not a pipe or a device")
+        return path
+    if (path / "metadata").is_file():
+        return path / "metadata"
+    runs: dict[object, Path] = {metadata: metadata for metadata in sorted(path.glob("*/metadata"))}
+    for source, format_ in _recognized(sorted(file for file in path.iterdir() if file.is_file()), None):
+        runs.setdefault((format_.profiler, run_of(source.path, format_.profiler) or source.path), source.path)
+    if len(runs) == 1:
+        return next(iter(runs.values()))
+    examples = ", ".join(str(file.relative_to(path)) for file in list(runs.values())[:5])
+    raise TraceError(
+        f"{path}: it holds {len(runs)} runs; name one, such as {examples}"
+        if runs
+        else f"{path}: it holds no trace"
+    )
+
+
+def _recognized(paths: list[Path], progress: Progress | None) -> list[tuple[Source, Format]]:
+    """Those that are traces, in the order in which to draw on them."""
+    found = []
+    for path in paths:
+        source = Source(path, progress=progress)
+        try:
+            format_ = format_of(source)
+        except (OSError, TraceError):
+            continue
+        if format_ and format_ != CTF:
+            container = _CONTAINERS.index(format_.container or "text")
+            found.append(
+                ((holds_totals(source, format_), "counter" in path.name, container), source, format_)
+            )
+    return [(source, format_) for _, source, format_ in sorted(found, key=lambda entry: entry[0])]
+
+
+def _siblings(source: Source, format_: Format) -> tuple[list[tuple[Source, Format]], bool]:
+    """The other files of the run, and whether their names have a prefix that vouches for them."""
+    # Statistics do not say which profiler wrote them.
+    profilers = ("rocprofv3", "rocprof", "nsys") if holds_totals(source, format_) else (format_.profiler,)
+    profiler = next((name for name in profilers if run_of(source.path, name)), format_.profiler)
+    found = _recognized(siblings_of(source.path, profiler), source.progress)
+    has_prefix = profiler != "rocprofv3" or run_of(source.path, profiler) != ("",)
+    return [
+        (other, its) for other, its in found if its.profiler == profiler or holds_totals(other, its)
+    ], has_prefix
+
+
+def _read_run(named: Source, named_format: Format) -> Trace:
+    run = read_file(named, named_format)
+    siblings, has_prefix = _siblings(named, named_format)
+    if not siblings:
+        return run
+    # Counters may have been collected for some kernels only, so their times are the last resort.
+    counted_kernels = run.gpu if named_format.container == "csv" and run.counters.height else run.gpu.clear()
+    run.gpu = run.gpu.clear() if counted_kernels.height else run.gpu
+    has_whole_run = named_format.container in _WHOLE_RUN and not run.skipped
+    for source, format_ in siblings:
+        if has_whole_run and format_.container in _WHOLE_RUN:
+            continue
+        try:
+            trace = read_file(source, format_)
+        except (OSError, TraceError) as error:
+            run.notes.append(f"Left out {error}.")
+            continue
+        same_run = _same_run(trace, run)
+        if same_run is False:
+            run.notes.append(f"Left out {source.path.name}: its times show that another run wrote it.")
+        elif same_run or has_prefix:
+            has_whole_run |= format_.container in _WHOLE_RUN and not trace.skipped
+            _merge(run, trace)
+    if "kernels" not in _parts(run, "gpu"):
+        run.gpu = pl.concat([run.gpu, counted_kernels])
+    return run
+
+
+def _parts(trace: Trace, table: TableName) -> set[str]:
+    rows: pl.DataFrame = getattr(trace, table)
+    telling = {"api": "domain", "gpu": "kind", "totals": "part"}.get(table)
+    distinct = rows.select(pl.col(telling).unique()) if telling else rows.head(1)
+    return set(distinct.with_columns(part=_PART[table])["part"])
+
+
+def _merge(run: Trace, trace: Trace) -> None:
+    """Adds the parts that the run lacks. Statistics are no reason to pass over events."""
+    has_events = {part for table in _PART if table != "totals" for part in _parts(run, table)}
+    used = False
+    for table, rows in trace.tables().items():
+        offered = _parts(trace, table)
+        new = offered - has_events - _parts(run, table)
+        if new:
+            rows = rows if new == offered else rows.filter(_PART[table].is_in(list(new)))
+            rows = rows.with_columns(pl.col("file") + len(run.files))
+            setattr(run, table, pl.concat([getattr(run, table), rows]))
+            used = True
+    # A sibling with nothing readable may be where a missing part should have been.
+    if used or (trace.skipped and trace.is_empty()):
+        run.files += trace.files
+        run.skipped += trace.skipped
+        run.notes += trace.notes
+
+
+def _same_run(one: Trace, other: Trace) -> bool | None:
+    """None if there are no times to go by. A folder may hold stale files, or files that were renamed."""
+    spans, processes = [], []
+    for trace in (one, other):
+        tables = (trace.api, trace.gpu, trace.markers, trace.counters)
+        times = pl.concat([table.select("start") for table in tables])
+        first, last = times.select(first=pl.all().min(), last=pl.all().max()).row(0)
+        if first is None:
+            return None
+        spans.append((first, last))
+        processes.append({pid for table in tables for pid in table["pid"].unique().drop_nulls()})
+    gap = max(first for first, _ in spans) - min(last for _, last in spans)
+    return bool(gap <= _MAX_GAP_NS or processes[0] & processes[1])
+
+
+def _name_kernels(trace: Trace, *, short: bool) -> None:
+    """Makes `name` readable, and keeps the file's own spelling in `symbol`."""
+    tables = (trace.gpu, trace.counters, trace.totals)
+    symbols = {symbol for table in tables for symbol in table["name"].unique().drop_nulls()}
+    shown = distinct_names(demangle_all(sorted(symbols)), short=short, taken=symbols)
+
+    def readable(table: pl.DataFrame) -> pl.Series:
+        return relabel(table["name"], lambda name: shown.get(name, name)) if shown else table["name"]
+
+    trace.gpu = trace.gpu.with_columns(readable(trace.gpu), symbol="name")
+    trace.counters = trace.counters.with_columns(
+        readable(trace.counters).fill_null(_UNKNOWN_KERNEL), symbol="name"
+    )
+    trace.totals = trace.totals.with_columns(readable(trace.totals), symbol="name")

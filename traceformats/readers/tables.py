@@ -1,0 +1,170 @@
+"""The tables that every reader fills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from traceformats.readers.problems import Code, Skipped
+
+OperationKind = pl.Enum(["kernel", "copy", "fill", "barrier"])
+MarkerKind = pl.Enum(["range", "span", "mark", "operator"])
+"""A range nests on its thread, a span may end on another, a mark is an instant, an operator is PyTorch's."""
+
+_TEXT, _NUMBER = pl.Categorical(), pl.Int64()
+_EVENT = {"name": _TEXT, "start": _NUMBER, "end": _NUMBER, "pid": _NUMBER, "tid": _NUMBER}
+_PLACE = {"file": pl.UInt32(), "line": pl.UInt32(), "offset": _NUMBER}
+
+TableName = Literal["api", "gpu", "markers", "counters", "totals"]
+SCHEMAS: dict[TableName, dict[str, pl.DataType]] = {
+    "api": {**_EVENT, "domain": _TEXT, "correlation": _NUMBER, "stream": _NUMBER, **_PLACE},
+    "gpu": {
+        **_EVENT,
+        "kind": OperationKind,
+        "symbol": _TEXT,
+        "device": _TEXT,
+        "queue": _NUMBER,
+        "stream": _NUMBER,
+        "correlation": _NUMBER,
+        "bytes": _NUMBER,
+        **_PLACE,
+    },
+    "markers": {**_EVENT, "kind": MarkerKind, **_PLACE},
+    "counters": {
+        "name": _TEXT,
+        "symbol": _TEXT,
+        "counter": _TEXT,
+        "value": pl.Float64(),
+        "device": _TEXT,
+        "dispatch": _NUMBER,
+        "start": _NUMBER,
+        "pid": _NUMBER,
+        **_PLACE,
+    },
+    "totals": {
+        "name": _TEXT,
+        "symbol": _TEXT,
+        "part": pl.String(),
+        "calls": _NUMBER,
+        "total": _NUMBER,
+        "min": _NUMBER,
+        "max": _NUMBER,
+        **_PLACE,
+    },
+}
+
+MAX_SKIPPED_LISTED = 1000
+
+
+@dataclass
+class Trace:
+    """One profiler run. Times are integer nanoseconds, and what a format does not record is null.
+
+    `file` indexes `files`. `line` counts from 1; in a database it is the row. `offset` counts bytes from
+    the start of the line in JSON, and from the start of the file in CTF.
+    """
+
+    format: str
+    files: list[Path]
+    api: pl.DataFrame
+    gpu: pl.DataFrame
+    markers: pl.DataFrame
+    counters: pl.DataFrame
+    totals: pl.DataFrame
+    """The profiler's own statistics. They stand in for the parts of a run whose events were not saved."""
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def tables(self) -> dict[TableName, pl.DataFrame]:
+        return {name: getattr(self, name) for name in SCHEMAS}
+
+    def is_empty(self) -> bool:
+        return not any(table.height for table in self.tables().values())
+
+
+class Collector:
+    """Takes a reader's rows, with any subset of a table's columns, and keeps the sound ones."""
+
+    def __init__(self, path: Path) -> None:
+        self.files = [path]
+        self.file = 0
+        """The index of the file that rows and problems now come from."""
+        self.notes: list[str] = []
+        self._frames = {name: [pl.DataFrame(schema=schema)] for name, schema in SCHEMAS.items()}
+        self._skipped: list[Skipped] = []
+        self._unlisted = 0
+
+    def skip(self, line: int | None, code: Code, message: str) -> None:
+        if len(self._skipped) < MAX_SKIPPED_LISTED:
+            self._skipped.append(Skipped(self.files[self.file], line, code, message))
+        else:
+            self._unlisted += 1
+
+    def skip_rows(self, rows: pl.DataFrame, code: Code, message: str) -> None:
+        """Reports each row, with its columns formatted into `message`."""
+        for row in rows.head(MAX_SKIPPED_LISTED).iter_rows(named=True):
+            self.skip(row.get("line"), code, message.format_map(row))
+        self._unlisted += max(0, rows.height - MAX_SKIPPED_LISTED)
+
+    def sound(self, events: pl.DataFrame) -> pl.DataFrame:
+        """The events that have a name and an interval. The others are reported."""
+        start, end = events["start"], events["end"]
+        if not (events["name"].has_nulls() or start.has_nulls() or end.has_nulls() or (end < start).any()):
+            return events
+        for column in ("name", "start", "end"):
+            self.skip_rows(
+                events.filter(pl.col(column).is_null()), "broken-record", f"the record has no {column}"
+            )
+            events = events.drop_nulls(column)
+        backwards = pl.col("end") < pl.col("start")
+        message = "the record ends at {end}, before its start at {start}"
+        self.skip_rows(events.filter(backwards), "end-before-start", message)
+        return events.filter(~backwards)
+
+    def add(self, table: TableName, rows: pl.DataFrame, **columns: pl.Expr | pl.Series) -> None:
+        if rows.is_empty():
+            return
+        schema = SCHEMAS[table]
+        rows = rows.with_columns(**columns)
+        if "device" in schema and "device" in rows.columns:
+            rows = rows.with_columns(relabel(rows["device"], _device_label))
+        defaults = {"file": self.file}
+        rows = rows.select(
+            (pl.col(name) if name in rows.columns else pl.lit(defaults.get(name)))
+            .cast(dtype, strict=False)
+            .alias(name)
+            for name, dtype in schema.items()
+        )
+        self._frames[table].append(self.sound(rows) if "end" in schema else rows)
+
+    def finish(self, format_name: str) -> Trace:
+        skipped = sorted(self._skipped, key=lambda problem: (problem.file, problem.line or 0))
+        if self._unlisted:
+            skipped.append(
+                Skipped(self.files[0], None, "broken-record", f"{self._unlisted:,} more were skipped")
+            )
+        tables: dict[str, pl.DataFrame] = {name: pl.concat(frames) for name, frames in self._frames.items()}
+        return Trace(format_name, self.files, skipped=skipped, notes=self.notes, **tables)
+
+
+def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType = _TEXT) -> pl.Series:
+    """Maps a column, calling `label` once for each distinct value."""
+    distinct = column.unique().drop_nulls()
+    return lookup(column, distinct, pl.Series([label(value) for value in distinct], dtype=dtype))
+
+
+def lookup(column: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:
+    """The value of each row's key, or null."""
+    if keys.is_empty():
+        return values.extend_constant(None, len(column)).alias(column.name)
+    found = column.to_physical().replace_strict(
+        keys.to_physical(), pl.int_range(len(keys), eager=True), default=None
+    )
+    return values.gather(found).alias(column.name)
+
+
+def _device_label(device: int | str) -> str:
+    label = str(device).strip()
+    return f"GPU {label}" if label.isdecimal() else label

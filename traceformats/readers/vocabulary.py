@@ -1,0 +1,39 @@
+"""What the names of calls and operations say, whichever format carries them."""
+
+import re
+
+import polars as pl
+
+from traceformats.readers.tables import OperationKind, relabel
+
+ASYNC_COPY = "async-copy"
+"""The name of a copy that an HSA call started."""
+
+_DOMAIN = re.compile(r"_*(?:(?P<HIP>hip)|(?P<HSA>hsa)|(?P<CUDA>cu)|(?P<OpenCL>cl)|(?P<RCCL>[nr]ccl))")
+_SIDE = "(?:Host|Device|Image|Buffer)"
+_OPERATION = re.compile(
+    rf"(?P<copy>Copy(?:{_SIDE}To{_SIDE}\w*|Buffer|Image)?|{ASYNC_COPY}\d*"
+    r"|MEMORY_COPY_\w+|\[CUDA .*(?i:memcpy).*\])"
+    r"|(?P<fill>Fill(?:Buffer|Image)|\[CUDA memset\])"
+    r"|(?P<barrier>Marker|InternalMarker|Barrier|<barrier packet>|Unknown command type)"
+)
+_CUPTI_VERSION = re.compile(r"_v\d{4,}$")
+
+
+def domain_of(name: str) -> str:
+    found = _DOMAIN.match(name)
+    return found.lastgroup if found and found.lastgroup else "API"
+
+
+def kind_of(name: str) -> str:
+    """For formats that write kernels and the runtime's own commands in one column."""
+    found = _OPERATION.fullmatch(name)
+    return found.lastgroup if found and found.lastgroup else "kernel"
+
+
+def kinds(names: pl.Series) -> pl.Series:
+    return relabel(names, kind_of, OperationKind)
+
+
+def without_cupti_version(name: str) -> str:
+    return _CUPTI_VERSION.sub("", name)
