@@ -1,0 +1,91 @@
+"""The table in words, for people."""
+
+from typing import NamedTuple
+
+from ptxsim.isa import table
+from ptxsim.isa.decoding import Decoded, Variant
+from ptxsim.isa.glossary import meaning
+from ptxsim.isa.operands import Operand
+from ptxsim.isa.special import SpecialRegister
+from ptxsim.isa.targets import TARGETS, first_version
+
+_MANUAL = "https://docs.nvidia.com/cuda/parallel-thread-execution/index.html"
+
+
+class Description(NamedTuple):
+    summary: str  # Markdown, with operands named as in `signatures`
+    url: str
+    needs: str = ""  # "PTX 7.0 and sm_80 or later"; empty for what every PTX has
+    words: tuple[tuple[str, str], ...] = ()  # each modifier and type as written, with its meaning
+    signatures: tuple[tuple[Operand, ...], ...] = ()
+
+
+def manual_url(section: str) -> str:
+    return f"{_MANUAL}#{section}"
+
+
+def needs(*gates: str) -> str:
+    """The earliest version, and the targets, on which all the gates are open."""
+    gates = tuple(filter(None, gates))
+    known = [target for target in TARGETS.values() if target.number != 101]
+    versions = {target: version for target in known if (version := first_version(gates, target))}
+    if not versions:
+        return ""
+    parts = ["PTX {}.{}".format(*version)] if (version := min(versions.values())) > (1, 0) else []
+    if plain := [target for target in versions if not target.suffix]:
+        parts += [f"{plain[0].name} or later"] if plain[0] != known[0] else []
+    else:
+        names = {target.name for target in versions}
+        parts.append(
+            " or ".join(t.name for t in versions if t.suffix == "f" or f"sm_{t.number}f" not in names)
+        )
+    is_withdrawn = any(all("<" in way for way in gate.split(";")) for gate in gates)
+    return " and ".join(parts) + ("; " * bool(parts) + "withdrawn from later PTX") * is_withdrawn
+
+
+def describe(decoded: Decoded, variant: Variant | None = None) -> Description | None:
+    """Describes a mnemonic, as the variant that `match` chose if there is one.
+
+    A mnemonic that is faulty or half typed is described by the forms nearest to it.
+    """
+    if not decoded.name:
+        return None
+    written = table.split(decoded.text)[1]
+    words = tuple(
+        (word, meaning(decoded.name, word)) for word in written if word in table.vocabulary(decoded.name)
+    )
+    if not decoded.variants:
+        entry = min(table.fits_of(decoded.name, written), key=lambda found: len(found.spare)).entry
+        return Description(entry.summary, manual_url(entry.section), words=words)
+    variant = variant or decoded.variants[0]
+    return Description(
+        variant.form.summary or variant.entry.summary,
+        manual_url(variant.entry.section),
+        needs(*(need.gate for need in variant.requirements), *(operand.gate for operand in variant.operands)),
+        words,
+        tuple(dict.fromkeys(other.operands for other in (variant, *decoded.variants))),
+    )
+
+
+def describe_special(register: SpecialRegister) -> Description:
+    return Description(
+        register.summary, manual_url(f"special-registers-{register.section}"), needs(register.gate)
+    )
+
+
+def operand_label(operand: Operand) -> str:
+    """`d: .f32`, `d: {4 x .f32}`, `[a]`, `d|p: .b32`."""
+    if operand.space:
+        return f"[{', '.join((operand.name, *map(operand_label, operand.extra)))}]"
+    if "list" in operand.traits:
+        return f"({operand.name})"
+    name = (
+        f"{operand.name}|{'q' if operand.name == 'p' else 'p'}"
+        if "paired" in operand.traits
+        else operand.name
+    )
+    if operand.type is None:
+        return name
+    if operand.length:
+        return f"{name}: {{{operand.length} x .{operand.type}}}"
+    return f"{name}: constant" if "imm" in operand.traits else f"{name}: .{operand.type}"
