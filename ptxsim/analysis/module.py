@@ -1,0 +1,164 @@
+"""The units of a file, its header, and the names declared outside any function."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from ptxsim import isa
+from ptxsim.analysis.declarations import integer
+from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.scopes import DIGITS, Symbol
+from ptxsim.analysis.unit import Span, Unit, Work
+from ptxsim.syntax.source import Change, Source
+from ptxsim.syntax.statement import Statement
+
+_STARTS_UNIT = ("definition", "section")
+
+
+class Header(NamedTuple):
+    """None stands for what is missing or wrong, which has one error, and gates nothing."""
+
+    version: tuple[int, int] | None = None
+    target: isa.Target | None = None
+    options: frozenset[str] = frozenset()
+    address_size: int | None = None
+
+    @property
+    def is_newer_than_table(self) -> bool:
+        return self.version is not None and self.version > isa.LATEST_VERSION
+
+
+class Module:
+    def __init__(self) -> None:
+        self.source = Source()
+        self.units = [Unit(self)]  # the first holds what precedes any function, and may be empty
+        self.is_stale = True  # what follows waits for `link`
+        self.header = Header()
+        self.names: dict[str, Symbol] = {}  # the first declaration of each
+        self.ranges: dict[str, Symbol] = {}
+        self.redeclared: dict[str, list[Symbol]] = {}  # every declaration of a name that has several
+        self.results: dict[str, object] = {}  # derived from the declarations alone; emptied by `link`
+
+    def replace_lines(self, first: int, stop: int, lines: Sequence[str]) -> None:
+        self._apply(self.source.replace(first, stop, lines))
+
+    def unit_before(self, line: int) -> int:
+        """The number of the last unit that begins above `line`, which counts from 0; or of the first unit."""
+        return bisect_left(self.units, line, 1, key=attrgetter("line")) - 1
+
+    def find(self, name: str, unit: Unit, rank: int) -> Symbol | None:
+        symbol = self.first_declaration(name)
+        is_visible = symbol and (symbol.unit.number, symbol.rank) <= (unit.number, rank)
+        return symbol if is_visible else None
+
+    def first_declaration(self, name: str) -> Symbol | None:
+        symbol = self.names.get(name)
+        if symbol is None and self.ranges:
+            symbol = self.ranges.get(name.rstrip(DIGITS))
+            return symbol if symbol and symbol.covers(name) else None
+        return symbol
+
+    def definition(self, symbol: Symbol) -> Symbol:
+        """Of a name with several declarations, the one that has the body or the storage."""
+        if self.names.get(symbol.name) is not symbol:
+            return symbol
+        return next(filter(is_definition, self.redeclared.get(symbol.name, ())), symbol)
+
+    def kind_before(self, name: str, unit: Unit) -> Kind | None:
+        symbol = self.first_declaration(name)
+        return symbol.kind if symbol and symbol.unit.number < unit.number else None
+
+    def directives(self, kind: str) -> list[Span]:
+        """The `.version`, `.target` or `.address_size` statements above the first function."""
+        unit = self.units[0]
+        return [
+            Span(unit, index) for index in unit.outline.marks[:64] if unit.statements[index][0].kind == kind
+        ]
+
+    def link(self) -> Work:
+        """Brings the header and the names up to date, and forgets what a change in them has spoilt."""
+        if not self.is_stale:
+            return
+        for unit in self.units:
+            if "outline" not in vars(unit):
+                _ = unit.outline
+                yield
+        if self.is_stale:
+            self._link()
+
+    def _link(self) -> None:
+        self.names, self.ranges, self.redeclared, self.results = {}, {}, {}, {}
+        for number, unit in enumerate(self.units):
+            unit.number = number
+            for symbol in unit.outline.exports:
+                first = (self.names if symbol.size is None else self.ranges).setdefault(symbol.name, symbol)
+                if first is not symbol:
+                    self.redeclared.setdefault(symbol.name, [first]).append(symbol)
+        header = self._read_header()
+        for unit in self.units:
+            if any(self.kind_before(name, unit) is not kind for name, kind in unit.imports.items()):
+                unit.forget()
+            elif header != self.header:
+                unit.results = {}
+        if header != self.header:
+            self.header = header
+        self.is_stale = False
+
+    def _read_header(self) -> Header:
+        def words(kind: str) -> list[str]:
+            statements = [span.unit.statements[span.statement] for span in self.directives(kind)]
+            return [word for statement in statements if statement.shape.tree for word in statement.words]
+
+        targets = [target for word in words("target") if (target := isa.target(word))]
+        sizes = words("address_size")
+        return Header(
+            next(map(parse_version, words("version")), None),
+            targets[-1] if targets else None,
+            frozenset(words("target")).intersection(isa.TARGET_OPTIONS),
+            integer(sizes, 0) if sizes else None,
+        )
+
+    def _apply(self, change: Change) -> None:
+        growth = change.new_stop - change.old_stop
+        low, high = self.unit_before(change.first), self.unit_before(change.old_stop) + 1
+        touched = self.units[low:high]
+        for unit in self.units[high:] if growth else ():
+            unit.line += growth
+        first = bisect_left(touched[0].offsets, change.first - touched[0].line)
+        last = touched[-1]
+        stop = bisect_left(last.offsets, change.old_stop - last.line)
+        starts = [
+            index for index, statement in enumerate(change.statements) if statement[0].kind in _STARTS_UNIT
+        ]
+        statements, lines = change.statements, change.lines
+        if len(starts) != len(touched) - 1:
+            # Functions have come or gone, so the rest of the last may now belong to another.
+            statements = statements + last.statements[stop:]
+            lines = lines + [last.line + offset + growth for offset in last.offsets[stop:]]
+            touched[1:] = self._reuse(touched[1:], [statements[start] for start in starts])
+            self.units[low:high] = touched
+            self.is_stale = True
+            stop = len(touched[-1].statements)
+        for unit, start, end in zip(touched, [0, *starts], [*starts, len(statements)], strict=True):
+            until = stop if unit is touched[-1] else len(unit.statements)
+            unit.splice(
+                first if unit is touched[0] else 0, until, statements[start:end], lines[start:end], growth
+            )
+
+    def _reuse(self, units: list[Unit], headers: list[Statement]) -> list[Unit]:
+        """A function that keeps its header keeps its unit, and with it the results if nothing else changed."""
+        old = {unit.statements[0]: unit for unit in units}
+        return [old.pop(header, None) or Unit(self) for header in headers]
+
+
+def parse_version(word: str) -> tuple[int, int] | None:
+    major, _, minor = word.partition(".")
+    return (int(major), int(minor)) if major.isdigit() and minor.isdigit() and len(word) < 9 else None
+
+
+def is_definition(symbol: Symbol) -> bool:
+    declaration = symbol.declaration
+    if declaration is None or declaration.node is None:
+        return False
+    return declaration.linkage != "extern" and declaration.node.rule != "prototype"

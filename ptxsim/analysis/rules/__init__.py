@@ -1,0 +1,30 @@
+"""One module for each diagnostic, named after its code. Each has a `rule`, and its docstring is its manual page."""
+
+from functools import cache
+from importlib import import_module
+
+from ptxsim.analysis.rule import Rule
+
+_ERRORS = """
+    non_ascii syntax_error missing_semicolon unbalanced_brace too_deep misplaced_statement bad_constant
+    unknown_opcode unknown_modifier missing_modifier conflicting_modifier
+    unknown_name register_out_of_range operand_count operand_kind operand_type operand_value state_space
+    version_too_old target_too_old removed bad_header
+"""
+_WARNINGS = """
+"""
+
+
+@cache
+def errors() -> tuple[Rule, ...]:
+    return _load(_ERRORS)
+
+
+@cache
+def warnings() -> tuple[Rule, ...]:
+    """Those that need data flow, and the hints. Running a program never loads them."""
+    return _load(_WARNINGS)
+
+
+def _load(names: str) -> tuple[Rule, ...]:
+    return tuple(import_module(f"{__name__}.{name}").rule for name in names.split())

@@ -1,0 +1,29 @@
+"""Holding a feature against the file's `.version` and `.target`."""
+
+from collections.abc import Iterator
+
+from ptxsim import isa
+from ptxsim.analysis.rule import Finding, Review
+from ptxsim.analysis.rules import removed, target_too_old, version_too_old
+from ptxsim.analysis.unit import Span
+
+
+def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterator[Finding]:
+    version, target = review.header.version, review.header.target
+    if not (version and target):
+        return
+    # A target that the version does not know has its own error, whose fix raises the version this far.
+    for unmet in isa.unmet(requirements, max(version, target.version), target)[:1]:
+        if unmet.code == "target-too-old":
+            yield target_too_old.rule.at(where, unmet.message, cause=unmet.target or unmet.message)
+        elif unmet.code == "version-too-old":
+            yield version_too_old.rule.at(where, unmet.message, cause=unmet.version)
+        else:
+            yield removed.rule.at(where, unmet.message, cause=unmet.message)
+
+
+@target_too_old.rule.on("instruction")
+def check_instruction(review: Review) -> Iterator[Finding]:
+    operands = review.operands
+    if operands.match and not operands.match.problems:
+        yield from gated(review, review.span(operands.opcode), *operands.match.requirements)

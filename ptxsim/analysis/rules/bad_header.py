@@ -1,0 +1,101 @@
+"""A file begins with `.version`, then `.target`, then perhaps `.address_size`, each with a value that exists.
+
+A target that is unknown is only a warning if the `.version` is newer than the instruction table.
+"""
+
+from collections.abc import Iterator
+
+from ptxsim import isa
+from ptxsim.analysis.diagnostics import Range
+from ptxsim.analysis.module import Module, parse_version
+from ptxsim.analysis.rule import Finding, Repair, Review, Rule
+from ptxsim.analysis.rules import version_too_old
+from ptxsim.analysis.rules._gates import gated
+from ptxsim.analysis.rules._table import version_text
+from ptxsim.analysis.suggest import closest
+from ptxsim.analysis.unit import Span
+
+rule = Rule("bad-header", "error", __doc__, example=".version 8.0\n.target sm_81")
+
+_ORDER = ("version", "target", "address_size")
+
+
+@rule.on_module
+def check_order(module: Module) -> Iterator[Finding]:
+    first = module.units[0]
+    opening = [index for index, one in enumerate(first.statements[:64]) if one.shape.kind != "line_marker"]
+    kinds = [first.statements[index].shape.kind for index in opening]
+    if "junk" in kinds[:2] or (kinds and first.statements[opening[0]].shape.flaw):
+        return
+    if missing := [kind for kind in _ORDER[:2] if kind not in kinds]:
+        yield _missing(module, missing)
+        return
+    expected = ["version", *["target"] * kinds.count("target"), *["address_size"] * ("address_size" in kinds)]
+    for kind, wanted in zip(kinds, expected, strict=False):
+        if kind != wanted:
+            place = (
+                "be the first statement"
+                if wanted == "version"
+                else f"follow `.{_ORDER[_ORDER.index(wanted) - 1]}`"
+            )
+            yield rule.at(module.directives(wanted)[-1], f"`.{wanted}` must {place}")
+            return
+    for kind in ("version", "address_size"):
+        for repeated in module.directives(kind)[1:]:
+            yield rule.at(repeated, f"a file has only one `.{kind}`", Repair("Remove it", repeated, ""))
+
+
+def _missing(module: Module, missing: list[str]) -> Finding:
+    target = module.header.target
+    version = version_text(max((8, 0), target.version if target else (0, 0)))
+    text = "\n".join({"version": f".version {version}", "target": ".target sm_75"}[kind] for kind in missing)
+    names = " and ".join(f"`.{kind}`" for kind in missing)
+    if missing == ["target"]:
+        where = module.directives("version")[0]
+        repair = Repair(
+            "Add `.target`",
+            where._replace(first=len(where.unit.statements[where.statement].tokens)),
+            f"\n{text}",
+        )
+        return rule.at(where, "`.target` must follow `.version`", repair)
+    text += "\n.address_size 64" if len(missing) == 2 and not module.directives("address_size") else ""
+    start = Range(1, 1, 1, 1)
+    place = next((Span(unit, 0, 0, 1) for unit in module.units[:2] if unit.statements), start)
+    return rule.at(place, f"the file must begin with {names}", Repair(f"Add {names}", start, f"{text}\n"))
+
+
+@rule.on("version")
+def check_version(review: Review) -> Iterator[Finding]:
+    version = parse_version(review.tokens[1])
+    if version is None or (version not in isa.VERSIONS and version < isa.LATEST_VERSION):
+        yield rule.at(review.span(1), f"there is no PTX version {review.tokens[1]}")
+
+
+@rule.on("target")
+def check_target(review: Review) -> Iterator[Finding]:
+    version = review.header.version
+    is_known = False
+    for token in review.shape.slots:
+        name, where = review.tokens[token], review.span(token)
+        target = isa.target(name)
+        needed = target.version if target else isa.TARGET_OPTIONS.get(name)
+        is_known |= name not in isa.TARGET_OPTIONS
+        if needed is None:
+            guess = closest(name, [*isa.TARGETS, *isa.TARGET_OPTIONS])
+            repairs = [Repair(f"Write `{guess}`", where, guess)] if guess else []
+            severity = "warning" if review.header.is_newer_than_table and name.startswith("sm_") else None
+            yield rule.at(where, f"unknown target `{name}`", *repairs, severity=severity)
+        elif version and version < needed:
+            message = f"`{name}` needs PTX {version_text(needed)}, but the file's version is {version_text(version)}"
+            yield version_too_old.rule.at(where, message, cause=needed)
+    if not is_known and review.header.target is None:
+        yield rule.at(review.span(review.tree), "`.target` must name an architecture, such as `sm_80`")
+
+
+@rule.on("address_size")
+def check_address_size(review: Review) -> Iterator[Finding]:
+    yield from gated(review, review.span(0), isa.Requirement("`.address_size`", "2.3"))
+    if review.tokens[1] not in ("32", "64"):
+        yield rule.at(
+            review.span(1), "`.address_size` is 32 or 64", Repair("Write `64`", review.span(1), "64")
+        )

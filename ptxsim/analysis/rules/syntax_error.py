@@ -1,0 +1,129 @@
+"""The statement does not follow PTX's grammar. The statements around it are still checked."""
+
+from collections.abc import Iterator
+
+from ptxsim.analysis.diagnostics import Range
+from ptxsim.analysis.module import Module
+from ptxsim.analysis.rule import FLAWED, Finding, Repair, Review, Rule, shorten
+from ptxsim.analysis.suggest import closest
+from ptxsim.syntax.parser import accepts
+from ptxsim.syntax.statement import Flaw
+from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
+
+rule = Rule("syntax-error", "error", __doc__, example="ld.global.u32 %r2, [%rd1-4];")
+
+_PHRASES = {NAME: "a name", INTEGER: "a number", FLOAT: "a number", BITS: "a number", STRING: "a string"}
+_PUNCTUATION = (",", ";", "]", ")", "}", ">", ":", "{", "(", "_")
+
+
+@rule.on(FLAWED)
+def check(review: Review) -> Iterator[Finding]:
+    flaw, tokens = review.shape.flaw, review.tokens
+    assert flaw
+    if review.shape.tree and review.shape.kind != "definition":
+        return
+    if flaw.token == len(tokens):
+        yield rule.at(
+            review.span(flaw.token - 1), f"expected {_phrase(flaw)} after this", *_insertions(review, flaw)
+        )
+    elif not flaw.is_too_deep(review.shape.template):
+        yield _known_slip(review, flaw) or _unexpected(review, flaw)
+
+
+@rule.on("loc", "line_marker")
+def check_keywords(review: Review) -> Iterator[Finding]:
+    """These are names to the grammar, since a register may bear them too."""
+    words = ["function_name", "inlined_at"] if review.shape.kind == "loc" else ["line"]
+    names = [leaf for leaf in review.tree.leaves if review.shape.template[leaf] == NAME]
+    for leaf, word in zip(names, words, strict=False):
+        if review.tokens[leaf] != word:
+            yield rule.at(
+                review.span(leaf), f"expected `{word}`", Repair(f"Write `{word}`", review.span(leaf), word)
+            )
+
+
+@rule.on_module
+def check_comment(module: Module) -> Iterator[Finding]:
+    source = module.source
+    if source.ends_in_comment[-1]:
+        line = source.ends_in_comment.rfind(0) + 1
+        column = max(source.lines[line].find("/*", len(source.code[line].rstrip())), 0)
+        yield rule.at(Range(line + 1, column + 1, line + 1, column + 3), "this comment has no `*/`")
+
+
+def _unexpected(review: Review, flaw: Flaw) -> Finding:
+    found, here = review.tokens[flaw.token], review.span(flaw.token)
+    keywords = sorted(word for word in flaw.expected if word[0] == "." and word[1] != ".")
+    if keywords and DOTTED not in flaw.expected and (found[0] == "." or terminal(found) == NAME):
+        guess = closest("." + found.removeprefix("."), keywords) or next(
+            (k for k in keywords if k[1:] == found), None
+        )
+        if guess:
+            message = f"unknown directive `{found}`; did you mean `{guess}`?"
+            return rule.at(here, message, Repair(f"Write `{guess}`", here, guess))
+    repairs = _insertions(review, flaw)
+    template = review.shape.template
+    rest = template[: flaw.token] + template[flaw.token + 1 :]
+    if not rest or accepts(rest):
+        repairs.append(Repair(f"Remove `{shorten(found)}`", here, ""))
+    shown = f"`{shorten(found)}`" if found.isprintable() else f"U+{ord(found[0]):04X}"
+    expected = "a statement" if flaw.token == 0 else _phrase(flaw)
+    return rule.at(here, f"expected {expected}, found {shown}", *repairs)
+
+
+def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
+    tokens, template, at = review.tokens, review.shape.template, flaw.token
+    found, here = tokens[at], review.span(at)
+    if tokens[0] == "#":
+        message = "ptxas has no preprocessor: only `#line` with a number and a file name may begin with `#`"
+        return rule.at(review.span(0, min(2, len(tokens))), message)
+    if found == '"':
+        return rule.at(here, "this string has no closing quote")
+    if at == 0:
+        return None
+    is_joined = review.span(at - 1).range[2:] == here.range[:2]
+    if found[0] == "." and template[at - 1] == NAME and is_joined and (at > 1 or tokens[-1] == ":"):
+        whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
+        return rule.at(whole, "a name cannot hold a dot", Repair(f"Write `{shorten(name)}`", whole, name))
+    if found == "-" and "+" in flaw.expected and template[at - 1] == NAME:
+        return rule.at(here, "a negative offset is written `+-`", Repair("Write `+-`", here, "+-"))
+    if template[at] == BITS and tokens[at - 1] == "-":
+        whole, negated = review.span(at - 1, at + 1), f"0f{int(found[2:], 16) ^ 1 << 31:08X}"
+        return rule.at(whole, "a `0f` literal takes no sign", Repair(f"Write `{negated}`", whole, negated))
+    if template[at - 1] in (INTEGER, FLOAT, BITS) and is_joined and found[0].isalnum():
+        hint = (
+            "; `0f` takes 8 hexadecimal digits and `0d` takes 16" if found[0] in "fFdD" and found[1:] else ""
+        )
+        return rule.at(
+            review.span(at - 1, at + 1), f"`{shorten(tokens[at - 1] + found)}` is not a number{hint}"
+        )
+    return None
+
+
+def _insertions(review: Review, flaw: Flaw) -> list[Repair]:
+    """Each mark that would complete the statement."""
+    before, after = review.shape.template[: flaw.token], review.shape.template[flaw.token :]
+    marks = [(mark,) for mark in _PUNCTUATION[:-1] if mark in flaw.expected]
+    marks += [(*mark, ";") for mark in marks if not after]
+    fitting = ["".join(mark) for mark in marks if accepts((*before, *mark, *after))]
+    return [Repair(f"Add `{mark}`", review.span(flaw.token, flaw.token), mark) for mark in fitting]
+
+
+def _phrase(flaw: Flaw) -> str:
+    expected = flaw.expected
+    if {NAME, INTEGER, "["} <= expected:
+        return "an operand"
+    phrases = list(dict.fromkeys(phrase for name, phrase in _PHRASES.items() if name in expected))
+    keywords = sorted(word for word in expected if word[0] == "." and word[1] != ".")
+    if ".align" in expected and DOTTED in expected:
+        phrases.append("a type")
+    elif ".param" in expected:
+        phrases.append("a state space such as `.param`")
+    elif len(keywords) <= 3:
+        phrases += [f"`{word}`" for word in keywords if word != ".ptr"]
+    is_within_constant = "<<" in expected
+    phrases += [
+        f"`{mark}`" for mark in _PUNCTUATION if mark in expected and not (is_within_constant and mark == ">")
+    ]
+    *others, last = phrases or ["a directive"]
+    return f"{', '.join(others)} or {last}" if others else last

@@ -1,0 +1,22 @@
+"""Braces nest more than 500 deep, or an expression about 100 deep. That is a limit of warplens, not of PTX."""
+
+from collections.abc import Iterator
+
+from ptxsim.analysis.rule import FLAWED, Finding, Review, Rule
+from ptxsim.analysis.scopes import MAX_NESTING
+from ptxsim.analysis.unit import Span, Unit
+
+rule = Rule("too-deep", "error", __doc__, example=f"mov.u32 %r2, {'~' * 200}1;")
+
+
+@rule.on(FLAWED)
+def check_expression(review: Review) -> Iterator[Finding]:
+    flaw = review.shape.flaw
+    if flaw and flaw.is_too_deep(review.shape.template):
+        yield rule.at(review.span(flaw.token), "this expression nests too deep for warplens to read")
+
+
+@rule.on_unit
+def check_braces(unit: Unit) -> Iterator[Finding]:
+    if rank := unit.outline.too_deep:
+        yield rule.at(Span(unit, unit.outline.marks[rank - 1]), f"braces nest more than {MAX_NESTING} deep")

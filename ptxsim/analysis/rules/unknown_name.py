@@ -1,0 +1,84 @@
+"""Nothing of this name is declared here.
+
+A label may be used before it appears. Anything else is declared first, in the same braces or around them.
+The `_optix_*` functions, which OptiX supplies, need no declaration.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from ptxsim import isa
+from ptxsim.analysis.declarations import listed_names, mentions
+from ptxsim.analysis.kinds import LABEL, UNKNOWN
+from ptxsim.analysis.rule import Finding, Repair, Review, Rule, shorten
+from ptxsim.analysis.rules.register_out_of_range import outgrown_range
+from ptxsim.analysis.scopes import DIGITS, Symbol
+from ptxsim.analysis.suggest import closest
+from ptxsim.analysis.unit import Span, Unit, span_of
+
+rule = Rule("unknown-name", "error", __doc__, example="bra DONNE; DONE:")
+
+
+@rule.on("instruction", "variables", "alias", "calltargets")
+def check(review: Review) -> Iterator[Finding]:
+    if review.shape.kind == "instruction" and _may_be_newer(review):
+        return
+    for token in mentions(review.statement):
+        name = review.tokens[token]
+        if review.kinds[name] is UNKNOWN and not outgrown_range(review, name):
+            # Without its `.reg`, every register of a range is unknown, for one reason.
+            family = name.rstrip(DIGITS) if name[0] == "%" else name
+            is_newer = review.header.is_newer_than_table and name[0] == "%" and name[-1] not in DIGITS
+            message = f"`{shorten(name)}` is not declared"
+            severity = "warning" if is_newer and len(name) > 6 else None
+            yield rule.at(review.span(token), message, cause=(review.unit, family), severity=severity)
+
+
+@rule.on_unit
+def check_branch_targets(unit: Unit) -> Iterator[Finding]:
+    for symbol in unit.outline.symbols:
+        if symbol.kind.type == "branchtargets":
+            index = unit.outline.marks[symbol.rank]
+            for token, name in listed_names(unit.statements[index]):
+                found = unit.scope_of(index).find(name, symbol.rank)
+                if found is None or found.kind is not LABEL:
+                    where = Span(unit, index, token, token + 1)
+                    yield rule.at(where, f"there is no label `{shorten(name)}`", cause=where)
+
+
+def _may_be_newer(review: Review) -> bool:
+    return review.header.is_newer_than_table and review.operands.decoded.problem is not None
+
+
+@rule.on_report
+def explain(finding: Finding) -> Finding:
+    where = finding.place
+    assert isinstance(where, Span)
+    name = where.unit.statements[where.statement].tokens[where.first]
+    if hidden := _hidden_declaration(where, name):
+        is_later = span_of(hidden).range > where.range and hidden.kind.category != "label"
+        reason = "is declared only after this use" if is_later else "is declared inside other braces"
+        message = f"`{shorten(name)}` {reason}"
+        return finding._replace(message=message, related=((span_of(hidden), "declared here"),))
+    if guess := closest(name, _visible_names(where, name)):
+        message = f"{finding.message}; did you mean `{shorten(guess)}`?"
+        return finding._replace(message=message, repairs=(Repair(f"Write `{shorten(guess)}`", where, guess),))
+    return finding
+
+
+def _hidden_declaration(where: Span, name: str) -> Symbol | None:
+    stem = name.rstrip(DIGITS)
+    for symbol in where.unit.outline.symbols:
+        if (symbol.name == name and symbol.size is None) or (symbol.name == stem and symbol.covers(name)):
+            return symbol
+    return where.unit.module.first_declaration(name)
+
+
+def _visible_names(where: Span, name: str) -> Iterator[str]:
+    unit, digits = where.unit, name[len(name.rstrip(DIGITS)) :]
+    scopes = list(unit.scope_of(where.statement).outwards())
+    in_ranges = (stem + digits for scope in scopes for stem in scope.ranges)
+    named = chain(*(scope.names for scope in scopes), unit.module.names)
+    specials = {special.partition(".")[0]: None for special in isa.SPECIAL_NAMES}
+    declared = (one for one in islice(chain(in_ranges, named), 20_000) if abs(len(one) - len(name)) <= 2)
+    return chain((one for one in declared if unit.lookup(one, where.statement)), specials)

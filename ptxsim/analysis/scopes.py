@@ -1,0 +1,187 @@
+"""The scopes of one unit and the names in them.
+
+Statements that shape scopes are *marks*. A place is given by its *rank*, the number of marks up to and including
+it, so adding or removing an instruction moves the marks and changes nothing else here.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ptxsim.analysis.declarations import TARGET_LISTS, Declaration, declared
+from ptxsim.analysis.kinds import BROKEN, LABEL, Kind, kind
+from ptxsim.syntax.statement import Statement
+
+if TYPE_CHECKING:
+    from ptxsim.analysis.unit import Unit
+
+MAX_NESTING = 500
+UNMARKED = frozenset({"instruction", "loc", "data", "pragma", "line_marker", "junk"})
+DIGITS = "0123456789"
+
+
+class Symbol(NamedTuple):
+    """One declaration in its place. All the registers of `%r<8>` share one, named `%r`."""
+
+    name: str
+    kind: Kind
+    unit: "Unit"
+    rank: int
+    token: int
+    size: int | None = None  # the 8 of `%r<8>`
+    declaration: Declaration | None = None  # a label has none
+
+    @property
+    def statement_index(self) -> int:
+        return self.unit.outline.marks[self.rank - 1]
+
+    @property
+    def names(self) -> Iterator[str]:
+        return (
+            iter([self.name])
+            if self.size is None
+            else (f"{self.name}{number}" for number in range(self.size))
+        )
+
+    def spelling(self, name: str) -> str:
+        """`%r01` is `%r1`."""
+        return name if self.size is None else f"{self.name}{int(name[len(self.name) :])}"
+
+    def covers(self, name: str) -> bool:
+        """Whether `name`, which is this range's stem and some digits, lies within it."""
+        digits = name[len(self.name) :]
+        return self.size is not None and 0 < len(digits) < 20 and int(digits) < self.size
+
+
+class Scope:
+    """A pair of braces, or a unit's part of the module, which has no parent."""
+
+    __slots__ = ("closed", "context", "depth", "names", "opened", "parent", "ranges")
+
+    def __init__(self, parent: "Scope | None", context: str, opened: int) -> None:
+        self.parent = parent
+        self.context = context  # "module", "body" or "section"
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.opened = opened  # ranks
+        self.closed: int | None = None
+        self.names: dict[str, Symbol] = {}
+        self.ranges: dict[str, Symbol] = {}
+
+    def find(self, name: str, rank: int) -> Symbol | None:
+        """Looks here and in the enclosing braces. Only a label is seen before its declaration."""
+        scope = self
+        while scope.parent:
+            symbol = scope.names.get(name)
+            if symbol and (symbol.rank <= rank or symbol.declaration is None):
+                return symbol
+            if scope.ranges:
+                symbol = scope.ranges.get(name.rstrip(DIGITS))
+                if symbol and symbol.rank <= rank and symbol.covers(name):
+                    return symbol
+            scope = scope.parent
+        return None
+
+    def outwards(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+
+class Outline:
+    def __init__(self, unit: "Unit") -> None:
+        statements = unit.statements
+        self.marks = [
+            index for index, statement in enumerate(statements) if statement[0].kind not in UNMARKED
+        ]
+        self.scopes = [Scope(None, "module", 0)]  # the one in force at each rank
+        self.symbols: list[Symbol] = []  # declared inside braces
+        self.exports: list[Symbol] = []  # declared in the module
+        self.clashes: list[tuple[Symbol, Symbol]] = []
+        self.stray_braces: list[int] = []  # ranks
+        self.too_deep: int | None = None
+        self.body: Scope | None = None
+        self._unit = unit
+        self._build([statements[index] for index in self.marks])
+
+    @property
+    def is_unclosed(self) -> bool:
+        return self.body is not None and self.body.closed is None
+
+    def _build(self, marked: Sequence[Statement]) -> None:
+        kinds = [statement[0].kind for statement in marked]
+        # With one `}` too many, the function ends at the last, and the code before it is still checked.
+        surplus = kinds.count("close") - kinds.count("open") - 1
+        scope = self.scopes[0]
+        ignored_opens = 0
+        for rank, (statement, what) in enumerate(zip(marked, kinds, strict=True), 1):
+            if what == "label":
+                if scope.parent:
+                    following = marked[rank] if rank < len(marked) else statement
+                    self._add(scope, Symbol(statement.words[0], _label_kind(following), self._unit, rank, 0))
+            elif what == "open":
+                if scope.context == "body" and scope.depth < MAX_NESTING:
+                    scope = Scope(scope, "body", rank)
+                else:
+                    ignored_opens += 1
+                    if scope.context != "body":
+                        self.stray_braces.append(rank)
+                    else:
+                        self.too_deep = self.too_deep or rank
+            elif what == "close":
+                if ignored_opens:
+                    ignored_opens -= 1
+                elif scope.parent is None or (scope is self.body and surplus > 0):
+                    surplus -= 1
+                    self.stray_braces.append(rank)
+                else:
+                    scope.closed, scope = rank, scope.parent
+            elif what == "section":
+                scope = self.body = Scope(scope, "section", rank)
+            elif what == "definition":
+                outer, results, parameters = declared(statement)
+                self._declare(scope, outer, rank)
+                scope = self.body = Scope(scope, "body", rank)
+                self._declare(scope, results + parameters, rank)
+            elif what in ("variables", "prototype"):
+                self._declare(scope, declared(statement).outer, rank)
+            self.scopes.append(scope)
+        if self.is_unclosed:
+            # What follows the missing brace may have been meant for the module.
+            self.exports += [symbol._replace(kind=BROKEN) for symbol in self.symbols if _suits_module(symbol)]
+        for inner in dict.fromkeys(self.scopes):
+            self.clashes += _range_clashes(inner)
+
+    def _declare(self, scope: Scope, declarations: Sequence[Declaration], rank: int) -> None:
+        for one in declarations:
+            self._add(scope, Symbol(one.name, one.kind, self._unit, rank, one.token, one.size, one))
+
+    def _add(self, scope: Scope, symbol: Symbol) -> None:
+        (self.symbols if scope.parent else self.exports).append(symbol)
+        first = (scope.names if symbol.size is None else scope.ranges).setdefault(symbol.name, symbol)
+        if first is not symbol and scope.parent:
+            self.clashes.append((first, symbol))
+
+
+def _label_kind(following: Statement) -> Kind:
+    shape = following[0]
+    if shape.kind not in TARGET_LISTS:
+        return LABEL
+    if shape.tree is None:
+        return BROKEN
+    return declared(following).outer[0].kind if shape.kind == "callprototype" else kind("targets", shape.kind)
+
+
+def _suits_module(symbol: Symbol) -> bool:
+    return symbol.kind.category in ("function", "kernel") or symbol.kind.space in (
+        "global",
+        "const",
+        "shared",
+    )
+
+
+def _range_clashes(scope: Scope) -> Iterator[tuple[Symbol, Symbol]]:
+    if scope.ranges and scope.parent:
+        for name, symbol in scope.names.items():
+            covering = scope.ranges.get(name.rstrip(DIGITS))
+            if covering and covering.covers(name):
+                yield (covering, symbol) if covering.rank <= symbol.rank else (symbol, covering)

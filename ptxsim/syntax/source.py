@@ -1,0 +1,156 @@
+"""Text as lines, and the statements that an edit changes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ptxsim.syntax.layout import Layout, learn, masks
+from ptxsim.syntax.reader import Reader
+from ptxsim.syntax.statement import Statement
+from ptxsim.syntax.tokens import columns
+
+_COMMENT_OR_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"|//.*|/\*.*?(?:(\*/)|$)')
+_INVISIBLE = re.compile("[\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
+_MAX_LAYOUTS = 50_000
+_BATCH = 20_000  # lines masked at a time
+
+
+def decode(content: bytes) -> str:
+    """A byte-order mark is kept, since ptxas refuses it. Raises ValueError for what cannot be PTX."""
+    if b"\0" in content[:64].rstrip(b"\0"):
+        raise ValueError("this is UTF-16 or binary data, and ptxas reads only ASCII text")
+    return content.decode(errors="replace")
+
+
+def split_lines(text: str) -> list[str]:
+    """At the three line ends that editors know, and at no other."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+class Change(NamedTuple):
+    """The statements that began on lines `first` to `old_stop` have given way to these."""
+
+    first: int
+    old_stop: int
+    new_stop: int
+    statements: list[Statement]
+    lines: list[int]  # on which each begins
+
+
+class Source:
+    """Lines and columns count from 0 here."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.code: list[str] = []  # the same, with block comments and invisible characters blanked
+        # One flag a line.
+        self.ends_in_comment = bytearray()
+        self.is_foreign = bytearray()  # holds a character that ptxas refuses
+        self.has_marker = bytearray()  # may hold a comment addressed to warplens
+        self._is_continuation = bytearray()  # begins inside a statement
+        self._layouts: dict[bytes, Layout] = {}
+        self._blank: set[bytes] = set()  # masks of lines without code
+
+    def replace(self, first: int, stop: int, lines: Sequence[str]) -> Change:
+        was_in_comment = self._starts_in_comment(stop)
+        self.lines[first:stop] = self.code[first:stop] = lines
+        self.ends_in_comment[first:stop] = self._is_continuation[first:stop] = bytes(len(lines))
+        self.is_foreign[first:stop] = [not line.isascii() or "\0" in line for line in lines]
+        self.has_marker[first:stop] = ["warplens:" in line for line in lines]
+        growth = len(lines) - (stop - first)
+        stop = self._blank_comments(first, first + len(lines), was_in_comment)
+        first = self._statement_before(first)
+        statements, starts, stop = self._read(first, stop)
+        return Change(first, stop - growth, stop, statements, starts)
+
+    def places(self, statement: Statement, line: int) -> list[tuple[int, int, int]]:
+        """The line, first column and stop column of each token of the statement that begins on `line`."""
+        places: list[tuple[int, int, int]] = []
+        stop = statement.skip + len(statement.shape.template)
+        while len(places) < stop:
+            places += [(line, *span) for span in columns(self.code[line])]
+            line += 1
+        return places[statement.skip : stop]
+
+    def _starts_in_comment(self, line: int) -> bool:
+        return line > 0 and self.ends_in_comment[line - 1] == 1
+
+    def _blank_comments(self, first: int, stop: int, was_in_comment: bool) -> int:
+        """Returns the line at which the code is as it was before."""
+        in_comment = self._starts_in_comment(first)
+        for number in range(first, len(self.lines)):
+            if number >= stop:
+                if in_comment == was_in_comment:
+                    return number
+                was_in_comment = self.ends_in_comment[number] == 1
+            line = self.lines[number]
+            if in_comment or number >= stop or "/*" in line or not line.isascii():
+                self.code[number], in_comment = _blanked(line, in_comment)
+                self.ends_in_comment[number] = in_comment
+        return len(self.lines)
+
+    def _statement_before(self, line: int) -> int:
+        """Where the last statement before `line` begins: its end may depend on what follows it."""
+        line = max(line - 1, 0)
+        while line > 0 and (self._is_continuation[line] or not columns(self.code[line])):
+            line -= 1
+        return line
+
+    def _read(self, line: int, stop: int) -> tuple[list[Statement], list[int], int]:
+        """Reads from `line` to `stop`, and on to a line that begins no more inside a statement than it did."""
+        statements: list[Statement] = []
+        starts: list[int] = []
+        code, is_continuation = self.code, self._is_continuation
+        reader = Reader(code)
+        if len(self._layouts) + len(self._blank) > _MAX_LAYOUTS:
+            self._layouts, self._blank = {}, set()
+        layouts, blank = self._layouts, self._blank
+        seen: dict[str, Statement] = {}
+        new_statement = tuple.__new__
+        while line < len(code) and (line < stop or is_continuation[line]):
+            first, batch = line, code[line : max(min(stop, line + _BATCH), line + 1)]
+            is_continuation[first : first + len(batch)] = bytes(len(batch))
+            for number, (text, mask) in enumerate(zip(batch, masks(batch), strict=True), first):
+                if number < line:
+                    continue
+                statement = seen.get(text)
+                if statement is None:
+                    layout = layouts.get(mask)
+                    shape = layout and layout.shapes.get(layout.keywords(text))
+                    if layout and shape:
+                        statement = seen[text] = new_statement(Statement, (shape, layout.words(text), 0))
+                    elif mask in blank:
+                        continue
+                    else:
+                        count = len(statements)
+                        reader.go_to(number)
+                        while not reader.at_line_end:
+                            starts.append(reader.line)
+                            statements.append(reader.read())
+                        line = reader.line + 1
+                        is_continuation[number + 1 : line] = b"\1" * (reader.line - number)
+                        if len(statements) == count:
+                            blank.add(mask)
+                        elif len(statements) == count + 1 and reader.line == number:
+                            learn(layouts, mask, text, statements[-1])
+                        continue
+                statements.append(statement)
+                starts.append(number)
+            line = max(line, first + len(batch))
+        return statements, starts, line
+
+
+def _blanked(line: str, in_comment: bool) -> tuple[str, bool]:
+    """The line without block comments, and whether one is still open at its end."""
+    opening = "/*" * in_comment
+    in_comment = False
+
+    def blank(found: re.Match[str]) -> str:
+        nonlocal in_comment
+        if not found[0].startswith("/*"):
+            return found[0]
+        in_comment = found[1] is None
+        return " " * len(found[0])
+
+    code = _COMMENT_OR_STRING.sub(blank, opening + line)[len(opening) :]
+    return _INVISIBLE.sub(" ", code), in_comment
