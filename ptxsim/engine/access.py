@@ -1,0 +1,278 @@
+"""The one path by which instructions reach memory. Common address patterns move a half-warp at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from ptxsim.engine import addressing
+from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import Label, Variable, section, when
+from ptxsim.engine.native.lanes import (
+    U32,
+    U64,
+    WARP,
+    Indexed,
+    Type,
+    Value,
+    concatenate,
+    constants,
+    deinterleave,
+    interleave,
+    join,
+    split,
+    where,
+)
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.observers import HALF, Access, Place
+from ptxsim.engine.state import ROW, Event, Space
+from ptxsim.engine.steps import Items, Operand, Sum
+
+# Address patterns, as bits.
+CONSECUTIVE = 1  # within each half-warp, each lane follows the one before
+SAME = 2  # within each half-warp, one address
+LOCAL_ROW = 4  # one local address
+
+_SPACES = ("global", "shared", "local", "const", "param")
+_STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
+
+
+class Pointer(NamedTuple):
+    """An address in two parts, so that accesses that share the base share its tests."""
+
+    space: str
+    base: Value  # 64 bits in the global and generic spaces, 32 in the others
+    offset: Value
+
+    @property
+    def address(self) -> Value:
+        return U64(self.base + self.offset)
+
+    def __add__(self, distance: Value | int) -> "Pointer":  # type: ignore[override]
+        distance = self.base.type(distance)
+        if distance.width:
+            return self._replace(base=self.base + distance)
+        return self._replace(offset=self.offset + distance)
+
+
+def spaces_of(c: Context) -> list[str]:
+    """The state spaces that the instruction names, in order, without their `::` qualifiers."""
+    names = (modifier.partition("::")[0] for modifier in c.opcode.modifiers)
+    return [name for name in names if name in _SPACES]
+
+
+def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:
+    """An address operand, by default in the first space that the instruction names."""
+    space = space or next(iter(spaces_of(c)), "generic")
+    type = U64 if space in ("global", "generic") else U32
+    if isinstance(operand, Items):
+        operand = operand.items[0]
+    if isinstance(operand, Sum):
+        return Pointer(space, c.read(operand.base, type), c.read(operand.offset, type))
+    return Pointer(space, c.read(operand, type), type(0))
+
+
+def order_of(c: Context) -> Literal["weak", "strong"]:
+    return "strong" if c.has(*_STRONG) else "weak"
+
+
+def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Value]]:
+    """Whether each half-warp steps by `stride`, and the base address of each half's first lane."""
+    form = at.base.indexed
+    if form is None or stride % form.scale:
+        form = Indexed(at.base.type(0), at.base, 1)
+    step = stride // form.scale
+    origins = form.element - constants(form.element.type, (lane % HALF * step for lane in range(WARP)))
+    if not at.base.width:
+        origins = origins.spread()
+    if lanes.known is not None:
+        firsts = [origins[0], origins[HALF]]
+    else:
+        # An idle half borrows the other's address, which is in bounds whenever that is.
+        high = lanes & ~0xFFFF
+        firsts = [origins[lanes.trailing_zeros()], origins[where(high == 0, lanes, high).trailing_zeros()]]
+    expected = concatenate([first.spread(HALF) for first in firsts])
+    matches = (origins != expected).bits() & lanes == 0
+    return matches, [at.base.type(form.base) + at.base.type(first) * form.scale for first in firsts]
+
+
+class _Transfer:
+    """One load or store: a chain of the patterns worth trying, which ends in the general routine."""
+
+    def __init__(self, c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+        self.c, self.access, self.at, self.lanes = c, access, at, lanes
+
+    def _find(self, starts: Sequence[Value]) -> list[Place]:
+        space, base = addressing.space_of(self.access, U64(starts[0]))
+        # With the offset left out, neighbouring accesses share one look-up.
+        region = addressing.region_near(self.c.core, space, U64(starts[0]) - base)
+        offsets = (U64(start + self.at.offset) - (base + region.start) for start in starts)
+        return [addressing.place_in(self.c.warp, space, region, offset) for offset in offsets]
+
+    @contextmanager
+    def by_halves(self, stride: int, done: Label) -> Iterator[list[Value]]:
+        c, access = self.c, self.access
+        if self.at.base.width or stride:
+            matches, starts = _half_starts(self.at, stride, self.lanes)
+        else:
+            matches, starts = self.lanes != 0, [self.at.base] * 2
+        with when(matches, likely=True):
+            low, high = self._find(starts)
+            span = max(HALF * stride, access.size)
+            fit = [addressing.fits(access, low.region, half.offset, span) for half in (low, high)]
+            with when(fit[0] & fit[1] & (low.space != Space.LOCAL), likely=True):
+                c.saw_pattern(CONSECUTIVE if stride else SAME)
+                for observer in c.mode.observers:
+                    observer.warp_access(c.site, access, (low, high), stride, self.lanes)
+                yield [low.host, high.host]
+                done.jump()
+
+    @contextmanager
+    def by_rows(self, done: Label) -> Iterator[Value]:
+        c, access, base = self.c, self.access, self.at.base
+        first = base[self.lanes.trailing_zeros()]
+        with when((base != first).bits() & self.lanes == 0, likely=True):
+            (place,) = self._find([first])
+            fit = addressing.fits(access, place.region, place.offset, access.size)
+            with when(fit & (place.space == Space.LOCAL), likely=True):
+                c.saw_pattern(LOCAL_ROW)
+                place = place._replace(host=addressing.local_host(c.warp, place.region, place.offset))
+                for observer in c.mode.observers:
+                    observer.local_access(c.site, access, place, self.lanes)
+                yield place.host
+                done.jump()
+
+    def patterns(self) -> int:
+        possible = LOCAL_ROW if addressing.may_be_local(self.access) else 0
+        if self.access.space != "local":
+            possible |= SAME if self.access.kind == "read" else 0
+            possible |= CONSECUTIVE if self.at.base.width or self.access.kind == "write" else 0
+        return self.c.patterns(possible)
+
+    def lane_by_lane(self) -> None:
+        c = self.c
+        c.core.addresses.vector = self.at.address
+        faulted = addressing.transfer_lanes(self.access, c.mode)(c.warp, c.pc, self.lanes)
+        with when(faulted != 0, likely=False):
+            c.suspend(Event.FAULT)
+
+
+def _regroup(values: Sequence[Value], type: Type) -> list[Value]:
+    """The same bytes in each lane, cut into elements of another size."""
+    ratio = type.bits // values[0].type.bits
+    if ratio <= 1:
+        return [piece for value in values for piece in split(value, type)]
+    return [join(values[start : start + ratio], type) for start in range(0, len(values), ratio)]
+
+
+def _load_rows(host: Value, type: Type, count: int) -> list[Value]:
+    size = type.bytes * count
+    if size < 4:
+        word = flow.load(host & ~3, U32, WARP) >> (host & 3) * 8
+        return split(word, type)[:count]
+    return _regroup([flow.load(host + row * ROW, U32, WARP) for row in range(size // 4)], type)
+
+
+def _store_lanes(host: Value, value: Value, chosen: Value | None) -> None:
+    flow.store(
+        host, value if chosen is None else where(chosen, value, flow.load(host, value.type, value.width))
+    )
+
+
+def _store_rows(host: Value, values: Sequence[Value], lanes: Value) -> None:
+    size = values[0].type.bytes * len(values)
+    if size < 4:
+        shift = U32(host & 3) * 8
+        kept = flow.load(host & ~3, U32, WARP) & ~(U32((1 << 8 * size) - 1) << shift)
+        host, words = host & ~3, [kept | join(values, U32) << shift]
+    else:
+        words = _regroup(values, U32)
+    for row, word in enumerate(words):
+        _store_lanes(host + row * ROW, word.spread(), lanes.lanes() if lanes.known is None else None)
+
+
+def _access(at: Pointer, size: int, kind: Literal["read", "write"], order: str) -> Access:
+    if size > 32 or size & size - 1:
+        raise Unsupported(f"an access of {size} bytes")
+    return Access(at.space, size, kind, order)  # type: ignore[arg-type]
+
+
+def load(
+    c: Context, at: Pointer, type: Type, count: int = 1, *, lanes: Value | None = None, order: str = "weak"
+) -> list[Value]:
+    """Each active lane (or each of `lanes`) reads `count` consecutive elements, aligned to their total size."""
+    access = _access(at, type.bytes * count, "read", order)
+    transfer = _Transfer(c, access, at, c.active if lanes is None else lanes)
+    is_uniform = not at.base.width and not addressing.may_be_local(access)
+    results = [Variable(type(0).spread(0 if is_uniform else WARP)) for _ in range(count)]
+
+    def keep(values: Sequence[Value]) -> None:
+        for result, value in zip(results, values, strict=True):
+            result.value = value
+
+    patterns = SAME if is_uniform else transfer.patterns()
+    with section() as done:
+        if patterns & CONSECUTIVE:
+            with transfer.by_halves(access.size, done) as hosts:
+                keep(
+                    deinterleave(concatenate([flow.load(host, type, HALF * count) for host in hosts]), count)
+                )
+        if patterns & SAME:
+            with transfer.by_halves(0, done) as hosts:
+                pairs = [
+                    [flow.load(host + item * type.bytes, type) for host in hosts] for item in range(count)
+                ]
+                keep(
+                    [
+                        pair[0] if is_uniform else concatenate([half.spread(HALF) for half in pair])
+                        for pair in pairs
+                    ]
+                )
+        if patterns & LOCAL_ROW:
+            with transfer.by_rows(done) as host:
+                keep(_load_rows(host, type, count))
+        transfer.lane_by_lane()
+        staged = deinterleave(flow.load(c.core.staging.address, type, WARP * count), count)
+        keep([value[transfer.lanes.trailing_zeros()] if is_uniform else value for value in staged])
+    return [result.value for result in results]
+
+
+def store(
+    c: Context, at: Pointer, values: Sequence[Value], *, lanes: Value | None = None, order: str = "weak"
+) -> None:
+    """The reverse of `load`. Where lanes write the same address, the highest wins."""
+    type, count = values[0].type, len(values)
+    access = _access(at, type.bytes * count, "write", order)
+    transfer = _Transfer(c, access, at, c.active if lanes is None else lanes)
+    lanes, patterns = transfer.lanes, transfer.patterns()
+    in_memory_order = interleave([value.view(type).spread() for value in values])
+    with section() as done:
+        if patterns & CONSECUTIVE:
+            with transfer.by_halves(access.size, done) as hosts:
+                for half, host in enumerate(hosts):
+                    part = in_memory_order.pick(range(half * HALF * count, (half + 1) * HALF * count))
+                    chosen = (lanes >> half * HALF).lanes(HALF)
+                    chosen = interleave([chosen] * count) if count > 1 else chosen
+                    _store_lanes(host, part, chosen if lanes.known is None else None)
+        if patterns & LOCAL_ROW:
+            with transfer.by_rows(done) as host:
+                _store_rows(host, values, lanes)
+        flow.store(c.core.staging.address, in_memory_order)
+        transfer.lane_by_lane()
+
+
+def locate(c: Context, access: Access, at: Pointer, lanes: Value | None = None) -> Elements:
+    """Each active lane's host address, valid until the next access. Local memory is refused to an update."""
+    c.core.addresses.vector = at.address
+    faulted = addressing.locate_lanes(access, c.mode)(c.warp, c.pc, c.active if lanes is None else lanes)
+    with when(faulted != 0, likely=False):
+        c.suspend(Event.FAULT)
+    return c.core.hosts
+
+
+def locate_range(c: Context, access: Access, address: Value, size: Value | int, lane: Value) -> Value:
+    """The host address of `size` bytes that one lane touches, aligned to `access.size`."""
+    host = addressing.locate_lane(access, c.mode)(c.warp, c.pc, address, size, lane)
+    with when(host == 0, likely=False):
+        c.suspend(Event.FAULT)
+    return host

@@ -1,0 +1,75 @@
+"""What a kernel can reach: functions, in the order of their code, and shared variables."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+
+from ptxsim.analysis.program import Address, Function, Instruction, Offset, Program, Variable
+
+
+def _symbols(function: Function) -> Iterator[tuple[Instruction, Variable | Function]]:
+    for instruction in function.body.instructions:
+        for operand in instruction.operands:
+            symbol = operand.base if isinstance(operand, Offset | Address) else operand
+            if isinstance(symbol, Variable | Function):
+                yield instruction, symbol
+
+
+def _postorder(
+    root: Function, edges: Callable[[Function], Iterable[Function]], seen: set[Function]
+) -> list[Function]:
+    order, stack = [], [(root, iter(edges(root)))]
+    seen.add(root)
+    while stack:
+        following = next((function for function in stack[-1][1] if function not in seen), None)
+        if following is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(following)
+            stack.append((following, iter(edges(following))))
+    return order
+
+
+def calls_in(function: Function) -> list[Instruction]:
+    return [instruction for instruction in function.body.instructions if instruction.opcode.name == "call"]
+
+
+class CallGraph:
+    def __init__(self, program: Program, kernel: Function) -> None:
+        self._program = program
+        self.callees = cache(self._callees)
+        # Lanes at the lowest pc run first. With callees in front, those in a call return before the rest go on.
+        self.functions = _postorder(kernel, self.callees, set())
+        self.shared_variables = list(
+            dict.fromkeys(
+                symbol
+                for function in self.functions
+                for _, symbol in _symbols(function)
+                if isinstance(symbol, Variable) and symbol.space == "shared"
+            )
+        )
+
+    def _callees(self, function: Function) -> list[Function]:
+        targets = [call.operands[1] for call in calls_in(function)]
+        callees = [target for target in targets if isinstance(target, Function)]
+        if len(callees) < len(targets):
+            callees += self.pointed_to
+        return [callee for callee in dict.fromkeys(callees) if callee.is_defined and not callee.is_kernel]
+
+    @cached_property
+    def pointed_to(self) -> list[Function]:
+        """Functions whose address is taken anywhere, since another kernel may have stored it."""
+        functions = self._program.functions.values()
+        variables = [*self._program.variables.values(), *(v for f in functions for v in f.body.variables)]
+        symbols = [relocation.target for variable in variables for relocation in variable.relocations]
+        symbols += [symbol for f in functions for use, symbol in _symbols(f) if use.opcode.name != "call"]
+        return [symbol for symbol in symbols if isinstance(symbol, Function)]
+
+    def cycles(self) -> list[list[Function]]:
+        """The functions in groups that call each other, callees first. Most groups hold one."""
+        callers: dict[Function, list[Function]] = {function: [] for function in self.functions}
+        for function in self.functions:
+            for callee in self.callees(function):
+                callers[callee].append(function)
+        seen: set[Function] = set()
+        groups = [_postorder(f, callers.__getitem__, seen) for f in reversed(self.functions) if f not in seen]
+        return groups[::-1]

@@ -1,0 +1,178 @@
+"""A kernel made ready to run: a slot for each step, and the runs that have been fused so far."""
+
+import ctypes
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ptxsim.analysis.program import Function
+from ptxsim.engine.callgraph import CallGraph
+from ptxsim.engine.context import HANDLER, Unsupported
+from ptxsim.engine.device import Device
+from ptxsim.engine.emitters import Needs
+from ptxsim.engine.fusing import Plan, Probe, fused, stop_if_matched
+from ptxsim.engine.handlers import HandlerContext, form_of, handler
+from ptxsim.engine.layout import Layout
+from ptxsim.engine.liveness import needs
+from ptxsim.engine.lowering import LONGEST_STRETCH, FunctionLowering
+from ptxsim.engine.native.builder import Unit
+from ptxsim.engine.native.flow import when
+from ptxsim.engine.native.jit import jit
+from ptxsim.engine.native.lanes import U64, Value
+from ptxsim.engine.observers import Mode
+from ptxsim.engine.special import CLOCKS, UnknownSpecialRegister
+from ptxsim.engine.state import SLOT_WORDS, Core, Event, Head, Slot, Warp
+from ptxsim.engine.steps import Imm, Items, Operation, Reg, Step, opcode
+
+_SHORTEST_RUN = 3
+
+
+class Kernel:
+    def __init__(self, device: Device, function: Function, mode: Mode) -> None:
+        self.device, self.function, self.mode = device, function, mode
+        graph = CallGraph(device.program, function)
+        self.layout = Layout(graph, function)
+        self.steps = self._lower(graph)
+        self.entries = np.zeros(len(device.function_numbers), np.uint32)
+        for callee, pc in self.entry_pcs.items():
+            self.entries[device.function_numbers[callee]] = 0 if callee.is_kernel else pc
+        self._probes: Mapping[int, Probe] = {}
+        self._fused_heads: list[int] = []
+        self.is_tracing = False
+        self._fill_slots()
+
+    def _lower(self, graph: CallGraph) -> list[Step]:
+        observed = bool(self.mode.observers)
+        parts = [FunctionLowering(self.device, self.layout, f, observed=observed) for f in graph.functions]
+        # No function starts at pc 0, which stands for none.
+        steps = [
+            Step(Operation(opcode("trap")), self.function, None),
+            *(s for part in parts for s in part.steps),
+        ]
+        for pc, step in enumerate(steps):
+            step.pc = pc
+        self.entry_pcs = {part.steps[0].function: part.steps[0].pc for part in parts}
+        for part in parts:
+            for step, targets in part.links:
+                pcs = tuple(Imm(t.pc if isinstance(t, Step) else self.entry_pcs[t]) for t in targets)
+                linked = Items(pcs) if step.name == "brx.idx" else pcs[0]
+                step.operation = step.operation._replace(operands=(*step.operation.operands, linked))
+        return steps
+
+    def _fill_slots(self) -> None:
+        self.slots = (Slot.structure * len(self.steps))()
+        pool: list[int] = []
+        units: dict[Operation, Unit] = {}
+        forms = []
+        for step, slot in zip(self.steps, self.slots, strict=True):
+            form, words = form_of(step.operation)
+            if form not in units:
+                units[form] = handler(form, len(words), self.mode)
+            forms.append(form)
+            if len(words) > SLOT_WORDS:
+                pool += words
+                words = [len(pool) - len(words)]
+            slot.pc, slot.weight, slot.words[: len(words)] = step.pc, step.weight, words
+        self.pool = np.array(pool, np.uint32)
+        addresses = dict(zip(units, jit().addresses(units.values()), strict=True))
+        self._handlers = np.frombuffer(self.slots, np.uint64).reshape(len(self.steps), -1)[:, :2]
+        self._handlers[:] = np.array([addresses[form] for form in forms], np.uint64)[:, None]
+
+    @cached_property
+    def reads_grid_workspace(self) -> bool:
+        return any("%envreg1" in step.operation.operands for step in self.steps)
+
+    # Fusing
+
+    def head(self, pc: int) -> Any:
+        return Head.at(ctypes.addressof(self.slots[pc]))
+
+    def _plan(self, head: Step, whole_warp: bool) -> Plan:
+        allowed = (Needs.NOTHING, Needs.WARP) if whole_warp else (Needs.NOTHING,)
+        steps: list[Step] = []
+        reached = {head}
+        for step in self.steps[head.pc : head.pc + 2 * LONGEST_STRETCH]:
+            if step not in reached or needs(step) not in allowed:
+                continue
+            if (
+                step.name == "head"
+                and step is not head
+                and (len(steps) > LONGEST_STRETCH or not any(self.head(step.pc).heat))
+            ):
+                continue
+            # A run keeps its instruction count to itself until it ends.
+            if any(operand in CLOCKS for operand in step.operation.operands):
+                continue
+            steps.append(step)
+            reached.update(step.targets)
+            if step.falls_through and not ends_turn(step):
+                reached.add(self.steps[step.pc + 1])
+        following = {step: self.steps[step.pc + 1] for step in steps if step.falls_through}
+        patterns = {step: self.slots[step.pc].patterns for step in steps}
+        return Plan(steps, following, whole_warp, patterns, self._probes, self.mode)
+
+    def fuse(self, pc: int, whole_warp: bool, *, may_compile: bool) -> None:
+        plan = self._plan(self.steps[pc], whole_warp)
+        if len(plan.steps) < _SHORTEST_RUN:
+            return
+        unit = fused(plan)
+        if may_compile or jit().is_compiled(unit):
+            try:
+                (address,) = jit().addresses([unit])
+            except (Unsupported, UnknownSpecialRegister):
+                return  # the handlers will report it, if a thread gets that far
+            self.head(pc).runs[whole_warp] = address
+            self._fused_heads.append(pc)
+
+    # Probes
+
+    def set_probes(self, probes: Mapping[int, Probe]) -> None:
+        """Puts a probe in front of each of these pcs, and of no other. Runs are fused anew, probes included."""
+        self._probes = dict(probes)
+        for pc in self._fused_heads:
+            head = self.head(pc)
+            head.runs[:], head.heat[:] = (0, 0), (1, 1)
+        self._fused_heads.clear()
+        self.trace(None)
+
+    def trace(self, probe: Probe | None) -> None:
+        """Puts one probe in front of every instruction that has none, with fusing suspended; None undoes it."""
+        self.is_tracing = probe is not None
+        self._handlers[:, 0] = self._handlers[:, 1]
+        if probe is not None:
+            self._handlers[self._instruction_pcs, 0] = jit().addresses([_probe_handler((probe,), self.mode)])[
+                0
+            ]
+        also = () if probe is None else (probe,)
+        units = [_probe_handler((own, *also), self.mode) for own in self._probes.values()]
+        self._handlers[list(self._probes), 0] = jit().addresses(units)
+
+    @cached_property
+    def _instruction_pcs(self) -> "np.typing.NDArray[np.intp]":
+        return np.flatnonzero([step.weight for step in self.steps])
+
+
+def ends_turn(step: Step) -> bool:
+    return step.name in ("bar", "barrier") and "arrive" not in step.operation.opcode.modifiers
+
+
+class _ProbeContext(HandlerContext):
+    """A probe names registers by their real offsets."""
+
+    def offset(self, register: Reg) -> Value:
+        return U64(register.offset)
+
+
+def _probe_handler(probes: tuple[Probe, ...], mode: Mode) -> Unit:
+    def body(slot: Slot, warp: Warp, core: Core, mask: Value) -> None:
+        c = _ProbeContext(slot, warp, core, mask, mode, 0)
+        c.begin(Operation(opcode("probe")), slot.pc)
+        with when(core.attention != 0, likely=False):
+            c.suspend(Event.ATTENTION)
+        for probe in probes:
+            stop_if_matched(c, probe)
+        HANDLER.call(slot.plain_handler, [slot, warp, core, mask], tail=True)
+
+    return HANDLER.unit(f"probe {probes} {mode}", body)

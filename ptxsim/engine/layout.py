@@ -1,0 +1,185 @@
+"""Where a kernel's registers and variables live.
+
+Each function has a fixed frame, above those of its callees. So lanes at different depths need no frame
+pointer, and functions that cannot be active together share storage. A recursive function saves its frame
+on the thread's stack as it starts, and keeps its `.local` variables there.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ptxsim.analysis.program import Function, Offset, Operand, Register, Variable, Vector
+from ptxsim.engine.callgraph import CallGraph, calls_in
+from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned
+from ptxsim.engine.state import REGISTERS_OFFSET, ROW, WARP, Space
+from ptxsim.engine.steps import Reg
+from ptxsim.isa import TYPE_BITS
+
+STACK_BYTES = 64 * 1024
+MOST_SHARED = 227 * 1024
+_SHARED_ADDRESSES = 256 * 1024  # all that a matrix descriptor can reach
+_LOCAL_WORDS = 0  # stands beside the registers' widths as one more class of storage
+
+# Every function has these.
+CARRY = Register("carry flag", "pred")
+RETURN_PC = Register("return pc", "b32")
+FRAME_BASE = Register("frame base", "b32")
+ENTRY_STACK = Register("stack pointer at entry", "b32")
+# These exist once. They come first among the 32-bit registers, which come first of all.
+STACK_POINTER, LINK, SPARE, SPARE_BASE = GLOBAL_REGISTERS = [
+    Reg(REGISTERS_OFFSET + n * ROW, 32) for n in range(4)
+]
+
+
+@dataclass
+class Frame:
+    function: Function
+    is_recursive: bool
+    uses_stack: bool
+    registers: dict[Register, Reg] = field(default_factory=dict)
+    variables: dict[Variable, Allocation] = field(default_factory=dict)
+    # For a recursive function, offsets from FRAME_BASE: its variables, and the earlier activation's state.
+    stack_variables: dict[Variable, int] = field(default_factory=dict)
+    saved: dict[Reg | Allocation, int] = field(default_factory=dict)
+    stack_size: int = 0
+
+
+def passed_values(operand: Operand) -> list[Operand | Variable]:
+    """A call's arguments or results, with vector registers taken apart."""
+    if isinstance(operand, Vector):
+        return [value for item in operand.items for value in passed_values(item)]
+    return [operand.base if isinstance(operand, Offset) and isinstance(operand.base, Variable) else operand]
+
+
+def transfer_size(value: Operand | Variable) -> int:
+    """The room that one argument or result takes on its way to or from a function."""
+    return aligned(max(value.size, 1), 16) if isinstance(value, Variable) else 16
+
+
+def _own_variables(function: Function) -> list[Variable]:
+    body = function.body
+    signature = [] if function.is_kernel else [*body.parameters, *body.results]
+    return [
+        v for v in (*signature, *body.variables) if isinstance(v, Variable) and v.space in ("local", "param")
+    ]
+
+
+def _register_size(bits: int) -> int:
+    return max(ROW, WARP * bits // 8)
+
+
+class Layout:
+    def __init__(self, graph: CallGraph, kernel: Function) -> None:
+        self.frames: dict[Function, Frame] = {}
+        self.variables: dict[Variable, Allocation] = {}  # the shared ones, and the kernel's parameters
+        self.local = NearSpace(Space.LOCAL)
+        self.parameters = NearSpace(Space.PARAM)
+        for parameter in kernel.body.parameters:
+            if isinstance(parameter, Variable):
+                self.variables[parameter] = self.parameters.add(
+                    parameter.name, parameter.size, parameter.type
+                )
+        self._place_shared(graph.shared_variables)
+        self._place_frames(graph)
+
+    def _place_shared(self, variables: list[Variable]) -> None:
+        fixed = [variable for variable in variables if variable.size or not variable.is_extern]
+        dynamic = [variable for variable in variables if variable not in fixed]
+        spare = _SHARED_ADDRESSES - (MOST_SHARED if dynamic else sum(variable.size for variable in fixed))
+        self.shared = NearSpace(Space.SHARED, gap=max(spare // (len(fixed) + 2) - GRANULE, GRANULE))
+        self.static_shared = self.shared_size = 0
+        for variable in fixed:
+            self.variables[variable] = self.shared.add(
+                variable.name, variable.size, variable.type, host=self.shared_size, align=variable.align
+            )
+            self.static_shared = aligned(self.static_shared, variable.align) + variable.size
+            self.shared_size += aligned(variable.size, 64)
+        # Every `.extern .shared` array starts at the same address. The launch gives the size.
+        self.dynamic_shared = None
+        if dynamic:
+            self.dynamic_shared = self.shared.add(dynamic[0].name, 0, dynamic[0].type, host=self.shared_size)
+            self.variables.update(dict.fromkeys(dynamic, self.dynamic_shared))
+
+    def _place_frames(self, graph: CallGraph) -> None:
+        transfer = max(map(self._transfer_size, graph.functions))
+        self.transfer = self.local.add("call arguments", transfer, host=0)
+        floor = Counter({32: len(GLOBAL_REGISTERS), _LOCAL_WORDS: transfer // 4})
+        # Registers of different widths never share storage, or one lane's would overlap another's.
+        ends: dict[Function, Counter[int]] = {}
+        numbers: dict[Function, dict[Register, int]] = {}
+        for group in graph.cycles():
+            used = floor.copy()
+            for callee in {callee for function in group for callee in graph.callees(function)} - {*group}:
+                used |= ends[callee]
+            for function in group:
+                is_recursive = len(group) > 1 or function in graph.callees(function)
+                numbers[function] = self._claim(function, is_recursive, used)
+            ends.update(dict.fromkeys(group, used))
+        totals = ends[graph.functions[-1]]
+        starts, self.local_offset = {}, REGISTERS_OFFSET
+        for bits in (32, 1, 8, 16, 64, 128):
+            starts[bits] = self.local_offset
+            self.local_offset += totals[bits] * _register_size(bits)
+        for function, frame in self.frames.items():
+            for register, number in numbers[function].items():
+                bits = TYPE_BITS[register.type]
+                frame.registers[register] = Reg(starts[bits] + number * _register_size(bits), bits)
+            if frame.is_recursive:
+                self._place_on_stack(frame)
+        self.local_size = 4 * totals[_LOCAL_WORDS]
+        self.stack = None
+        if any(frame.uses_stack for frame in self.frames.values()):
+            self.stack = self.local.add("the stack", STACK_BYTES, host=self.local_size)
+            self.local_size += STACK_BYTES
+
+    @staticmethod
+    def _transfer_size(function: Function) -> int:
+        body = function.body
+        lists: list[Iterable[Operand | Variable]] = (
+            [] if function.is_kernel else [body.parameters, body.results]
+        )
+        lists += [passed_values(call.operands[side]) for call in calls_in(function) for side in (0, 2)]
+        return max((sum(map(transfer_size, values)) for values in lists), default=0)
+
+    def _claim(self, function: Function, is_recursive: bool, used: Counter[int]) -> dict[Register, int]:
+        body = function.body
+        uses_stack = is_recursive or any(i.opcode.name in ("alloca", "stacksave") for i in body.instructions)
+        frame = self.frames[function] = Frame(function, is_recursive, uses_stack)
+        for variable in _own_variables(function):
+            if not (is_recursive and variable.space == "local"):
+                # A call's parameters are saved and copied by the word.
+                size = aligned(variable.size, 4) if variable.space == "param" else variable.size
+                frame.variables[variable] = self.local.add(
+                    variable.name, size, variable.type, host=4 * used[_LOCAL_WORDS], align=variable.align
+                )
+                used[_LOCAL_WORDS] += aligned(variable.size, 4) // 4
+        numbers = {}
+        for register in (CARRY, RETURN_PC, FRAME_BASE, ENTRY_STACK, *body.registers):
+            numbers[register] = used[TYPE_BITS[register.type]]
+            used[TYPE_BITS[register.type]] += 1
+        return numbers
+
+    @staticmethod
+    def _place_on_stack(frame: Frame) -> None:
+        def claim(size: int, alignment: int) -> int:
+            offset = aligned(frame.stack_size, alignment)
+            frame.stack_size = offset + size
+            return offset
+
+        for register in sorted(frame.registers.values(), key=lambda register: -register.bits):
+            size = max(register.bits // 8, 4)
+            frame.saved[register] = claim(size, size)
+        for allocation in frame.variables.values():
+            frame.saved[allocation] = claim(aligned(allocation.size, 4), 4)
+        for variable in _own_variables(frame.function):
+            if variable.space == "local":
+                frame.stack_variables[variable] = claim(variable.size, variable.align)
+
+    def row_of(self, allocation: Allocation, offset: int = 0) -> int:
+        """The offset from the warp of a word of local memory."""
+        return self.local_offset + (int(allocation.region.host) + offset) // 4 * ROW
+
+    @property
+    def warp_size(self) -> int:
+        return self.local_offset + self.local_size * WARP

@@ -1,0 +1,42 @@
+"""Which registers of a function may still be read, at each step where a fused run can end."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ptxsim.engine.emitters import Needs, emitter_for
+from ptxsim.engine.steps import Step
+
+
+def needs(step: Step) -> Needs:
+    opcode = step.operation.opcode
+    return emitter_for(opcode.name, opcode.types).needs
+
+
+def mark_live(steps: Sequence[Step], always: int) -> None:
+    """Sets `live` on each head, and on each step that a run may be unable to take."""
+    starts = [
+        n for n, step in enumerate(steps) if n == 0 or step.name == "head" or needs(step) != Needs.NOTHING
+    ]
+    blocks = []
+    for start, end in pairwise([*starts, len(steps)]):
+        used, defined = always, 0
+        for step in reversed(steps[start:end]):
+            if step.operation.guard is None:
+                for register in step.operation.writes:
+                    used &= ~register.bit | always
+                    defined |= register.bit
+            for register in step.operation.reads:
+                used |= register.bit
+        last = steps[end - 1]
+        successors = [*last.targets, *steps[end : end + last.falls_through]]
+        steps[start].live = used
+        blocks.append((steps[start], ~defined, successors))
+    changed = True
+    while changed:
+        changed = False
+        for first, kept, successors in reversed(blocks):
+            live = first.live
+            for successor in successors:
+                live |= successor.live & kept
+            changed |= live != first.live
+            first.live = live

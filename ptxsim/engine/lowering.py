@@ -1,0 +1,305 @@
+"""Turns a function into steps: its instructions, the heads between them, and its side of each call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ptxsim.analysis import program as ptx
+from ptxsim.engine.context import Unsupported
+from ptxsim.engine.device import Device
+from ptxsim.engine.emitters import Needs, emitter_for
+from ptxsim.engine.layout import (
+    ENTRY_STACK,
+    FRAME_BASE,
+    GLOBAL_REGISTERS,
+    LINK,
+    RETURN_PC,
+    SPARE,
+    SPARE_BASE,
+    STACK_POINTER,
+    Layout,
+    passed_values,
+    transfer_size,
+)
+from ptxsim.engine.liveness import mark_live
+from ptxsim.engine.memory import Allocation, aligned
+from ptxsim.engine.operands import OperandLowering
+from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
+
+LONGEST_STRETCH = 200  # steps from one head to the next, which bounds the time that one run takes to compile
+_HEAD = Operation(opcode("head"))
+Passed = ptx.Operand | ptx.Variable
+
+
+def _move(target: Reg, *source: Operand) -> Operation:
+    return Operation(opcode("mov", types=("b32",)), (target, *source), ("b32", "b32"), written=1)
+
+
+def _load(register: Reg, address: Sum) -> Operation:
+    type = f"b{32 if register.bits == 1 else register.bits}"
+    return Operation(opcode("ld", "local", types=(type,)), (register, address), (type, None), written=1)
+
+
+def _store(address: Sum, value: Operand) -> Operation:
+    type = f"b{(32 if value.bits == 1 else value.bits) if isinstance(value, Reg) else 64}"
+    return Operation(opcode("st", "local", types=(type,)), (address, value), (None, type))
+
+
+def refusal(text: str) -> Operation:
+    """An operation that no emitter takes."""
+    return Operation(ptx.Opcode("", (), (), text))
+
+
+class FunctionLowering:
+    """`steps` are not numbered yet: `links` says which pcs to append to whose operands once they are."""
+
+    def __init__(self, device: Device, layout: Layout, function: ptx.Function, *, observed: bool) -> None:
+        self._layout, self._function, self._frame = layout, function, layout.frames[function]
+        self._operands = OperandLowering(device, layout, self._frame)
+        self._instruction: ptx.Instruction | None = None
+        self._since_head = 0
+        self._heads: dict[int, Step] = {}  # by the index of the instruction that follows
+        self.steps: list[Step] = []
+        self.links: list[tuple[Step, Sequence[Step | ptx.Function]]] = []
+
+        self._place(self._new_head())
+        self._enter_frame()
+        first_own = len(self.steps)
+        self._lower_body()
+        self._forget(first_own, observed)
+        if not function.is_kernel:
+            self._leave_frame()
+
+    # Building blocks
+
+    def _new_head(self) -> Step:
+        return Step(_HEAD, self._function, self._instruction)
+
+    def _place(self, head: Step) -> Step:
+        self.steps.append(head)
+        self._since_head = 0
+        return head
+
+    def _head_at(self, index: int) -> Step:
+        if index not in self._heads:
+            self._heads[index] = self._new_head()
+        return self._heads[index]
+
+    def _add(self, operation: Operation, *, falls_through: bool = True) -> Step:
+        if self._since_head >= LONGEST_STRETCH:
+            self._place(self._new_head())
+        step = Step(operation, self._function, self._instruction, falls_through=falls_through)
+        self.steps.append(step)
+        self._since_head += 1
+        return step
+
+    def _branch(
+        self, name: str, targets: Sequence[Step], *operands: Operand, guard: Reg | Marked | None = None
+    ) -> None:
+        step = self._add(Operation(opcode(name), operands, guard=guard), falls_through=guard is not None)
+        step.targets = tuple(targets)
+        self.links.append((step, targets))
+
+    # The body
+
+    def _lower_body(self) -> None:
+        body = self._function.body
+        if not self._function.is_kernel:
+            self._receive(body.parameters)
+        end = len(body.instructions)
+        for instruction in body.instructions:
+            for label in self._labels(instruction):
+                self._head_at(label.index)
+        self._head_at(end)
+        needs_head = False
+        for index, self._instruction in enumerate(body.instructions):
+            if needs_head or index in self._heads:
+                self._place(self._head_at(index)).instruction = self._instruction
+            first = len(self.steps)
+            needs_head = self._lower(self._instruction, index)
+            next(step for step in self.steps[first:] if step.name != "head").weight = 1
+        self._instruction = None
+        self._place(self._heads[end])
+        if self._function.is_kernel:
+            self._add(Operation(opcode("exit")), falls_through=False)
+        else:
+            self._send(body.results, body.results)
+
+    @staticmethod
+    def _labels(instruction: ptx.Instruction) -> list[ptx.Label]:
+        if instruction.opcode.name not in ("bra", "brx.idx"):
+            return []
+        last = instruction.operands[-1]
+        targets = last.items if isinstance(last, ptx.Targets) else [last]
+        return [target for target in targets if isinstance(target, ptx.Label)]
+
+    def _lower(self, instruction: ptx.Instruction, index: int) -> bool:
+        """Returns whether a run may start after it."""
+        name, guard = instruction.opcode.name, self._operands.guard(instruction)
+        targets = [self._heads[label.index] for label in self._labels(instruction)]
+        if name == "ret" and not self._function.is_kernel:
+            name, targets = "bra", [self._heads[len(self._function.body.instructions)]]
+        if name == "bra" and targets:
+            self._branch("bra", targets, guard=guard)
+            return True
+        operation = self._operation(instruction)
+        if emitter_for(operation.opcode.name, operation.opcode.types).needs == Needs.NOTHING:
+            self._add(operation._replace(guard=guard))
+            return False
+        if guard is not None:
+            self._branch(
+                "bra", [self._head_at(index + 1)], guard=self._operands.guard(instruction, inverted=True)
+            )
+            self._place(self._new_head())
+        if name == "brx.idx":
+            self._branch(name, targets, self._operands.lower(instruction.operands[0], "u32"))
+        elif name == "call":
+            self._call(instruction)
+        elif name in ("bar", "barrier") and "red" in instruction.opcode.modifiers:
+            self._add(operation._replace(operands=(None, *operation.operands[1:])))
+            self._place(self._new_head())
+            result = opcode("barrier.result", *instruction.opcode.modifiers)
+            self._add(Operation(result, operation.operands[:1], written=1))
+        else:
+            self._add(operation, falls_through=name not in ("ret", "exit"))
+        return True
+
+    def _operation(self, instruction: ptx.Instruction) -> Operation:
+        code = instruction.opcode
+        if code.name in ("call", "brx.idx"):
+            return Operation(code)
+        try:
+            return self._operands.operation(instruction)
+        except Unsupported as reason:
+            return refusal(f"`{code.text}` with {reason}")
+
+    # Calls. Arguments and results pass through `layout.transfer`, so neither side knows the other's frame.
+
+    def _call(self, instruction: ptx.Instruction) -> None:
+        results, callee, arguments = instruction.operands[:3]
+        self._send(
+            passed_values(arguments), callee.body.parameters if isinstance(callee, ptx.Function) else ()
+        )
+        back = self._new_head()
+        if isinstance(callee, ptx.Function) and callee not in self._layout.frames:
+            runtime = opcode(f"runtime.{callee.name}")
+            self._add(
+                Operation(
+                    replace(runtime, text=f"a call to `{callee.name}`, which has no body"),
+                    (Imm(self._layout.transfer.address),),
+                )
+            )
+        else:
+            self.links.append((self._add(_move(LINK)), [back]))
+            if isinstance(callee, ptx.Function):
+                self.links.append((self._add(Operation(opcode("call"))), [callee]))
+            else:
+                self._add(Operation(opcode("call.indirect"), (self._operands.lower(callee, "u64"),)))
+        self._place(back)
+        self._receive(passed_values(results))
+
+    def _copy_rows(self, target: int, source: int, size: int) -> None:
+        self._add(Operation(opcode("rows.copy"), (Imm(target), Imm(source), aligned(size, 4) // 4)))
+
+    def _send(self, values: Sequence[Passed], formals: Sequence[ptx.Variable | ptx.Register]) -> None:
+        layout, offset = self._layout, 0
+        for position, value in enumerate(values):
+            if isinstance(value, ptx.Variable) and value.space == "param":
+                source = (
+                    layout.row_of(self._frame.variables[value]) if value in self._frame.variables else None
+                )
+                if source is None:
+                    self._add(refusal(f"a call that passes on the kernel's parameter `{value.name}`"))
+                else:
+                    self._copy_rows(layout.row_of(layout.transfer, offset), source, value.size)
+            else:
+                operand = ptx.Offset(value) if isinstance(value, ptx.Variable) else value
+                type = formals[position].type if position < len(formals) else None
+                self._add(
+                    _store(
+                        Sum(Imm(layout.transfer.address), Imm(offset)), self._operands.lower(operand, type)
+                    )
+                )
+            offset += transfer_size(value)
+
+    def _receive(self, values: Sequence[Passed]) -> None:
+        layout, offset = self._layout, 0
+        for value in values:
+            if isinstance(value, ptx.Variable):
+                target = layout.row_of(self._frame.variables[value])
+                self._copy_rows(target, layout.row_of(layout.transfer, offset), value.size)
+            elif isinstance(value, ptx.Register):
+                self._add(_load(self._frame.registers[value], Sum(Imm(layout.transfer.address), Imm(offset))))
+            offset += transfer_size(value)
+
+    # Frames
+
+    def _saved_words(self, allocation: Allocation, offset: int) -> list[tuple[Sum, Sum]]:
+        words = range(0, allocation.size, 4)
+        return [(Sum(Imm(allocation.address), Imm(at)), Sum(SPARE_BASE, Imm(offset + at))) for at in words]
+
+    def _enter_frame(self) -> None:
+        frame, stack = self._frame, self._layout.stack
+        own = frame.registers
+        if self._function.is_kernel:
+            if stack:
+                self._add(_move(STACK_POINTER, Imm(stack.address)))
+            return
+        if frame.is_recursive:
+            alignment = max([16, *(variable.align for variable in frame.stack_variables)])
+            operands = (SPARE_BASE, Imm(frame.stack_size), Imm(alignment), STACK_POINTER)
+            self._add(Operation(opcode("alloca", types=("u32",)), operands, ("u32",) * 3, written=1))
+            for saved, offset in frame.saved.items():
+                if isinstance(saved, Reg):
+                    self._add(_store(Sum(SPARE_BASE, Imm(offset)), saved))
+                    continue
+                for home, on_stack in self._saved_words(saved, offset):
+                    self._add(_load(SPARE, home))
+                    self._add(_store(on_stack, SPARE))
+            self._add(_move(own[FRAME_BASE], SPARE_BASE))
+        if frame.uses_stack:
+            self._add(_move(own[ENTRY_STACK], SPARE_BASE if frame.is_recursive else STACK_POINTER))
+        self._add(_move(own[RETURN_PC], LINK))
+
+    def _leave_frame(self) -> None:
+        frame = self._frame
+        back = frame.registers[RETURN_PC]
+        if frame.uses_stack:
+            self._add(_move(STACK_POINTER, frame.registers[ENTRY_STACK]))
+        if frame.is_recursive:
+            self._add(_move(LINK, back))
+            self._add(_move(SPARE_BASE, frame.registers[FRAME_BASE]))
+            back = LINK
+            for saved, offset in frame.saved.items():
+                if isinstance(saved, Reg):
+                    self._add(_load(saved, Sum(SPARE_BASE, Imm(offset))))
+                    continue
+                for home, on_stack in self._saved_words(saved, offset):
+                    self._add(_load(SPARE, on_stack))
+                    self._add(_store(home, SPARE))
+        self._add(Operation(opcode("return"), (back,)), falls_through=False)
+
+    def _forget(self, first_own: int, observed: bool) -> None:
+        """Zeroes registers that may be read before they are written, so that no run can see what another left."""
+        frame, own = self._frame, self.steps[first_own:]
+        bookkeeping = [*GLOBAL_REGISTERS, *(frame.registers[r] for r in (RETURN_PC, FRAME_BASE, ENTRY_STACK))]
+        always = sum(register.bit for register in bookkeeping)
+        mark_live(own, always)
+        unwritten = own[0].live & ~always
+        if frame.is_recursive:
+            # A register that is dead here may be another activation's.
+            for step in own:
+                step.live = -1
+        forgotten = [
+            Operation(opcode("forget", types=(register.type,)), (home,), (register.type,), written=1)
+            for register, home in frame.registers.items()
+            if unwritten & home.bit
+        ]
+        if observed:
+            forgotten += [
+                Operation(
+                    opcode("rows.forget"), (Imm(self._layout.row_of(home)), Imm(aligned(home.size, 4) // 4))
+                )
+                for variable, home in frame.variables.items()
+                if variable.space == "local"
+            ]
+        self.steps[first_own:first_own] = [Step(operation, self._function, None) for operation in forgotten]

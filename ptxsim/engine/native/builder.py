@@ -1,0 +1,65 @@
+"""The text of the LLVM function being generated. Text is several times quicker than `llvmlite.ir`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Unit(NamedTuple):
+    """One function that is compiled and cached by itself. Equal keys must generate equal code."""
+
+    key: str
+    generate: Callable[[str], "Builder"]  # takes the function's symbol
+
+
+class Builder:
+    def __init__(self, header: str) -> None:
+        self._header = header
+        self._allocas: list[str] = []
+        self._lines: list[str] = []
+        self._names = 0
+        self.attributes = {"nounwind"}
+        self.declarations: set[str] = set()
+        self.callees: dict[str, Unit] = {}  # by symbol
+
+    def name(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def emit(self, line: str) -> None:
+        self._lines.append(line)
+
+    def assign(self, expression: str) -> str:
+        name = f"%{self.name()}"
+        self._lines.append(f"{name} = {expression}")
+        return name
+
+    def alloca(self, type_name: str) -> str:
+        name = f"%{self.name()}"
+        self._allocas.append(f"{name} = alloca {type_name}, align 32")
+        return name
+
+    def terminate(self, line: str, next_label: str | None = None) -> None:
+        """Ends the basic block. Without `next_label`, what follows is unreachable and is dropped."""
+        self._lines += (line, f"{next_label or self.name()}:")
+
+    def text(self) -> str:
+        head = f"define {self._header} {' '.join(sorted(self.attributes))} {{"
+        tail = ("unreachable", "}", "!0 = !{}", '!1 = !{!"branch_weights", i32 2000, i32 1}')
+        rare = '!2 = !{!"branch_weights", i32 1, i32 2000}'
+        return "\n".join([*sorted(self.declarations), head, *self._allocas, *self._lines, *tail, rare])
+
+
+_current: ContextVar[Builder] = ContextVar("builder")
+current = _current.get
+
+
+@contextmanager
+def building(header: str) -> Iterator[Builder]:
+    builder = Builder(header)
+    token = _current.set(builder)
+    try:
+        yield builder
+    finally:
+        _current.reset(token)

@@ -1,0 +1,97 @@
+"""Gives units their addresses: from this process, else from the disk cache, else by compiling them."""
+
+import hashlib
+import threading
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from ptxsim.cache import Cache
+from ptxsim.engine.native.builder import Unit
+from ptxsim.engine.native.compiler import compile_object, host, target_machine
+from ptxsim.engine.native.routines import Routine, symbol_of
+
+
+class _Object(NamedTuple):
+    code: bytes
+    callees: list[str]
+
+
+def _generator_version() -> str:
+    """Changes with anything that can change the generated code."""
+    digest = hashlib.blake2b(repr((host(), llvmlite.__version__)).encode(), digest_size=12)
+    package = Path(__file__).parents[2]
+    for folder in ("engine", "debug"):
+        for source in sorted((package / folder).rglob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+class _Jit:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._cache = Cache("code", _generator_version())
+        self._linker = llvm.create_lljit_compiler(target_machine(host()), suppress_errors=True)
+        self._libraries: list[Any] = []  # dropping one would unload its code
+        self._addresses: dict[str, int] = {}
+
+    def is_compiled(self, unit: Unit) -> bool:
+        with self._lock:
+            return self._find(symbol_of(unit.key), {})
+
+    def addresses(self, units: Iterable[Unit]) -> list[int]:
+        with self._lock:
+            unlinked: dict[str, _Object] = {}
+            symbols = [self._obtain(unit, unlinked) for unit in units]
+            if unlinked:
+                self._link(unlinked)
+            return [self._addresses[symbol] for symbol in symbols]
+
+    def _find(self, symbol: str, unlinked: dict[str, _Object]) -> bool:
+        if symbol in self._addresses or symbol in unlinked:
+            return True
+        entry = self._cache.read(symbol)
+        if entry is None:
+            return False
+        names, _, code = entry.partition(b"\n")
+        callees = names.decode().split()
+        if not all(self._find(callee, unlinked) for callee in callees):
+            return False
+        unlinked[symbol] = _Object(code, callees)
+        return True
+
+    def _obtain(self, unit: Unit, unlinked: dict[str, _Object]) -> str:
+        symbol = symbol_of(unit.key)
+        if not self._find(symbol, unlinked):
+            builder = unit.generate(symbol)
+            callees = [self._obtain(callee, unlinked) for callee in builder.callees.values()]
+            code = compile_object(builder.text(), host())
+            self._cache.write(symbol, " ".join(callees).encode() + b"\n" + code)
+            unlinked[symbol] = _Object(code, callees)
+        return symbol
+
+    def _link(self, objects: dict[str, _Object]) -> None:
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for symbol, (code, _) in objects.items():
+            builder.add_object_img(code).export_symbol(symbol)
+        for callee in {callee for _, callees in objects.values() for callee in callees} - objects.keys():
+            builder.import_symbol(callee, self._addresses[callee])
+        library = builder.link(self._linker, f"library{len(self._libraries)}")
+        self._libraries.append(library)
+        self._addresses.update({symbol: library[symbol] for symbol in objects})
+
+
+jit = cache(_Jit)
+_callables: dict[str, Any] = {}
+
+
+def from_python(routine: Routine) -> Any:
+    """The routine as a Python function of integers."""
+    key = routine.unit.key
+    if key not in _callables:
+        _callables[key] = routine.signature.from_python(jit().addresses([routine.unit])[0])
+    return _callables[key]

@@ -1,0 +1,92 @@
+"""Functions in generated code. Each is compiled once, however many instructions call it."""
+
+import ctypes
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from ptxsim.engine.native.builder import Builder, Unit, building, current
+from ptxsim.engine.native.flow import leave, pointer
+from ptxsim.engine.native.lanes import U32, U64, Type, Value
+from ptxsim.engine.native.records import Record
+
+Parameter = Type | type[Record]
+Argument = Value | Record | int
+
+
+@cache
+def symbol_of(key: str) -> str:
+    return "ptx_" + hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
+
+
+class Signature:
+    def __init__(self, parameters: Sequence[Parameter], result: Type | None) -> None:
+        self.parameters, self.result = parameters, result
+        self._types = [kind if isinstance(kind, Type) else U64 for kind in parameters]
+        self._result_ir = result.ir() if result else "void"
+
+    def unit(self, key: str, body: Callable[..., Value | None]) -> Unit:
+        """A function of this signature. `body` gets its arguments, and may return its result."""
+
+        def generate(symbol: str) -> Builder:
+            values = [Value(type, 0, f"%a{position}") for position, type in enumerate(self._types)]
+            with building(f"{self._result_ir} @{symbol}({', '.join(map(str, values))})") as builder:
+                arguments = zip(self.parameters, values, strict=True)
+                result = body(
+                    *(value if isinstance(kind, Type) else kind(value) for kind, value in arguments)
+                )
+                if result is not None or self.result is None:
+                    leave(result)
+            return builder
+
+        return Unit(key, generate)
+
+    def call(self, target: Value | Unit, arguments: Sequence[Argument], *, tail: bool = False) -> Value:
+        """Calls an address or a unit. A tail call needs the caller to have this signature too."""
+        builder = current()
+        if isinstance(target, Value):
+            callee = pointer(target).removeprefix("ptr ")
+        else:
+            callee = f"@{symbol_of(target.key)}"
+            builder.callees[callee[1:]] = target
+            builder.declarations.add(
+                f"declare {self._result_ir} {callee}({', '.join(t.ir() for t in self._types)})"
+            )
+        values = (
+            argument.address if isinstance(argument, Record) else type(argument)
+            for type, argument in zip(self._types, arguments, strict=True)
+        )
+        call = f"{'musttail ' if tail else ''}call {self._result_ir} {callee}({', '.join(map(str, values))})"
+        if self.result is None:
+            builder.emit(call)
+            return U32(0)
+        result = Value(self.result, 0, builder.assign(call))
+        if tail:
+            leave(result)
+        return result
+
+    def from_python(self, address: int) -> Any:
+        """The compiled function, callable with integers. A call releases the GIL."""
+        ctype = {U32: ctypes.c_uint32, U64: ctypes.c_uint64, None: None}
+        return ctypes.CFUNCTYPE(ctype[self.result], *(ctype[type] for type in self._types))(address)  # type: ignore[arg-type]
+
+
+class Routine:
+    def __init__(self, signature: Signature, unit: Unit) -> None:
+        self.signature, self.unit = signature, unit
+
+    def __call__(self, *arguments: Argument) -> Value:
+        return self.signature.call(self.unit, arguments)
+
+
+def routine(
+    *parameters: Parameter, result: Type | None = None, variant: object = ""
+) -> Callable[[Callable[..., Value | None]], Routine]:
+    """Makes a generator of code into a routine. `variant` must print all that the body closes over."""
+
+    def decorate(body: Callable[..., Value | None]) -> Routine:
+        signature = Signature(parameters, result)
+        return Routine(signature, signature.unit(f"{body.__module__}.{body.__qualname__} {variant}", body))
+
+    return decorate

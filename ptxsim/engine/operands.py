@@ -1,0 +1,117 @@
+"""From a resolved instruction's operands to storage offsets and bit patterns."""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+
+from ptxsim.analysis import program as ptx
+from ptxsim.engine.context import Unsupported
+from ptxsim.engine.device import Device
+from ptxsim.engine.emitters import emitter_for
+from ptxsim.engine.layout import CARRY, FRAME_BASE, STACK_POINTER, Frame, Layout
+from ptxsim.engine.memory import Allocation
+from ptxsim.engine.state import Space, generic_base
+from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
+
+_SPACES = ("global", "shared", "local", "const", "param")
+_STACK_INSTRUCTIONS = ("alloca", "stacksave", "stackrestore")
+
+
+def immediate_bits(immediate: ptx.Immediate, type: str | None) -> int:
+    value, width = immediate.value, immediate.float_bits
+    if type == "pred":
+        return int(value != 0)
+    if isinstance(value, int) and not width and type not in ("f32", "f64"):
+        return value
+    wanted = {"f32": 32, "b32": 32, "f64": 64, "b64": 64}.get(type or "", width or 64)
+    if width == wanted:
+        return int(value)
+    if width:
+        (value,) = struct.unpack("<f" if width == 32 else "<d", int(value).to_bytes(width // 8, "little"))
+    with np.errstate(over="ignore"):
+        return int.from_bytes(np.array(value, f"<f{wanted // 8}").tobytes(), "little")
+
+
+class OperandLowering:
+    def __init__(self, device: Device, layout: Layout, frame: Frame) -> None:
+        self._device, self._layout, self._frame = device, layout, frame
+
+    def guard(self, instruction: ptx.Instruction, *, inverted: bool = False) -> Reg | Marked | None:
+        if instruction.guard is None:
+            return None
+        register = self._frame.registers[instruction.guard]
+        return Marked(register, True, "") if instruction.guard_negated != inverted else register
+
+    def operation(self, instruction: ptx.Instruction) -> Operation:
+        """The instruction without its guard. The carry flag or stack pointer is added as a last operand."""
+        opcode = self._with_real_space(instruction)
+        is_generic = not any(modifier.startswith(_SPACES) for modifier in opcode.modifiers)
+        types = instruction.operand_types or (None,) * len(instruction.operands)
+        operands = [self.lower(o, t, is_generic) for o, t in zip(instruction.operands, types, strict=True)]
+        for index in emitter_for(opcode.name, opcode.types).constant:
+            if -len(operands) <= index < len(operands) and isinstance(constant := operands[index], Imm):
+                operands[index] = constant.bits
+        if "cc" in opcode.modifiers or opcode.name in ("addc", "subc", "madc"):
+            operands.append(self._frame.registers[CARRY])
+        elif opcode.name in _STACK_INSTRUCTIONS:
+            operands.append(STACK_POINTER)
+        return Operation(opcode, tuple(operands), types, written=bool(instruction.writes))
+
+    def _with_real_space(self, instruction: ptx.Instruction) -> ptx.Opcode:
+        """Only a kernel's own parameters are in parameter space. Those of calls are in local memory."""
+        opcode = instruction.opcode
+        space = next((modifier for modifier in opcode.modifiers if modifier.startswith("param")), None)
+        if space is None or space == "param::entry":
+            return opcode
+        bases = (
+            operand.base for operand in instruction.operands if isinstance(operand, ptx.Address | ptx.Offset)
+        )
+        variable = next((base for base in bases if isinstance(base, ptx.Variable)), None)
+        if variable in self._layout.variables if variable else self._frame.function.is_kernel:
+            return opcode
+        return replace(opcode, modifiers=tuple("local" if m == space else m for m in opcode.modifiers))
+
+    def lower(self, operand: ptx.Operand, type: str | None, is_generic: bool = False) -> Operand:
+        match operand:
+            case ptx.Register():
+                return self._frame.registers[operand]
+            case ptx.Immediate():
+                return Imm(immediate_bits(operand, type))
+            case ptx.Address(base, offset, extra):
+                address = self._address(base, offset, is_generic)
+                return Items((address, *(self.lower(item, "s32") for item in extra))) if extra else address
+            case ptx.Special(name):
+                return name
+            case ptx.Offset(base, offset):
+                return self._address(base, offset, is_generic=False)
+            case ptx.Vector(items):
+                return Items(tuple(self.lower(item, type) for item in items))
+            case ptx.Pair(first, second):
+                return Items((self.lower(first, type), self.lower(second, "pred")))
+            case ptx.Modified(register, negated, selector):
+                return Marked(self._frame.registers[register], negated, selector)
+            case ptx.Function():
+                return Imm(self._device.function_address(operand))
+            case ptx.Sink():
+                return None
+        raise Unsupported("a label as a value")
+
+    def _address(self, base: ptx.Register | ptx.Variable | None, offset: int, is_generic: bool) -> Sum:
+        if base is None:
+            return Sum(Imm(offset), Imm(0))
+        if isinstance(base, ptx.Register):
+            return Sum(self._frame.registers[base], Imm(offset))
+        if base in self._frame.stack_variables:
+            offset += self._frame.stack_variables[base] + is_generic * generic_base(Space.LOCAL)
+            return Sum(self._frame.registers[FRAME_BASE], Imm(offset))
+        allocation = self.allocation_of(base)
+        return Sum(Imm(allocation.generic_address if is_generic else allocation.address), Imm(offset))
+
+    def allocation_of(self, variable: ptx.Variable) -> Allocation:
+        if variable.space in ("global", "const"):
+            return self._device.allocation_of(variable)
+        allocation = self._frame.variables.get(variable) or self._layout.variables.get(variable)
+        if allocation is None:
+            raise Unsupported(f"the module-level `.{variable.space}` variable `{variable.name}`")
+        return allocation

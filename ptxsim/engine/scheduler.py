@@ -1,0 +1,138 @@
+"""Gives each resident block a round, and in it each runnable warp a turn, until it waits or ends."""
+
+from functools import cache
+
+from ptxsim.engine.context import HANDLER
+from ptxsim.engine.groups import FUEL, park, pc_of, wake
+from ptxsim.engine.native.flow import Variable, count_to, fill_bytes, leave, loop, section, when
+from ptxsim.engine.native.lanes import U8, U32, U64, Value, where
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers import Mode
+from ptxsim.engine.state import BARRIERS, Barrier, Block, Cluster, Core, Event, Warp
+
+# A collective may take a few rounds to meet without executing anything.
+STUCK_ROUNDS = 4
+SPINNING_ROUNDS = 32
+
+
+def warp_of(core: Core, block: Block, index: Value) -> Warp:
+    return Warp(block.warps.address + U64(index) * core.warp_stride)
+
+
+def _start_block(core: Core, block: Block, mode: Mode) -> None:
+    block.live = block.runnable = U32(-1) >> 32 - core.warp_count
+    fill_bytes(block.barriers.address, U8(0), BARRIERS * Barrier.size)
+    with count_to(core.warp_count) as index:
+        warp = warp_of(core, block, index)
+        warp.live = warp.present
+        warp.cluster_arrivals = 0
+        park(warp.waiting, core.entry, warp.present)
+    for observer in mode.observers:
+        observer.block_starts(core, block)
+
+
+@cache
+def start_cluster(mode: Mode) -> Routine:
+    """Seats the next cluster of the grid. Without clusters, each block is one."""
+
+    @routine(Core, Cluster, variant=mode)
+    def start(core: Core, cluster: Cluster) -> None:
+        cluster.serial = core.next_cluster
+        core.next_cluster += 1
+        core.live_clusters += 1
+        cluster.live_blocks = core.cluster_size
+        carry = U32(1)
+        for axis in range(3):
+            position = core.next_cluster_id[axis]
+            cluster.id[axis] = position
+            wraps = position + carry == core.cluster_grid[axis]
+            core.next_cluster_id[axis] = where(wraps, 0, position + carry)
+            carry = U32(wraps)
+        with count_to(core.cluster_size) as rank:
+            block = cluster.blocks.after(rank)
+            for axis in range(3):
+                block.id[axis] = cluster.id[axis] * core.cluster_shape[axis] + block.offset[axis]
+            _start_block(core, block, mode)
+
+    return start
+
+
+def _enter(handler: Value, core: Core, warp: Warp, pc: Value, lanes: Value) -> None:
+    event = HANDLER.call(handler, [core.slots.after(pc), warp, core, lanes])
+    with when(event != Event.OK, likely=False):
+        leave(event)
+
+
+def _take_turn(core: Core, warp: Warp) -> None:
+    core.warp = warp
+    entry = Variable(U64(0))
+    with section() as over:
+        with section() as begun:
+            with when(warp.suspended != 0, likely=False):
+                lanes, pc = warp.suspended, warp.suspended_pc
+                warp.suspended = 0
+                slot = core.slots.after(pc)
+                handler = where(core.skip_probe != 0, slot.plain_handler, slot.handler)
+                core.skip_probe = 0
+                _enter(handler, core, warp, pc, lanes)
+                begun.jump()
+            warp.fuel = FUEL
+            with when((warp.waiting.count == 1) & (warp.ready.count == 0), likely=True):
+                warp.waiting.count = 0
+                only = warp.waiting.entries[1]
+                _enter(core.slots.after(pc_of(only)).handler, core, warp, pc_of(only), U32(only))
+                begun.jump()
+            wake(warp)
+        with loop():
+            count = warp.ready.count
+            over.jump_if(count == 0, likely=True)
+            entry.value = warp.ready.entries[count]
+            warp.ready.count = count - 1
+            pc = pc_of(entry.value)
+            _enter(core.slots.after(pc).handler, core, warp, pc, U32(entry.value))
+
+
+def _end_round(core: Core) -> None:
+    """Every resident block has had its round: is anything still moving?"""
+    core.timed_out = 0
+    core.stuck_rounds = where(core.executed == core.executed_at_round, core.stuck_rounds + 1, 0)
+    core.executed_at_round = core.executed
+    with when(core.stuck_rounds >= STUCK_ROUNDS, likely=False):
+        core.stuck_rounds = 0
+        leave(U32(Event.STUCK))
+    with when(core.spun != 0, likely=False):
+        core.spun = 0
+        core.spinning_rounds += 1
+        with when((core.spinning_rounds == SPINNING_ROUNDS) & (core.next_cluster < core.cluster_count)):
+            core.spinning_rounds = 0
+            leave(U32(Event.SPINNING))
+
+
+@cache
+def scheduler(mode: Mode) -> Routine:
+    @routine(Core, result=U32, variant=mode)
+    def schedule(core: Core) -> None:
+        with loop():
+            block = core.block
+            with loop() as round_over:
+                pending = block.pending
+                round_over.jump_if(pending == 0, likely=False)
+                _take_turn(core, warp_of(core, block, pending.trailing_zeros()))
+                block.pending = pending & pending - 1
+                if mode.debugging:
+                    with when(core.attention != 0, likely=False):
+                        leave(U32(Event.ATTENTION))
+                with when(core.executed >= core.deadline, likely=False):
+                    leave(U32(Event.SLICE))
+            following = block.next
+            with when((following.cluster.live_blocks == 0) & (following.rank == 0)):
+                with when(core.next_cluster < core.cluster_count, likely=True):
+                    start_cluster(mode)(core, following.cluster)
+                with when(core.live_clusters == 0):
+                    leave(U32(Event.DONE))
+            core.block = following
+            following.pending = following.runnable
+            with when(following.address == core.first_block.address):
+                _end_round(core)
+
+    return schedule

@@ -1,0 +1,1 @@
+"""What each instruction does, by family. Importing a module registers its emitters."""

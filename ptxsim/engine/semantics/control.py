@@ -1,0 +1,158 @@
+"""Branches, calls, the stack, and the end of a thread."""
+
+from ptxsim.engine.context import HANDLER, Context
+from ptxsim.engine.device import FIRST_FUNCTION_ADDRESS
+from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.groups import lowest_pc, park
+from ptxsim.engine.native.flow import Variable, count_to, load, loop, scratch, section, store, when
+from ptxsim.engine.native.lanes import U32, U64, WARP, Value, maximum, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.semantics.barriers import warp_exited
+from ptxsim.engine.state import ALL_LANES, ROW, Event, Head
+
+_CALL_FUEL = 16  # so that recursion with no loop in it also yields
+
+
+@emits("head")
+def head(c: Context) -> None:
+    """Where groups meet again, and where a fused run takes over."""
+    with when(lowest_pc(c.warp.ready) <= c.pc):
+        park(c.warp.ready, c.pc, c.mask)
+        c.abandon(Event.OK)
+    with section() as unfused:
+        if c.mode.debugging:
+            unfused.jump_if(c.core.tracing != 0)
+        slot, is_whole = Head(c.slot.address), c.mask == ALL_LANES
+        with when(slot.runs[is_whole] != 0):
+            HANDLER.call(slot.runs[is_whole], [c.slot, c.warp, c.core, c.mask], tail=True)
+        heat = slot.heat[is_whole] + 1
+        slot.heat[is_whole] = heat
+        with when((heat == c.core.heat_marks[0]) | (heat == c.core.heat_marks[1]), likely=False):
+            c.suspend(Event.HOT)
+
+
+@emits("bra")
+def branch(c: Context) -> None:
+    target = c.operand(0, U32)
+    if c.guard is None:
+        return c.jump(target)
+    taken = c.active
+    with when(taken == c.mask):
+        c.jump(target)
+    with when(taken != 0):
+        park(c.warp.ready, target, taken)
+        park(c.warp.ready, c.pc + 1, c.mask & ~taken)
+        c.leave()
+
+
+def _scatter(c: Context, targets: Value) -> None:
+    """Sends each lane to its own pc."""
+    first = targets[c.mask.trailing_zeros()]
+    with when((targets != first).bits() & c.mask == 0, likely=True):
+        c.spend_fuel(_CALL_FUEL, first)
+        c.goto(first)
+    remaining = Variable(c.mask)
+    with loop() as parked:
+        parked.jump_if(remaining.value == 0)
+        target = targets[remaining.value.trailing_zeros()]
+        lanes = (targets == target).bits() & remaining.value
+        park(c.warp.ready, target, lanes)
+        remaining.value &= ~lanes
+    c.leave()
+
+
+@emits("call", "return", needs=Needs.HANDLER)
+def call_or_return(c: Context) -> None:
+    _scatter(c, c.operand(0, U32))
+
+
+@emits("call.indirect", needs=Needs.HANDLER)
+def call_indirect(c: Context) -> None:
+    number = c.operand(0, U64) - FIRST_FUNCTION_ADDRESS
+    is_function = number < U64(c.core.entry_count)
+    numbers, targets = where(is_function, number, 0), Elements(scratch(ROW), U32, WARP)
+    with count_to(WARP) as lane:
+        targets[lane] = load(c.core.entries + numbers[lane] * 4, U32)
+    is_stray = ~is_function | (targets.vector == 0)
+    c.fault("out-of-bounds", "the call's target is not the address of a function in this module", is_stray)
+    _scatter(c, targets.vector)
+
+
+@emits("brx.idx", needs=Needs.HANDLER)
+def branch_indexed(c: Context) -> None:
+    index, labels = c.operand(0, U32), c.vector(1, U32)
+    c.fault(
+        "out-of-bounds", f"the index of `brx.idx` is past its {len(labels)} targets", index >= len(labels)
+    )
+    targets = labels[0]
+    for position, label in enumerate(labels):
+        targets = where(index == position, label, targets)
+    _scatter(c, targets)
+
+
+@emits("exit", "ret", needs=Needs.WARP)
+def exit_thread(c: Context) -> None:
+    live = U32(0) if c.whole_warp else c.warp.live & ~c.mask
+    c.warp.live = live
+    c.core.spinning_rounds = 0
+    with when(live == 0, likely=True):
+        warp_exited(c)
+    c.leave()
+
+
+@emits("trap", "brkpt", needs=Needs.HANDLER)
+def trap(c: Context) -> None:
+    c.fault("trap", f"the thread executed `{c.opcode.name}`")
+
+
+@emits("nanosleep")
+def sleep(c: Context) -> None:
+    """Sleeping threads wait for others, so the next backward branch yields."""
+    c.warp.fuel = 0
+
+
+@emits("pmevent", "setmaxnreg", "griddepcontrol")
+def hardware_only(c: Context) -> None:
+    """Counters, the register allocator and overlapping launches have no counterpart here."""
+
+
+@emits("alloca")
+def allocate_on_stack(c: Context) -> None:
+    stack_pointer = c.operands[-1]
+    alignment = maximum(c.operand(2, U64), 16) if len(c.operands) > 3 else U64(16)
+    size, end = U64(c.a.view(c.a.type.unsigned)), U64(c.core.stack_end)
+    start = c.read(stack_pointer, U64) + alignment - 1 & -alignment
+    c.fault(
+        "stack-overflow", "the thread's stack is full", (size > end) | (start > end) | (start + size > end)
+    )
+    c.result = c.type(start)
+    c.write(stack_pointer, U32(start + size))
+
+
+@emits("stacksave")
+def save_stack(c: Context) -> None:
+    c.result = c.operand(1, c.type)
+
+
+@emits("stackrestore")
+def restore_stack(c: Context) -> None:
+    c.write(c.operands[1], c.operand(0, U32))
+
+
+@emits("rows.copy")
+def copy_rows(c: Context) -> None:
+    """Passes a `.param` variable to or from a function."""
+    target, source = c.warp.address + c.operand(0, U64), c.warp.address + c.operand(1, U64)
+    with count_to(c.constant(2)) as row:
+        at = U64(row) * ROW
+        store(target + at, where(c.mask.lanes(), load(source + at, U32, WARP), load(target + at, U32, WARP)))
+
+
+@emits("forget")
+def forget(c: Context) -> None:
+    c.result = c.type(0)
+
+
+@emits("rows.forget")
+def forget_rows(c: Context) -> None:
+    """Tells the observers that a `.local` variable has come to life."""

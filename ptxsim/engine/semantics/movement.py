@@ -1,0 +1,88 @@
+"""Moves, loads, stores, and conversions between address spaces."""
+
+from ptxsim.engine import access
+from ptxsim.engine.context import Context
+from ptxsim.engine.emitters import emits
+from ptxsim.engine.groups import POLL_COST
+from ptxsim.engine.native.lanes import U32, U64, Type, Value, join, split, where
+from ptxsim.engine.state import RANK_SHIFT, WINDOW_SHIFT, Space, generic_base
+
+_OWN_ADDRESS = (1 << RANK_SHIFT) - 1
+
+
+@emits("mov")
+def move(c: Context) -> None:
+    targets, sources = c.items(0), c.items(1)
+    piece = Type("u", c.type.bits // max(len(targets), len(sources)))
+    if c.has("v2", "v4") or len(targets) == len(sources):
+        c.write_all(*c.vector(1, c.type))
+    elif len(sources) > 1:
+        c.result = join(c.vector(1, piece), c.type)
+    else:
+        c.write_all(*split(c.operand(1, c.type), piece))
+
+
+@emits("ld", "ldu")
+def load(c: Context) -> None:
+    order = access.order_of(c)
+    c.write_all(*access.load(c, access.pointer(c, c.operands[1]), c.type, len(c.items(0)), order=order))
+    if order == "strong":
+        c.warp.fuel -= POLL_COST
+
+
+@emits("st")
+def store(c: Context) -> None:
+    access.store(c, access.pointer(c, c.operands[0]), c.vector(1, c.type), order=access.order_of(c))
+
+
+@emits("prefetch", "prefetchu", "applypriority", "discard")
+def cache_hint(c: Context) -> None:
+    """There is no cache to steer."""
+
+
+@emits("createpolicy")
+def create_policy(c: Context) -> None:
+    c.result = U64(0)
+
+
+def _named_space(c: Context) -> Space:
+    return Space[access.spaces_of(c)[0].upper()]
+
+
+@emits("cvta")
+def convert_address(c: Context) -> None:
+    address, base = c.operand(1, c.type), generic_base(_named_space(c))
+    c.result = address + (-base if c.has("to") else base) if base else address
+
+
+def _rank(c: Context, shared_address: Value) -> Value:
+    mapped = U32(shared_address) >> RANK_SHIFT
+    return where(mapped == 0, c.warp.block.rank, mapped - 1)
+
+
+@emits("isspacep")
+def is_in_space(c: Context) -> None:
+    address, space = c.operand(1, U64), _named_space(c)
+    window = address >> WINDOW_SHIFT
+    if space == Space.GLOBAL:
+        # As on a GPU, the windows of constants and kernel parameters lie within the global one.
+        c.result = (window != Space.SHARED) & (window != Space.LOCAL)
+    elif space == Space.SHARED and not c.has("shared::cluster"):
+        c.result = (window == space) & (_rank(c, address - generic_base(space)) == c.warp.block.rank)
+    else:
+        c.result = window == space
+
+
+def _shared_base(c: Context) -> int:
+    return 0 if access.spaces_of(c) else generic_base(Space.SHARED)
+
+
+@emits("mapa")
+def map_to_block(c: Context) -> None:
+    offset, rank = c.operand(1, c.type) - _shared_base(c) & _OWN_ADDRESS, c.operand(2, U32)
+    c.result = offset + (c.type(rank + 1) << RANK_SHIFT) + _shared_base(c)
+
+
+@emits("getctarank")
+def block_rank(c: Context) -> None:
+    c.result = _rank(c, c.operand(1, c.type) - _shared_base(c))

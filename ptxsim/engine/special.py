@@ -1,0 +1,79 @@
+"""The values of special registers."""
+
+from ptxsim.engine.native.lanes import U32, U64, WARP, Value, constants, lane_numbers
+from ptxsim.engine.state import Core, Warp
+
+MULTIPROCESSORS = 132  # an H100's
+
+_LANE_MASKS = {
+    "%lanemask_eq": [1 << lane for lane in range(WARP)],
+    "%lanemask_lt": [(1 << lane) - 1 for lane in range(WARP)],
+    "%lanemask_le": [(2 << lane) - 1 for lane in range(WARP)],
+    "%lanemask_gt": [-(2 << lane) for lane in range(WARP)],
+    "%lanemask_ge": [-(1 << lane) for lane in range(WARP)],
+}
+# Time is the instruction count, so that it moves forward and every launch sees the same.
+CLOCKS = ("%clock", "%clock_hi", "%clock64", "%globaltimer", "%globaltimer_lo", "%globaltimer_hi")
+
+
+class UnknownSpecialRegister(LookupError):
+    pass
+
+
+def special_register(name: str, core: Core, warp: Warp) -> Value:
+    family, _, component = name.partition(".")
+    block = warp.block
+    if component == "w":
+        return U32(0)
+    axis = "xyz".find(component)
+    match family:
+        case "%tid":
+            return (warp.tid_x, warp.tid_y, warp.tid_z)[axis].vector
+        case "%ntid":
+            return core.block_shape[axis]
+        case "%ctaid":
+            return block.id[axis]
+        case "%nctaid":
+            return core.grid[axis]
+        case "%laneid":
+            return lane_numbers()
+        case "%warpid":
+            return warp.index
+        case "%nwarpid":
+            return U32(64)
+        case "%smid":
+            return U32((block.cluster.serial * U64(core.cluster_size) + U64(block.rank)) % MULTIPROCESSORS)
+        case "%nsmid":
+            return U32(MULTIPROCESSORS)
+        case "%gridid":
+            return U64(1)
+        case "%clusterid":
+            return block.cluster.id[axis]
+        case "%nclusterid":
+            return core.cluster_grid[axis]
+        case "%cluster_ctaid":
+            return block.offset[axis]
+        case "%cluster_nctaid":
+            return core.cluster_shape[axis]
+        case "%cluster_ctarank":
+            return block.rank
+        case "%cluster_nctarank":
+            return core.cluster_size
+        case "%is_explicit_cluster":
+            return core.explicit_cluster != 0
+        case "%dynamic_smem_size":
+            return core.dynamic_shared
+        case "%total_smem_size":
+            return core.static_shared + core.dynamic_shared + 127 & ~127
+        # Cooperative groups find the driver's workspace for a grid sync through these two.
+        case "%envreg1":
+            return U32(core.grid_workspace >> 32)
+        case "%envreg2":
+            return U32(core.grid_workspace)
+        case _ if family.startswith(("%envreg", "%pm")):
+            return U32(0)
+        case _ if family in CLOCKS:
+            return core.executed >> 32 if family.endswith("_hi") else core.executed
+        case _ if family in _LANE_MASKS:
+            return constants(U32, _LANE_MASKS[family])
+    raise UnknownSpecialRegister(name)

@@ -1,0 +1,223 @@
+"""The state of a launch, as Python and generated code both see it."""
+
+from enum import IntEnum
+
+from ptxsim.engine.native.lanes import S32, U8, U16, U32, U64, WARP
+from ptxsim.engine.native.records import Array, Field, Nested, Pointer, Record
+
+ALL_LANES = 0xFFFFFFFF
+BARRIERS = 16
+WIDEST_ACCESS = 32  # bytes per lane
+ROW = 4 * WARP  # one 32-bit word for each lane
+SLOT_WORDS = 10
+
+
+class Event(IntEnum):
+    """Why generated code returned. Python sees every one but OK."""
+
+    OK = 0
+    DONE = 1
+    SLICE = 2  # the instruction count passed the deadline
+    STUCK = 3  # every warp waits
+    SPINNING = 4  # warps keep looping while blocks wait to start
+    HOT = 5  # a run of instructions may be worth fusing
+    HOST = 6  # the instruction is implemented in Python
+    FAULT = 7
+    PROBE = 8  # a debugger's probe matched; the instruction has not run
+    ATTENTION = 9  # an observer asked for a stop
+
+
+class Trouble(IntEnum):
+    OUT_OF_BOUNDS = 1
+    MISALIGNED = 2
+    MESSAGE = 3  # a fault that the instruction words itself
+
+
+class Space(IntEnum):
+    GLOBAL = 0
+    SHARED = 1
+    LOCAL = 2
+    CONST = 3
+    PARAM = 4
+
+
+# A generic address is cut into windows: one for each other space, then one for each global allocation.
+WINDOW_SHIFT = 36
+GRANULE_SHIFT = 10  # the other spaces are looked up by the kilobyte
+RANK_SHIFT = 24  # a shared address in another block of the cluster has that block's rank + 1 from this bit up
+# Bits 30 and 31 are set so that a generic address, used as if it were a shared or local one, faults.
+WINDOW_OFFSET = 0x8_C000_0000
+
+
+def generic_base(space: Space) -> int:
+    return (space << WINDOW_SHIFT) + WINDOW_OFFSET if space else 0
+
+
+class Region(Record):
+    """One buffer or variable. `host` is relative to the warp's base for the region's space."""
+
+    start = Field(U64, fixed=True)
+    readable = Field(U64, fixed=True)  # its size in bytes
+    writable = Field(U64, fixed=True)  # the same, or 0
+    host = Field(U64, fixed=True)
+    checks = Field(U64, fixed=True)  # each observer's own record
+    debugger = Field(U64, fixed=True)
+
+
+class RegionTable(Record):
+    """For each granule of a space, the nearest region. The last entry stands for all higher granules."""
+
+    entries = Field(U64, fixed=True)
+    last = Field(U64, fixed=True)
+
+
+class Slot(Record):
+    """One step of the program: its handler, and the numbers of its operands."""
+
+    handler = Field(U64, fixed=True)
+    plain_handler = Field(U64, fixed=True)  # `handler`, unless a probe stands in front of it
+    pc = Field(U32, fixed=True)
+    weight = Field(U16, fixed=True)  # 1 for the step that stands for a PTX instruction, else 0
+    patterns = Field(U16)  # the address patterns that it has met
+    words = Array(U32, SLOT_WORDS, fixed=True)
+
+
+class Head(Record):
+    """A slot where a fused run may start. Its arrays are indexed by whether the mask is full."""
+
+    common = Array(U8, Slot.offset_of("words"))
+    runs = Array(U64, 2, fixed=True)
+    heat = Array(U32, 2)
+
+
+class Queue(Record):
+    """Groups of lanes, as `~pc << 32 | mask`, sorted with the lowest pc last. Entry 0 stays zero."""
+
+    count = Field(U32)
+    entries = Array(U64, WARP + 1)
+
+
+class Barrier(Record):
+    arrived = Field(U32)  # threads
+    expected = Field(U32)  # 0 stands for every live warp
+    sleepers = Field(U32)  # a mask of warps
+    votes = Field(U32)  # true predicates, for `barrier.red`
+    voters = Field(U32)
+
+
+class Cluster(Record):
+    blocks = Pointer(lambda: Block)
+    live_blocks = Field(U32)
+    id = Array(U32, 3)
+    serial = Field(U64)  # its place in launch order
+
+
+class Block(Record):
+    next = Pointer(lambda: Block)  # resident blocks form a ring
+    cluster = Pointer(lambda: Cluster)
+    warps = Pointer(lambda: Warp)  # the first; the rest follow at `Core.warp_stride`
+    shared = Field(U64, fixed=True)
+    checks = Field(U64, fixed=True)
+    rank = Field(U32, fixed=True)
+    offset = Array(U32, 3, fixed=True)  # its place in the cluster
+    live = Field(U32)  # masks of warps
+    runnable = Field(U32)
+    sleeping = Field(U32)  # at a barrier
+    pending = Field(U32)  # still to get their turn in this round
+    id = Array(U32, 3)
+    barriers = Nested(Barrier, BARRIERS)
+
+
+class Warp(Record):
+    """Its registers and local memory follow it. Each register's companion mask lies before it."""
+
+    core = Pointer(lambda: Core)
+    block = Pointer(lambda: Block)
+    bases = Array(U64, len(Space), fixed=True)
+    checks = Field(U64, fixed=True)
+    index = Field(U32, fixed=True)
+    present = Field(U32, fixed=True)  # masks of lanes
+    live = Field(U32)
+    fuel = Field(S32)
+    # The group that was running when generated code returned to Python.
+    suspended = Field(U32)
+    suspended_pc = Field(U32)
+    ready = Nested(Queue)
+    waiting = Nested(Queue)  # become ready at the warp's next turn
+    tid_x = Array(U32, WARP, fixed=True)
+    tid_y = Array(U32, WARP, fixed=True)
+    tid_z = Array(U32, WARP, fixed=True)
+    barrier_votes = Field(U32)
+    barrier_voters = Field(U32)
+    cluster_arrivals = Field(U32)
+    # A collective whose members come separately.
+    arrived = Field(U32)
+    released = Field(U32)
+    met = Field(U32)
+    meeting = Array(U32, WARP)
+    members = Array(U32, WARP)
+    offers = Array(U64, WARP)
+
+
+class FaultRecord(Record):
+    trouble = Field(U32)
+    lane = Field(U32)
+    space = Field(U32)
+    is_write = Field(U32)
+    target = Field(U64)
+    length = Field(U64)
+    alignment = Field(U64)
+    message = Array(U8, 256)
+
+
+class Core(Record):
+    slots = Pointer(lambda: Slot)
+    pool = Field(U64, fixed=True)  # operand numbers that do not fit in their slot
+    entries = Field(U64, fixed=True)  # each function's pc, or 0 if this kernel cannot call it
+    entry_count = Field(U32, fixed=True)
+    entry = Field(U32, fixed=True)
+    tables = Nested(RegionTable, len(Space))
+    grid = Array(U32, 3, fixed=True)
+    block_shape = Array(U32, 3, fixed=True)
+    cluster_shape = Array(U32, 3, fixed=True)
+    cluster_grid = Array(U32, 3, fixed=True)
+    cluster_size = Field(U32, fixed=True)
+    explicit_cluster = Field(U32, fixed=True)
+    warp_count = Field(U32, fixed=True)
+    static_shared = Field(U32, fixed=True)
+    dynamic_shared = Field(U32, fixed=True)
+    warp_stride = Field(U64, fixed=True)
+    cluster_count = Field(U64, fixed=True)
+    grid_workspace = Field(U64, fixed=True)
+    checks = Field(U64, fixed=True)
+    debugger = Field(U64, fixed=True)
+    deadline = Field(U64, fixed=True)
+    heat_marks = Array(U32, 2, fixed=True)
+    tracing = Field(U32, fixed=True)  # a probe stands at every instruction, so runs stay unused
+    first_block = Pointer(lambda: Block)
+
+    block = Pointer(lambda: Block, fixed=False)  # whose round it is
+    warp = Pointer(lambda: Warp, fixed=False)  # whose turn it is, or was last
+    executed = Field(U64)  # instructions times active threads
+    executed_at_round = Field(U64)
+    next_cluster = Field(U64)
+    next_cluster_id = Array(U32, 3)
+    live_clusters = Field(U32)
+    stuck_rounds = Field(U32)
+    spun = Field(U32)  # a warp ran out of fuel in this round
+    spinning_rounds = Field(U32)
+    timeouts = Field(U32)  # how often stuck waits have been allowed to time out, since the last progress
+    timed_out = Field(U32)  # waits with a time limit give up in this round
+    executed_at_timeout = Field(U64)
+    attention = Field(U32)
+    probed = Field(U32)  # the lanes that a probe matched
+    skip_probe = Field(U32)
+    stack_end = Field(U32, fixed=True)
+    fault = Nested(FaultRecord)
+    # Room for the general memory path.
+    addresses = Array(U64, WARP)
+    hosts = Array(U64, WARP)
+    staging = Array(U8, WARP * WIDEST_ACCESS)
+
+
+REGISTERS_OFFSET = -(-Warp.size // ROW) * ROW
