@@ -153,8 +153,8 @@ def test_bad_usage_and_unreadable_files(trace):
 
 
 def test_what_is_left_is_reported_with_its_line():
-    result = normalize("--as", "log", "-", stdin="_Z1gv\n_ZN2ns4gemmIfL\n")
-    assert (result.exit_code, result.stdout) == (0, "g()\n_ZN2ns4gemmIfL\n")
+    result = normalize("--as", "log", "-", stdin="\0_Z1gv\n_ZN2ns4gemmIfL\n")
+    assert (result.exit_code, result.stdout) == (0, "\0g()\n_ZN2ns4gemmIfL\n")
     assert result.stderr.startswith("-:2: warning: '_ZN2ns4gemmIfL' is cut short")
 
 

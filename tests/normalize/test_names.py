@@ -80,6 +80,8 @@ def test_atp_from_codexl_with_two_sections_and_no_last_line_ending():
         ("\ufeffName;Mean\n_Z1kif;1,5\n", f"\ufeffName;Mean\n{K};1,5\n"),
         ("Name\tCalls\n_Z1kif\t1\n", f"Name\tCalls\n{K}\t1\n"),
         ("Name|Calls\n_Zor1AS_|1\n", 'Name|Calls\n"operator|(A, A)"|1\n'),
+        ('Name;b\n_Z1kif;",\n,\n,"\n', f'Name;b\n{K};",\n,\n,"\n'),
+        ("Run 1, a\nOn 2, b\nName;Calls\n_Z1kif;1,5\n", f"Run 1, a\nOn 2, b\nName;Calls\n{K};1,5\n"),
         ("Name\n_Z1kif\n", f'Name\n"{K}"\n'),
         ("Run 3; warm\n\nId,Kernel_Name\n1,_Z1kif\n,\n", f'Run 3; warm\n\nId,Kernel_Name\n1,"{K}"\n,\n'),
         ("a,b\n1,_Z1kif then _Z1gv\n", f'a,b\n1,"{K} then g()"\n'),
@@ -106,7 +108,7 @@ def test_csv_cut_inside_a_quote_is_reported():
     ("text", "expected"),
     [
         ('{"name" : "_Z1kif", "ts": 1.10}', f'{{"name" : "{K}", "ts": 1.10}}'),
-        ('[\n "_Zli2_xy"]', '[\n "operator\\"\\" _x(unsigned long long)"]'),
+        ('// run 2\n[\n "_Zli2_xy"]', '// run 2\n[\n "operator\\"\\" _x(unsigned long long)"]'),
         (
             ',{"name":"pkg\\m \udcff"},{"name":"_Z1kif","ts":',
             f',{{"name":"pkg\\m \udcff"}},{{"name":"{K}","ts":',
@@ -128,6 +130,13 @@ def test_json_is_not_reformatted_and_need_not_be_valid(text, expected):
 def test_a_short_name_avoids_a_kernel_that_is_readable_already(kind, text):
     assert normalized(kind, text.format("_Z1kif"), short=True) == text.format(K)
     assert normalized(kind, text.format("_Z1gif"), short=True) == text.format("g")
+
+
+@pytest.mark.parametrize("other", ["_Z1kif.kd", K])
+def test_json_keys_never_merge(other):
+    text = json.dumps({"_Z1kif": 1, other: 2, "_Z1gv": "_Z1kif"})
+    assert json.loads(twice("json", text, False)) == {"_Z1kif": 1, other: 2, "g()": K}
+    assert "would equal another" in KINDS["json"].normalize(text, False).problems[0].message
 
 
 def test_a_truncated_name_is_left_and_reported_once():

@@ -132,14 +132,14 @@ SHORT_NAMES = {
     "template <class T, int N> unsigned long a(T*) { return 0; } auto o = a<float, 4>;": ("a<float, 4>"),
     "namespace { __attribute__((used)) void b(void (*)(int)) {} }": "(anonymous namespace)::b",
     "struct C { int operator()(int) const&; }; int C::operator()(int) const& { return 0; }": "C::operator()",
-    "struct D { operator const char*(); }; D::operator const char*() { return 0; }": "D::operator char const*",
-    "struct E {}; template <class T> bool operator<(T, E) { return 0; } bool e = E() < E();": (
+    "struct D { operator const char*(); }; D::operator const char*() { throw; }": "D::operator char const*",
+    "struct E {}; template <class T> int operator<(T, E) { throw; } auto e = operator< <E>;": (
         "operator<<E>"
     ),
     "struct F {}; void operator<<(F, int) {}": "operator<<",
     "struct G { G* operator->(); }; G* G::operator->() { return 0; }": "G::operator->",
-    "struct H { void* operator new[](unsigned long); }; void* H::operator new[](unsigned long) { throw; }": (
-        "H::operator new[]"
+    "struct H { void operator delete[](void*); }; void H::operator delete[](void*) {}": (
+        "H::operator delete[]"
     ),
     "template <class T> void (*i(T))(int) { return 0; } template void (*i<int>(int))(int);": "i<int>",
     "template <bool> struct B {}; template <int N> B<(N<1)> j(B<(N>1)>) { throw; } auto p = j<2>;": "j<2>",

@@ -1,7 +1,6 @@
 """Kernel names in the ATP traces of CodeXL and the Radeon Compute Profiler."""
 
 import re
-from collections.abc import Iterator
 
 from traceformats.normalize.edits import Edit, Result
 from traceformats.normalize.renaming import choose_names
@@ -12,6 +11,8 @@ _OPENING = re.compile(
 )
 _HEAD = 4096
 _KERNEL_BANNER = re.compile(r"hsa Kernel Timestamp Output=====[ \t]*(?:\r?(\n)|\r)")
+_PIECE = 1 << 16
+_FIELD = re.compile(r"[^ \t\r]+")
 _SPACE = re.compile(r"&nbsp;?")
 
 
@@ -21,33 +22,46 @@ def recognize(text: str) -> bool:
 
 def normalize(text: str, short: bool = True) -> Result:
     """Shortens the first field of each kernel row. `short` is ignored: ATP's viewers expect short names."""
-    rows = list(_kernel_rows(text))
-    names = [row[1] for row in rows]
-    first_rows = dict(zip(reversed(names), reversed(rows), strict=True))
-    offsets = {name: row.start(1) for name, row in first_rows.items() if name.startswith(("Z", "_Z"))}
+    starts, heads = _kernel_rows(text)
+    # A row costs one look-up. All other work is done once for each distinct head, at its first row.
+    first_starts = dict(zip(reversed(heads), reversed(starts), strict=True))
+    fields = {head: field for head in first_starts if (field := _FIELD.search(head))}
+    offsets = {
+        field[0]: first_starts[head] for head, field in fields.items() if field[0].startswith(("Z", "_Z"))
+    }
     symbols = {name: symbol for name, symbol in demangle_all(offsets).items() if symbol.core[0] == "_"}
-    taken = {_decode(name) for name in first_rows}
+    taken = {_decode(field[0]) for field in fields.values()}
     new_names, problems = choose_names(offsets, symbols, short=True, taken=taken)
-    encoded = {name: _encode(new) for name, new in new_names.items()}
+    changes = {
+        head: (*field.span(), _encode(new_names[field[0]]))
+        for head, field in fields.items()
+        if field[0] in new_names
+    }
     edits = [
-        Edit(row.start(1), row.end(), new)
-        for row, new in zip(rows, map(encoded.get, names), strict=True)
-        if new
+        Edit(start + change[0], start + change[1], change[2])
+        for start, change in zip(starts, map(changes.get, heads), strict=True)
+        if change
     ]
     return Result(edits, sorted(problems))
 
 
-def _kernel_rows(text: str) -> Iterator[re.Match[str]]:
-    """The first field of each line of the kernel sections. The count is among them, but is no name."""
-    position = 0
-    while banner := _KERNEL_BANNER.search(text, position):
-        # One literal to look for is several times as fast as either of two.
-        newline = banner[1] or "\r"
-        start = banner.end() - 1
-        position = text.find(f"{newline}=====", start)
-        if position < 0:
-            position = len(text)
-        yield from re.compile(rf"{newline}[ \t]*+([^ \t\r\n]++)").finditer(text, start, position)
+def _kernel_rows(text: str) -> tuple[list[int], list[str]]:
+    """Where each line of the kernel sections starts, and a head of it that holds its first field."""
+    starts: list[int] = []
+    heads: list[str] = []
+    end = 0
+    while banner := _KERNEL_BANNER.search(text, end):
+        newline, start = banner[1] or "\r", banner.end()
+        end = text.find(f"{newline}=====", start - 1) + 1 or len(text)
+        # In pieces, which is lighter on memory and lets other threads run.
+        while start < end:
+            stop = text.find(newline, start + _PIECE, end) + 1 or end
+            for line in text[start:stop].split(newline):
+                starts.append(start)
+                heads.append(line.partition(" ")[0] or line)
+                start += len(line) + 1
+            start = stop
+    return starts, heads
 
 
 def _encode(name: str) -> str:

@@ -8,12 +8,12 @@ from traceformats.normalize.edits import Edit, Problem, Result, apply_edits
 from traceformats.normalize.renaming import rename_everywhere
 
 _DELIMITERS = ",;\t|"
-_HEAD = 1 << 17
+_HEAD = 1 << 16
 _HEAD_ROWS = 60
 _TITLE_ROWS = 20
 
 _LINE = re.compile(r"[^\r\n]+")
-_QUOTED = re.compile(r'"[^"]*"')
+_QUOTED = re.compile(rf'"(?<![^{_DELIMITERS}\r\n ].)(?:[^"]|"")*+"')
 _LABEL = re.compile(r"(?:[^\W\d_][\w ()\[\]/%.:#-]*)?")
 _NAME_COLUMN = re.compile(
     r"(?:kernel|function|symbol|mangled)?[ _-]?name|kernel|function|symbol", re.IGNORECASE
@@ -39,8 +39,8 @@ class _Dialect:
 
 def recognize(text: str) -> bool:
     """A header, perhaps below a title, that names a column of kernels or has rows of its width under it."""
-    lines = _first_lines(text)
-    dialect = _dialect(lines)
+    head = _head(text)
+    dialect, lines = _dialect(head), _LINE.findall(head)[:_HEAD_ROWS]
     rows = [cells for line in lines if any(cells := list(dialect.cells(line)))]
     for index, header in enumerate(rows[:_TITLE_ROWS]):
         named = any(map(_NAME_COLUMN.fullmatch, header))
@@ -68,7 +68,7 @@ def _is_table(header: list[str], rows: list[list[str]]) -> bool:
 
 
 def normalize(text: str, short: bool = False) -> Result:
-    dialect = _dialect(_first_lines(text))
+    dialect = _dialect(_head(text))
     taken = (
         {field[1] or field[2].rstrip() for field in dialect.worded_field.finditer(text)} if short else set()
     )
@@ -101,16 +101,19 @@ def _escaped(field: re.Match[str], names: list[Edit], delimiter: str) -> list[Ed
     return [Edit(offset, field.end(), '"' + content.replace('"', '""') + '"')]
 
 
-def _first_lines(text: str) -> list[str]:
-    return _LINE.findall(text[:_HEAD].removeprefix("\ufeff"))[:_HEAD_ROWS]
+def _head(text: str) -> str:
+    return text[:_HEAD].removeprefix("\ufeff")
 
 
-def _dialect(lines: list[str]) -> _Dialect:
-    """That of the delimiter which splits the most lines into the same number of fields."""
-    unquoted = [_QUOTED.sub("", line) for line in lines]
+def _dialect(head: str) -> _Dialect:
+    """That of the delimiter which sets off a column of names, or else splits the most lines alike."""
+    lines = _LINE.findall(head)[:_TITLE_ROWS]
+    unquoted = _LINE.findall(_QUOTED.sub("", head))[:_HEAD_ROWS]
 
-    def agreement(delimiter: str) -> tuple[int, int]:
+    def fit(delimiter: str) -> tuple[bool, int, int]:
+        cells = (cell.strip(' "') for line in lines if delimiter in line for cell in line.split(delimiter))
         widths = Counter(line.count(delimiter) for line in unquoted if delimiter in line)
-        return max(((lines, width) for width, lines in widths.items()), default=(0, 0))
+        agreeing, width = max(((count, width) for width, count in widths.items()), default=(0, 0))
+        return bool(widths) and any(map(_NAME_COLUMN.fullmatch, cells)), agreeing, width
 
-    return _Dialect(max(_DELIMITERS, key=agreement))
+    return _Dialect(max(_DELIMITERS, key=fit))

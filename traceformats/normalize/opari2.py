@@ -11,22 +11,19 @@ from traceformats.normalize.edits import Edit, Result
 
 STABLE_ID = "000"
 
-_LINE_START = r"(?:(?<![^\r\n])|(?<=\A\ufeff))"
-_EVIDENCE = re.compile(
-    rf"""{_LINE_START} [ \t]*+ (?:
-        \#?include\ ["'][^\r\n]*\.opari\.inc["']
-      | \#define\ opari2_ctc_\d
-      | \#include\ <opari2/pomp2_\w*lib\.h>\s++(?:\#include\ <opari2/|\#define\ POMP2_DLIST|static\ OPARI2_)
-      | (?i:integer|character)[^\r\n!]{{0,40}}\ (?:opari2_region_\d|opari2_ctc_\d|pomp2_lib_get_max_threads)
-    )""",
-    re.VERBOSE,
+# Each starts with a literal, so that searching any source file for it costs next to nothing.
+_EVIDENCE = (
+    re.compile(r'#(?<![^\r\n\ufeff].)(?:include "[^"\r\n]*\.opari\.inc"|define opari2_ctc_\d)'),
+    re.compile(r"include '(?<= {6}include ')[^'\r\n]*\.opari\.inc'"),
+    re.compile(r"opari2_(?:ctc_\d+ ?=&?\s|region_\d+\s+CHARACTER)"),
+    re.compile(r"pomp2_lib_get_max_threads\s+logical"),
 )
 # What OPARI2 makes of a Fortran file that holds no program unit.
 _BARE_FORTRAN = re.compile(r'\r?\n#line 1 "')
 
 # OPARI2 does not escape a path, so it may hold quotes.
 _PATH = r'(?P<path>[^\r\n]*?)"(?=[ \t\d]*+(?:[\r\n]|\Z|/[/*]))'
-_DIRECTIVE = re.compile(rf'{_LINE_START}#(?:(?:line)? \d+|(?P<include>include)) "{_PATH}')
+_DIRECTIVE = re.compile(rf'#(?<![^\r\n\ufeff].)(?:(?:line)? \d+|(?P<include>include)) "{_PATH}')
 
 _INIT = r"POMP2_(?:USER_)?Init_reg_([0-9a-z]+)_\d+\b"
 _ID_DEFINITIONS = (
@@ -37,8 +34,7 @@ _ID_USE = re.compile(rf"\b{_INIT}|/cb([0-9a-z]+)(?=/)")
 
 
 def recognize(text: str) -> bool:
-    mentioned = "opari" in text or "pomp2_" in text
-    return bool((mentioned and _EVIDENCE.search(text)) or _BARE_FORTRAN.match(text))
+    return bool(_BARE_FORTRAN.match(text)) or any(evidence.search(text) for evidence in _EVIDENCE)
 
 
 def normalize(text: str, short: bool = False) -> Result:

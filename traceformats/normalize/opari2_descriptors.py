@@ -8,7 +8,7 @@ import re
 from traceformats.normalize.edits import Edit, Problem, Result
 
 _NEWLINE = r"(?:\r\n|\r|\n)"
-_C_DEFINITION = re.compile(r'(?<![^\r\n\ufeff])#define (?P<name>opari2_ctc_\d+) "(?P<rest>[^\r\n]*)')
+_C_DEFINITION = re.compile(r'#(?<![^\r\n\ufeff].)define (?P<name>opari2_ctc_\d+) "(?P<rest>[^\r\n]*)')
 _FORTRAN_DEFINITION = re.compile(
     rf"""CHARACTER (?:\ \(LEN=|\*) (?P<length>\d+)
     (?P<middle>

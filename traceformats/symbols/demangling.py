@@ -86,7 +86,7 @@ def _texts(cores: Sequence[str], spelling: Spelling) -> dict[str, str | None]:
     if spelling == "gnu":
         safe = [core for core in mangled if not _SIZED_FLOAT.search(core)]
         texts.update(zip(safe, run_demangler(safe, "gnu"), strict=True))
-    rest = [core for core in mangled if not texts[core]]
+    rest = [core for core in mangled if texts[core] == ""]
     texts.update(zip(rest, run_demangler(rest, "llvm"), strict=True))
     return texts
 

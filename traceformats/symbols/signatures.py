@@ -18,7 +18,7 @@ _OPENER = {">": "<", ")": "(", "]": "[", "}": "{"}
 
 _QUALIFIERS = r"(?: const| volatile| restrict| &&?){0,4}"
 _SCOPE_QUALIFIERS = re.compile(rf"(?<=\)){_QUALIFIERS}(?=::)")
-_PARAMETERS = re.compile(rf"(?<!')\(_*\){_QUALIFIERS}(?: \[_*\]| \(_*\)| requires .*)*\Z")
+_PARAMETERS = re.compile(rf"(?<!')\(_*\){_QUALIFIERS}(?: \[_*\]| \(_*\)| requires .*){{0,4}}\Z")
 
 
 class Group(NamedTuple):

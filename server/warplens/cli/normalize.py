@@ -1,7 +1,9 @@
 """`warplens normalize`"""
 
 import contextlib
+import gc
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -17,6 +19,7 @@ from warplens.normalizing import KINDS, Kind, is_program, recognize
 _STDIN = "-"
 _MOST_PROBLEMS = 20
 _BINARY_HEAD = 4096
+_CONTROL = re.compile(rb"[\0-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 class _Refused(Exception):
@@ -44,6 +47,9 @@ def command(
         raise click.UsageError("Give only one of --in-place, --check and --diff.")
     if in_place and _STDIN in files:
         raise click.UsageError("Standard input cannot be changed in place.")
+    # Edits hold no cycles, and searching a million of them for some takes an eighth of the run.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     status, cautions = CLEAN, set()
     for name in files:
         try:
@@ -75,7 +81,9 @@ def command(
 
 def _read(name: str) -> str:
     data = sys.stdin.buffer.read() if name == _STDIN else Path(name).read_bytes()
-    if b"\0" in data[:_BINARY_HEAD]:
+    head = data[:_BINARY_HEAD]
+    # A stray NUL, as a crash leaves in a log, does not make a file binary.
+    if len(_CONTROL.findall(head)) > 1 + len(head) // 20:
         raise _Refused("this is binary, compressed or UTF-16; unpack it or save it as UTF-8")
     return data.decode(errors="surrogateescape")
 
@@ -87,7 +95,7 @@ def _kind(text: str, name: str, kind_name: str | None) -> Kind:
     if (kind is None or kind.demangles) and is_program(text, name):
         raise _Refused("names in PTX and source code are never rewritten: the program would no longer link")
     if kind is None:
-        raise _Refused("cannot tell what kind of file this is; to demangle it as plain text, give --as log")
+        raise _Refused("cannot tell what kind of file this is; say so with --as, or --as log for plain text")
     return kind
 
 

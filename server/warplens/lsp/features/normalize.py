@@ -48,9 +48,7 @@ async def actions(
     if start < end:
         if not kind.demangles:
             offered += await offer("Normalise selection", rewrite, start, end)
-        elif name_at(document.text, start) or await asyncio.to_thread(
-            _may_hold_names, document.text[start:end]
-        ):
+        elif await asyncio.to_thread(_touches_names, document.text, start, end):
             offered += await offer("Demangle names in selection", rewrite, start, end)
     elif kind.demangles and (found := name_at(document.text, start)):
         offered += await offer("Demangle this name", rewrite, found.start, found.end)
@@ -76,6 +74,10 @@ def _may_hold_names(text: str) -> bool:
     # In overlapping pieces, because one long search would keep the interpreter's lock from the event loop.
     starts = range(0, len(text), _SCAN_CHARACTERS // 2)
     return any(any(find_names(text, start, start + _SCAN_CHARACTERS)) for start in starts)
+
+
+def _touches_names(text: str, start: int, end: int) -> bool:
+    return bool(name_at(text, start) or name_at(text, end)) or _may_hold_names(text[start:end])
 
 
 def _runs(document: Document) -> dict[bool, asyncio.Task[list[Edit]]]:
