@@ -1,0 +1,186 @@
+"""Tensor maps: the 128 bytes that tell a tensor copy where a tensor lies and which box of it to move.
+
+NVIDIA's encoding is private, so this one is our own. The encoders take the driver's parameters, innermost
+dimension first, and refuse what the driver refuses.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ptxsim.engine.native.lanes import S16, U8, U32, U64
+from ptxsim.engine.native.records import Array, Field, Record
+
+SIZE = 128
+ALIGNMENT = 64
+MOST_DIMENSIONS = 5
+WIDEST_BOX = 256
+LONGEST_STEP = 8
+MOST_PIXELS = 1024
+LARGEST_BOX = 228 * 1024  # bytes: the shared memory of a multiprocessor
+
+
+class Element(NamedTuple):
+    name: str
+    bytes: int
+
+    @property
+    def is_float(self) -> bool:
+        return "f" in self.name
+
+
+# In the order of `tensormap.replace.elemtype`.
+ELEMENTS = (
+    Element("u8", 1),
+    Element("u16", 2),
+    Element("u32", 4),
+    Element("s32", 4),
+    Element("u64", 8),
+    Element("s64", 8),
+    Element("f16", 2),
+    Element("f32", 4),
+    Element("f32.ftz", 4),
+    Element("f64", 8),
+    Element("bf16", 2),
+    Element("tf32", 4),
+    Element("tf32.ftz", 4),
+)
+TYPES = tuple(element.name for element in ELEMENTS)
+SWIZZLES = (0, 32, 64, 128)
+INTERLEAVES = (0, 16, 32)
+FILLS = ("zero", "nan")
+
+
+class TensorMap(Record):
+    """Sizes are stored less one, so that a kernel can build a map from zeros and skip unused dimensions."""
+
+    base = Field(U64)
+    strides = Array(U64, MOST_DIMENSIONS)  # in bytes, from the second dimension on
+    last_index = Array(U32, MOST_DIMENSIONS)
+    last_in_box = Array(U32, MOST_DIMENSIONS)  # for im2col: channels, then pixels
+    skip = Array(U8, MOST_DIMENSIONS)  # the element stride
+    last_dimension = Field(U8)
+    element = Field(U8)  # these four are places in the tuples above
+    interleave = Field(U8)
+    swizzle = Field(U8)
+    fill = Field(U8)
+    is_im2col = Field(U8)
+    lower_corner = Array(S16, MOST_DIMENSIONS - 2)
+    upper_corner = Array(S16, MOST_DIMENSIONS - 2)
+
+
+class TensorMapError(ValueError):
+    """Parameters that the driver would refuse."""
+
+
+def _require(holds: bool, message: str) -> None:
+    if not holds:
+        raise TensorMapError(message)
+
+
+def _place(name: str, value: object, choices: Sequence[object]) -> int:
+    _require(value in choices, f"`{name}` must be one of {', '.join(map(str, choices))}, not {value!r}")
+    return choices.index(value)
+
+
+def _check_each(name: str, values: Sequence[int], count: int, low: int, high: int) -> None:
+    _require(len(values) == count, f"`{name}` has {len(values)} entries, where this tensor needs {count}")
+    for value in values:
+        _require(low <= value <= high, f"each entry of `{name}` must be from {low} to {high}, not {value}")
+
+
+def _describe(
+    type: str,
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    element_strides: Sequence[int] | None,
+    interleave: int,
+    swizzle: int,
+    fill: str,
+) -> Any:
+    rank = len(shape)
+    element_strides = [1] * rank if element_strides is None else element_strides
+    record = TensorMap.new(
+        element=_place("type", type, TYPES),
+        interleave=_place("interleave", interleave, INTERLEAVES),
+        swizzle=_place("swizzle", swizzle, SWIZZLES),
+        fill=_place("fill", fill, FILLS),
+    )
+    _require(1 <= rank <= MOST_DIMENSIONS, f"a tensor has 1 to {MOST_DIMENSIONS} dimensions, not {rank}")
+    _require(rank >= 3 or not interleave, "an interleaved tensor has at least 3 dimensions")
+    _require(interleave != 32 or swizzle == 32, "an interleave of 32 bytes needs a swizzle of 32 bytes")
+    _require(fill == "zero" or ELEMENTS[record.element].is_float, f"{type} has no NaN to fill with")
+    alignment = max(interleave, 16)
+    _require(address % alignment == 0, f"the tensor must start at a multiple of {alignment} bytes")
+    _check_each("shape", shape, rank, 1, 1 << 32)
+    _check_each("strides", strides, rank - 1, 0, (1 << 40) - 1)
+    _check_each("element_strides", element_strides, rank, 1, LONGEST_STEP)
+    for stride in strides:
+        _require(stride % alignment == 0, f"a stride must be a multiple of {alignment} bytes, not {stride}")
+    record.base, record.last_dimension = address, rank - 1
+    record.strides[: rank - 1] = strides
+    record.last_index[:rank] = [size - 1 for size in shape]
+    record.skip[:rank] = [step - 1 for step in element_strides]
+    return record
+
+
+def _with_box(record: Any, box: Sequence[int], steps: Sequence[int]) -> bytes:
+    size = row = box[0] * ELEMENTS[record.element].bytes
+    swizzle = SWIZZLES[record.swizzle]
+    _require(row % 16 == 0, f"a row of the box must be a multiple of 16 bytes, not {row}")
+    if swizzle and not record.interleave:
+        _require(row <= swizzle, f"a row of the box has {row} bytes, more than the swizzle's {swizzle}")
+    for length, step in zip(box[1:], steps, strict=True):
+        size *= length // step
+    _require(size <= LARGEST_BOX, f"the box has {size} bytes, more than shared memory holds")
+    record.last_in_box[: len(box)] = [length - 1 for length in box]
+    return bytes(record).ljust(SIZE, b"\0")
+
+
+def encode_tiled(
+    type: str,
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    element_strides: Sequence[int] | None = None,
+    *,
+    interleave: int = 0,
+    swizzle: int = 0,
+    fill: str = "zero",
+) -> bytes:
+    """Like `cuTensorMapEncodeTiled`. `strides` are in bytes, and leave out the innermost dimension."""
+    record = _describe(type, address, shape, strides, element_strides, interleave, swizzle, fill)
+    _check_each("box", box, len(shape), 1, WIDEST_BOX)
+    return _with_box(record, box, [skip + 1 for skip in record.skip[1 : len(box)]])
+
+
+def encode_im2col(
+    type: str,
+    address: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    lower_corner: Sequence[int],
+    upper_corner: Sequence[int],
+    channels: int,
+    pixels: int,
+    element_strides: Sequence[int] | None = None,
+    *,
+    interleave: int = 0,
+    swizzle: int = 0,
+    fill: str = "zero",
+) -> bytes:
+    """Like `cuTensorMapEncodeIm2col`. `shape` runs from the channels over W, H and D to the images."""
+    _require(3 <= len(shape) <= MOST_DIMENSIONS, f"an im2col tensor has 3 to 5 dimensions, not {len(shape)}")
+    record = _describe(type, address, shape, strides, element_strides, interleave, swizzle, fill)
+    spatial = len(shape) - 2
+    reach = 1 << 16 // spatial - 1
+    _check_each("lower_corner", lower_corner, spatial, -reach, reach - 1)
+    _check_each("upper_corner", upper_corner, spatial, -reach, reach - 1)
+    for size, lower, upper in zip(shape[1:], lower_corner, upper_corner, strict=False):
+        _require(size + upper > lower, "the corners leave no pixel between them")
+    _require(1 <= channels <= WIDEST_BOX, f"`channels` must be from 1 to {WIDEST_BOX}, not {channels}")
+    _require(1 <= pixels <= MOST_PIXELS, f"`pixels` must be from 1 to {MOST_PIXELS}, not {pixels}")
+    record.is_im2col = 1
+    record.lower_corner[:spatial], record.upper_corner[:spatial] = lower_corner, upper_corner
+    return _with_box(record, [channels, pixels], [1])
