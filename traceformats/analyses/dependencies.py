@@ -7,9 +7,11 @@ import re
 
 import polars as pl
 
-from traceformats.readers.tables import Trace, relabel
+from traceformats.readers.tables import Trace, relabel, spread
 from traceformats.readers.vocabulary import ASYNC_COPY
 
+_MAX_CALLS_WITH_ONE_ID = 64
+_ON_DEFAULT_STREAM = re.compile(r"hipMem(?:cpy|set)(?!\w*(?:Async|WithStream))\w*")
 _WAIT = re.compile(
     r"(?P<device>(?:hip|cuda|cu)(?:Device|Ctx|Thread)Synchronize\w*)"
     r"|(?P<stream>(?:hip|cuda|cu)StreamSynchronize\w*|clFinish)"
@@ -20,31 +22,52 @@ _WAIT = re.compile(
 
 def launches(trace: Trace) -> pl.DataFrame:
     """`operation`, `call`, and the `latency` from the start of the call to the start of the operation."""
-    has_id = pl.col("correlation") != 0
-    columns = ("correlation", "pid", "tid", "start", "name")
-    operations = trace.gpu.lazy().select(columns).with_row_index("operation").filter(has_id)
-    calls = trace.api.lazy().select(*columns, "domain").with_row_index("call").filter(has_id)
-    if trace.api.is_empty():
-        operations = operations.clear()
-    key = ["correlation"]
-    if not (trace.gpu["pid"].has_nulls() or trace.api["pid"].has_nulls()):
-        key.append("pid")
-    pairs = operations.join(calls, key, suffix="_call", coalesce=False, maintain_order="left")
+    operations, calls = trace.gpu, trace.api
+    pairs = _same_id(operations, calls)
+    if pairs.is_empty():
+        return pairs.with_columns(latency=pl.lit(None, pl.Int64))
+    columns = ("correlation", "pid", "tid", "start")
+    call_columns = calls.select(columns)[pairs["call"]].rename(lambda name: f"{name}_call")
+    one_each = pairs["operation"].equals(pl.int_range(operations.height, dtype=pl.UInt32, eager=True))
+    pairs = pairs.hstack(
+        operations.select(columns) if one_each else operations.select(columns)[pairs["operation"]]
+    )
     # Not every format gives an operation its process; some give the thread that launched it.
-    pairs = pairs.filter(_agree("pid").fill_null(_agree("tid")).fill_null(True))
-    found = pairs.select(
-        "operation",
-        "call",
-        "pid_call",
-        latency=pl.col("start") - pl.col("start_call"),
-        other_api=(pl.col("domain") == "HSA") != (pl.col("name") == ASYNC_COPY),
-    ).collect()
-    if found["operation"].rle_id().max() != found.height - 1:
+    related = (
+        _agree("correlation") & (pl.col("correlation") != 0) & pl.coalesce(_agree("pid"), _agree("tid"), True)
+    )
+    latency = pl.col("start") - pl.col("start_call")
+    found = pairs.hstack(call_columns).select(
+        "operation", "call", "pid_call", latency=latency, related=related
+    )
+    found = found.filter("related")
+    if (found["operation"] == found["operation"].shift()).any():
         # HIP and HSA may count their ids apart, and nested calls may share one. No process is guessed at.
         found = found.filter(pl.col("pid_call").n_unique().over("operation") == 1)
-        found = found.sort("operation", "other_api", -pl.col("latency"))
+        by_hsa = calls["domain"].gather(found["call"]) == "HSA"
+        other_api = by_hsa != (operations["name"].gather(found["operation"]) == ASYNC_COPY)
+        found = found.with_columns(other_api=other_api).sort("operation", "other_api", -pl.col("latency"))
         found = found.unique("operation", keep="first", maintain_order=True)
     return found.select("operation", "call", "latency")
+
+
+def _same_id(operations: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """Candidates, by operation. Ids come nearly in order, so a search is ten times as fast as a join."""
+    key = pl.when(pl.col("correlation") != 0).then("correlation")
+    if not (operations["pid"].has_nulls() or calls["pid"].has_nulls()):
+        key += pl.col("pid") * 2**40
+    called = calls.select(key=key).with_row_index("call").drop_nulls()
+    if called.is_empty():
+        return pl.DataFrame(schema={"operation": pl.UInt32, "call": pl.UInt32})
+    called = called if called["key"].is_sorted() else called.sort("key")
+    wanted = operations.select(key=key).with_row_index("operation").drop_nulls()
+    first, last = (called["key"].search_sorted(wanted["key"], side) for side in ("left", "right"))
+    pairs = wanted.select("operation", first=first, last=last).filter(first < last)
+    if ((last - first) > 1).any():
+        # Beyond any real number of processes that share an id, pairs would only multiply.
+        last_tried = pl.min_horizontal("last", pl.col("first") + _MAX_CALLS_WITH_ONE_ID)
+        pairs = pairs.with_columns(first=pl.int_ranges("first", last_tried)).explode("first")
+    return pairs.select("operation", call=called["call"].gather(pairs["first"]))
 
 
 def _agree(column: str) -> pl.Expr:
@@ -54,14 +77,18 @@ def _agree(column: str) -> pl.Expr:
 def launched_operations(trace: Trace) -> pl.DataFrame:
     """`trace.gpu` with `operation`, `call` and `issued`. A missing process or stream is the call's."""
     links = launches(trace)
-    call = pl.repeat(None, trace.gpu.height, dtype=pl.UInt32, eager=True).scatter(
-        links["operation"], links["call"]
-    )
+    call = spread(links["call"], links["operation"], trace.gpu.height)
+    streams = trace.api["stream"]
+    if streams.count():
+        uses_default = relabel(
+            trace.api["name"], lambda name: bool(_ON_DEFAULT_STREAM.fullmatch(name)), pl.Boolean()
+        )
+        streams = streams.set(uses_default & streams.is_null(), 0)
     return trace.gpu.with_row_index("operation").with_columns(
         call=call,
         issued=trace.api["start"].gather(call),
         pid=pl.coalesce("pid", trace.api["pid"].gather(call)),
-        stream=pl.coalesce("stream", trace.api["stream"].gather(call)),
+        stream=pl.coalesce("stream", streams.gather(call)),
     )
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from traceformats.analyses.dependencies import launches
 from traceformats.analyses.stacks import call_stacks
-from traceformats.readers.tables import Trace
+from traceformats.readers.tables import Trace, spread
 
 
 class Entry(TypedDict):
@@ -66,7 +66,7 @@ def summarize(trace: Trace) -> Summary:
 
     def own_time(table: str, rows: pl.DataFrame) -> pl.DataFrame:
         found = frames.filter(pl.col("table") == table)
-        return rows.with_columns(self_time=_spread(found["self_time"], found["row"], rows.height))
+        return rows.with_columns(self_time=spread(found["self_time"], found["row"], rows.height))
 
     def measured_or_saved(statistics: pl.DataFrame, part: str) -> list[Entry]:
         return _entries(statistics, totals.clear() if statistics.height else totals.filter(part=part))
@@ -93,7 +93,7 @@ def summarize(trace: Trace) -> Summary:
 
 def _operation_statistics(trace: Trace) -> pl.DataFrame:
     links = launches(trace)
-    latency = _spread(links["latency"], links["operation"], trace.gpu.height)
+    latency = spread(links["latency"], links["operation"], trace.gpu.height)
     operations = trace.gpu.select("name", "start", "end", "bytes", is_copy=_IS_COPY, latency=latency)
     return _statistics(
         operations, "is_copy", mean_latency_ns=pl.col("latency").mean(), bytes=_sum_if_any("bytes")
@@ -105,7 +105,9 @@ def gpu_time(trace: Trace) -> list[GpuTime]:
     work = trace.gpu.select("device", "kind", "start", "end").filter(pl.col("kind") != "barrier")
     reached = pl.col("end").cum_max().shift()
     results = []
-    for (device,), intervals in work.drop("kind").group_by("device"):
+    for (device,), intervals in (
+        work.drop("kind").partition_by("device", as_dict=True, include_key=False).items()
+    ):
         ordered = intervals if intervals["start"].is_sorted() else intervals.sort("start")
         span, idle = ordered.select(
             span=pl.col("end").max() - pl.col("start").min(), idle=(pl.col("start") - reached).clip(0).sum()
@@ -134,11 +136,6 @@ def counter_statistics(trace: Trace) -> list[CounterEntry]:
         )
     )
     return cast("list[CounterEntry]", statistics.sort("kernel", "gpu", "counter").to_dicts())
-
-
-def _spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
-    """A column of `height` rows that has `values` at `rows`, and null elsewhere."""
-    return pl.repeat(None, height, dtype=values.dtype, eager=True).scatter(rows, values)
 
 
 def _sum_if_any(column: str) -> pl.Expr:

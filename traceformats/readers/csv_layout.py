@@ -1,6 +1,7 @@
 """Finds the header of a CSV trace, and what each of its columns means."""
 
 import csv
+import io
 import re
 from dataclasses import dataclass
 from itertools import islice
@@ -69,7 +70,7 @@ def title_key(title: str) -> str:
 
 
 def find_layout(head: str) -> Layout | None:
-    for number, line in enumerate(islice(re.split(r"\r\n|\r|\n", head), MAX_LINES_ABOVE_HEADER), 1):
+    for number, line in enumerate(islice(io.StringIO(head, newline=None), MAX_LINES_ABOVE_HEADER), 1):
         delimiter = max(",;\t|", key=line.count)
         if line.count(delimiter) >= 2 and len(line) < csv.field_size_limit():
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))

@@ -6,7 +6,9 @@ which repairs what profilers and spreadsheets are known to do, and reports the r
 
 import csv
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from decimal import Decimal
 from functools import partial
 
@@ -21,6 +23,8 @@ _TEXT_ROLES = {"name", "operation", "device", "source", "domain", "counter"}
 _TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}
 _NULLS = ("", "None", "N/A", "NA", "null", "NULL", "-", "nan", "NaN")
 _MAX_LINES_IN_NAME = 50
+_MAX_NAMES_LOOKED_UP = 300
+_MAX_WORKERS = 4
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019 \u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _DECIMAL = re.compile(r"[-+]?(?:\d{1,30}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?")
@@ -36,19 +40,36 @@ class _BadRow(Exception):
 def read_rows(source: Source, layout: Layout, out: Collector) -> Iterator[pl.DataFrame]:
     """Frames with `line`, a column for each role, and `counter N` for the counter in column N."""
     parser = _Parser(layout, out)
-    line = 1
-    for block in source.line_blocks(parser.header):
-        if line == 1:
-            body = block.split(b"\n", layout.header_line + 1)[layout.header_line + 1 :]
-            block, line = b"".join([parser.header, *body]), layout.header_line + 1
-        rows = parser.parse_block(block, line)
+    line = layout.header_line + 1
+    for block, rows in _parsed_ahead(_body(source, layout), parser.parse_block):
         if rows is None:
-            lines = block[len(parser.header) :].decode(errors="replace").removesuffix("\n").split("\n")
-            rows = parser.parse_lines(lines, line)
+            lines = block.decode(errors="replace").removesuffix("\n").split("\n")
+            yield parser.parse_lines(lines, line)
             line += len(lines)
         else:
+            yield rows.with_row_index("line", line)
             line += rows.height
-        yield rows
+
+
+def _body(source: Source, layout: Layout) -> Iterator[bytes]:
+    blocks = source.line_blocks()
+    yield b"".join(next(blocks, b"").split(b"\n", layout.header_line)[layout.header_line :])
+    yield from blocks
+
+
+def _parsed_ahead(
+    blocks: Iterator[bytes], parse: Callable[[bytes], pl.DataFrame | None]
+) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
+    """One block is too small to keep every core busy."""
+    workers = min(pl.thread_pool_size(), _MAX_WORKERS)
+    pending: deque[tuple[bytes, Future[pl.DataFrame | None]]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for block in blocks:
+            pending.append((block, pool.submit(parse, block)))
+            if len(pending) > workers:
+                oldest, rows = pending.popleft()
+                yield oldest, rows.result()
+        yield from ((block, rows.result()) for block, rows in pending)
 
 
 class _Parser:
@@ -57,28 +78,34 @@ class _Parser:
         self.width = len(layout.titles)
         self.columns = layout.columns | {f"counter {position}": position for position in layout.counters}
         self.types = {role: self._type(role) for role in self.columns}
-        # One column more than the file has, which only a row that is too long can fill.
-        self.header = layout.delimiter.join(map(str, range(self.width + 1))).encode() + b"\n"
-        self.seen_names = pl.Series(dtype=pl.Categorical)
+        self.checked_names: set[str] = set()
 
     def _type(self, role: str) -> pl.DataType:
         if role in _TEXT_ROLES:
             return pl.Categorical()
         return pl.Float64() if role in ("value", "bytes") or role.startswith("counter ") else pl.Int64()
 
-    def parse_block(self, block: bytes, first_line: int) -> pl.DataFrame | None:
+    def parse_block(self, block: bytes) -> pl.DataFrame | None:
         """None unless every line is one well-formed row."""
         if any(self.layout.scale(role) != 1 for role in _TIME_ROLES & self.columns.keys()):
             return None
+        # One column more than the file has, which only a row that is too long can fill.
         schema: dict[str, pl.DataType] = {str(position): pl.String() for position in range(self.width + 1)}
         schema |= {str(position): self.types[role] for role, position in self.columns.items()}
-        scan = pl.scan_csv(block, separator=self.layout.delimiter, schema=schema, null_values="None")
+        ragged = pl.col(str(self.width - 1)).is_null() | pl.col(str(self.width)).is_not_null()
         try:
+            scan = pl.scan_csv(
+                block,
+                has_header=False,
+                separator=self.layout.delimiter,
+                schema=schema,
+                missing_columns="insert",
+                null_values="None" if self.layout.profiler == "nsys" else None,
+            )
             rows = scan.select(
-                **{role: str(position) for role, position in self.columns.items()},
-                ragged=pl.col(str(self.width - 1)).is_null() | pl.col(str(self.width)).is_not_null(),
+                **{role: str(at) for role, at in self.columns.items()}, ragged=ragged
             ).collect()
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):
             return None
         if (
             rows["ragged"].any()
@@ -86,24 +113,22 @@ class _Parser:
             or not self._names_are_intact(rows["name"], block)
         ):
             return None
-        if self.layout.delimiter != "," and re.search(rb"[;\t|]\"?\d{1,3}\.\d{3}\b", block):
+        if self.layout.delimiter != "," and re.search(rb"\.(?<=\d\.)\d{3}\b", block):
             return None  # The dot may be grouping thousands.
-        return rows.drop("ragged").with_row_index("line", first_line)
+        return rows.drop("ragged").rechunk()
 
     def _names_are_intact(self, names: pl.Series, block: bytes) -> bool:
-        """Polars drops the quotes that rocprofv3 leaves undoubled inside a name, and keeps padding."""
-        distinct = names.unique()
-        new = distinct.filter(~distinct.is_in(self.seen_names.implode()))
-        if new.is_empty():
-            return True
-        if new.cast(pl.String).str.contains(r"^\s|\s$|\n").any():
+        """Polars keeps padding, and drops the quotes that rocprofv3 leaves undoubled inside a name."""
+        new = set(names.unique().to_list()) - self.checked_names
+        if any(name != name.strip() or "\n" in name for name in new):
             return False
-        edge = re.escape(self.layout.delimiter).replace("\\\t", "\t")
-        inner_quote = rf'[^{edge}"\n]"[^{edge}"\r\n]'
-        if pl.Series([block.decode(errors="replace")]).str.contains(inner_quote).item():
-            return False
-        self.seen_names = distinct
-        return True
+        if len(new) <= _MAX_NAMES_LOOKED_UP:
+            intact = all(name.replace('"', '""').encode() in block for name in new)
+            if intact:
+                self.checked_names |= new
+            return intact
+        edge = f'[^{self.layout.delimiter}"\r\n]'
+        return not pl.Series([block.decode(errors="replace")]).str.contains(f'{edge}"{edge}').item()
 
     def parse_lines(self, lines: list[str], first_line: int) -> pl.DataFrame:
         converters = [(position, self._converter(role)) for role, position in self.columns.items()]

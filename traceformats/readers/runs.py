@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -172,11 +173,10 @@ def _same_run(one: Trace, other: Trace) -> bool | None:
     spans, processes = [], []
     for trace in (one, other):
         tables = (trace.api, trace.gpu, trace.markers, trace.counters)
-        times = pl.concat([table.select("start") for table in tables])
-        first, last = times.select(first=pl.all().min(), last=pl.all().max()).row(0)
-        if first is None:
+        times = pl.concat([table["start"] for table in tables])
+        if not times.count():
             return None
-        spans.append((first, last))
+        spans.append((cast(int, times.min()), cast(int, times.max())))
         processes.append({pid for table in tables for pid in table["pid"].unique().drop_nulls()})
     gap = max(first for first, _ in spans) - min(last for _, last in spans)
     return bool(gap <= _MAX_GAP_NS or processes[0] & processes[1])
@@ -186,7 +186,11 @@ def _name_kernels(trace: Trace, *, short: bool) -> None:
     """Makes `name` readable, and keeps the file's own spelling in `symbol`."""
     tables = (trace.gpu, trace.counters, trace.totals)
     symbols = {symbol for table in tables for symbol in table["name"].unique().drop_nulls()}
-    shown = distinct_names(demangle_all(sorted(symbols)), short=short, taken=symbols)
+    known = demangle_all(sorted(symbols))
+    # A name that was readable but for its `.kd` is the same kernel as the mangled name with that signature.
+    shown = {name: symbol.signature for name, symbol in known.items() if symbol.core == symbol.signature}
+    mangled = {name: symbol for name, symbol in known.items() if name not in shown}
+    shown |= distinct_names(mangled, short=short, taken={*symbols, *shown.values()})
 
     def readable(table: pl.DataFrame) -> pl.Series:
         return relabel(table["name"], lambda name: shown.get(name, name)) if shown else table["name"]

@@ -57,7 +57,7 @@ class Source:
         with self._open() as file:
             total = file.seek(0, io.SEEK_END)
             file.seek(0)
-            for block in self._unzip(file, size) if self.gzipped else iter(lambda: file.read(size), b""):
+            for block in self._unzip(file, size) if self.gzipped else _plain_blocks(file, size):
                 if not quiet:
                     self.report(min(file.tell() / max(total, 1), 1))
                 yield block
@@ -71,20 +71,20 @@ class Source:
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
         return (newlines.decode(block, final=not block).encode() for block in chain(blocks, [b""]))
 
-    def line_blocks(self, prefix: bytes = b"") -> Iterator[bytes]:
-        """The text in runs of whole lines, each after `prefix`. Only the last may lack its line end."""
+    def line_blocks(self) -> Iterator[bytes]:
+        """The text in runs of whole lines. Only the last may lack its line end."""
         rest = b""
         for block in self.blocks():
             cut = block.rfind(b"\n") + 1
             if cut:
-                yield b"".join((prefix, rest, memoryview(block)[:cut]))
+                yield rest + block[:cut]
                 rest = b""
             rest += block[cut:]
             if len(rest) > MAX_RECORD_BYTES:
                 raise TraceError(f"{self.path}: a line is longer than {MAX_RECORD_BYTES >> 20} MB")
         # What follows the last line end of a damaged stream is half a record.
         if rest and not self.gzip_error:
-            yield prefix + rest
+            yield rest
 
     def _open(self) -> BinaryIO:
         return self.path.open("rb") if self.text is None else io.BytesIO(self.text.encode(errors="replace"))
@@ -103,3 +103,15 @@ class Source:
             self.gzip_error = str(error)
         if block:
             yield bytes(block)
+
+
+def _plain_blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Looks ahead for a line end, so that a reader of lines need not copy the block to cut it there."""
+    while True:
+        start = file.tell()
+        file.seek(start + size)
+        overhang = len(file.readline(1 << 16))
+        file.seek(start)
+        if not (block := file.read(size + overhang)):
+            return
+        yield block

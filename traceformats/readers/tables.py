@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import polars as pl
 
@@ -152,17 +152,30 @@ class Collector:
 def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType = _TEXT) -> pl.Series:
     """Maps a column, calling `label` once for each distinct value."""
     distinct = column.unique().drop_nulls()
-    return lookup(column, distinct, pl.Series([label(value) for value in distinct], dtype=dtype))
+    labels = [label(value) for value in distinct]
+    if column.dtype == dtype and labels == distinct.to_list():
+        return column
+    return lookup(column, distinct, pl.Series(labels, dtype=dtype))
 
 
 def lookup(column: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:
     """The value of each row's key, or null."""
     if keys.is_empty():
         return values.extend_constant(None, len(column)).alias(column.name)
-    found = column.to_physical().replace_strict(
-        keys.to_physical(), pl.int_range(len(keys), eager=True), default=None
-    )
+    positions = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
+    codes, key_codes = column.to_physical(), keys.to_physical()
+    # Categories are small numbers, for which indexing a table is several times faster than hashing.
+    highest = cast(int, pl.concat([codes, key_codes]).max()) if column.dtype == _TEXT else None
+    if highest is not None and highest < len(column):
+        found = spread(positions, key_codes, highest + 1).gather(codes)
+    else:
+        found = codes.replace_strict(key_codes, positions, default=None)
     return values.gather(found).alias(column.name)
+
+
+def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
+    """A column of `height` rows that has `values` at `rows`, and null elsewhere."""
+    return pl.repeat(None, height, dtype=values.dtype, eager=True).scatter(rows, values)
 
 
 def _device_label(device: int | str) -> str:

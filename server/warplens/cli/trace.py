@@ -1,5 +1,7 @@
 """`warplens trace`: the summary, the timeline and the export of a profiler's output."""
 
+import atexit
+import gc
 import json
 import shutil
 import sys
@@ -37,6 +39,10 @@ def command() -> None:
     TRACE is a file from rocprof (v1, v2 or v3), roctracer, Nsight Systems, PyTorch or CodeXL, gzipped or not,
     or a folder that holds one run. The other files of the same run are read with it.
     """
+    # Reading makes no cycles. Looking for them, here and at exit, would add a tenth to a second's run.
+    gc.disable()
+    atexit.register(gc.freeze)
+    click.get_current_context().call_on_close(gc.enable)
 
 
 @command.command()

@@ -1,5 +1,7 @@
 """The older generation of ROCm's CTF traces, with one event for each interval."""
 
+import re
+
 import polars as pl
 
 from traceformats.readers.ctf.model import Clock
@@ -13,7 +15,6 @@ FIELDS |= {"dispatch", "gpu_id", "kernel_name", "rid", "message", "id", "value",
 
 # `args` is the values joined by commas, then a launch's kernel, then the correlation id.
 _VALUES = r"^(?:(?:\{[^}]*\}|[0-9-][^,]*|\(nil\))?, )*"
-_CORRELATION = r"(?:^|, )[0-9]+$"
 _STREAM_ARGUMENT = {
     "hipStreamSynchronize": 0,
     "hipGraphLaunch": 1,
@@ -39,8 +40,9 @@ def declared_in(event_names: set[str]) -> bool:
 def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFrame]:
     if "end" in rows.columns:
         rows = rows.with_columns(nanoseconds(pl.col("end"), clock))
-    if name != "hip_api":
-        rows = rows.drop("args", strict=False)
+    rows = _split_arguments(rows) if name == "hip_api" else rows.drop("args", strict=False)
+    if name == "hip_activity":
+        rows = rows.with_columns(pl.col("name").cast(pl.Categorical))
     if name in ("metric_uint64", "metric_double"):
         return "metric", rows.with_columns(pl.col("value").cast(pl.Float64))
     return name, rows
@@ -49,7 +51,7 @@ def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFra
 def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
     calls = _named_calls(events, "hip")
     if calls is not None:
-        calls = _with_arguments(calls)
+        calls = _with_streams(calls)
         out.add("api", calls)
     if (hsa_calls := _named_calls(events, "hsa")) is not None:
         out.add("api", _with_copy_numbers(hsa_calls))
@@ -83,18 +85,29 @@ def _named_calls(events: dict[str, pl.DataFrame], api: str) -> pl.DataFrame | No
     return calls.with_columns(name=relabel(calls["cid"], lambda cid: names.get(cid, f"{api} function {cid}")))
 
 
-def _with_arguments(calls: pl.DataFrame) -> pl.DataFrame:
+def _split_arguments(calls: pl.DataFrame) -> pl.DataFrame:
+    """Leaves the small part of `args` that is needed, while the function may still be unknown."""
     arguments = pl.col("args")
-    position = pl.lit(relabel(calls["name"], _STREAM_ARGUMENT.get, pl.Int64()))
-    stream = arguments.str.replace_all(r"\{[^}]*\}", "").str.split(", ").list.get(position, null_on_oob=True)
-    kernel = arguments.str.replace(_VALUES, "").str.replace(_CORRELATION, "")
-    hexadecimal = stream.str.strip_prefix("0x").str.to_integer(base=16, strict=False)
-    parsed = calls.lazy().with_columns(
-        correlation=arguments.str.extract(r"[0-9]+$", 0).cast(pl.Int64, strict=False),
-        stream=pl.coalesce(stream.cast(pl.Int64, strict=False), hexadecimal),
-        kernel=pl.when(kernel != "").then(kernel).cast(pl.Categorical),
+    parts = calls.with_columns(values=arguments.str.extract(_VALUES, 0)).with_columns(
+        rest=arguments.str.slice(pl.col("values").str.len_chars())
     )
-    return parsed.drop("args").collect()
+    kernel = pl.col("rest").str.strip_chars_end("0123456789")
+    correlation = pl.col("rest").str.strip_prefix(kernel)
+    return parts.with_columns(
+        pl.col("values").str.replace_all(r"\{[^}]*\}", ""),
+        correlation=correlation.cast(pl.Int64, strict=False),
+        kernel=pl.when(kernel != "").then(kernel.str.strip_suffix(", ")).cast(pl.Categorical),
+    ).drop("args", "rest")
+
+
+def _with_streams(calls: pl.DataFrame) -> pl.DataFrame:
+    position = pl.lit(relabel(calls["name"], _STREAM_ARGUMENT.get, pl.Int64()))
+    handle = calls.select(pl.col("values").str.split(", ").list.get(position, null_on_oob=True)).to_series()
+    return calls.drop("values").with_columns(stream=relabel(handle, _handle, pl.Int64()))
+
+
+def _handle(text: str) -> int | None:
+    return int(text, 0) if re.fullmatch(r"0x[0-9a-f]{1,15}|0|[1-9][0-9]{0,17}", text) else None
 
 
 def _with_copy_numbers(calls: pl.DataFrame) -> pl.DataFrame:
@@ -106,9 +119,7 @@ def _with_copy_numbers(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _add_activities(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collector) -> bool:
     """A kernel is called `KernelExecution` here; the call that launched it has its name."""
-    rows = rows.with_columns(
-        pl.col("name").cast(pl.Categorical), correlation=pl.col("correlation_id").cast(pl.Int64, strict=False)
-    )
+    rows = rows.with_columns(correlation=pl.col("correlation_id").cast(pl.Int64, strict=False))
     rows = rows.with_columns(kind=kinds(rows["name"]))
     is_kernel = pl.col("kind") == "kernel"
     if calls is not None:

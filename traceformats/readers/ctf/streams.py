@@ -1,5 +1,6 @@
 """Reads the packets of a CTF trace's stream files into a table for each class of event."""
 
+import contextlib
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from traceformats.readers.tables import Collector
 
 _MAGIC = 0xC1FC1FC1
 _MAX_PACKET_HEAD_BYTES = 1024
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 2 << 20
 _DECODING_ERRORS = (struct.error, ValueError, OverflowError)
 
 Wanted = Callable[[str], bool]
@@ -136,7 +137,7 @@ class _Reader:
                 continue
             step = len(rows.fields) + 2
             columns = {
-                "@time": pl.Series(rows.values[0::step], dtype=pl.UInt64, strict=False),
+                "@time": _numbers(rows.values[0::step], pl.UInt64),
                 "@offset": pl.Series(rows.values[1::step], dtype=pl.Int64),
             }
             for index, leaf in enumerate(rows.fields, 2):
@@ -228,9 +229,9 @@ def _number_type(number: Number) -> type[pl.DataType]:
 
 def _column(values: list[Any], type_: Type) -> pl.Series:
     if isinstance(type_, Number):
-        return pl.Series(values, dtype=_number_type(type_))
+        return _numbers(values, _number_type(type_))
     if _is_text(type_):
-        return pl.Series(b"\0".join(values).decode(errors="replace").split("\0"), dtype=pl.String)
+        return _texts(values)
     if isinstance(type_, Array) and isinstance(type_.element, Number):
         return pl.Series(list(map(list, values)), dtype=pl.List(_number_type(type_.element)))
     if isinstance(type_, Array) and _is_text(type_.element):
@@ -238,3 +239,17 @@ def _column(values: list[Any], type_: Type) -> pl.Series:
             [[text.decode(errors="replace") for text in texts] for texts in values], dtype=pl.List(pl.String)
         )
     return pl.Series(values, dtype=pl.Object)
+
+
+def _numbers(values: list[Any], dtype: type[pl.DataType]) -> pl.Series:
+    if dtype == pl.UInt64:
+        with contextlib.suppress(TypeError, OverflowError):
+            return pl.Series(values, dtype=pl.Int64).cast(dtype)  # Four times as fast, where the values fit.
+    return pl.Series(values, dtype=dtype, strict=False)
+
+
+def _texts(values: list[bytes]) -> pl.Series:
+    try:
+        return pl.Series(values, dtype=pl.Binary).cast(pl.String)
+    except pl.exceptions.ComputeError:
+        return pl.Series([value.decode(errors="replace") for value in values], dtype=pl.String)

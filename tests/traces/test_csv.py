@@ -1,0 +1,228 @@
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import traceformats
+from tests.traces.made_up import (
+    CALLS_HEADER,
+    CASES,
+    KERNEL_TIMES,
+    KERNELS,
+    KERNELS_HEADER,
+    linked,
+    problems,
+    read_text,
+    times,
+    write,
+)
+from traceformats.readers import source
+
+ROWS = list(csv.reader(KERNELS.splitlines()))
+
+
+def resaved(rows=ROWS, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def with_times(spell, **dialect):
+    return resaved(
+        [ROWS[0], *([*row[:8], spell(row[8]), spell(row[9]), row[10]] for row in ROWS[1:])], **dialect
+    )
+
+
+SAVED = {
+    "as written": KERNELS,
+    "CRLF": resaved(),
+    "CR": resaved(lineterminator="\r"),
+    "BOM": KERNELS.encode("utf-8-sig"),
+    "UTF-16": KERNELS.encode("utf-16"),
+    "gzip": gzip.compress(KERNELS.encode()),
+    "semicolons": resaved(delimiter=";"),
+    "tabs": resaved(delimiter="\t"),
+    "all quoted": resaved(quoting=csv.QUOTE_ALL),
+    "title": "Run 3, Tuesday, again\n\n" + KERNELS,
+    "empty rows": KERNELS.replace("\n", "\n\n,,,,,,,,,,\n"),
+    "no last line end": KERNELS.rstrip(),
+    "upper-case header": KERNELS_HEADER.upper() + KERNELS.removeprefix(KERNELS_HEADER),
+    "header twice": KERNELS + KERNELS_HEADER,
+    "columns reversed": resaved([row[::-1] for row in ROWS]),
+    "index column": resaved([[index or "", *row] for index, row in enumerate(ROWS)]),
+    "empty columns": resaved([[*row, "", ""] for row in ROWS]),
+    "padding": KERNELS.replace('",', '" , '),
+    "grouped digits": with_times(lambda time: f"{int(time):,}"),
+    "German digits": with_times(lambda time: f"{int(time):,}".replace(",", ".") + ",00", delimiter=";"),
+    "floats": with_times(lambda time: f"{time}.0"),
+    "exact exponents": with_times(lambda time: f"{time[0]}.{time[1:]}E+15"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_the_ways_people_save_a_table(tmp_path, way):
+    trace = traceformats.read(write(tmp_path, "saved", SAVED[way]))
+    assert (times(trace), trace.skipped, trace.notes) == (KERNEL_TIMES, [], [])
+
+
+def test_rounded_times_are_reported_and_not_summed():
+    trace = read_text(KERNELS.replace("1550151853021701,1550151853022501", "1.55015E+15,1.55015E+15"))
+    assert problems(trace) == [(3, "rounded-time")]
+    assert list(times(trace)) == ["scale(float*, int)"]
+    with pytest.raises(
+        traceformats.TraceError, match=r"trace:2: Start_Timestamp is 1.55015E\+15: a spreadsheet has rounded"
+    ):
+        read_text(with_times(lambda time: "1.55015E+15"))
+
+
+def test_times_cut_to_fifteen_digits_are_reported():
+    trace = read_text(with_times(lambda time: f"{time[:12]}0000000"))
+    assert [problem.code for problem in trace.skipped] == ["rounded-time"]
+
+
+def test_short_rows_are_refused_with_both_counts():
+    with pytest.raises(
+        traceformats.TraceError, match=r"short_rows.csv:2: the row has 19 fields, but the header has 21"
+    ):
+        traceformats.read(CASES / "short_rows.csv")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        (",2,1550151853021701", ",2,2,1550151853021701", "broken-record"),
+        (",2,1550151853021701", ",1550151853021701", "broken-record"),
+        ('float)",2,1550151853021701,1550151853022501,64', "fl", "broken-record"),
+        ("1550151853021701", "soon", "broken-record"),
+        ("1550151853021701", "", "broken-record"),
+        ("1550151853021701", "9" * 25, "broken-record"),
+        ("1550151853022501", "1550151853", "end-before-start"),
+    ],
+)
+def test_a_broken_row_costs_only_itself(old, new, code):
+    trace = read_text(KERNELS.replace(old, new))
+    assert (times(trace), problems(trace)) == ({"scale(float*, int)": (2, 4000)}, [(3, code)])
+
+
+def test_lines_are_counted_across_blocks_of_both_kinds(monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1000)
+    rows = [f'"K",1,1,1,7,{line},"k",{line},{line},{line + 5},64\n' for line in range(2, 200)]
+    rows[50], rows[120] = "\n", "broken\n"
+    trace = read_text(KERNELS_HEADER + "".join(rows))
+    assert trace.gpu["line"].to_list() == trace.gpu["start"].to_list() == sorted({*range(2, 200)} - {52, 122})
+    assert problems(trace) == [(122, "broken-record")]
+
+
+def test_a_cut_gzip_gives_its_good_rows(tmp_path):
+    rows = "".join(f'"K",1,1,1,7,{n},"k",{n},{n * 7919},{n * 7919 + 5},64\n' for n in range(5000))
+    trace = traceformats.read(
+        write(tmp_path, "t.gz", gzip.compress((KERNELS_HEADER + rows).encode())[:-3000])
+    )
+    calls, total = times(trace)["k"]
+    assert 4000 < calls < 5000 and total == 5 * calls
+    assert problems(trace) == [(None, "cut-short")]
+
+
+@pytest.mark.parametrize("message", ['say "hi" now', 'a "b", c', '"', "two\nlines", "5, 6"])
+def test_marker_text_that_rocprofv3_does_not_escape(message):
+    rows = "".join(f'"MARKER_CORE_API","{text}",7,7,1,10,30\n' for text in (message, "next"))
+    assert times(read_text(CALLS_HEADER + rows), "markers") == {message: (1, 20), "next": (1, 20)}
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(st.text("ab,;\"<>( 'é\n", min_size=1).map(lambda text: f"k{text}k"), st.integers(0, 2**62)),
+        min_size=1,
+    ),
+    st.sampled_from(",;\t"),
+)
+def test_any_names_and_times_survive(kernels, delimiter):
+    rows = [["K", 1, 1, 1, 7, 1, name, 1, start, start + 1, 64] for name, start in kernels]
+    trace = read_text(resaved([ROWS[0], *rows], delimiter=delimiter))
+    assert trace.gpu.select("symbol", "start").rows() == kernels
+
+
+def test_statistics_with_commas_in_names():
+    expected = {"void k<1, 2>(int, float)": (1, 40)}
+    assert times(traceformats.read(CASES / "commas.stats.csv")) == expected
+    assert times(read_text((CASES / "commas.stats.csv").read_text().replace('"', ""))) == expected
+
+
+def test_counters_per_kernel_and_gpu():
+    trace = read_text(
+        "Index,KernelName,gpu-id,grd,SQ_WAVES,FETCH_SIZE,BeginNs,EndNs\n"
+        "0,k.kd,0,64,10,0.5,100,110\n1,k.kd,0,64,30,1.5,200,230\n2,k.kd,1,64,7,0,300,301\n"
+    )
+    counters = [tuple(entry.values()) for entry in traceformats.summarize(trace)["counters"]]
+    assert counters == [
+        ("k", "GPU 0", "FETCH_SIZE", 2, 2.0, 1.0),
+        ("k", "GPU 0", "SQ_WAVES", 2, 40.0, 20.0),
+        ("k", "GPU 1", "FETCH_SIZE", 1, 0.0, 0.0),
+        ("k", "GPU 1", "SQ_WAVES", 1, 7.0, 7.0),
+    ]
+
+
+def test_a_dispatch_with_two_counters_is_one_call():
+    header = "Dispatch_Id,Agent_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp\n"
+    assert times(read_text(header + "1,1,k,A,1.0,10,50\n1,1,k,B,2.0,10,50\n")) == {"k": (1, 40)}
+
+
+def test_kernels_with_nothing_measured_name_the_option():
+    with pytest.raises(traceformats.TraceError, match="--timestamp on"):
+        read_text("Index,KernelName,gpu-id,grd\n0,k,0,64\n")
+
+
+def test_rocprofv2_trace_files(tmp_path):
+    ends = "Start_Timestamp,End_Timestamp,Correlation_ID\n\n"
+    write(
+        tmp_path,
+        "hip_api_trace_a.csv",
+        f'Domain,Function,{ends}HIP_API_DOMAIN,"hipLaunchKernel","k<1, 2>",10,20,1\nHIP_API_DOMAIN,"hipMemcpy",30,90,2\n',
+    )
+    write(
+        tmp_path,
+        "roctx_trace_a.csv",
+        'Domain,ROCTX_ID,Message,Timestamp\n\nROCTX_DOMAIN,0,"step",5\nROCTX_DOMAIN,0,,95\n',
+    )
+    operations = (
+        'HIP_OPS_DOMAIN,"KernelExecution","k<1, 2>",25,50,1\nHIP_OPS_DOMAIN,"CopyDeviceToHost",,55,85,2\n'
+    )
+    path = write(
+        tmp_path,
+        "hcc_ops_trace_a.csv",
+        f"Domain,Operation,Kernel_Name,{ends.replace('End', 'Stop')}{operations}",
+    )
+    trace = traceformats.read(path)
+    assert linked(trace, traceformats.launches) == [
+        ("k<1, 2>", 25, "hipLaunchKernel", 10),
+        ("CopyDeviceToHost", 55, "hipMemcpy", 30),
+    ]
+    assert (times(trace, "copies"), times(trace, "markers")) == (
+        {"CopyDeviceToHost": (1, 30)},
+        {"step": (1, 90)},
+    )
+    assert not trace.skipped
+
+
+@pytest.mark.parametrize(("unit", "start", "duration"), [("ns", "1500", "250"), ("us", "1.500", "0.250")])
+def test_nsight_reports(tmp_path, unit, start, duration):
+    interval = f"Start ({unit}),Duration ({unit})"
+    write(
+        tmp_path,
+        "r_cuda_api_trace.csv",
+        f"{interval},Name,Result,CorrID,Pid,Tid\n0,{duration},cudaMemcpy_v3020,0,4,9,9\n",
+    )
+    text = (
+        f"Processing [r.sqlite] with [cuda_gpu_trace.py]...\n\n{interval},CorrId,GrdX,Bytes (MB),Device,Strm,Name\n"
+        f'{start},{duration},3,8,None,V100 (0),7,"k(int, int)"\n{start},{duration},4,,2.500,V100 (0),7,[CUDA memcpy Host-to-Device]\n'
+    )
+    trace = traceformats.read(write(tmp_path, "r_cuda_gpu_trace.csv", text))
+    assert trace.gpu.select("kind", "start", "end", "bytes").rows() == [
+        ("kernel", 1500, 1750, None),
+        ("copy", 1500, 1750, 2_500_000),
+    ]
+    assert linked(trace, traceformats.launches) == [("[CUDA memcpy Host-to-Device]", 1500, "cudaMemcpy", 0)]

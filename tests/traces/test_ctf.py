@@ -1,0 +1,291 @@
+import random
+import shutil
+import struct
+
+import pytest
+
+import traceformats
+from tests.tools import samples
+from tests.traces.ctf_writer import (
+    BEGIN_END,
+    DOUBLE,
+    INTERVALS,
+    STRING,
+    Tracer,
+    babeltrace_events,
+    sequence,
+    signed,
+    unsigned,
+)
+from tests.traces.made_up import linked, times, write
+from traceformats.readers.ctf.metadata import parse_metadata
+from traceformats.readers.ctf.streams import read_events
+from traceformats.readers.tables import Collector
+
+ODD_FIELDS = {
+    "odd": (
+        {"flag": unsigned(1), "text": STRING},
+        {
+            "bits": {
+                "a": unsigned(3, 1),
+                "b": signed(13, 1),
+                "c": unsigned(64, 1),
+                "d": signed(24, 8),
+                "e": unsigned(5, 4),
+            },
+            "mixed": {
+                "a": signed(8),
+                "b": DOUBLE,
+                "c": STRING,
+                "d": signed(16),
+                "e": unsigned(32, 128),
+                "f": sequence(STRING),
+            },
+        },
+    )
+}
+EPOCH = 1_700_000_000
+
+
+@pytest.fixture(scope="module")
+def intervals(tmp_path_factory):
+    return Tracer(tmp_path_factory.mktemp("intervals"), INTERVALS)
+
+
+@pytest.fixture(scope="module")
+def begin_end(tmp_path_factory):
+    return Tracer(
+        tmp_path_factory.mktemp("begin_end"), BEGIN_END, {"offset": {"seconds": EPOCH, "cycles": 7}}
+    )
+
+
+@pytest.fixture
+def odd_fields(tmp_path):
+    return Tracer(
+        tmp_path / "tracer", ODD_FIELDS, {"frequency": 250_000_000, "offset": {"seconds": 3, "cycles": 5}}
+    )
+
+
+def random_events(tracer, count=400):
+    rng = random.Random(5)
+
+    def value(type_):
+        match type_["class"]:
+            case "string":
+                # For an empty string, Babeltrace 2.0.4 gives that of an earlier event.
+                return "".join(rng.choices("ab, é<", k=rng.randrange(1, 12)))
+            case "real":
+                return rng.uniform(-1e9, 1e9)
+            case "dynamic-array":
+                return [value(type_["element-field-type"]) for _ in range(rng.randrange(4))]
+        return rng.getrandbits(type_["size"]) - (2 ** (type_["size"] - 1) if type_["class"] != "uint" else 0)
+
+    for time, name in enumerate(rng.choices(list(tracer.events), k=count)):
+        yield (
+            name,
+            1000 + 3 * time,
+            {field.removeprefix("_"): value(type_) for field, type_ in tracer.events[name][1]},
+        )
+
+
+def our_events(folder):
+    out = Collector(folder)
+    batches = read_events(folder, parse_metadata((folder / "metadata").read_bytes()), out, lambda field: True)
+    rows = [(name, row) for name, frame in batches for row in frame.to_dicts()]
+    events = [
+        [name, row["@time"], {key: value for key, value in row.items() if key[0] != "@"}]
+        for name, row in rows
+    ]
+    assert not out.finish("ctf").skipped
+    return sorted(events, key=lambda event: event[1])
+
+
+@pytest.mark.parametrize("tracer", ["intervals", "begin_end", "odd_fields"])
+def test_the_same_events_as_babeltrace(request, tmp_path, tracer):
+    tracer = request.getfixturevalue(tracer)
+    folder = tracer.write(tmp_path / "trace", random_events(tracer))
+    expected = babeltrace_events(folder)
+    assert len(expected) == 400
+    assert our_events(folder) == expected
+
+
+def test_the_plugins_real_metadata_describes_the_same_streams(intervals, tmp_path):
+    folder = intervals.write(tmp_path, random_events(intervals))
+    with_ours = our_events(folder)
+    shutil.copyfile(samples() / "ctf-old/rocm-5.0/metadata", folder / "metadata")
+    assert our_events(folder) == with_ours == babeltrace_events(folder)
+    assert len(parse_metadata((samples() / "ctf-old/rocm-4.5/metadata").read_bytes()).streams[0].events) == 11
+
+
+LTTNG = """/* CTF 1.8 */
+typealias integer { size = 5; align = 1; signed = false; } := uint5_t;
+typealias integer { size = 32; align = 8; signed = false; } := unsigned int;
+trace { major = 1; minor = 8; byte_order = ORDER; packet.header := struct { unsigned int magic; }; };
+env { tracer_name = "lttng-ust"; };
+clock { name = monotonic; freq = 1000000000; offset = 50; };
+typealias integer { size = 27; align = 1; map = clock.monotonic.value; } := clock27_t;
+typealias integer { size = 64; align = 8; map = clock.monotonic.value; } := clock64_t;
+struct compact_header {
+    enum : uint5_t { compact = 0 ... 30, extended = 31 } id;
+    variant <id> { struct { clock27_t timestamp; } compact; struct { unsigned int id; clock64_t timestamp; } extended; } v;
+} align(8);
+stream {
+    event.header := struct compact_header;
+    event.context := struct { unsigned int _vtid; integer { size = 8; encoding = UTF8; } _procname[4]; };
+};
+event { name = "hip:hipMalloc_entry"; id = 1; fields := struct { unsigned int _size; }; };
+event { name = "hip:hipMalloc_exit"; id = 40; };
+"""
+
+
+@pytest.mark.parametrize(("order", "code"), [("le", "<"), ("be", ">")])
+def test_lttngs_packed_metadata_and_compact_headers(tmp_path, order, code):
+    def pack(layout, *values):
+        return struct.pack(code + layout, *values)
+
+    def entry(low_bits):
+        return pack("II4sI", low_bits << 5 | 1 if order == "le" else 1 << 27 | low_bits, 9, b"ab", 64)
+
+    def leave(time):
+        return pack("BIQI4s", 31 if order == "le" else 31 << 3, 40, time, 9, b"abcd")
+
+    text = LTTNG.replace("ORDER", order).encode()
+    bits = 8 * (37 + len(text))
+    write(tmp_path, "metadata", pack("I16sIII5B", 0x75D11D57, b"", 0, bits, bits, 0, 0, 0, 1, 8) + text)
+    write(
+        tmp_path,
+        "channel0_0",
+        pack("I", 0xC1FC1FC1) + entry(100) + leave(2**27 - 5) + entry(10) + leave(2**27 + 30),
+    )
+    assert our_events(tmp_path) == babeltrace_events(tmp_path)
+    assert times(traceformats.read(tmp_path), "api") == {"hipMalloc": (2, 2**27 - 105 + 20)}
+
+
+def interval_run():
+    def call(start, end, cid, arguments):
+        return "hip_api", start, {"cid": cid, "pid": 9, "tid": 9, "args": arguments, "end": end}
+
+    def activity(start, end, name, correlation):
+        return (
+            "hip_activity",
+            start,
+            {"device_id": 1, "name": name, "correlation_id": correlation, "pid": 9, "end": end},
+        )
+
+    functions = enumerate(("hipLaunchKernel", "hipMemcpyAsync", "hipDeviceSynchronize"))
+    return [
+        ("roctx", 5, {"cid": 1, "pid": 9, "tid": 9, "message": "step"}),
+        call(
+            10, 30, 0, "0x20, {z=1, y=1, x=2}, {z=1, y=1, x=64}, 0x7f, 128, 0x2a, void k<1, 2>(int, float), 7"
+        ),
+        ("hsa_api", 12, {"cid": 0, "pid": 9, "tid": 9, "end": 17}),
+        call(32, 36, 1, "0x1, 0x2, 64, 2, 0x2a, 8"),
+        call(38, 99, 2, "9"),
+        activity(40, 80, "KernelExecution", 7),
+        (
+            "kernel_event",
+            40,
+            {"dispatch": 3, "gpu_id": 1, "kernel_name": "void k<1, 2>(int, float)", "end": 80},
+        ),
+        activity(82, 92, "CopyDeviceToHost", 8),
+        ("roctx", 105, {"cid": 2, "pid": 9, "tid": 9}),
+        *(("hip_function_name", 200, {"correlation_id": cid, "name": name}) for cid, name in functions),
+        ("hsa_function_name", 200, {"correlation_id": 0, "name": "hsa_signal_create"}),
+        ("metric_name", 200, {"id": 0, "name": "SQ_WAVES"}),
+        ("metric_uint64", 200, {"id": 0, "dispatch": 3, "gpu_id": 1, "value": 16}),
+    ]
+
+
+def test_a_run_of_intervals(intervals, tmp_path):
+    trace = traceformats.read(intervals.write(tmp_path, interval_run()))
+    kernel = "void k<1, 2>(int, float)"
+    assert (times(trace), trace.skipped) == ({kernel: (1, 40)}, [])
+    assert linked(trace, traceformats.launches) == [
+        (kernel, 40, "hipLaunchKernel", 10),
+        ("CopyDeviceToHost", 82, "hipMemcpyAsync", 32),
+    ]
+    assert [link[2] for link in linked(trace, traceformats.waits)] == ["hipDeviceSynchronize"] * 2
+    assert traceformats.call_stacks(trace).select("name", "depth", "self_time").rows()[:3] == [
+        ("step", 0, 15),
+        ("hipLaunchKernel", 1, 15),
+        ("hsa_signal_create", 2, 5),
+    ]
+    assert set(traceformats.lanes(trace).filter("on_gpu").select("group", "lane").rows()) == {
+        ("GPU 1", "Stream 42")
+    }
+    assert trace.counters.select("name", "counter", "device", "value").rows() == [
+        (kernel, "SQ_WAVES", "GPU 1", 16)
+    ]
+
+
+def test_a_run_of_begins_and_ends(begin_end, tmp_path):
+    def ids(correlation, **more):
+        return {"thread_id": 9, "agent_id": 2, "correlation_id": correlation, **more}
+
+    events = [
+        ("roctx", 1, {"thread_id": 9, "msg": "step"}),
+        ("hipLaunchKernelBegin", 10, ids(1, kernel_name="_Z1ki")),
+        ("hipLaunchKernelEnd", 20, ids(1)),
+        ("hipMemcpyBegin", 25, ids(2, kind=1)),
+        ("hip_op_begin", 30, ids(1)),
+        ("hip_op_begin", 35, ids(2)),
+        ("hip_op_end", 45, ids(2)),
+        ("hip_op_end", 70, ids(1)),
+        ("hipMemcpyEnd", 75, ids(2)),
+        (
+            "profiler_record",
+            80,
+            {"gpu_id": 2, "kernel_name": "_Z1ki.kd", "counter_names": ["A", "B"], "counter_values": [1, 2]},
+        ),
+        ("roctx", 91, {"thread_id": 9}),
+        ("hsa_init_begin", 95, ids(3)),
+    ]
+    trace = traceformats.read(begin_end.write(tmp_path, events) / "metadata")
+    assert (times(trace), times(trace, "copies")) == ({"k(int)": (1, 40)}, {"CopyHostToDevice": (1, 10)})
+    assert (times(trace, "api"), times(trace, "markers")) == (
+        {"hipMemcpy": (1, 50), "hipLaunchKernel": (1, 10)},
+        {"step": (1, 90)},
+    )
+    assert trace.gpu["start"].min() == EPOCH * 10**9 + 7 + 30
+    assert trace.counters.select("name", "counter", "value").rows() == [
+        ("k(int)", "A", 1),
+        ("k(int)", "B", 2),
+    ]
+    assert [problem.message for problem in trace.skipped] == [
+        f"hsa_init begins at {EPOCH * 10**9 + 102}, but never ends"
+    ]
+
+
+def test_damaged_streams_give_their_good_events(intervals, tmp_path):
+    events = [("hip_activity", n, {"name": "k", "end": n + 1}) for n in range(100)]
+    stream = intervals.write(tmp_path, events) / "default_0"
+    whole = stream.read_bytes()
+    offsets = traceformats.read(tmp_path).gpu["offset"].to_list()
+
+    def starts_read(content, code):
+        stream.write_bytes(content)
+        trace = traceformats.read(tmp_path)
+        assert [(problem.file, problem.code) for problem in trace.skipped] == [(stream, code)]
+        return trace.gpu["start"].to_list()
+
+    assert starts_read(whole[: offsets[70] + 20], "cut-short") == list(range(70))
+    outside_second_packet = [n for n, offset in enumerate(offsets) if offset // 1024 != 1]
+    assert starts_read(whole[:1024] + b"junk" + whole[1028:], "broken-record") == outside_second_packet
+    kept = [n for n, offset in enumerate(offsets) if n < 5 or offset >= 1024]
+    assert starts_read(whole[: offsets[5]] + b"\xff" + whole[offsets[5] + 1 :], "broken-record") == kept
+
+
+def test_random_damage_is_never_a_crash(intervals, tmp_path):
+    folder, rng = intervals.write(tmp_path, interval_run()), random.Random(2)
+    for path in (folder / "default_0", folder / "metadata"):
+        whole = path.read_bytes()
+        outcomes = set()
+        for _ in range(25):
+            at = rng.randrange(len(whole))
+            path.write_bytes(whole[:at] + rng.randbytes(3) + whole[at + 3 :])
+            try:
+                outcomes.add(bool(traceformats.read(folder).skipped))
+            except traceformats.TraceError:
+                outcomes.add("refused")
+        path.write_bytes(whole)
+        assert len(outcomes) > 1

@@ -1,0 +1,164 @@
+import gzip
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import traceformats
+from tests.traces.made_up import database, linked, times, write
+
+PROCESS = 1 << 24
+KERNEL = {
+    "start": 10,
+    "end": 50,
+    "deviceId": 0,
+    "streamId": 7,
+    "correlationId": 1,
+    "globalPid": PROCESS,
+    "demangledName": 1,
+}
+
+
+def nsight(path, kernels=(KERNEL,), **tables):
+    strings = [
+        {"id": number, "value": text}
+        for number, text in enumerate(("k", "cudaLaunchKernel_v7000", "cudaLaunchKernel"), 1)
+    ]
+    return database(path, StringIds=strings, CUPTI_ACTIVITY_KIND_KERNEL=kernels, **tables)
+
+
+def test_nsight_with_only_kernels(tmp_path):
+    path = nsight(tmp_path / "odd ?#% name.sqlite")
+    assert times(traceformats.read(path)) == {"k": (1, 40)}
+    assert times(traceformats.read(write(tmp_path, "t.gz", gzip.compress(path.read_bytes())))) == {
+        "k": (1, 40)
+    }
+
+
+def test_nsight_calls_with_two_rows_and_markers(tmp_path):
+    def call(start, process, event_class, name):
+        return {
+            "start": start,
+            "end": 8,
+            "eventClass": event_class,
+            "globalTid": process + 5,
+            "correlationId": 1,
+            "nameId": name,
+        }
+
+    def marker(end, event_type, text, text_id):
+        return {
+            "start": 1,
+            "end": end,
+            "eventType": event_type,
+            "text": text,
+            "textId": text_id,
+            "globalTid": PROCESS + 5,
+        }
+
+    path = nsight(
+        tmp_path / "t.sqlite",
+        CUPTI_ACTIVITY_KIND_RUNTIME=[
+            call(2, 2 * PROCESS, 0, 2),
+            call(3, PROCESS, 67, 3),
+            call(4, PROCESS, 0, 2),
+        ],
+        NVTX_EVENTS=[
+            marker(9, 59, "step", None),
+            marker(6, 60, None, 1),
+            marker(None, 34, "mark", None),
+            marker(None, 59, "open", None),
+            marker(None, 75, "domain", None),
+        ],
+    )
+    trace = traceformats.read(path)
+    assert times(trace, "api") == {"cudaLaunchKernel": (2, 10)}
+    assert linked(trace, traceformats.launches) == [("k", 10, "cudaLaunchKernel", 4)]
+    assert times(trace, "markers") == {"step": (1, 8), "k": (1, 5)}
+    assert [(problem.line, problem.message) for problem in trace.skipped] == [
+        (4, "the marker 'open' never ends")
+    ]
+
+
+def test_reading_writes_nothing(tmp_path):
+    path = nsight(tmp_path / "t.sqlite")
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+    before = path.read_bytes()
+    traceformats.read(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_database_cut_short_gives_its_good_rows(tmp_path):
+    whole = nsight(tmp_path / "t.sqlite", [KERNEL] * 5000).read_bytes()
+    trace = traceformats.read(write(tmp_path, "cut", whole[: len(whole) // 8192 * 4096]))
+    assert 1500 < times(trace)["k"][0] < 2500
+    assert [problem.code for problem in trace.skipped] == ["cut-short"]
+    with pytest.raises(traceformats.TraceError, match="cannot be read"):
+        traceformats.read(write(tmp_path, "stub", whole[:16] + b"\xff" * 200))
+
+
+@pytest.mark.parametrize("index", ["abs_index", "absolute_index"])
+def test_rocpd_joins_on_the_stack_id(tmp_path, index):
+    def event(name, start, end, stack_id, **more):
+        return {
+            "id": 1,
+            "name": name,
+            "pid": 9,
+            "tid": 9,
+            "start": start,
+            "end": end,
+            "stack_id": stack_id,
+            "corr_id": 5,
+            **more,
+        }
+
+    agent = {f"agent_{index}": 2}
+    path = database(
+        tmp_path / "9_results.db",
+        rocpd_kernel_dispatch_0a1b=[{"id": 1}],
+        kernels=[event("k", 30, 70, 1, queue_id=1, stream_id=3, **agent)],
+        memory_copies=[
+            event(
+                "MEMORY_COPY_DEVICE_TO_HOST",
+                75,
+                90,
+                2,
+                size=64,
+                **{f"src_agent_{index}": 2, f"dst_agent_{index}": 0},
+            )
+        ],
+        regions=[
+            event("hipLaunchKernel", 10, 20, 1, category="HIP_RUNTIME_API", extdata="{}"),
+            event("hipMemcpy", 25, 95, 2, category="HIP_RUNTIME_API", extdata="{}"),
+            event(
+                "roctxThreadRangeA",
+                0,
+                100,
+                3,
+                category="MARKER_CORE_RANGE_API",
+                extdata='{"message": "step"}',
+            ),
+        ],
+        counters_collection=[
+            {"kernel_name": "k", "counter_name": "SQ_WAVES", "value": 4, "dispatch_id": 1, **agent}
+        ],
+    )
+    trace = traceformats.read(path)
+    assert [link[2] for link in linked(trace, traceformats.launches)] == ["hipLaunchKernel", "hipMemcpy"]
+    assert (times(trace, "markers"), set(trace.gpu["device"])) == ({"step": (1, 100)}, {"Agent 2"})
+    assert trace.counters.select("name", "device", "value").rows() == [("k", "Agent 2", 4.0)]
+
+
+def test_rocprof_v1_with_only_profiled_kernels(tmp_path):
+    row = {
+        "Index": 0,
+        "KernelName": "k.kd",
+        "gpu-id": 1,
+        "obj": "0x7f",
+        "SQ_WAVES": 4,
+        "BeginNs": 10,
+        "EndNs": 50,
+    }
+    trace = traceformats.read(database(tmp_path / "results.db", A=[row]))
+    assert (times(trace), trace.counters["value"].to_list()) == ({"k": (1, 40)}, [4.0])

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import traceformats
+from tests.traces.made_up import CALLS, CALLS_HEADER, KERNEL_TIMES, KERNELS, linked, times, write, write_run
+from tests.traces.test_json import rocprofv3_process
+
+
+def names(trace):
+    return [path.name for path in trace.files]
+
+
+@pytest.mark.parametrize(
+    "named", ["run_kernel_trace.csv", "run_hip_api_trace.csv", "run_kernel_stats.csv", "."]
+)
+def test_any_file_of_a_run_gives_the_whole_run(tmp_path, named):
+    write_run(tmp_path)
+    write(tmp_path, "run_kernel_stats.csv", "Name,Calls,TotalDurationNs,MinNs,MaxNs\nstale,1,1,1,1\n")
+    trace = traceformats.read(tmp_path / named)
+    assert (times(trace), traceformats.launches(trace).height) == (KERNEL_TIMES, 3)
+    assert set(names(trace)) == {"run_kernel_trace.csv", "run_hip_api_trace.csv", named} - {"."}
+
+
+def test_other_prefixes_are_other_runs(tmp_path):
+    write_run(tmp_path, "run_2")
+    assert names(traceformats.read(write(tmp_path, "run_kernel_trace.csv", KERNELS))) == [
+        "run_kernel_trace.csv"
+    ]
+    with pytest.raises(traceformats.TraceError, match="it holds 2 runs; name one"):
+        traceformats.read(tmp_path)
+
+
+def test_each_kind_of_event_comes_from_one_file(tmp_path):
+    write(tmp_path, "9_results.json", json.dumps({"rocprofiler-sdk-tool": [rocprofv3_process(9, "k")]}))
+    header = "Agent_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n"
+    for named in (
+        write(tmp_path, "9_kernel_trace.csv", header + "1,k,1,30,70\n"),
+        tmp_path / "9_results.json",
+    ):
+        trace = traceformats.read(named)
+        assert (times(trace), times(trace, "markers")) == ({"k": (1, 40)}, {"step": (1, 100)})
+        assert linked(trace, traceformats.launches)[0] == ("k", 30, "hipLaunchKernel", 9)
+    assert names(trace) == ["9_results.json"]
+
+
+def test_counters_of_some_kernels_do_not_hide_the_others(tmp_path):
+    write_run(tmp_path)
+    header = "Dispatch_Id,Agent_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp\n"
+    path = write(
+        tmp_path,
+        "run_counter_collection.csv",
+        header + "1,4,_Z5scalePfi,A,1,1550151853021201,1550151853022201\n",
+    )
+    assert times(traceformats.read(path)) == KERNEL_TIMES
+
+
+def test_a_stale_sibling_is_left_out(tmp_path):
+    path = write_run(tmp_path)
+    write(tmp_path, "run_hip_api_trace.csv", CALLS.replace("15501", "14401"))
+    trace = traceformats.read(path)
+    assert (names(trace), trace.notes) == (
+        [path.name],
+        ["Left out run_hip_api_trace.csv: its times show that another run wrote it."],
+    )
+
+
+def test_a_broken_sibling_is_reported(tmp_path):
+    path = write_run(tmp_path)
+    calls = write(tmp_path, "run_hip_api_trace.csv", CALLS_HEADER + '"HIP_RUNTIME_API","hipLau')
+    assert [(problem.file, problem.line) for problem in traceformats.read(path).skipped] == [(calls, 2)]
+
+
+def test_ids_are_joined_only_within_a_process(tmp_path):
+    path = write_run(tmp_path)
+    other = "".join(CALLS.splitlines(True)[1:]).replace("7,7,", "8,8,").replace("hipLaunchKernel", "hipOther")
+    write(tmp_path, "run_hip_api_trace.csv", CALLS_HEADER + other + CALLS.removeprefix(CALLS_HEADER))
+    assert [link[2] for link in linked(traceformats.read(path), traceformats.launches)] == [
+        "hipLaunchKernel"
+    ] * 3
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("a,b,c\n1,2,3\n", "not a known kind"),
+        ('{"a": 1}', "neither `traceEvents`"),
+        (CALLS_HEADER, "holds no"),
+        (b"\x1f\x8b\x00", "gzip"),
+        (b"\0\xff" * 9, "not a known kind"),
+    ],
+)
+def test_what_is_no_trace_is_refused_with_the_cause(tmp_path, content, cause):
+    with pytest.raises(traceformats.TraceError, match=cause):
+        traceformats.read(write(tmp_path, "t", content))
+
+
+def test_progress_reaches_the_end_of_each_file(tmp_path):
+    reports = []
+    traceformats.read(
+        write_run(tmp_path), progress=lambda path, fraction: reports.append((path.name, fraction))
+    )
+    assert dict(reports) == {"run_kernel_trace.csv": 1, "run_hip_api_trace.csv": 1}
+
+
+def test_names_and_recognition_do_not_load_polars():
+    code = (
+        "import sys, traceformats.symbols, traceformats.readers.recognize; sys.exit('polars' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

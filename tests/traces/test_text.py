@@ -1,0 +1,136 @@
+"""ATP, roctracer's text and rocprofv2's console."""
+
+import pytest
+
+import traceformats
+from tests.traces.made_up import CASES, linked, problems, read_text, times
+
+ATP = (CASES / "made_up.atp").read_text()
+OPENCL = """\
+TraceFileVersion=3.1
+=====CodeXL ocl API Trace Output=====
+12
+3
+CL_SUCCESS = clEnqueueWriteBuffer ( 0x1;0x2;CL_FALSE )
+CL_SUCCESS = clEnqueueNDRangeKernel ( 0x1;0x3;1 )
+CL_SUCCESS = clFinish ( 0x1 )
+
+=====CodeXL ocl Timestamp Output=====
+12
+3
+50 clEnqueueWriteBuffer 100 150 4596 CL_COMMAND_WRITE_BUFFER 110 120 130 190 0 0x1 0 0x9 Fiji&nbsp;XT 4096
+58 clEnqueueNDRangeKernel 160 170 4592 CL_COMMAND_NDRANGE_KERNEL 161 165 200 700 0 0x1 0 0x9 Fiji&nbsp;XT 0x3 blur {64,64} {NULL}
+48 clFinish 195 720
+=====A Fork's Own Output=====
+1
+anything
+=====OpenCL Perfmarker Output=====
+12
+2
+clBeginPerfMarker frame 90 an old group
+clEndPerfMarkerEx 800 renamed&nbsp;frame group
+"""  # noqa: E501
+ROCTRACER = """\
+the program's own text: 1:2 3
+1000000:1000100 5:6 hipLaunchKernel(numBlocks={z=1, y=1, x=2}, stream=0x2a) kernel=ns::k(int) :3
+1000200:1000900 0:1 ns::k(int):3:5
+1000150:1000160 5:6 hsa_amd_memory_async_copy(, 64) = 0 :3
+1000300:1000350 async-copy:3:5
+1000950 5:7 4:1:""
+0999000 5:6 3:1:"whole "run""
+0999500 5:6 1:0:"step"
+1000170 5:6 2:0:""
+"""
+
+
+@pytest.mark.parametrize(
+    "text", [ATP, ATP.replace("\n", "\r\n\r\n"), "\ufeff" + ATP.replace("=====hsa", "=====CodeXL hsa")]
+)
+def test_hsa_atp(text):
+    trace = read_text(text)
+    assert times(trace) == {"hello_world": (1, 1000), "scale<float, 4>": (1, 500)}
+    assert times(trace, "api") == {
+        "hsa_init": (1, 1000),
+        "hsa_amd_profiling_convert_tick_to_system_domain": (1, 100),
+    }
+    assert (times(trace, "markers"), trace.skipped) == ({"first step": (1, 2200)}, [])
+
+
+def test_a_huge_atp():
+    before, entry, after = ATP.partition(
+        next(line for line in ATP.splitlines(True) if line.startswith("scale"))
+    )
+    trace = read_text(before.replace("=====\n3\n", "=====\n50002\n") + entry * 50_000 + after)
+    assert (times(trace)["scale<float, 4>"], trace.skipped) == ((50_000, 25_000_000), [])
+
+
+def test_opencl_atp():
+    trace = read_text(OPENCL)
+    assert trace.gpu.select("name", "kind", "device", "bytes", "end").rows() == [
+        ("CL_COMMAND_WRITE_BUFFER", "copy", "Fiji XT", 4096, 190),
+        ("blur", "kernel", "Fiji XT", None, 700),
+    ]
+    assert linked(trace, traceformats.launches)[1] == ("blur", 200, "clEnqueueNDRangeKernel", 160)
+    assert linked(trace, traceformats.waits) == [("blur", 200, "clFinish", 195)]
+    assert (times(trace, "markers"), trace.skipped) == ({"renamed frame": (1, 710)}, [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("=====\n3\n", "=====\n999999999999\n", [(21, "wrong-count")]),
+        ("clEndPerfMarker   4700", "", [(27, "wrong-count"), (28, "unbalanced-marker")]),
+        (
+            "clBeginPerfMarker   first&nbsp;step",
+            "clEndPerfMarker",
+            [(28, "unbalanced-marker"), (29, "unbalanced-marker")],
+        ),
+        ("4600", "4000", [(24, "end-before-start")]),
+        ("4600", "x", [(24, "broken-record")]),
+        ("1000                 2000", "1000 999", [(18, "end-before-start")]),
+    ],
+)
+def test_damaged_atp(old, new, expected):
+    trace = read_text(ATP.replace(old, new))
+    assert (problems(trace), times(trace)["hello_world"]) == (expected, (1, 1000))
+
+
+def test_roctracer_mixed_with_a_programs_output():
+    trace = read_text(ROCTRACER)
+    assert linked(trace, traceformats.launches) == [
+        ("ns::k(int)", 1000200, "hipLaunchKernel", 1000000),
+        ("async-copy", 1000300, "hsa_amd_memory_async_copy", 1000150),
+    ]
+    assert (times(trace, "markers"), trace.skipped) == ({'whole "run"': (1, 1950), "step": (1, 670)}, [])
+    assert "Stream 42" in traceformats.lanes(trace)["lane"].to_list()
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["1000990:10", "1000990:1000995 0:1 ns::k(in", "1000990:1000995 0:1 ns::k(int)", '1000990 5:6 1:0:"a'],
+)
+def test_roctracer_cut_short(rest):
+    trace = read_text(ROCTRACER + rest)
+    assert (problems(trace), times(trace)) == ([(10, "broken-record")], {"ns::k(int)": (1, 700)})
+
+
+def test_rocprofv2_console():
+    trace = read_text(
+        "Enabling API Tracing\n"
+        "Domain(HIP_API_DOMAIN), Function(hipLaunchKernel), Kernel_Name(k(int)), Start_Timestamp(10), End_Timestamp(20), Correlation_ID(7)\n"  # noqa: E501
+        'Dispatch_ID(0), GPU_ID(2), Grid_Size(64), Kernel_Name("k(int, float) (.kd)"), Begin_Timestamp(30), End_Timestamp(70), Correlation_ID(7), SQ_WAVES(4.0)\n'  # noqa: E501
+        "Domain(ROCTX_DOMAIN), Timestamp(5), ROCTX_ID(0), ROCTX_Message(step (1))\n"
+        "Domain(ROCTX_DOMAIN), Timestamp(95), ROCTX_ID(0), \n"
+        "Domain(HIP_API_DOMAIN), Function(hipFree), Start_Timesta"
+    )
+    assert linked(trace, traceformats.launches) == [("k(int, float)", 30, "hipLaunchKernel", 10)]
+    assert trace.counters.select("counter", "value").rows() == [("SQ_WAVES", 4.0)]
+    assert (times(trace, "markers"), problems(trace)) == ({"step (1)": (1, 90)}, [(6, "broken-record")])
+
+
+def test_ranges_that_cannot_be_told_from_marks_are_not_guessed():
+    trace = read_text(
+        'Domain,ROCTX_ID,Message,Timestamp\nROCTX,0,"push",1\nROCTX,0,"mark",2\nROCTX,0,,3\nROCTX,4,"span",4\nROCTX,4,,9\n'
+    )
+    assert times(trace, "markers") == {"span": (1, 5)}
+    assert "does not tell a roctx mark from a push" in trace.notes[0]
