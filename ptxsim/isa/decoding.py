@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ptxsim.isa import table
-from ptxsim.isa.notation import Entry, Form, Spelling, parse_groups, parse_rule
+from ptxsim.isa.notation import Entry, Form, parse_groups, parse_rule
 from ptxsim.isa.operands import Signature, parse_signatures
 from ptxsim.isa.problem import Problem
 from ptxsim.isa.targets import Requirement
@@ -23,17 +23,16 @@ class Variant(NamedTuple):
 class Decoded:
     """A mnemonic's meaning. It compares by identity, which keeps it cheap as a key."""
 
-    __slots__ = ("modifiers", "name", "problem", "reads_values", "text", "types", "variants")
+    __slots__ = ("ignored", "modifiers", "name", "problem", "reads_values", "text", "types", "variants")
 
-    def __init__(
-        self, text: str, name: str, spelling: Spelling, variants: tuple[Variant, ...], problem: Problem | None
-    ) -> None:
+    def __init__(self, text: str, name: str, words: tuple[str, ...]) -> None:
         self.text = text
         self.name = name
-        self.modifiers, self.types = spelling
-        self.variants = variants
-        self.problem = problem
-        self.reads_values = any(operand.values for variant in variants for operand in variant.operands)
+        self.modifiers, self.types = table.spell(words)
+        self.variants = tuple(_variants(text, name, words)) if name else ()
+        self.reads_values = any(operand.values for variant in self.variants for operand in variant.operands)
+        self.problem: Problem | None = None
+        self.ignored: tuple[str, ...] = ()  # written, but without meaning to ptxas, and left out of the rest
 
     def __repr__(self) -> str:
         return f"decode({self.text!r})"
@@ -52,21 +51,29 @@ def _requirements(mnemonic: str, words: tuple[str, ...], found: table.Fit) -> It
             yield Requirement(f"`{mnemonic}`", rule.gate)
 
 
+def _variants(mnemonic: str, name: str, words: tuple[str, ...]) -> Iterator[Variant]:
+    spelling = table.spell(words)
+    for found in table.exact_fits(name, words):
+        text = found.form.operands
+        requirements = tuple(_requirements(mnemonic, words, found))
+        for signature in parse_signatures(text if isinstance(text, str) else text(spelling), spelling):
+            yield Variant(found.entry, found.form, signature, requirements)
+
+
 @lru_cache(maxsize=16384)
 def decode(mnemonic: str) -> Decoded:
     name, words = table.split(mnemonic)
-    spelling = table.spell(words)
-    variants = []
-    for found in table.exact_fits(name, words) if name else ():
-        operands = found.form.operands
-        requirements = tuple(_requirements(mnemonic, words, found))
-        for signature in parse_signatures(
-            operands if isinstance(operands, str) else operands(spelling), spelling
-        ):
-            variants.append(Variant(found.entry, found.form, signature, requirements))
-    if variants:
-        return Decoded(mnemonic, name, spelling, tuple(variants), None)
+    decoded = Decoded(mnemonic, name, words)
+    if decoded.variants:
+        return decoded
 
-    from ptxsim.isa.explaining import explain  # valid files never pay for it
+    # Valid files never pay for these.
+    from ptxsim.isa.explaining import explain
+    from ptxsim.isa.overlooked import overlooked
 
-    return Decoded(mnemonic, name, spelling, (), explain(name, words))
+    if dropped := overlooked(name, words) if name else ():
+        decoded = Decoded(mnemonic, name, tuple(word for at, word in enumerate(words) if at not in dropped))
+        decoded.ignored = tuple(words[at] for at in sorted(dropped))
+    else:
+        decoded.problem = explain(name, words)
+    return decoded

@@ -187,6 +187,7 @@ im2col_no_offs::w = Unrolled along the width alone, without offsets.
 override::global_address = Takes the tensor's address from an operand.
 override::global_dim = Takes the tensor's size from an operand.
 override::global_dim_stride = Takes the tensor's sizes and strides from operands.
+b1024 = A tensor map, which is 1,024 bits.
 global_address = The tensor's address.
 rank = The number of dimensions, less one.
 box_dim = The box's size along one dimension.

@@ -3,8 +3,9 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from ptxsim.isa.compound_rules import check_operand
 from ptxsim.isa.decoding import Decoded, Variant
-from ptxsim.isa.operand_rules import OperandCheck
+from ptxsim.isa.operand_check import Check
 from ptxsim.isa.operands import Argument, Signature
 from ptxsim.isa.problem import Problem, either
 from ptxsim.isa.targets import Requirement
@@ -31,9 +32,9 @@ def _wrong_count(decoded: Decoded, count: int) -> Match:
 
 
 def _match_variant(decoded: Decoded, variant: Variant, arguments: tuple[Argument, ...]) -> Match:
-    check = OperandCheck(decoded.text)
+    check = Check(decoded.text)
     for index, (operand, argument) in enumerate(zip(variant.operands, arguments, strict=True)):
-        check.operand(operand, argument, (index,))
+        check_operand(check, operand, argument, (index,))
     types = tuple(operand.type for operand in variant.operands)
     requirements = (*variant.requirements, *check.requirements)
     return Match(tuple(check.problems), variant.operands, types, requirements, variant)

@@ -53,6 +53,7 @@ class Operand(NamedTuple):
     traits: frozenset[str] = frozenset()
     values: str = ""  # what a constant here may be: `0..15`, `4|8|16`, `24..256/8`
     gate: str = ""
+    points_to: str = ""  # the space that a variable here must be in, where `space` does not say it
 
     def allows(self, value: int) -> bool:
         for choice in self.values.split("|"):
@@ -79,6 +80,9 @@ def _space(spelling: Spelling) -> str:
 
 def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
     """The ways to fill one place: an operand, nothing, or either."""
+    condition = re.search(r" if=(\S+)", text)
+    if condition and not parse_condition(condition[1]).holds(spelling.facts()):
+        return [None]
     inside: list[str] = []
     is_address = text.startswith("[")
     if is_address:
@@ -86,12 +90,13 @@ def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
         base, *inside = brackets.split(", ")
         name, _, space = base.partition(":")
         operand = Operand(name, space=space or _space(spelling))
-        is_optional = False
+        is_optional, notes = notes.startswith("?"), notes.removeprefix("?")
     else:
         head, _, notes = text.partition(" ")
         found = _HEAD.fullmatch(head)
         assert found, text
-        role, name, is_optional, type_name, length = found.groups()
+        role, name, question, type_name, length = found.groups()
+        is_optional = bool(question)
         if type_name == "wide":
             type_name, notes = doubled(spelling.types[0]), f"{notes} slot"
         elif type_name and type_name in TYPE_SLOTS:
@@ -101,14 +106,13 @@ def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
 
     traits = set()
     for note in notes.split():
-        if note.startswith("if="):
-            if not parse_condition(note[3:]).holds(spelling.facts()):
-                return [None]
-        elif note.startswith("in="):
+        if note.startswith("in="):
             operand = operand._replace(values=note[3:])
+        elif note.startswith("of="):
+            operand = operand._replace(points_to=note[3:])
         elif note.startswith("@"):
             operand = operand._replace(gate=note[1:])
-        else:
+        elif not note.startswith("if="):
             traits.add(note)
     extra = tuple(item for text in inside for item in _parse(text, spelling) if item)
     operand = operand._replace(traits=frozenset(traits), extra=extra)
@@ -118,5 +122,5 @@ def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
 @cache
 def parse_signatures(text: str, spelling: Spelling) -> tuple[Signature, ...]:
     """Every list of operands that the text allows, optional ones left out and put in."""
-    places = [_parse(item.strip(), spelling) for item in _ITEM.findall(text.replace(", [", ",["))]
+    places = [_parse(item.strip(), spelling) for item in _ITEM.findall(text)]
     return tuple(tuple(operand for operand in choice if operand) for choice in product(*places))

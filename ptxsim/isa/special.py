@@ -101,7 +101,7 @@ _SCALARS = (
     ("dynamic_smem_size", "u32", "4.1/sm_20", "The shared memory that the launch asked for, in bytes.", ""),
     ("current_graph_exec", "u64", "8.0/sm_50", "The device graph that is running, or 0 outside one.", ""),
     ("perctamemoryoffset", "u64", "9.4/sm_90", "Where the block's own piece of global memory starts.", ""),
-    ("perctamemorysize", "u64", "9.4/sm_90", "The size of the block's own piece of global memory.", ""),
+    ("perctamemorysize", "u32", "9.4/sm_90", "The size of the block's own piece of global memory.", ""),
 )
 
 

@@ -17,6 +17,8 @@ _LONGEST_NAME = max(name.count(".") for name in ENTRIES) + 1
 
 # Modifiers come in any order, except among these: a copy's destination precedes its source.
 _ORDERED = dict.fromkeys(SPACES, "space") | dict.fromkeys(("row", "col"), "layout")
+_ORDERED |= dict.fromkeys(("b8x16", "b6x16_p32", "b4x16_p64"), "format")
+_ORDERED |= dict.fromkeys(("and", "xor", "popc"), "bit count")
 
 
 def split(mnemonic: str) -> tuple[str, tuple[str, ...]]:

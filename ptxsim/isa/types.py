@@ -9,13 +9,13 @@ _BY_WIDTH = {
     32: "b32 u32 s32 f32 tf32 f16x2 bf16x2 u16x2 s16x2 u8x4 s8x4 e4m3x4 e5m2x4 e2m3x4 e3m2x4 ue8m0x4 e2m1p4x4",
     64: "b64 u64 s64 f64 f32x2",
     128: "b128",
-    1024: "b1024",
 }
 TYPE_BITS = {name: bits for bits, names in _BY_WIDTH.items() for name in names.split()}
 
 BITS = frozenset({"b8", "b16", "b32", "b64", "b128"})
 INTEGERS = frozenset({"u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64"})
 FLOATS = frozenset({"f16", "f32", "f64"})
+HANDLES = ("texref", "samplerref", "surfref")
 VARIABLE_TYPES = BITS | INTEGERS | FLOATS | {"f16x2"}
 REGISTER_TYPES = VARIABLE_TYPES | {"pred"}
 
@@ -29,7 +29,7 @@ def same_class(register: str, wanted: str) -> bool:
     if register in BITS or wanted in BITS:
         return True
     if register == "f16x2":  # ptxas lets this one pass for an integer
-        return wanted in INTEGERS or wanted in ("u16x2", "s16x2")
+        return wanted in INTEGERS or wanted in ("u16x2", "s16x2", "u8x4", "s8x4")
     return register in INTEGERS and wanted in INTEGERS
 
 
@@ -37,6 +37,11 @@ def fits(register: str, wanted: str, wider: bool = False) -> bool:
     """Whether a register may hold a value of the wanted type. Loads, stores and `cvt` allow `wider` ones."""
     have, need = TYPE_BITS.get(register, 0), TYPE_BITS.get(wanted, 0)
     return same_class(register, wanted) and (have == need or (wider and have > need))
+
+
+def stored_bits(name: str) -> int:
+    """Where ptxas compares only widths, a predicate counts as 32 bits."""
+    return 32 if name == "pred" else TYPE_BITS[name]
 
 
 def doubled(name: str) -> str:

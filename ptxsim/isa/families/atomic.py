@@ -35,7 +35,12 @@ def _updates(orders: str, operands: str, gate: str) -> list[Form]:
         ("add noftz", "[v2|v4] f32", "9.4/sm_90"),
     )
     return [
-        Form(f"{_prefix(orders)} {operation} {CACHE_HINT} {types}", f"{operands}, {POLICY}", since, _RULES)
+        Form(
+            f"{_prefix(orders)} {operation} {CACHE_HINT} {types}",
+            f"{operands}, {POLICY}".replace("*v", "*v loose" if "v2" in types else "*v"),
+            since,
+            _RULES,
+        )
         for operation, types, since in operations
     ]
 
@@ -69,12 +74,12 @@ ENTRIES = (
         "red.async",
         "Starts an atomic update, and goes on without waiting for it.",
         *(
-            Form(f"{_REMOTE} {operation}", "[a], b:T, [mbarrier]", "8.1/sm_90")
+            Form(f"{_REMOTE} {operation}", "[a] word, b:T, [mbarrier]? word", "8.1/sm_90")
             for operation in ("inc|dec u32", "min|max u32|s32", "and|or|xor b32", "add u32|s32|u64")
         ),
         Form(
             "[mmio] release gpu|sys [global] add u32|s32|u64|s64",
-            "[a], b:T",
+            "[a] word, b:T",
             "8.7/sm_100",
             ("mmio needs sys",),
         ),

@@ -14,7 +14,7 @@ SHARED_CTA = "shared|shared::cta@7.8"
 SHARED = f"{SHARED_CTA}|shared::cluster@7.8/sm_90"
 SCOPE = "cta|gpu|sys|cluster@7.8/sm_90"
 CACHE_HINT = "[L2::cache_hint]@7.4/sm_80"
-POLICY = "policy:b64 if=L2::cache_hint"
+POLICY = "policy:u64 if=L2::cache_hint"
 PREFETCH_SIZE = "[L2::64B|L2::128B|L2::256B@sm_80]@7.4/sm_75"
 COMPLETE_TX = "mbarrier::complete_tx::bytes"
 
@@ -23,9 +23,7 @@ BLACKWELL = f"{DATACENTER}+sm_120f"
 RUBIN = "9.4/sm_107f"
 
 MULTICAST = f"[multicast::cluster|multicast::cluster::16b@9.4|multicast::cluster::32b@{RUBIN}]"
-MULTICAST_MASK = (
-    "blocks:b16 if=multicast::cluster|multicast::cluster::16b, blocks:b32 if=multicast::cluster::32b"
-)
+MULTICAST_MASK = "blocks:u16 braces in=0..65535 if=multicast::cluster|multicast::cluster::16b, blocks:u32 in=0..4294967295 if=multicast::cluster::32b"
 
 
 def _anchor(name: str) -> str:

@@ -31,7 +31,7 @@ ENTRIES = (
         Form("[uni]", "=results? list, function callee, arguments? list"),
         Form(
             "[uni]",
-            "=results? list, pointer:u64 reg address, arguments? list, prototype callees",
+            "=results? list, pointer:u64 reg pointer, arguments? list, prototype callees",
             "2.1/sm_20",
             summary="Calls the function whose address is in `pointer`.",
         ),
@@ -39,7 +39,7 @@ ENTRIES = (
     _flow("ret", "Returns to the caller; in a kernel, ends the thread.", Form("[uni]")),
     _flow("exit", "Ends the thread.", Form("")),
     _stack("stacksave", "Copies the stack pointer into `d`.", "=d:T"),
-    _stack("stackrestore", "Sets the stack pointer to a value from `stacksave`.", "a:T"),
+    _stack("stackrestore", "Sets the stack pointer to a value from `stacksave`.", "a:T reg"),
     _stack(
         "alloca",
         "Reserves `size` bytes of the stack until the function returns, and gives their local address.",

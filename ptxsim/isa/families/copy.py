@@ -31,16 +31,17 @@ _PATTERNS = (
 )
 _VALIDITY = "|".join(f"mbarrier::report::validity::{pattern}" for pattern in _PATTERNS)
 _REPORT = f"[mbarrier::report::disabled|{_VALIDITY}]@{RUBIN}"
-_BYTE_MASK = "byte_mask:b16 if=cp_mask"
+_BYTE_MASK = "byte_mask:u16 braces if=cp_mask"
 _TO_GLOBAL = f"[to:global], [from:shared::cta], {_SIZE}"
-_PREFETCH_PRIORITY = f"[L2::cache_hint|L2::evict_last@{RUBIN}|L2::evict_normal@{RUBIN}]"
+_PREFETCH_PRIORITY = f"[L2::cache_hint|L2::evict_last@{RUBIN}]"
 
 
 def _weak_or_relaxed(
     modifiers: str, operands: str, gate: str, *rules: str, scopes: str = _SCOPES
-) -> tuple[Form, Form]:
+) -> tuple[Form, ...]:
     return (
         Form(f"[weak]@{_ORDERED} {modifiers}", operands, gate, rules),
+        Form(f"[weak] {modifiers} b128", operands, _ORDERED, rules),
         Form(f"relaxed {scopes} {modifiers} b128", operands, _ORDERED, rules),
     )
 
@@ -89,12 +90,12 @@ def _tensor(template: str) -> Callable[[Spelling], str]:
         if "override::global_address" in words:
             parts.append("address:u64 reg")
         if words & {"override::global_dim", "override::global_dim_stride"}:
-            parts.append(f"sizes:b16*{rank}")
+            parts.append(f"sizes:u16*{rank}")
         if "override::global_dim_stride" in words:
             parts += [f"low_strides:b32*{rank - 1}", "high_strides:b16"]
         parts.append(f"coordinates:s32*{5 if words & {'tile::gather4', 'tile::scatter4'} else rank}")
-        offsets = f"offsets?:u16*{rank - 2 if 'im2col' in words else 2} if=im2col|im2col::w|im2col::w::128"
-        return template.format(tensor=f"[{', '.join(parts)}]", offsets=offsets)
+        offsets = f"offsets:u16*{rank - 2} if=im2col, offsets:u16*2 if=im2col::w|im2col::w::128"
+        return template.format(tensor=f"[{', '.join(parts)}] loose", offsets=offsets)
 
     return operands
 
@@ -103,7 +104,7 @@ def _replace(fields: str, operands: str, gate: str = "") -> Form:
     field, width = fields.split()
     return Form(
         f"tile {field} [global|shared::cta] b1024 {width}",
-        f"[map], {operands}",
+        f"[map] word, {operands}",
         gate or f"8.3/sm_90a+{BLACKWELL}",
     )
 
@@ -116,11 +117,11 @@ ENTRIES: tuple[Entry, ...] = (
         *(
             Form(
                 f"{cache} {SHARED_CTA} global {CACHE_HINT} {PREFETCH_SIZE}",
-                f"[to:shared], [from:global], size:u32 imm in={sizes}, {source}, {POLICY}",
+                f"[to:shared], [from:global], size:u32 imm in={size}, {source}, {POLICY}",
                 "7.0/sm_80",
             )
-            for cache, sizes in (("ca", "4|8|16"), ("cg", "16"))
-            for source in ("source_size?:u32 in=0..16", "ignore:pred @7.5")
+            for cache, size in (("ca", 4), ("ca", 8), ("ca|cg", 16))
+            for source in (f"source_size?:u32 in=0..{size}", "ignore:pred in=0..1 @7.5")
         ),
     ),
     movement(
@@ -142,7 +143,7 @@ ENTRIES: tuple[Entry, ...] = (
     synchronizing(
         "cp.async.mbarrier.arrive",
         "Arrives on an mbarrier once the thread's earlier `cp.async` copies have finished.",
-        Form(f"[noinc] [{SHARED_CTA}] b64", "[mbarrier]", "7.0/sm_80"),
+        Form(f"[noinc] [{SHARED_CTA}] b64", "[mbarrier] word", "7.0/sm_80"),
     ),
     movement(
         "cp.async.bulk",
@@ -150,18 +151,18 @@ ENTRIES: tuple[Entry, ...] = (
         *_weak_or_relaxed(
             f"shared::cta global {COMPLETE_TX} {_REPORT} {CACHE_HINT} [ignore_oob]@9.2",
             f"[to], [from:global], {_SIZE}, skip_left:u32 in=0..15 if=ignore_oob, "
-            f"skip_right:u32 in=0..15 if=ignore_oob, [mbarrier], {POLICY}",
+            f"skip_right:u32 in=0..15 if=ignore_oob, [mbarrier] bare word, {POLICY}",
             "8.6/sm_90",
             f"ignore_oob excludes {_VALIDITY}",
         ),
         *_weak_or_relaxed(
             f"shared::cluster global {COMPLETE_TX} {_REPORT} {MULTICAST} {CACHE_HINT}",
-            f"[to], [from:global], {_SIZE}, [mbarrier], {MULTICAST_MASK}, {POLICY}",
+            f"[to], [from:global], {_SIZE}, [mbarrier] bare word, {MULTICAST_MASK}, {POLICY}",
             _BULK,
         ),
         *_weak_or_relaxed(
             f"shared::cluster shared::cta {COMPLETE_TX}",
-            f"[to], [from:shared::cta], {_SIZE}, [mbarrier]",
+            f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare word",
             _BULK,
             scopes="cta|cluster",
         ),
@@ -177,7 +178,7 @@ ENTRIES: tuple[Entry, ...] = (
         *(
             Form(
                 f"[relaxed]@{_ORDERED} [cta|cluster] shared::cluster shared::cta {COMPLETE_TX} {operation}",
-                f"[to], [from:shared::cta], {_SIZE}, [mbarrier]",
+                f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare word",
                 _BULK,
                 ("relaxed needs cta|cluster", "cta|cluster needs relaxed"),
             )
@@ -223,21 +224,21 @@ ENTRIES: tuple[Entry, ...] = (
         Form(
             f"{_DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {_CTA_GROUP} {CACHE_HINT} "
             + _OVERRIDES,
-            _tensor(f"[to], {{tensor}}, [mbarrier], {{offsets}}, {POLICY}"),
+            _tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {POLICY}"),
             "8.6/sm_90",
             _TENSOR_RULES,
         ),
         Form(
             f"{_DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} {_CTA_GROUP} "
             f"{CACHE_HINT} {_OVERRIDES}",
-            _tensor(f"[to], {{tensor}}, [mbarrier], {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
+            _tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
             _BULK,
             (*_TENSOR_RULES, _LATE_MODES),
         ),
         Form(
             f"{_DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group {CACHE_HINT} "
             + _OVERRIDES,
-            _tensor(f"{{tensor}}, [from:shared::cta], {POLICY}"),
+            _tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,
             "Starts copying shared memory into the box of a tensor at `coordinates`.",
@@ -249,7 +250,7 @@ ENTRIES: tuple[Entry, ...] = (
         Form(
             f"{_DIMENSIONS} global shared::cta add|min|max|inc|dec|and|or|xor [{_STORE_MODES}] bulk_group "
             f"{CACHE_HINT} {_OVERRIDES}",
-            _tensor(f"{{tensor}}, [from:shared::cta], {POLICY}"),
+            _tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,
         ),
@@ -277,17 +278,17 @@ ENTRIES: tuple[Entry, ...] = (
     movement(
         "tensormap.replace",
         "Overwrites one field of a tensor map.",
-        _replace("global_address b64", "value:U"),
-        _replace("rank b32", "value:U in=0..4"),
-        _replace("box_dim|global_dim|element_stride b32", "dimension:u32 imm in=0..4, value:U"),
-        _replace("global_stride b64", "dimension:u32 imm in=0..4, value:U"),
-        _replace("elemtype b32", "value:U imm in=0..12"),
-        _replace("elemtype b32", "value:U imm in=13..15", f"8.7/{BLACKWELL}"),
-        _replace("interleave_layout b32", "value:U imm in=0..2"),
-        _replace("swizzle_mode b32", "value:U imm in=0..3"),
-        _replace("swizzle_mode b32", "value:U imm in=4", "8.8/sm_103a"),
-        _replace("swizzle_atomicity b32", "value:U imm in=0..3", f"8.6/{BLACKWELL}"),
-        _replace("fill_mode b32", "value:U imm in=0..1"),
+        _replace("global_address b64", "value:T"),
+        _replace("rank b32", "value:u32"),
+        _replace("box_dim|global_dim|element_stride b32", "dimension:u32 imm in=0..4, value:T"),
+        _replace("global_stride b64", "dimension:u32 imm in=0..4, value:T"),
+        _replace("elemtype b32", "value:u32 imm in=0..12"),
+        _replace("elemtype b32", "value:u32 imm in=13..15", f"8.7/{BLACKWELL}"),
+        _replace("interleave_layout b32", "value:u32 imm in=0..2"),
+        _replace("swizzle_mode b32", "value:u32 imm in=0..3"),
+        _replace("swizzle_mode b32", "value:u32 imm in=4", "8.8/sm_103a"),
+        _replace("swizzle_atomicity b32", "value:u32 imm in=0..3", f"8.6/{BLACKWELL}"),
+        _replace("fill_mode b32", "value:u32 imm in=0..1"),
     ),
     synchronizing(
         "tensormap.cp_fenceproxy",

@@ -71,11 +71,11 @@ def _extreme(name: str, which: str) -> tuple[Entry, Entry]:
     )
 
 
-def _exact_or_fast(operands: str, fast: str = "approx") -> tuple[Form, ...]:
+def _exact_or_fast(operands: str, flush: str = "") -> tuple[Form, ...]:
     return (
-        Form(f"{fast} [ftz] f32", operands, "1.4"),
+        Form("approx [ftz] f32", operands, "1.4"),
         Form(f"{ROUNDING} [ftz] f32", operands, "2.0/sm_20"),
-        Form(f"{_LATE_ROUNDING} f64", operands, "1.4"),
+        Form(f"{_LATE_ROUNDING} {flush} f64", operands, "1.4"),
         Form("f32|f64", operands, _BEFORE_EXPLICIT_ROUNDING),
     )
 
@@ -106,7 +106,11 @@ def _mixed_sum(name: str, summary: str) -> Entry:
 
 
 def _quads(name: str, verb: str, types: str, operands: str) -> Entry:
-    form = Form(f"[rn] [satfinite] {_FP8X4} {types}", operands, "9.4/sm_100a+sm_103a")
+    form = Form(
+        f"[rn] [satfinite] {_FP8X4} {types}",
+        operands.replace(",", " braces,") + " braces",
+        "9.4/sm_100a+sm_103a",
+    )
     summary = f"{verb} four packed numbers of 8 bits or fewer at once."
     return Entry(name, f"alternate-floating-point-instructions-{name}", summary, form)
 
@@ -118,7 +122,7 @@ ENTRIES = (
     _entry(
         "testp",
         "Tests which class of number `a` is in.",
-        Form("finite|infinite|number|notanumber|normal|subnormal f32|f64", "=p:pred, a:T", "2.0/sm_20"),
+        Form("[finite|infinite|number|notanumber|normal|subnormal] f32|f64", "=p:pred, a:T", "2.0/sm_20"),
     ),
     _entry("copysign", "Gives `b` with the sign of `a`.", Form("f32|f64", BINARY, "2.0/sm_20")),
     *_basic("add", "Adds `a` and `b`."),
@@ -150,12 +154,17 @@ ENTRIES = (
         Form(f"{_FTZ} [sat] f32", TERNARY, "<3.2;<sm_20", summary="Multiplies `a` by `b`, and adds `c`."),
         Form("f64", TERNARY, _BEFORE_EXPLICIT_ROUNDING),
     ),
-    _entry("div", "Divides `a` by `b`.", *_exact_or_fast(BINARY, "approx|full")),
+    _entry("div", "Divides `a` by `b`.", *_exact_or_fast(BINARY), Form("^full [ftz] f32", BINARY, "1.4")),
     *_sign("abs", "Gives the magnitude of `a`.", "6.5"),
     *_sign("neg", "Changes the sign of `a`.", "6.0"),
     *_extreme("min", "smallest"),
     *_extreme("max", "largest"),
-    _entry("rcp", "Divides 1 by `a`.", *_exact_or_fast(UNARY), Form("approx ftz f64", UNARY, "2.1/sm_20")),
+    _entry(
+        "rcp",
+        "Divides 1 by `a`.",
+        *_exact_or_fast(UNARY, "[ftz]"),
+        Form("approx ftz f64", UNARY, "2.1/sm_20"),
+    ),
     _entry("sqrt", "Gives the square root of `a`.", *_exact_or_fast(UNARY)),
     _entry(
         "rsqrt",

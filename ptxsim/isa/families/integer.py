@@ -100,7 +100,7 @@ ENTRIES = (
     _entry(
         "bmsk",
         "Makes a mask of `length` ones from bit `start` on.",
-        Form("clamp|wrap b32", "=d:T, start:T, length:T", "7.6/sm_70"),
+        Form("clamp|wrap b32", "=d:u32, start:u32, length:u32", "7.6/sm_70"),
     ),
     _entry(
         "dp4a",

@@ -26,7 +26,10 @@ def _shape(spelling: Spelling) -> tuple[int, int, int]:
 def _fragment(name: str, elements: int, element: str, bits: int = 0) -> str:
     """The registers in which one thread holds its `elements` of a matrix."""
     register = {"f16": "f16x2", "f32": "f32", "f64": "f64", "s32": "s32"}.get(element, "b32")
-    return f"{name}:{register}*{elements * (bits or TYPE_BITS[element]) // TYPE_BITS[register]} fragment"
+    traits = {"f64": " loose", "b32": " reg untyped"}.get(register, "")
+    if register == "b32" and element[0] in "us" or element == "b1":
+        register, traits = "u32", " reg"
+    return f"{name}:{register}*{elements * (bits or TYPE_BITS[element]) // TYPE_BITS[register]}{traits}"
 
 
 def _mma_operands(spelling: Spelling) -> str:
@@ -45,9 +48,9 @@ def _mma_operands(spelling: Spelling) -> str:
     if is_sparse:
         is_full = k * (bits or TYPE_BITS[a]) == 512
         selectors = (2 if TYPE_BITS[a] < 16 else 4) // (2 if is_full else 1)
-        operands += ["metadata:b32 reg", f"selector:u32 imm in=0..{selectors - 1}"]
+        operands += ["metadata:b32 loose braces", f"selector:u32 imm in=0..{selectors - 1}"]
     if "block_scale" in words:
-        operands += ["scale_a:b32", "scale_a_ids:u16*2", "scale_b:b32", "scale_b_ids:u16*2"]
+        operands += [f"scale_{name}:b32 reg loose braces, scale_{name}_ids:u16*2 in=0..3" for name in "ab"]
     return ", ".join(operands)
 
 
@@ -76,11 +79,13 @@ def _wmma_fragment(name: str, matrix: str, element: str, spelling: Spelling) -> 
 
 
 def _wmma_load_operands(spelling: Spelling) -> str:
-    return f"{_wmma_fragment('=d', spelling.modifiers[0], spelling.types[0], spelling)}, [a], stride?:u32"
+    return (
+        f"{_wmma_fragment('=d', spelling.modifiers[0], spelling.types[0], spelling)}, [a] word, stride?:u32"
+    )
 
 
 def _wmma_store_operands(spelling: Spelling) -> str:
-    return f"[a], {_wmma_fragment('d', 'd', spelling.types[0], spelling)}, stride?:u32"
+    return f"[a] word, {_wmma_fragment('d', 'd', spelling.types[0], spelling)}, stride?:u32"
 
 
 def _wmma_operands(spelling: Spelling) -> str:
@@ -126,7 +131,7 @@ def _matrices(spelling: Spelling) -> int:
 def _ldmatrix(shape: str, types: str, gate: str) -> Form:
     return Form(
         f"sync aligned {shape} [{SHARED_CTA}] {types}",
-        lambda spelling: f"=d:b32*{_matrices(spelling)}, [a]",
+        lambda spelling: f"=d:b32*{_matrices(spelling)} loose, [a] word",
         gate,
     )
 
@@ -134,7 +139,7 @@ def _ldmatrix(shape: str, types: str, gate: str) -> Form:
 def _stmatrix(shape: str, types: str, gate: str) -> Form:
     return Form(
         f"sync aligned {shape} [{SHARED_CTA}] {types}",
-        lambda spelling: f"[a], b:b32*{_matrices(spelling)}",
+        lambda spelling: f"[a] word, b:b32*{_matrices(spelling)} reg loose",
         gate,
     )
 
@@ -146,7 +151,7 @@ def _wgmma_operands(spelling: Spelling, in_registers: bool) -> str:
         _fragment("+d", n // 2, d),
         _fragment("a", 128 // TYPE_BITS[a], a) if in_registers else "a_descriptor:u64",
         "b_descriptor:u64",
-        f"metadata:b32 if=sp, selector:u32 imm in=0..{int(TYPE_BITS[a] > 8)} if=sp",
+        f"metadata:b32 reg loose braces if=sp, selector:u32 imm in=0..{int(TYPE_BITS[a] > 8)} if=sp",
         "keep_d:pred in=0..1",
     ]
     if d != "s32":
@@ -170,7 +175,7 @@ def _wgmma(sparse: bool) -> list[Form]:
     forms = []
     for widths, depth, types in kinds:
         shapes = "|".join(f"m64n{n}k{depth * (1 + sparse)}" for n in widths)
-        modifiers = f"{'^sp ' * sparse}sync aligned {shapes} {types}"
+        modifiers = f"{'sp ' * sparse}sync [aligned] {shapes} {types}"
         gate, rules = "8.2/sm_90a" if sparse else "8.0/sm_90a", ("s8 u8 @8.4",)
         forms.append(Form(modifiers, lambda spelling: _wgmma_operands(spelling, False), gate, rules))
         forms.append(Form(modifiers, lambda spelling: _wgmma_operands(spelling, True), gate, rules))
@@ -298,7 +303,7 @@ ENTRIES = (
         "movmatrix",
         "movmatrix",
         "The warp transposes an 8 × 8 matrix that it holds in registers.",
-        Form("sync aligned m8n8 trans b16", "=d:b32, a:b32", "7.8/sm_75"),
+        Form("sync aligned m8n8 trans b16", "=d:b32 loose, a:b32 reg loose", "7.8/sm_75"),
     ),
     _warpgroup(
         "mma_async",
@@ -316,18 +321,18 @@ ENTRIES = (
         "fence",
         "fence",
         "Orders earlier register accesses before the `wgmma.mma_async` that follow.",
-        Form("sync aligned", gate="8.0/sm_90a"),
+        Form("sync [aligned]", gate="8.0/sm_90a"),
     ),
     _warpgroup(
         "commit_group",
         "commit-group",
         "Closes the open `wgmma.mma_async` into a group that can be waited for.",
-        Form("sync aligned", gate="8.0/sm_90a"),
+        Form("sync [aligned]", gate="8.0/sm_90a"),
     ),
     _warpgroup(
         "wait_group",
         "wait-group",
         "Waits until at most `pending` of the newest `wgmma` groups are unfinished.",
-        Form("sync aligned", "pending:u32 imm", "8.0/sm_90a"),
+        Form("sync [aligned]", "pending:u32 imm in=0..4294967295", "8.0/sm_90a"),
     ),
 )

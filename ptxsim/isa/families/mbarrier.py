@@ -7,10 +7,11 @@ _AMPERE = "7.0/sm_80"
 _LOCAL = f"[{SHARED_CTA}]"
 _SCOPE = "[cta|cluster@sm_90]@8.0"
 _MULTICAST = f"[multicast::cluster::32b]@{RUBIN}"
-_MASK = "blocks:b32 if=multicast::cluster::32b"
+_MASK = "blocks:u32 in=0..4294967295 if=multicast::cluster::32b"
 _LAYOUT = "layout::v0|layout::v1"
-_COUNT = ":u32 in=1..1048575"
-_BYTES = "bytes:u32 in=0..1048575"
+_BARRIER = "[mbarrier] of=shared"
+_COUNT = ":u32 braces in=1..4294967295"
+_BYTES = "bytes:u32"
 
 
 def _paired(orders: str) -> tuple[str, str]:
@@ -23,7 +24,7 @@ def _transactions(name: str, summary: str) -> Entry:
         summary,
         Form(
             f"[relaxed] [cta|cluster] [shared|shared::cta|shared::cluster] {_MULTICAST} b64",
-            f"[mbarrier], {_BYTES}, {_MASK}",
+            f"{_BARRIER}, {_BYTES}, {_MASK}",
             "8.0/sm_90",
             (*_paired("relaxed"), "multicast::cluster::32b excludes shared|shared::cta"),
         ),
@@ -33,21 +34,21 @@ def _transactions(name: str, summary: str) -> Entry:
 def _arrival(name: str, summary: str, sink: str) -> Entry:
     order = f"[release@8.0|relaxed@8.6/sm_90] {_SCOPE}"
     rules = _paired("release|relaxed")
-    state = f"=state:T {sink}, [mbarrier]"
-    remote = "=state:T discarded, [mbarrier]"
+    state = f"=state:u64 {sink}, {_BARRIER}"
+    remote = f"=state:u64 discarded, {_BARRIER}"
     return synchronizing(
         f"mbarrier.{name}",
         summary,
         Form(f"{order} {_LOCAL} b64", f"{state}, count?{_COUNT} @7.8/sm_90", _AMPERE, rules),
         Form(
-            f"{order} shared::cluster {_MULTICAST} b64",
+            f"{order} [shared::cluster] {_MULTICAST} b64",
             f"{remote}, count?{_COUNT}, {_MASK}",
             "8.0/sm_90",
             rules,
         ),
-        Form(f"expect_tx {order} {_LOCAL} b64", f"{state}, {_BYTES}", "8.0/sm_90", rules),
+        Form(f"^expect_tx {order} {_LOCAL} b64", f"{state}, {_BYTES}", "8.0/sm_90", rules),
         Form(
-            f"expect_tx {order} shared::cluster {_MULTICAST} b64",
+            f"^expect_tx {order} [shared::cluster] {_MULTICAST} b64",
             f"{remote}, {_BYTES}, {_MASK}",
             "8.0/sm_90",
             rules,
@@ -61,9 +62,9 @@ def _arrival(name: str, summary: str, sink: str) -> Entry:
     )
 
 
-def _wait(name: str, summary: str, gate: str, limit: str) -> Entry:
+def _wait(name: str, summary: str, gate: str, parity: str, limit: str) -> Entry:
     rest = f"[acquire@8.0|relaxed@8.6/sm_90] {_SCOPE} {_LOCAL} b64"
-    phase = f"[mbarrier], state:T if=!parity, parity:u32 in=0..1 if=parity{limit}"
+    phase = f"{_BARRIER}, state:u64 if=!parity, parity:u32 {parity} if=parity{limit}"
     rules = _paired("acquire|relaxed")
     return synchronizing(
         f"mbarrier.{name}",
@@ -88,12 +89,12 @@ ENTRIES = (
     synchronizing(
         "mbarrier.init",
         "Sets up an mbarrier whose phases each end after `count` arrivals.",
-        Form(f"[{_LAYOUT}]@9.3/sm_90 {_LOCAL} b64", f"[mbarrier], count{_COUNT}", _AMPERE),
+        Form(f"[{_LAYOUT}]@9.3/sm_90 {_LOCAL} b64", f"{_BARRIER}, count:u32 in=1..1048575", _AMPERE),
     ),
     synchronizing(
         "mbarrier.inval",
         "Retires an mbarrier, so that its memory can be used for something else.",
-        Form(f"{_LOCAL} b64", "[mbarrier]", _AMPERE),
+        Form(f"{_LOCAL} b64", _BARRIER, _AMPERE),
     ),
     _transactions(
         "expect_tx", "Makes the mbarrier's phase wait for `bytes` more bytes of asynchronous work."
@@ -102,24 +103,31 @@ ENTRIES = (
     _arrival(
         "arrive",
         "Arrives on an mbarrier, and gives a token of its phase to wait with.",
-        "sink sink_since_7.1",
+        "sink late_sink",
     ),
     _arrival("arrive_drop", "Arrives on an mbarrier, and lowers the count for all later phases too.", "sink"),
-    _wait("test_wait", "Tests, without waiting, whether a phase of an mbarrier has ended.", _AMPERE, ""),
+    _wait(
+        "test_wait",
+        "Tests, without waiting, whether a phase of an mbarrier has ended.",
+        _AMPERE,
+        "in=0..1",
+        "",
+    ),
     _wait(
         "try_wait",
         "Waits a limited time for a phase of an mbarrier to end, and says whether it has.",
         "7.8/sm_90",
+        "",
         ", nanoseconds?:u32",
     ),
     synchronizing(
         "mbarrier.pending_count",
         "Reads from a token how many arrivals were still awaited.",
-        Form("[layout::v0]@9.3/sm_90 b64", "=count:u32, state:T", _AMPERE),
+        Form("[layout::v0]@9.3/sm_90 b64", "=count:u32, state:u64", _AMPERE),
     ),
     synchronizing(
         "mbarrier.check_layout",
         "Tests whether an mbarrier was set up with a layout.",
-        Form(f"{_LAYOUT} {_LOCAL} b64", "=p:pred, [mbarrier]", "9.3/sm_90"),
+        Form(f"{_LAYOUT} {_LOCAL} b64", f"=p:pred, {_BARRIER}", "9.3/sm_90"),
     ),
 )

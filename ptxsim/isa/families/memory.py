@@ -68,7 +68,7 @@ ENTRIES = (
             summary="Copies `a` into `d`. A vector is packed or unpacked, its first item being the low bits.",
         ),
         Form(
-            f"v2|v4 pred|{BITS}|{INTEGER}|f32|f64",
+            f"v2|v4 {BITS}|{INTEGER}|f32|f64",
             "=d:T*v, a:T*v scalar special symbol",
             rules=(f"v4 excludes {_64_BITS}",),
         ),
@@ -84,7 +84,7 @@ ENTRIES = (
         Form(
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|acquire@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
             f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] [ca|cg|cs|lu|cv]@2.0/sm_20 "
-            f"{_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} {_VALUE}",
+            f"{_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} [proxy::readonly]@9.4/sm_90 {_VALUE}",
             f"=d:T*v wider braces, [a], {POLICY}",
             rules=_access_rules("relaxed|acquire", "ca|cg|cs|lu|cv"),
         ),
@@ -93,7 +93,7 @@ ENTRIES = (
         "ld",
         "Loads `d` through the read-only cache: nothing may write that memory while the kernel runs.",
         Form(
-            f"global [ca|cg|cs] nc {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} {_VALUE}",
+            f"global [ca|cg|cs] nc {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} [proxy::readonly]@9.4/sm_90 {_VALUE}",
             f"=d:T*v wider braces, [a], {POLICY}",
             "3.1/sm_32",
             _access_rules("relaxed", "ca|cg|cs"),
@@ -125,13 +125,13 @@ ENTRIES = (
         "Starts a store, and goes on without waiting for it.",
         Form(
             f"[weak|cluster@8.7/sm_100] [shared::cluster] {COMPLETE_TX} [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
-            "[a], b:T*v braces, [mbarrier]",
+            "[a] word, b:T*v braces scalar, [mbarrier]? word",
             "8.1/sm_90",
             ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
         ),
         Form(
-            f"[mmio] release gpu|sys [global] {_DATA}",
-            "[a], b:T wider braces",
+            f"[mmio] [release] gpu|sys [global] {_DATA}",
+            "[a] word, b:T",
             "8.7/sm_100",
             ("mmio needs sys",),
         ),
@@ -139,8 +139,8 @@ ENTRIES = (
     movement(
         "st.bulk",
         "Fills `size` bytes of shared memory with zeros.",
-        Form("[weak] [shared::cta]", "[a], size:u64 in=0..16777216/8, value:u64 imm in=0", "8.6/sm_100"),
-        Form("[weak] [shared::cta]", "[a], size:u32 reg, value:u64 imm in=0", "9.0/sm_100"),
+        Form("[weak] [shared::cta]", "[a] word, size:u64 in=0..16777216/8, value:u64 imm in=0", "8.6/sm_100"),
+        Form("[weak] [shared::cta]", "[a] word, size:u32 reg, value:u64 imm in=0", "9.0/sm_100"),
     ),
     movement(
         "prefetch",
@@ -148,13 +148,13 @@ ENTRIES = (
         Form("[global|local] L1|L2", "[a]", "2.0/sm_20"),
         Form("[global] L2::evict_last|L2::evict_normal", "[a]", "7.4/sm_80"),
         Form("[global] L1::32B valid_addr", "[a]", "9.4/sm_90"),
-        Form("[const|param] tensormap", "[a]", "8.0/sm_90"),
+        Form("[const|param] tensormap", "[a] word", "8.0/sm_90"),
         section="prefetch-prefetchu",
     ),
     movement(
         "prefetchu",
         "Brings the line that holds an address into the uniform cache.",
-        Form("L1", "[a]", "2.0/sm_20"),
+        Form("L1", "[a] of=global", "2.0/sm_20"),
         section="prefetch-prefetchu",
     ),
     movement(
@@ -172,20 +172,20 @@ ENTRIES = (
         "Makes an eviction policy for `.L2::cache_hint`.",
         Form(
             f"^range [global] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
-            "=policy:T, [a], primary_size:u32, total_size:u32",
+            "=policy:u64, [a] word, primary_size:u32, total_size:u32",
             "7.4/sm_80",
         ),
         Form(
-            f"^[fractional] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
-            "=policy:T, fraction?:f32",
+            f"^fractional {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
+            "=policy:u64, fraction?:f32",
             "7.4/sm_80",
         ),
-        Form("^cvt L2 b64", "=policy:T, property:T", "7.4/sm_80"),
+        Form("^cvt L2 b64", "=policy:u64, property:u64", "7.4/sm_80"),
     ),
     movement(
         "isspacep",
         "Tests whether a generic address points into a state space.",
-        Form(_WINDOWS, "=p:pred, a:u64 address", "2.0/sm_20"),
+        Form(_WINDOWS, "=p:pred, a:u64 pointer", "2.0/sm_20"),
     ),
     movement(
         "cvta",
@@ -201,13 +201,11 @@ ENTRIES = (
     movement(
         "mapa",
         "Gives the address of the same shared location in the cluster's block number `rank`.",
-        Form("shared::cluster u32|u64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
-        Form("u32|u64", "=d:T, a:T, rank:u32", "7.8/sm_90"),
+        Form("[shared::cluster] u32|u64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
     ),
     movement(
         "getctarank",
         "Gives the rank, within the cluster, of the block that owns a shared address.",
-        Form("shared::cluster u32|u64", "=d:u32, a:T symbol of=shared", "7.8/sm_90"),
-        Form("u32|u64", "=d:u32, a:T", "7.8/sm_90"),
+        Form("[shared::cluster] u32|u64|s32|s64", "=d:u32, a:T symbol of=shared", "7.8/sm_90"),
     ),
 )

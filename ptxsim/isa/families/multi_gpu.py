@@ -1,7 +1,10 @@
 """Memory that several GPUs share: multimem addresses and the fabric."""
 
+from functools import partial
+
 from ptxsim.isa.families.common import COMPLETE_TX, DATACENTER, movement, synchronizing
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.notation import Entry, Form, Spelling
+from ptxsim.isa.types import BITS, INTEGERS
 
 _SCOPES = "cta|cluster|gpu|sys"
 _HOPPER = "8.1/sm_90"
@@ -14,10 +17,22 @@ _SINGLES = ("[v2|v4] f32", "f64")
 _QUARTERS = ("v4|v8 e4m3|e5m2", "v2|v4|v8 e4m3x2|e5m2x2", "[v2|v4] e4m3x4|e5m2x4")
 
 
+def _data(operands: str, spelling: Spelling) -> str:
+    """ptxas looks only at the width of floating-point vectors and of 8-bit floats."""
+    is_vector = not {"v2", "v4", "v8"}.isdisjoint(spelling.modifiers)
+    is_loose = is_vector or spelling.types[0].startswith("e")
+    return operands.format(
+        "T*v" + " loose" * is_loose + " braces" * (spelling.types[0] not in BITS | INTEGERS)
+    )
+
+
 def _multimem(name: str, summary: str, orders: str, operands: str, *data: tuple[str, str]) -> Entry:
     strong = orders.removeprefix("weak|")
     rules = (f"{strong} needs {_SCOPES}", f"{_SCOPES} needs {strong}")
-    forms = (Form(f"[{orders}] [{_SCOPES}] [global] {text}", operands, gate, rules) for text, gate in data)
+    forms = (
+        Form(f"[{orders}] [{_SCOPES}] [global] {text}", partial(_data, operands), gate, rules)
+        for text, gate in data
+    )
     return movement(f"multimem.{name}", summary, *forms, section="multimem")
 
 
@@ -26,21 +41,22 @@ def _fabric(name: str, summary: str, *forms: Form) -> Entry:
 
 
 _FABRIC = "9.3/sm_100"
-_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric relaxed sys"
+_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric [relaxed] sys"
 _WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
 _HANDLE = "[endpoint:fabric, offset:u64 reg, counter:u64 reg if=counted::bytes]"
-_SIZE = "size:u32 in=0..4294967280/16"
-_SENDS = f"{_HANDLE}, [from], {_SIZE}, [mbarrier]"
-_FETCHES = f"[to], {_HANDLE}, {_SIZE}, [mbarrier]"
+_SIZE = "size:u32"
+_SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare word"
+_FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare word"
 
 ENTRIES = (
     _multimem(
         "ld_reduce",
         "Loads from every GPU behind a multimem address, and reduces the values to one.",
         "weak|relaxed|acquire",
-        "=d:T*v braces, [a]",
+        "=d:{}, [a]",
         *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
-        *((f"add|min|max [acc::f32]@8.2 {text}", _HOPPER) for text in _HALVES),
+        *((f"add [acc::f32]@8.2 {text}", _HOPPER) for text in _HALVES),
+        *((f"min|max {text}", _HOPPER) for text in _HALVES),
         *((f"add {text}", _HOPPER) for text in _SINGLES),
         *((f"add|min|max [acc::f16] {text}", _FP8) for text in _QUARTERS),
     ),
@@ -48,7 +64,7 @@ ENTRIES = (
         "st",
         "Stores `b` on every GPU behind a multimem address.",
         "weak|relaxed|release",
-        "[a], b:T*v braces",
+        "[a], b:{}",
         *((text, _HOPPER) for text in ("b32|b64|u32|u64|s32|s64", *_HALVES, *_SINGLES)),
         *((text, _FP8) for text in _QUARTERS),
     ),
@@ -56,7 +72,7 @@ ENTRIES = (
         "red",
         "Combines `b` into the memory of every GPU behind a multimem address.",
         "relaxed|release",
-        "[a], b:T*v braces",
+        "[a] word, b:{}",
         *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
         *((f"add {text}", _HOPPER) for text in (*_HALVES, *_SINGLES)),
     ),
@@ -65,14 +81,14 @@ ENTRIES = (
         "Starts storing `b` on every GPU behind a multimem address.",
         Form(
             "release gpu|sys [global] b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64",
-            "[a], b:T wider",
+            "[a] word, b:T",
             _FABRIC,
         ),
     ),
     synchronizing(
         "multimem.red.async",
         "Starts adding `b` to the memory of every GPU behind a multimem address.",
-        Form("release gpu|sys [global] add u32|s32|u64", "[a], b:T", _FABRIC),
+        Form("release gpu|sys [global] add u32|s32|u64", "[a] word, b:T", _FABRIC),
     ),
     _fabric(
         "try_get",
@@ -83,8 +99,8 @@ ENTRIES = (
         "try_put",
         "Starts copying `size` bytes of shared memory to a fabric endpoint.",
         Form(
-            f"^async [multimem] {_WRITES} [counted::bytes|cp_mask] relaxed sys b128",
-            f"{_SENDS}, byte_mask:b16 if=cp_mask",
+            f"^async [multimem] {_WRITES} [counted::bytes|cp_mask] [relaxed] sys b128",
+            f"{_SENDS}, byte_mask:u16 braces if=cp_mask",
             _FABRIC,
         ),
     ),
@@ -92,7 +108,7 @@ ENTRIES = (
         "try_red",
         "Starts combining an array in shared memory into one at a fabric endpoint.",
         *(
-            Form(f"^async [multimem] {_WRITES} [counted::bytes] relaxed sys {operation}", _SENDS, _FABRIC)
+            Form(f"^async [multimem] {_WRITES} [counted::bytes] [relaxed] sys {operation}", _SENDS, _FABRIC)
             for operation in (_BITWISE, "min|max u32|s32|u64|s64|f16|bf16", "add u32|u64|f16|bf16|f32|f64")
         ),
     ),
@@ -120,14 +136,14 @@ ENTRIES = (
         "Starts an atomic update at a fabric endpoint; the old value comes back in shared memory.",
         *(
             Form(
-                f"^async {_WRITES} [L2::cache_hint] relaxed sys {operation}",
-                f"{_HANDLE}, [old], [from], [mbarrier], policy:b64 if=L2::cache_hint",
+                f"^async {_WRITES} [L2::cache_hint] [relaxed] sys {operation}",
+                f"{_HANDLE}, [old] bare word, [from] bare word, [mbarrier] bare word, policy:u64 if=L2::cache_hint",
                 "9.4/sm_100",
             )
             for operation in (
                 _BITWISE,
                 "exch|cas b32|b64|b128",
-                "min|max u32|u64|f16x2|bf16x2",
+                "min|max u32|s32|u64|s64|f16x2|bf16x2",
                 "add u32|u64|f16x2|bf16x2|f32|f64",
             )
         ),

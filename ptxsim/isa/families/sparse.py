@@ -21,7 +21,8 @@ def _repeats(spelling: Spelling) -> int:
 def _compress_operands(spelling: Spelling) -> str:
     count = _repeats(spelling)
     element, index = (TYPE_BITS[name] for name in spelling.types)
-    return f"=metadata:b32*{ceil(count * index / element)}, =sparse:b32*{count}, dense:b32*{2 * count}, descriptor:b32"
+    metadata = ceil(count * index / element)
+    return f"=metadata:b32*{metadata} plain, =sparse:b32*{count} plain, dense:b32*{2 * count} reg plain, descriptor:b32 reg"
 
 
 def _lengths(element: int, index: int, kept: int, group: int, count: int) -> list[int]:
@@ -34,7 +35,7 @@ def _decompress_operands(spelling: Spelling) -> str:
     )
     element, index = (TYPE_BITS[name] for name in spelling.types)
     dense, metadata, sparse = _lengths(element, index, kept, group, _repeats(spelling))
-    return f"=dense:b32*{dense}, metadata:b32*{metadata}, sparse:b32*{sparse}"
+    return f"=dense:b32*{dense} plain, metadata:b32*{metadata} reg plain, sparse:b32*{sparse} reg plain"
 
 
 def _decompressions() -> Iterator[Form]:

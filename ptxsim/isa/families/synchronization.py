@@ -96,7 +96,11 @@ ENTRIES = (
         Form(_ASYNC_PROXY, gate="8.0/sm_90", summary=_PROXY),
         Form(f"^proxy tensormap::generic release {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
         Form(
-            f"^proxy tensormap::generic acquire {SCOPE}", "[a], size:u32 imm in=128", "8.3/sm_90", (), _PROXY
+            f"^proxy tensormap::generic acquire {SCOPE}",
+            "[a] unchecked, size:u32 imm in=128",
+            "8.3/sm_90",
+            (),
+            _PROXY,
         ),
         Form(
             "^proxy async::generic acquire sync_restrict::shared::cluster cluster",
@@ -120,9 +124,9 @@ ENTRIES = (
         "vote",
         "vote-sync",
         "Combines the predicate `a` across the lanes of a warp.",
-        Form("sync all|any|uni pred", f"=d:T, a:pred, {_MASK}", "6.0/sm_30"),
+        Form("sync all|any|uni pred", f"=d:T, a:T, {_MASK}", "6.0/sm_30"),
         Form("sync ballot b32", f"=d:T, a:pred, {_MASK}", "6.0/sm_30"),
-        Form("all|any|uni pred", "=d:T, a:pred", "1.2/sm_12", (f"pred @{_BEFORE_SYNC}",)),
+        Form("all|any|uni pred", "=d:T, a:T", "1.2/sm_12", (f"pred @{_BEFORE_SYNC}",)),
         Form("ballot b32", "=d:T, a:pred", "2.0/sm_20", (f"b32 @{_BEFORE_SYNC}",)),
     ),
     _entry(
@@ -132,7 +136,7 @@ ENTRIES = (
         Form("any sync b32|b64", f"=d:u32, a:T, {_MASK}", "6.0/sm_70"),
         Form(
             "all sync b32|b64",
-            f"=d:u32 pair sink sinks, a:T, {_MASK}",
+            f"=d:u32 pair sink, a:T, {_MASK}",
             "6.0/sm_70",
             summary="Gives `membermask` when all its lanes have the same `a`, else 0.",
         ),
@@ -148,7 +152,7 @@ ENTRIES = (
         "redux-sync",
         "Reduces `a` over the lanes in `membermask`, and gives each the result.",
         Form("sync add|min|max u32|s32", f"=d:T, a:T, {_MASK}", "7.0/sm_80"),
-        Form("sync and|or|xor b32", f"=d:T, a:T, {_MASK}", "7.0/sm_80"),
+        Form("sync and|or|xor b32", f"=d:u32, a:u32, {_MASK}", "7.0/sm_80"),
         Form("sync min|max [abs] [NaN] f32", f"=d:T, a:T, {_MASK}", "8.6/sm_100f"),
     ),
     _entry(

@@ -25,12 +25,12 @@ def _registers(spelling: Spelling) -> int:
 
 
 def _load_operands(spelling: Spelling) -> str:
-    return f"=d:T*{_registers(spelling)}, =reduced:T if=red, {_ADDRESS}, {_SPLIT}"
+    return f"=d:T*{_registers(spelling)} plain loose, =reduced:T loose braces if=red, {_ADDRESS}, {_SPLIT}"
 
 
 def _compressed_operands(spelling: Spelling) -> str:
     count = _registers(spelling)
-    return f"=metadata:b32*{-(-count // 32)}, =d:T*{count // 2}, =reduced:T if=red, {_ADDRESS}"
+    return f"=metadata:b32*{-(-count // 32)} plain, =d:T*{count // 2} plain loose, =reduced:T loose braces if=red, {_ADDRESS}"
 
 
 def _collector(*buffers: str) -> str:
@@ -47,7 +47,7 @@ _DECOMPRESS_RULES = (
     "decompress::lut::b excludes sp|ashift",
 )
 _SCALE_RULES = (
-    f"{_SCALE_VECTORS} @sm_100a",
+    f"{_SCALE_VECTORS} @sm_100a+sm_107a",
     "kind::mxf8f6f4 excludes scale_vec::2X|scale_vec::4X|block16",
     "kind::mxf4 excludes scale_vec::1X|scale_vec::4X|block16",
     "kind::mxf4nvf4 needs scale_vec::2X|scale_vec::4X|block16|block32",
@@ -58,23 +58,23 @@ _SCALE_RULES = (
 
 def _products(a: str, shift: str) -> list[Form]:
     inputs = f"[d:tmem], {a}, b_descriptor:u64, [metadata:tmem] if=sp, [table:tmem] if=decompress::lut::b, descriptor:u32"
-    lanes = "skip_lanes?:b32*4 if=cta_group::1, skip_lanes?:b32*8 if=cta_group::2"
+    lanes = "skip_lanes?:b32*4 reg if=cta_group::1, skip_lanes?:b32*8 reg if=cta_group::2"
     return [
         Form(
-            f"^[sp] {_GROUP} {_KINDS} {shift} {_COLLECTORS}",
+            f"[sp] {_GROUP} {_KINDS} {shift} {_COLLECTORS}",
             f"{inputs}, {lanes}, keep_d:pred, scale_d?:u32 imm in=0..15 if=kind::f16|kind::tf32 @sm_100f",
             _GATE,
             ("ashift excludes collector::a::fill|collector::a::use", *_DECOMPRESS_RULES),
         ),
         Form(
-            f"^[sp] {_GROUP} kind::mxf8f6f4|kind::mxf4|kind::mxf4nvf4@8.7 block_scale "
+            f"[sp] {_GROUP} kind::mxf8f6f4|kind::mxf4|kind::mxf4nvf4@8.7 block_scale "
             f"[{_SCALE_VECTORS}|block16@8.8|block32@8.8] {_COLLECTORS}",
             f"{inputs}, [scale_a:tmem], [scale_b:tmem], keep_d:pred",
             _GATE,
             _SCALE_RULES,
         ),
         Form(
-            f"^ws ^[sp] cta_group::1 {_KINDS} [{_collector('b0', 'b1', 'b2', 'b3')}]",
+            f"^ws [sp] cta_group::1 {_KINDS} [{_collector('b0', 'b1', 'b2', 'b3')}]",
             f"{inputs}, keep_d:pred, zero_columns?:u64",
             _GATE,
         ),
@@ -88,10 +88,10 @@ ENTRIES = (
         "alloc",
         _ALLOCATION,
         "Waits for `columns` columns of tensor memory, and writes their address to shared memory.",
-        Form(f"{_GROUP} sync aligned [shared::cta] b32", f"[result], {_COLUMNS}", _GATE),
+        Form(f"{_GROUP} sync aligned [shared::cta] b32", f"[result] word, {_COLUMNS}", _GATE),
         Form(
             f"exclusive {_GROUP} sync aligned [shared::cta] b32",
-            "[result], columns:u32 in=32..576/32",
+            "[result] word, columns:u32 in=32..576/32",
             f"9.4/{_GATE}",
         ),
     ),
@@ -132,7 +132,7 @@ ENTRIES = (
         "The warp starts storing registers to tensor memory.",
         Form(
             f"{_SHAPE} [unpack::16b] b32",
-            lambda spelling: f"{_ADDRESS}, {_SPLIT}, b:T*{_registers(spelling)}",
+            lambda spelling: f"{_ADDRESS}, {_SPLIT}, b:T*{_registers(spelling)} reg plain",
             _GATE,
             _AT_MOST_128,
         ),
@@ -189,7 +189,7 @@ ENTRIES = (
         Form(
             f"{_GROUP} mbarrier::arrive::one [sync_restrict::shared::read::mma::a]@{RUBIN} [shared::cluster] "
             f"{MULTICAST} b64",
-            f"[mbarrier], {MULTICAST_MASK}",
+            f"[mbarrier] word, {MULTICAST_MASK}",
             _GATE,
         ),
     ),

@@ -35,23 +35,27 @@ def _geometry(spelling: Spelling) -> str:
 
 
 def _coordinates(geometry: str, type_name: str) -> str:
-    length = _GEOMETRIES[geometry][0]
-    return f"coordinates:{type_name}*{length} coordinates{' scalar' * (length == 1)}"
+    traits = " indexed" * geometry.startswith("a") + " loose" * (
+        type_name == "f32" or geometry.startswith("a")
+    )
+    length = 1 if geometry == "a2dms" else _GEOMETRIES[geometry][0]  # ptxas does not count that one's
+    return f"coordinates:{type_name}*{length} padded scalar{traits}"
 
 
 def _fetch(sampler: str) -> Callable[[Spelling], str]:
     def operands(spelling: Spelling) -> str:
         geometry = _geometry(spelling)
         length = _GEOMETRIES[geometry][1]
+        is_cube, is_sampled = "cube" in geometry, spelling.types[1] == "f32"
+        gradient = "f32*1 padded" if is_cube else f"f32*{length}"
         parts = [
-            "=d:T*v pair sparse",
+            f"=d:T*v pair late_pair{' loose' * (spelling.types[0] in ('f16', 'f32'))}",
             f"[texture:texref, {sampler}{_coordinates(geometry, spelling.types[1])}]",
-            "level:U if=level",
-            f"dx:f32*{length} if=grad, dy:f32*{length} if=grad",
-            f"offset?:s32*{length} if=!cube|acube @4.3/sm_30",
+            f"level:U*1 padded scalar{' loose' * is_sampled} if=level",
+            f"dx:{gradient} if=grad, dy:{gradient} if=grad",
+            "offset?:s32 @4.3/sm_30" if is_cube else f"offset?:s32*{length} padded scalar @4.3/sm_30",
+            *["depth?:f32 if=!3d @4.3/sm_30"] * is_sampled,
         ]
-        if spelling.types[1] == "f32":
-            parts.append("depth?:f32 if=!3d @4.3/sm_30")
         return ", ".join(parts)
 
     return operands
@@ -95,7 +99,7 @@ ENTRIES = (
             "=d:T, [texture:texref]",
             "1.5",
         ),
-        Form(f"^level {_SIZES} b32", "=d:T, [texture:texref], level:s32", "4.3/sm_30"),
+        Form(f"^level {_SIZES} b32", "=d:T, [texture:texref], level:s32 braces", "4.3/sm_30"),
         Form(
             "force_unnormalized_coords@2.2|filter_mode|addr_mode_0|addr_mode_1|addr_mode_2 b32",
             "=d:T, [sampler:samplerref] texref",
@@ -122,17 +126,23 @@ ENTRIES = (
         "Stores to a surface.",
         Form(
             f"^b {_SURFACES} [wb|cg|cs|wt]@2.0/sm_20 {_RAW} {_CLAMP}",
-            _surface("{}, b:T*v wider braces"),
+            _surface("{}, b:T*v wider braces scalar"),
             "1.5",
             ("v4 excludes b64",),
         ),
-        Form(f"^p 1d|2d|3d [v2|v4] b32 {_CLAMP}", _surface("{}, b:T*v wider braces"), "2.0/sm_20"),
+        Form(
+            f"^p 1d|2d|3d [wb|cg|cs|wt] [v2|v4] b32 {_CLAMP}",
+            _surface("{}, b:T*v wider braces scalar"),
+            "2.0/sm_20",
+        ),
     ),
     _surface_entry(
         "sured",
         "Combines `b` into a surface in one indivisible step.",
         *(
-            Form(f"^{addressing} {operation} 1d|2d|3d {types} {_CLAMP}", _surface("{}, b:T"), "2.0/sm_20")
+            Form(
+                f"^{addressing} {operation} 1d|2d|3d {types} {_CLAMP}", _surface("{}, b:T wider"), "2.0/sm_20"
+            )
             for addressing, operation, types in (
                 ("b", "add", "u32|u64|s32"),
                 ("b", "min|max", "u32|s32|u64@8.1/sm_50|s64@8.1/sm_50"),

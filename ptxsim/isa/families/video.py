@@ -24,7 +24,7 @@ def _scalar(name: str, section: str, summary: str, modifiers: str, slots: str = 
         f"{summary} The result may then be combined with `c`, or merged into it.",
         Form(modifiers, f"=d:{d}, {inputs}", "2.0/sm_20"),
         Form(f"{modifiers} add|min|max", f"=d:{d}, {inputs}, c:{d}", "2.0/sm_20"),
-        Form(modifiers, f"=d:{d} part selected, {inputs}, c:{d}", "2.0/sm_20"),
+        Form(modifiers, f"=d:{d}  part, {inputs}, c:{d}", "2.0/sm_20"),
     )
 
 
@@ -35,7 +35,7 @@ def _simd(name: str, section: str, verb: str, modifiers: str, slots: str = "T U 
         name,
         f"simd-video-instructions-{section}",
         f"{verb} the {parts} of `a` and `b`, pair by pair, and merges the results into `c` or adds them to it.",
-        Form(modifiers, f"=d:{d} {mask}, a:{a} {parts}, b:{b} {parts}, c:{d}", "3.0/sm_30"),
+        Form(modifiers, f"=d:{d} {mask}, a:{a} reg {parts}, b:{b} reg {parts}, c:{d} reg", "3.0/sm_30"),
     )
 
 

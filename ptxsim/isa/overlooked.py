@@ -1,0 +1,61 @@
+"""Words that ptxas reads and then disregards. They mean nothing, but a file that has them assembles."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from ptxsim.isa import table
+
+_MOST_DROPPED = 2
+_MOST_CANDIDATES = 6
+_REPEATABLE = "sync approx sat satfinite relu uni cc"
+_EVERYWHERE = """
+    finite infinite number notanumber normal subnormal acc::f16 acc::f32 b8x16 b6x16_p32 b4x16_p64 b2
+    global_address rank box_dim global_dim global_stride element_stride elemtype interleave_layout swizzle_mode
+    swizzle_atomicity fill_mode
+"""
+_SCOPES = "cta cluster gpu sys"
+_RESTRICTIONS = (
+    "sync_restrict::shared::cta sync_restrict::shared::cluster sync_restrict::shared::cluster::read"
+)
+
+# Words, and the instructions that overlook them.
+_BY_INSTRUCTION = {
+    "pred texref samplerref surfref": """
+        add sub mul mad div abs neg min max fma rcp sqrt rsqrt sin cos lg2 ex2 tanh set setp cvt cvt.pack atom red
+        cp.reduce.async.bulk multimem.cp.reduce.async.bulk wmma.mma ldmatrix wgmma.mma_async spcompress spdecompress
+        multimem.ld_reduce multimem.st multimem.red fabric.try_red fabric.try_pullred fabric.try_atom
+    """,
+    "b1 b4 u2 s2 u4 s4 bf16 bf16x2 tf32": "mma movmatrix",
+    "row col": "ldmatrix stmatrix movmatrix wgmma.mma_async tcgen05.ld tcgen05.st tcgen05.cp",
+    _SCOPES: "mbarrier.check_layout cp.async.bulk.tensor cp.reduce.async.bulk.tensor",
+    _RESTRICTIONS: "fence cp.async.bulk.wait_group",
+    "async alias": "fence",
+    "sync": "bar.warp.sync",
+    "uni": "tex tld4",
+    "any": "bar barrier",
+    "L1 L2": "prefetch",
+    "L1::32B": "cp.async",
+    " ".join(word for word in table.vocabulary("cp.async.bulk") if "report" in word): "cp.async.bulk.tensor",
+    "v2 v4": "wmma.load",
+    "im2col_no_offs im2col_no_offs::w": "applypriority.async.bulk.tensor",
+}
+
+
+def _candidates(name: str, words: Sequence[str]) -> Iterator[int]:
+    overlooked = {word for word in _EVERYWHERE.split() if word not in table.vocabulary(name)}
+    overlooked.update(*(group.split() for group, names in _BY_INSTRUCTION.items() if name in names.split()))
+    for position, word in enumerate(words):
+        if word in overlooked or (word in _REPEATABLE.split() and word in words[:position]):
+            yield position
+
+
+def overlooked(name: str, words: Sequence[str]) -> tuple[int, ...]:
+    """The positions of the words without which the mnemonic is valid; none if it is beyond such help."""
+    candidates = list(_candidates(name, words))[-_MOST_CANDIDATES:]
+    for count in range(1, _MOST_DROPPED + 1):
+        for dropped in combinations(reversed(candidates), count):
+            if table.exact_fits(
+                name, [word for position, word in enumerate(words) if position not in dropped]
+            ):
+                return dropped
+    return ()
