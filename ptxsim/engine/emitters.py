@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Needs(Enum):
-    """What an emitter asks of the group that runs it. Past NOTHING, a guard becomes a branch round the step."""
+    """What an emitter asks of its group. Past NOTHING, a guard becomes a branch round the step."""
 
     NOTHING = 0  # each lane by itself, and perhaps none active
     WARP = 1  # may wait for other lanes of its warp, and so is fused only where all 32 are present
@@ -34,7 +34,7 @@ _SELECTORS: dict[Emitter, Callable[[tuple[str, ...]], bool]] = {}
 Emit = TypeVar("Emit", bound=Callable[[Context], None])
 Run = TypeVar("Run", bound="Callable[[HostCall], None]")
 
-_FLOAT_PREFIXES = ("f", "bf", "tf", "e", "ue")
+_FLOAT_PREFIXES = ("f", "bf", "tf", "e", "ue", "s2f")
 
 
 def floats(types: tuple[str, ...]) -> bool:

@@ -82,7 +82,7 @@ class Indexed(NamedTuple):
 
 
 class Value:
-    __slots__ = ("indexed", "known", "packed", "ref", "type", "width")
+    __slots__ = ("indexed", "known", "loose", "packed", "ref", "type", "width")
 
     def __init__(self, type: Type, width: int, ref: str, known: int | None = None) -> None:
         self.type = type
@@ -91,6 +91,7 @@ class Value:
         self.known = known  # an integer constant's value
         self.indexed: Indexed | None = None
         self.packed: Value | None = None  # the bit mask that a vector of predicates came from
+        self.loose: Value | None = None  # an f32 with the same bits, unless both are NaNs
 
     def __str__(self) -> str:
         return f"{self.type.ir(self.width)} {self.ref}"
@@ -213,14 +214,16 @@ class Value:
     def view(self, type: Type) -> "Value":
         """The same bits as another type of the same size."""
         if type.is_float != self.type.is_float:
-            return computed(type, self.width, f"bitcast {self} to {type.ir(self.width)}")
+            result = computed(type, self.width, f"bitcast {self} to {type.ir(self.width)}")
+            result.loose = self.loose
+            return result
         if type.bits != self.type.bits:
             raise TypeError(f"cannot view {self.type} as {type}")
         if type == self.type:
             return self
         known = None if self.known is None else (self.known - type.min) % (1 << type.bits) + type.min
         result = Value(type, self.width, self.ref, known)
-        result.indexed = self.indexed
+        result.indexed, result.loose = self.indexed, self.loose
         return result
 
     def recut(self, type: Type) -> "Value":

@@ -1,21 +1,141 @@
-"""Floating-point arithmetic."""
+"""Floating-point arithmetic in every format, packed or not."""
 
-from ptxsim.engine.context import Context
+from collections.abc import Callable
+from functools import partial
+
+from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.emitters import emits, floats
-from ptxsim.engine.native.lanes import intrinsic
+from ptxsim.engine.native.lanes import F32, F64, PRED, U32, U64, Value, intrinsic, where
+from ptxsim.engine.native.numeric import is_finite, is_nan
+from ptxsim.engine.semantics.numerics import approximations, rounding
+from ptxsim.engine.semantics.numerics.formats import FORMATS
+from ptxsim.engine.semantics.numerics.operands import (
+    CANONICAL_NAN,
+    clamped,
+    element_of,
+    elements,
+    encode,
+    flush,
+    pack,
+    rounding_of,
+    type_name,
+)
 
 
-@emits("add", "sub", "mul", "div", of=floats)
+def _each_element(c: Context, operation: Callable[..., Value]) -> None:
+    """The frame of every instruction here: unpack, flush, operate, clamp, round, flush and pack."""
+    name = type_name(c, 0)
+    inputs = zip(*(elements(c, index) for index in range(1, len(c.operands))), strict=True)
+    results = (clamped(c, operation(*values)) for values in inputs)
+    c.result = pack(name, [encode(r, element_of(name), rounding_of(c), ftz=c.has("ftz")) for r in results])
+
+
+def _working_mode(c: Context) -> str:
+    """How to round to f32 or f64. Rounding twice to nearest does no harm to a sum or product of halves."""
+    mode = rounding_of(c)
+    is_narrow = element_of(type_name(c, 0)) in FORMATS
+    return "odd" if is_narrow and mode == "rn" and c.opcode.name == "fma" else mode
+
+
+@emits("add", "sub", "mul", "fma", "mad", of=floats)
 def arithmetic(c: Context) -> None:
-    a, b = c.a, c.b
-    c.result = {"add": a.__add__, "sub": a.__sub__, "mul": a.__mul__, "div": a.__truediv__}[c.opcode.name](b)
+    if c.has("oob"):
+        raise Unsupported("`.oob`")
+    operations: dict[str, Callable[..., Value]] = {
+        "add": rounding.add,
+        "sub": rounding.subtract,
+        "mul": rounding.multiply,
+    }
+    _each_element(c, partial(operations.get(c.opcode.name, rounding.multiply_add), _working_mode(c)))
 
 
-@emits("fma")
-def fused_multiply_add(c: Context) -> None:
-    c.result = intrinsic("fma", c.a, c.b, c.c)
+@emits("div", of=floats)
+def divide(c: Context) -> None:
+    def quickly(a: Value, b: Value) -> Value:
+        return where(abs(b) > 2.0**126, a * flush(1.0 / b), a / b)
+
+    _each_element(c, quickly if c.has("approx") else partial(rounding.divide, rounding_of(c)))
 
 
-@emits("cvt")
-def convert(c: Context) -> None:
-    c.result = c.a.to(c.type)
+def _upper_word_only(c: Context, function: Callable[[Value], Value]) -> None:
+    """`.approx.ftz.f64` reads and writes just the upper 32 bits."""
+    upper = U64.max - U32.max
+    result = flush(function(flush((c.a.view(U64) & upper).view(F64), "f64")), "f64")
+    c.result = where(is_nan(result), CANONICAL_NAN << 32, result.view(U64) & upper)
+
+
+@emits("rcp")
+def reciprocal(c: Context) -> None:
+    if c.type == F64 and c.has("approx"):
+        _upper_word_only(c, lambda a: 1.0 / a)
+    else:
+        _each_element(c, partial(rounding.divide, rounding_of(c), c.type(1.0)))
+
+
+@emits("sqrt")
+def square_root(c: Context) -> None:
+    _each_element(c, partial(rounding.square_root, rounding_of(c)))
+
+
+@emits("rsqrt")
+def reciprocal_square_root(c: Context) -> None:
+    apply = _upper_word_only if c.type == F64 and c.has("ftz") else _each_element
+    apply(c, lambda a: 1.0 / intrinsic("sqrt", a))
+
+
+@emits("ex2", "lg2", "sin", "cos", "tanh")
+def approximate(c: Context) -> None:
+    functions = {
+        "ex2": approximations.exp2,
+        "lg2": approximations.log2,
+        "sin": approximations.sine,
+        "cos": approximations.cosine,
+        "tanh": approximations.tanh,
+    }
+    _each_element(c, functions[c.opcode.name])
+
+
+@emits("abs", "neg", of=floats)
+def change_sign(c: Context) -> None:
+    _each_element(c, abs if c.opcode.name == "abs" else lambda a: -a)
+
+
+@emits("copysign")
+def copy_sign(c: Context) -> None:
+    c.result = intrinsic("copysign", c.b, c.a)
+
+
+def extreme(name: str, a: Value, b: Value, *, keeps_nan: bool = False) -> Value:
+    """`min` or `max`, where -0 is less than +0, and a NaN loses to a number unless it is to be kept."""
+    x, y = a.view(a.type.unsigned), b.view(a.type.unsigned)
+    tied = (x | y if name == "min" else x & y).view(a.type)
+    takes_a = (a < b if name == "min" else a > b) | is_nan(a if keeps_nan else b)
+    return where(a == b, tied, where(takes_a, a, b))
+
+
+@emits("min", "max", of=floats)
+def minimum_or_maximum(c: Context) -> None:
+    def choose(*inputs: Value) -> Value:
+        result, *others = map(abs, inputs) if c.has("abs") else inputs
+        for other in others:
+            result = extreme(c.opcode.name, result, other, keeps_nan=c.has("NaN"))
+        if c.has("xorsign"):
+            return intrinsic("copysign", result, (inputs[0].view(U32) ^ inputs[1].view(U32)).view(F32))
+        return result
+
+    _each_element(c, choose)
+
+
+@emits("testp")
+def test_class(c: Context) -> None:
+    a = c.a
+    is_subnormal = (a != 0.0) & (abs(a) < 2.0 ** (-126 if a.type == F32 else -1022))
+    classes = {
+        "finite": is_finite(a),
+        "infinite": ~is_finite(a) & ~is_nan(a),
+        "number": ~is_nan(a),
+        "notanumber": is_nan(a),
+        "normal": is_finite(a) & ~is_subnormal,  # zero counts as normal
+        "subnormal": is_subnormal,
+    }
+    c.result = PRED(classes[c.choice(*classes)])

@@ -1,74 +1,163 @@
-"""Integer arithmetic."""
+"""Integer arithmetic, carry chains and dot products."""
 
-from ptxsim.engine.context import Context
+from collections.abc import Callable
+
+from ptxsim.engine.context import Context, lane_type
 from ptxsim.engine.emitters import emits, integers
-from ptxsim.engine.native.lanes import Value, minimum, where
+from ptxsim.engine.native.flow import Variable, section, when
+from ptxsim.engine.native.lanes import (
+    F64,
+    PRED,
+    S32,
+    S64,
+    U32,
+    U64,
+    WARP,
+    Type,
+    Value,
+    intrinsic,
+    join,
+    maximum,
+    minimum,
+    split,
+    where,
+)
+from ptxsim.engine.native.numeric import truncate
 
 
-@emits("add", of=integers)
+def each_element(c: Context, operation: Callable[..., Value]) -> None:
+    """Applies the operation to whole operands, or to each element of packed ones such as `.s16x2`."""
+    inputs = [c.operand(index) for index in range(1, len(c.operands))]
+    element, is_packed, _ = c.opcode.types[0].partition("x")
+    if is_packed:
+        columns = zip(*(split(value, lane_type(element)) for value in inputs), strict=True)
+        c.result = join([operation(*values) for values in columns], U32)
+    else:
+        c.result = operation(*inputs)
+
+
+def _saturating(operation: str, a: Value, b: Value) -> Value:
+    return intrinsic(f"{a.type.kind}{operation}.sat", a, b)
+
+
+def _carry_chain(c: Context, a: Value, b: Value, *, subtracts: bool = False) -> None:
+    """The flag is the last operand. A subtraction adds the complement, so its flag is set for no borrow."""
+    type, flag = c.type.unsigned, c.operands[-1]
+    a, b = a.view(type), (~b if subtracts else b).view(type)
+    carry = c.read(flag, PRED) if c.opcode.name.endswith("c") else PRED(subtracts)
+    total = a + b + type(carry)
+    c.result = total
+    if c.has("cc"):
+        c.write(flag, (total < a) | carry & (total == a))
+
+
+def _carries(c: Context) -> bool:
+    return c.has("cc") or c.opcode.name.endswith("c")
+
+
+@emits("add", "addc", of=integers)
 def add(c: Context) -> None:
-    c.result = c.a + c.b
+    if _carries(c):
+        _carry_chain(c, c.a, c.b)
+    else:
+        each_element(c, lambda a, b: _saturating("add", a, b) if c.has("sat") else a + b)
 
 
-@emits("sub", of=integers)
+@emits("sub", "subc", of=integers)
 def subtract(c: Context) -> None:
-    c.result = c.a - c.b
+    if _carries(c):
+        _carry_chain(c, c.a, c.b, subtracts=True)
+    else:
+        each_element(c, lambda a, b: _saturating("sub", a, b) if c.has("sat") else a - b)
+
+
+def _high_product(a: Value, b: Value) -> Value:
+    type = a.type
+    if type.bits < 64 or not (a.width or b.width):
+        return type(type.wide(a) * type.wide(b) >> type.bits)
+    # No vector instruction multiplies into 128 bits.
+    (a0, a1), (b0, b1) = ((U64(value) & U32.max, U64(value) >> 32) for value in (a, b))
+    middle = a1 * b0 + (a0 * b0 >> 32)
+    high = type(a1 * b1 + (middle >> 32) + (a0 * b1 + (middle & U32.max) >> 32))
+    return high - (a >> 63 & b) - (b >> 63 & a) if type.is_signed else high
 
 
 def _product(c: Context) -> Value:
-    type = c.type
-    if c.has("lo"):
-        return c.a * c.b
-    wide = c.a.to(type.wide) * c.b.to(type.wide)
-    return wide if c.has("wide") else (wide >> type.bits).to(type)
+    a, b, type = c.a, c.b, c.type
+    if c.opcode.name.endswith("24"):
+        a, b = a << 8 >> 8, b << 8 >> 8
+        return type(type.wide(a) * type.wide(b) >> 16) if c.has("hi") else a * b
+    if c.has("wide"):
+        return type.wide(a) * type.wide(b)
+    return _high_product(a, b) if c.has("hi") else a * b
 
 
-@emits("mul", of=integers)
+@emits("mul", "mul24", of=integers)
 def multiply(c: Context) -> None:
     c.result = _product(c)
 
 
-@emits("mad", of=integers)
+@emits("mad", "madc", "mad24", of=integers)
 def multiply_add(c: Context) -> None:
-    c.result = _product(c) + c.c
-
-
-@emits("and")
-def bit_and(c: Context) -> None:
-    c.result = c.a & c.b
-
-
-@emits("or")
-def bit_or(c: Context) -> None:
-    c.result = c.a | c.b
-
-
-@emits("shl")
-def shift_left(c: Context) -> None:
-    c.result = (
-        where(c.b >= c.type.bits, 0, c.a << c.b)
-        if c.b.known is None or c.b.known >= c.type.bits
-        else c.a << c.b
-    )
-
-
-@emits("shr")
-def shift_right(c: Context) -> None:
-    if c.type.is_signed:
-        c.result = c.a >> minimum(c.b, c.type.bits - 1)
+    if _carries(c):
+        _carry_chain(c, _product(c), c.c)
     else:
-        c.result = where(c.b >= c.type.bits, 0, c.a >> c.b)
+        c.result = _saturating("add", _product(c), c.c) if c.has("sat") else _product(c) + c.c
 
 
-@emits("setp")
-def compare(c: Context) -> None:
+def _quotient(c: Context, a: Value, b: Value) -> Value:
+    """Goes by way of doubles where that is exact, since no processor divides a vector of integers."""
+    type = a.type
+    if b.known is not None or not (a.width or b.width):
+        return where(b == -1, -a, a // b) if type.is_signed else a // b
+    if type.bits < 64:
+        whole = Type(type.kind, 32)
+        quotient = type(truncate(F64(whole(a)) / F64(whole(b)), whole))
+        return where(b == -1, -a, quotient) if type.is_signed else quotient
+    result = Variable(type(0).spread(WARP))
+    with section() as done:
+        with when((U64(a | b) > S32.max).bits() & c.active == 0, likely=True):
+            result.value = S64(truncate(F64(S32(a)) / F64(S32(b)), S32))
+            done.jump()
+        result.value = where(b == -1, -a, a // b) if type.is_signed else a // b
+    return result.value
+
+
+@emits("div", "rem", of=integers)
+def divide(c: Context) -> None:
     a, b = c.a, c.b
-    tests = {"eq": a.__eq__, "ne": a.__ne__, "lt": a.__lt__, "le": a.__le__, "gt": a.__gt__, "ge": a.__ge__}
-    tests["gtu"] = lambda b: ~(a <= b)
-    tests["leu"] = lambda b: ~(a > b)
-    c.result = tests[c.choice(*tests)](b)
+    quotient = _quotient(c, a, b)
+    result = quotient if c.opcode.name == "div" else a - quotient * b
+    c.result = where(b == 0, -1, result)  # unspecified, and what a GPU gives
 
 
-@emits("selp")
-def select(c: Context) -> None:
-    c.result = where(c.c, c.a, c.b)
+@emits("abs", of=integers)
+def absolute(c: Context) -> None:
+    c.result = abs(c.a)
+
+
+@emits("neg", of=integers)
+def negate(c: Context) -> None:
+    each_element(c, lambda a: -a)
+
+
+@emits("min", "max", of=integers)
+def minimum_or_maximum(c: Context) -> None:
+    choose = minimum if c.opcode.name == "min" else maximum
+    each_element(c, lambda a, b: maximum(choose(a, b), 0) if c.has("relu") else choose(a, b))
+
+
+@emits("sad")
+def add_distance(c: Context) -> None:
+    a, b = c.a, c.b
+    c.result = c.c + where(a < b, b - a, a - b)
+
+
+@emits("dp4a", "dp2a")
+def dot_product(c: Context) -> None:
+    a, b, total = c.a, c.b, c.c
+    left = split(a, Type(a.type.kind, 8 if c.opcode.name == "dp4a" else 16))
+    right = split(b, Type(b.type.kind, 8))[2 if c.has("hi") else 0 :]
+    for x, y in zip(left, right, strict=False):
+        total += U32(x) * U32(y)
+    c.result = total

@@ -1,0 +1,56 @@
+"""Floating-point primitives beyond the operators of `lanes`."""
+
+import math
+from functools import cache
+
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.builder import current
+from ptxsim.engine.native.lanes import F32, F64, U64, WARP, Type, Value, clamp, computed, where
+from ptxsim.engine.native.routines import Routine, routine
+
+_ROUNDING_MODES = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # as `llvm.set.rounding` numbers them
+
+
+def truncate(value: Value, type: Type) -> Value:
+    """Drops the fraction and saturates; a NaN gives the type's minimum. Unlike `to`, it vectorises."""
+    precision = 24 if value.type == F32 else 53
+    spare_bits = max(type.max.bit_length() - precision, 0)
+    highest = type.max >> spare_bits << spare_bits
+    inside = clamp(value, float(type.min), float(highest))
+    operation = "fptosi" if type.is_signed else "fptoui"
+    result = computed(type, value.width, f"{operation} {inside} to {type.ir(value.width)}")
+    return where(value > float(highest), type.max, result) if spare_bits else result
+
+
+def is_nan(value: Value) -> Value:
+    return value != value
+
+
+def is_finite(value: Value) -> Value:
+    return abs(value) < math.inf
+
+
+@cache
+def _rounding_routine(operation: str, count: int, mode: str) -> Routine:
+    @routine(U64, variant=(operation, count, mode))
+    def compute(rows: Value) -> None:
+        # LLVM keeps only constrained operations in a `strictfp` function between two changes of mode.
+        builder = current()
+        builder.attributes.add("strictfp")
+        inputs = ", ".join(str(flow.load(rows + row * WARP * 8, F64, WARP)) for row in range(count))
+        builder.emit(f"call void @llvm.set.rounding(i32 {_ROUNDING_MODES[mode]}) strictfp")
+        arguments = f'{inputs}, metadata !"round.dynamic", metadata !"fpexcept.strict"'
+        call = f"call {F64.ir(WARP)} @llvm.experimental.constrained.{operation}({arguments}) strictfp"
+        flow.store(rows, computed(F64, WARP, call))
+        builder.emit(f"call void @llvm.set.rounding(i32 {_ROUNDING_MODES['rn']}) strictfp")
+
+    return compute
+
+
+def with_rounding(operation: str, mode: str, *inputs: Value) -> Value:
+    """`fadd`, `fmul`, `fdiv`, `fma` or `sqrt` of doubles, with the processor in another rounding mode."""
+    rows = flow.scratch(len(inputs) * WARP * 8)
+    for row, value in enumerate(inputs):
+        flow.store(rows + row * WARP * 8, value.spread())
+    _rounding_routine(operation, len(inputs), mode)(rows)
+    return flow.load(rows, F64, WARP)

@@ -1,0 +1,94 @@
+"""Atomic updates and reductions. The lanes of a warp take their turns in ascending order."""
+
+from collections.abc import Callable
+
+from ptxsim.engine import access
+from ptxsim.engine.context import Context
+from ptxsim.engine.emitters import emits, floats
+from ptxsim.engine.groups import POLL_COST
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import Variable, each_bit
+from ptxsim.engine.native.lanes import (
+    PRED,
+    U32,
+    U64,
+    WARP,
+    Value,
+    deinterleave,
+    interleave,
+    maximum,
+    minimum,
+    split,
+    where,
+)
+from ptxsim.engine.observers import Access
+from ptxsim.engine.semantics.floating import extreme
+from ptxsim.engine.semantics.numerics.operands import decode, element_of, encode, flush, pack, storage_of
+from ptxsim.engine.state import WINDOW_SHIFT, Space
+
+_INTEGER_UPDATES: dict[str, Callable[..., Value]] = {
+    "add": lambda old, b: old + b,
+    "and": lambda old, b: old & b,
+    "or": lambda old, b: old | b,
+    "xor": lambda old, b: old ^ b,
+    "min": minimum,
+    "max": maximum,
+    "inc": lambda old, b: where(old >= b, 0, old + 1),
+    "dec": lambda old, b: where((old == 0) | (old > b), b, old - 1),
+    "exch": lambda old, b: b,
+    "cas": lambda old, expected, new: where(old == expected, new, old),
+}
+OPERATIONS = tuple(_INTEGER_UPDATES)
+
+
+def updated(operation: str, type_name: str, old: Value, *inputs: Value, ftz: Value | None = None) -> Value:
+    """What memory holds after an update. Values are held as their `lane_type`. `ftz` is for f32 alone."""
+    if not floats((type_name,)):
+        return _INTEGER_UPDATES[operation](old, *inputs)
+    element, storage = element_of(type_name), storage_of(type_name)
+
+    def flushed(value: Value) -> Value:
+        return where(ftz, flush(value), value) if ftz is not None and element == "f32" else value
+
+    def combine(a: Value, b: Value) -> Value:
+        a, b = flushed(decode(a, element)), flushed(decode(b, element))
+        return encode(flushed(a + b if operation == "add" else extreme(operation, a, b)), element)
+
+    return pack(type_name, list(map(combine, split(old, storage), split(inputs[0], storage))))
+
+
+def _flushes(c: Context, at: access.Pointer, lane: Value) -> Value:
+    """An f32 sum loses its subnormals in global memory, and keeps them in shared memory."""
+    if c.has("noftz") or at.space != "generic":
+        return PRED(at.space == "global" and not c.has("noftz"))
+    return c.core.addresses[lane] >> WINDOW_SHIFT != Space.SHARED
+
+
+@emits("atom", "red")
+def atomic(c: Context) -> None:
+    is_atom, operation, type = c.opcode.name == "atom", c.choice(*OPERATIONS), c.type
+    at = access.pointer(c, c.operands[is_atom])
+    inputs = [c.vector(is_atom + 1 + index, type) for index in range(2 if operation == "cas" else 1)]
+    count = len(inputs[0])
+    size = type.bytes * count
+    hosts = access.locate(c, Access(at.space, size, "update", "strong"), at)
+
+    # Each lane finds its inputs here, and leaves the old value in place of the first.
+    tables = [flow.scratch(WARP * size) for _ in inputs]
+    for table, values in zip(tables, inputs, strict=True):
+        flow.store(table, interleave([value.spread() for value in values]))
+    changed = Variable(PRED(0))
+    with each_bit(c.active) as lane:
+        host, ftz = hosts[lane], _flushes(c, at, lane)
+        for offset in range(0, size, type.bytes):
+            places = [table + U64(lane) * size + offset for table in tables]
+            old = flow.load(host + offset, type)
+            operands = (flow.load(place, type) for place in places)
+            new = updated(operation, c.opcode.types[0], old, *operands, ftz=ftz)
+            flow.store(host + offset, new)
+            if is_atom:
+                flow.store(places[0], old)
+                changed.value |= new.view(type.unsigned) != old.view(type.unsigned)
+    if is_atom:
+        c.write_all(*deinterleave(flow.load(tables[0], type, WARP * count), count))
+        c.warp.fuel -= where(changed.value | (c.active == 0), U32(0), POLL_COST)

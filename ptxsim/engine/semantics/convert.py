@@ -1,0 +1,75 @@
+"""Conversions between types."""
+
+from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.emitters import emits, floats, integers
+from ptxsim.engine.native.lanes import F32, F64, S32, U32, Type, Value, maximum, minimum, where
+from ptxsim.engine.native.numeric import is_nan, truncate
+from ptxsim.engine.semantics.numerics import rounding
+from ptxsim.engine.semantics.numerics.formats import FORMATS
+from ptxsim.engine.semantics.numerics.operands import (
+    clamped,
+    element_of,
+    elements,
+    encode,
+    pack,
+    rounding_of,
+)
+
+_TO_INTEGRAL = ("rni", "rzi", "rmi", "rpi")
+
+
+def saturate(value: Value, type: Type) -> Value:
+    """Clamps an integer to the range of another type, and leaves it in its own."""
+    if type.min > value.type.min:
+        value = maximum(value, type.min)
+    return minimum(value, type.max) if type.max < value.type.max else value
+
+
+@emits("cvt", of=integers)
+def convert_integer(c: Context) -> None:
+    c.result = c.type(saturate(c.a, c.type) if c.has("sat") else c.a)
+
+
+def _sources(c: Context) -> list[Value]:
+    """Lowest first: of two operands, `a` goes to the upper half."""
+    ftz = c.has("ftz") and c.opcode.types[1] == "f32"
+    return [value for index in range(len(c.operands) - 1, 0, -1) for value in elements(c, index, ftz=ftz)]
+
+
+def _to_integer(c: Context) -> Value:
+    (value,), type, mode = _sources(c), c.type, c.choice(*_TO_INTEGRAL)
+    result = truncate(value if mode == "rzi" else rounding.to_integral(value, mode), type)
+    return where(is_nan(value), type.signed.min if 64 in (value.type.bits, type.bits) else 0, result)
+
+
+def _to_float(c: Context) -> Value:
+    name, mode = c.opcode.types[0], rounding_of(c)
+    element = element_of(name)
+    working = F64 if element == "f64" else F32
+    working_mode = "odd" if element in FORMATS else mode
+    if integers(c.opcode.types[1:]):
+        values = [rounding.from_integer(c.a, working, working_mode)]
+    elif integral := c.choice(*_TO_INTEGRAL):
+        values = [rounding.to_integral(value, integral) for value in _sources(c)]
+    else:
+        values = [
+            rounding.to_single(value, working_mode) if value.type.bits > working.bits else working(value)
+            for value in _sources(c)
+        ]
+    ftz, finite = c.has("ftz") and element == "f32", c.has("satfinite")
+    return pack(name, [encode(clamped(c, value), element, mode, ftz=ftz, finite=finite) for value in values])
+
+
+@emits("cvt", of=floats)
+def convert_float(c: Context) -> None:
+    if modifier := c.choice("rs", "scaled::n2::ue8m0"):
+        raise Unsupported(f"`.{modifier}`")
+    c.result = _to_float(c) if floats(c.opcode.types[:1]) else _to_integer(c)
+
+
+@emits("cvt.pack")
+def convert_and_pack(c: Context) -> None:
+    field = c.type
+    a, b = (U32(saturate(c.operand(index, S32), field)) & field.unsigned.max for index in (1, 2))
+    rest = c.c << 2 * field.bits if field.bits < 16 else U32(0)
+    c.result = rest | a << field.bits | b

@@ -1,0 +1,1 @@
+"""Floating-point formats, rounding and approximations, for the emitters to share."""
