@@ -31,7 +31,7 @@ def zeroed(size: int) -> Bytes:
 
 @dataclass(eq=False)
 class Allocation:
-    """A buffer or variable. In the shared and local spaces it has no `data`: each block or lane has its own."""
+    """A buffer or variable. A shared or local one has no `data`: each block or lane has its own."""
 
     name: str
     space: Space
@@ -70,6 +70,7 @@ class HostWrite(NamedTuple):
     offset: int
     content: Bytes
     writer: str  # "the initialiser of `table`"
+    source: tuple[Allocation, int] | None = None  # for a copy, the place that `content` is a view of
 
     def apply(self) -> None:
         assert self.allocation.data is not None

@@ -1,5 +1,6 @@
 """How the checks and the debugger watch a launch, without any instruction knowing of them."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ptxsim.engine.native.flow import each_bit
@@ -9,7 +10,7 @@ from ptxsim.engine.state import Block, Core, Region, Warp
 if TYPE_CHECKING:
     from ptxsim.engine.context import Context
     from ptxsim.engine.machine import Machine
-    from ptxsim.engine.memory import Allocation
+    from ptxsim.engine.memory import Allocation, HostWrite
     from ptxsim.engine.seats import Seat
 
 HALF = 16
@@ -52,7 +53,7 @@ class Observer:
 
     @classmethod
     def after_step(cls, c: "Context") -> None:
-        """The results are queued and not yet stored. A step that leaves, such as a branch taken, skips this."""
+        """The results are queued, not yet stored. A step that leaves, such as a branch taken, skips this."""
 
     @classmethod
     def block_starts(cls, core: Core, block: Block) -> None: ...
@@ -81,6 +82,9 @@ class Observer:
                 site, access, place._replace(host=place.host + U64(lane) * 4), U64(access.size), lane
             )
 
+    def host_writes(self, write: "HostWrite") -> None:
+        """Called between launches, before the write is applied."""
+
     def launch_starts(self, machine: "Machine") -> None: ...
 
     def allocated(self, machine: "Machine", allocation: "Allocation") -> None:
@@ -94,7 +98,8 @@ class Observer:
     def launch_ends(self, machine: "Machine") -> None: ...
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True)
+class Mode:
     """What code is generated for, besides the program."""
 
     observers: tuple[type[Observer], ...] = ()

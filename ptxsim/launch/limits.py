@@ -1,0 +1,104 @@
+"""The shapes of launch that an H100 would accept."""
+
+import operator
+from collections.abc import Sequence
+from math import prod
+from typing import SupportsIndex
+
+from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.layout import MOST_SHARED
+from ptxsim.engine.shape import Shape
+from ptxsim.report import Dim3, LaunchError
+
+Extent = SupportsIndex | Sequence[SupportsIndex]
+
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_LARGEST_BLOCK = (1024, 1024, 64)
+_MOST_THREADS = 1024
+_MOST_CLUSTER_BLOCKS = 16
+_MOST_LOCAL = 512 * 1024
+
+
+def _shown(extent: Sequence[int]) -> str:
+    return " x ".join(map(str, extent))
+
+
+def dim3(what: str, extent: Extent) -> Dim3:
+    try:
+        sizes = [*map(operator.index, extent if isinstance(extent, tuple | list) else (extent,))]  # type: ignore[arg-type]
+    except TypeError:
+        sizes = []
+    if not 1 <= len(sizes) <= 3:
+        raise LaunchError(f"the {what} must be an integer, or up to three of them, and not {extent!r}")
+    if min(sizes) < 1:
+        raise LaunchError(f"the {what} is {_shown(sizes)}, but each size must be at least 1")
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z
+
+
+def _check_axes(what: str, extent: Dim3, largest: Dim3) -> None:
+    for axis, size, most in zip("xyz", extent, largest, strict=True):
+        if size > most:
+            raise LaunchError(f"the {what}'s {axis} size is {size}, and a GPU allows at most {most}")
+
+
+def _check_block(kernel: Kernel, block: Dim3) -> None:
+    threads, directives = prod(block), kernel.function.directives
+    if threads > _MOST_THREADS:
+        raise LaunchError(f"the block has {threads} threads, and a GPU allows at most {_MOST_THREADS}")
+    _check_axes("block", block, _LARGEST_BLOCK)
+    if directives.get("reqntid", block) != block:
+        required = _shown(directives["reqntid"])
+        raise LaunchError(f"the block is {_shown(block)}, but the kernel's `.reqntid` requires {required}")
+    if threads > (most := prod(directives.get("maxntid", block))):
+        raise LaunchError(f"the block has {threads} threads, and the kernel's `.maxntid` allows {most}")
+
+
+def _cluster(kernel: Kernel, given: Extent | None) -> Dim3 | None:
+    directives = kernel.function.directives
+    required = directives.get("reqnctapercluster")
+    if given is None and required is None:
+        if "explicitcluster" in directives:
+            raise LaunchError("the kernel is marked `.explicitcluster`, so the launch must give a `cluster`")
+        return None
+    cluster = dim3("cluster", given if given is not None else required or ())
+    blocks = prod(cluster)
+    if required and cluster != required:
+        raise LaunchError(
+            f"the cluster is {_shown(cluster)}, but the kernel's `.reqnctapercluster` requires {_shown(required)}"
+        )
+    if blocks > _MOST_CLUSTER_BLOCKS:
+        raise LaunchError(f"the cluster has {blocks} blocks, and a GPU allows at most {_MOST_CLUSTER_BLOCKS}")
+    if blocks > (most := prod(directives.get("maxclusterrank", cluster))):
+        raise LaunchError(
+            f"the cluster has {blocks} blocks, and the kernel's `.maxclusterrank` allows {most}"
+        )
+    return cluster
+
+
+def _shared_bytes(kernel: Kernel, given: SupportsIndex) -> int:
+    if not hasattr(given, "__index__") or (dynamic := operator.index(given)) < 0:
+        raise LaunchError(f"the size of dynamic shared memory must be a whole number of bytes, not {given!r}")
+    static = kernel.layout.static_shared
+    if static + dynamic > MOST_SHARED:
+        raise LaunchError(
+            f"the block needs {static} bytes of static and {dynamic} of dynamic shared memory, "
+            f"and a GPU allows {MOST_SHARED} in all"
+        )
+    return dynamic
+
+
+def checked_shape(
+    kernel: Kernel, grid: Extent, block: Extent, cluster: Extent | None, shared_bytes: SupportsIndex
+) -> Shape:
+    blocks, threads, group = dim3("grid", grid), dim3("block", block), _cluster(kernel, cluster)
+    if group and "blocksareclusters" in kernel.function.directives:
+        blocks = dim3("grid", [count * size for count, size in zip(blocks, group, strict=True)])
+    _check_axes("grid", blocks, _LARGEST_GRID)
+    _check_block(kernel, threads)
+    if group and any(count % size for count, size in zip(blocks, group, strict=True)):
+        raise LaunchError(f"the grid, {_shown(blocks)}, is not a whole number of clusters of {_shown(group)}")
+    stack = kernel.layout.stack
+    if (local := kernel.layout.local_size - (stack.size if stack else 0)) > _MOST_LOCAL:
+        raise LaunchError(f"each thread needs {local} bytes of local memory, and a GPU allows {_MOST_LOCAL}")
+    return Shape(blocks, threads, group, _shared_bytes(kernel, shared_bytes))

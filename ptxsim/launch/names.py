@@ -1,0 +1,76 @@
+"""Finding a kernel or variable by the name that its author gave it."""
+
+from collections.abc import Collection
+
+from ptxsim.analysis.program import Function, Program, Variable
+from ptxsim.report import LaunchError
+
+_LISTED = 10
+
+
+def kernels_of(program: Program) -> list[Function]:
+    return [f for f in dict.fromkeys(program.functions.values()) if f.is_kernel and f.is_defined]
+
+
+def spellings(names: Collection[str]) -> dict[str, list[str]]:
+    """The readable forms of each name, shortest first, and then the name itself."""
+    from traceformats.symbols import demangle_all
+
+    forms: dict[str, list[str]] = {name: [name] for name in names}
+    for name, symbol in demangle_all(names).items():
+        plain = symbol.short.partition("<")[0]
+        forms[name][:0] = [plain.rpartition("::")[2], plain, symbol.short, symbol.detailed, symbol.signature]
+    return forms
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.split())
+
+
+def labels(names: Collection[str]) -> dict[str, str]:
+    """For each name, the shortest whole C++ name that means no other."""
+    forms = {name: found[2:] or found for name, found in spellings(names).items()}
+    owners: dict[str, set[str]] = {}
+    for name, found in forms.items():
+        for form in found:
+            owners.setdefault(form, set()).add(name)
+    return {name: next((f for f in found if len(owners[f]) == 1), name) for name, found in forms.items()}
+
+
+def _listed(names: Collection[str], among: Collection[str]) -> str:
+    label = labels(among)
+    shown = ", ".join(f"`{label[name]}`" for name in list(names)[:_LISTED])
+    return shown if len(names) <= _LISTED else f"{shown} and {len(names) - _LISTED} more"
+
+
+def _find(noun: str, wanted: str, names: Collection[str]) -> str:
+    if wanted in names:
+        return wanted
+    if not names:
+        raise LaunchError(f"the program has no {noun} `{wanted}`, nor any other")
+    forms = {name: [*map(_squeezed, found)] for name, found in spellings(names).items()}
+    # A whole name comes before one that leaves out namespaces or template arguments.
+    matches = [name for name in names if _squeezed(wanted) in forms[name][2:]] or [
+        name for name in names if _squeezed(wanted) in forms[name]
+    ]
+    if not matches:
+        raise LaunchError(f"the program has no {noun} `{wanted}`; it has {_listed(names, names)}")
+    if len(matches) > 1:
+        raise LaunchError(f"`{wanted}` could be any of {_listed(matches, names)}")
+    return matches[0]
+
+
+def find_kernel(program: Program, name: str | None) -> Function:
+    kernels = {kernel.name: kernel for kernel in kernels_of(program)}
+    if name is not None:
+        return kernels[_find("kernel", name, kernels)]
+    if not kernels:
+        raise LaunchError("the program has no kernel (`.entry`)")
+    if len(kernels) > 1:
+        raise LaunchError(f"the program has several kernels, so name one: {_listed(kernels, kernels)}")
+    return next(iter(kernels.values()))
+
+
+def find_variable(program: Program, name: str) -> Variable:
+    names = [v.name for v in program.variables.values() if v.space in ("global", "const")]
+    return program.variables[_find("`.global` or `.const` variable", name, names)]

@@ -1,0 +1,71 @@
+"""Carrying out a sequence of writes and launches, with nobody debugging."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.machine import SLICE, Machine
+from ptxsim.engine.memory import HostWrite
+from ptxsim.engine.observers import Observer
+from ptxsim.engine.shape import Shape
+from ptxsim.engine.state import Event
+from ptxsim.report import Fault, Report
+
+
+class KernelLaunch(NamedTuple):
+    kernel: Kernel
+    shape: Shape
+
+
+Action = HostWrite | KernelLaunch
+# Called every few milliseconds of a launch. It may raise `machine.stopped(reason)`.
+Monitor = Callable[[Machine], None]
+
+
+def joined(earlier: Report, later: Report) -> Report:
+    return Report(
+        earlier.instructions + later.instructions,
+        earlier.output + later.output,
+        earlier.findings + later.findings,
+    )
+
+
+def execute(
+    actions: Iterable[Action],
+    observers: Sequence[Observer],
+    max_instructions: int | None = None,
+    monitor: Monitor | None = None,
+) -> Report:
+    """One report for all the launches. So is that of a `Fault`."""
+    report = Report()
+    for action in actions:
+        if isinstance(action, HostWrite):
+            for observer in observers:
+                observer.host_writes(action)
+            action.apply()
+            continue
+        with Machine(action.kernel, action.shape, observers) as machine:
+            try:
+                _finish(machine, report.instructions, max_instructions, monitor)
+            except Fault as fault:
+                fault.report = joined(report, fault.report)
+                raise
+            except KeyboardInterrupt as interrupt:
+                where = machine.stopped("")
+                interrupt.add_note(
+                    f"The launch was at line {where.line}, block {where.block}, thread {where.thread}."
+                )
+                raise
+            report = joined(report, machine.report)
+    return report
+
+
+def _finish(machine: Machine, spent: int, limit: int | None, monitor: Monitor | None) -> None:
+    while True:
+        left = SLICE if limit is None else max(limit - spent - machine.core.executed, 0)
+        if machine.run(min(left + 1, SLICE)) == Event.DONE:
+            return
+        if limit is not None and spent + machine.core.executed > limit and machine.progress < 1:
+            raise machine.stopped(f"stopped at the limit of {limit:,} instructions")
+        if monitor:
+            monitor(machine)
