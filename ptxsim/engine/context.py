@@ -198,8 +198,15 @@ class Context(ABC):
 
     def wait(self) -> None:
         """Tries this step again at the warp's next turn. It has not counted, and has written nothing."""
-        park(self.warp.waiting, self.pc, self.mask)
+        self.hold_back(self.mask)
         self.abandon(Event.OK)
+
+    def hold_back(self, lanes: Value) -> None:
+        """Parks lanes at this step, to try it again."""
+        park(self.warp.waiting, self.pc, lanes)
+        if self.mode.debugging:
+            self.warp.retrying |= lanes
+            self.core.retries += 1
 
     def suspend(self, event: Event) -> None:
         """Returns to Python, to go on at this step."""

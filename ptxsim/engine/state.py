@@ -142,6 +142,7 @@ class Warp(Record):
     # The group that was running when generated code returned to Python.
     suspended = Field(U32)
     suspended_pc = Field(U32)
+    retrying = Field(U32)  # for a debugger: lanes that wait at an instruction which they have begun
     ready = Nested(Queue)
     waiting = Nested(Queue)  # become ready at the warp's next turn
     tid_x = Array(U32, WARP, fixed=True)
@@ -212,6 +213,7 @@ class Core(Record):
     attention = Field(U32)
     probed = Field(U32)  # the lanes that a probe matched
     skip_probe = Field(U32)
+    retries = Field(U64)  # for a debugger: attempts at an instruction that had to wait
     stack_end = Field(U32, fixed=True)
     fault = Nested(FaultRecord)
     # Room for the general memory path.

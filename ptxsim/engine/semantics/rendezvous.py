@@ -3,7 +3,7 @@
 import zlib
 
 from ptxsim.engine.context import Context
-from ptxsim.engine.groups import park, wake
+from ptxsim.engine.groups import wake
 from ptxsim.engine.native.flow import Variable, each_bit, leave, section, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.native.routines import routine
@@ -54,7 +54,7 @@ def meet(
             warp.offers.vector = where(mine, U64(offer.view(offer.type.unsigned)), warp.offers.vector)
             going.value = _arrive(warp, c.mask)
         with when(going.value != c.mask):
-            park(warp.waiting, c.pc, c.mask & ~going.value)
+            c.hold_back(c.mask & ~going.value)
         with when(going.value == 0):
             c.abandon(Event.OK)
         warp.released &= ~going.value
@@ -69,7 +69,7 @@ def _kind(c: Context) -> str:
 
 
 def converge(c: Context) -> None:
-    """Waits until all live lanes are at this very step, as `.aligned` instructions on whole registers need."""
+    """Waits until all live lanes are at this very step, as `.aligned` matrix instructions need."""
     if not c.whole_warp:
         with when(c.mask != c.warp.live, likely=False):
             c.wait()
