@@ -31,6 +31,13 @@ def lane_type(name: str) -> Type:
     return Type("s" if is_signed else "u", TYPE_BITS[name])
 
 
+def record_fault(core: Core, kind: str, message: str, lane: Value) -> None:
+    fault = core.fault
+    fault.trouble, fault.lane = Trouble.MESSAGE, lane
+    text = f"{kind}:{message}".encode()[: fault.message.length - 1]
+    store(fault.message.address, constants(U8, text + b"\0"))
+
+
 class Context(ABC):
     whole_warp = False  # known at compile time to run with all 32 lanes
 
@@ -218,11 +225,7 @@ class Context(ABC):
         """Ends the launch if any of `lanes` is active, and blames the first."""
         guilty = self.active if lanes is None else self.active & lanes.bits()
         with when(guilty != 0, likely=False):
-            fault = self.core.fault
-            fault.trouble = Trouble.MESSAGE
-            fault.lane = guilty.trailing_zeros()
-            text = f"{kind}:{message}".encode()[: fault.message.length - 1]
-            store(fault.message.address, constants(U8, text + b"\0"))
+            record_fault(self.core, kind, message, guilty.trailing_zeros())
             self.suspend(Event.FAULT)
 
     # What differs between a handler and a run

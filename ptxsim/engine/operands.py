@@ -79,7 +79,7 @@ class OperandLowering:
             case ptx.Immediate():
                 return Imm(immediate_bits(operand, type))
             case ptx.Address(base, offset, extra):
-                address = self._address(base, offset, is_generic)
+                address = self._address(base, offset, is_generic or bool(extra))  # a tensor map is generic
                 return Items((address, *(self.lower(item, "s32") for item in extra))) if extra else address
             case ptx.Special(name):
                 return name

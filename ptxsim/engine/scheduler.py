@@ -25,7 +25,7 @@ def _start_block(core: Core, block: Block, mode: Mode) -> None:
     with count_to(core.warp_count) as index:
         warp = warp_of(core, block, index)
         warp.live = warp.present
-        warp.cluster_arrivals = 0
+        warp.cluster_arrivals = warp.product_groups = 0
         park(warp.waiting, core.entry, warp.present)
     for observer in mode.observers:
         observer.block_starts(core, block)
@@ -103,6 +103,8 @@ def _end_round(core: Core) -> None:
     with when(core.spun != 0, likely=False):
         core.spun = 0
         core.spinning_rounds += 1
+        # A looping warp may be waiting for one that is in a wait with a time limit.
+        core.timed_out = U32(core.spinning_rounds % SPINNING_ROUNDS == 0)
         with when((core.spinning_rounds == SPINNING_ROUNDS) & (core.next_cluster < core.cluster_count)):
             core.spinning_rounds = 0
             leave(U32(Event.SPINNING))

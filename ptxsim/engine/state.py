@@ -151,6 +151,7 @@ class Warp(Record):
     barrier_votes = Field(U32)
     barrier_voters = Field(U32)
     cluster_arrivals = Field(U32)
+    product_groups = Field(U32)  # how many `wgmma` groups it has committed
     # A collective whose members come separately.
     arrived = Field(U32)
     released = Field(U32)

@@ -1,0 +1,45 @@
+"""Routines that act for one lane and may fault. They return 0 once the fault is recorded."""
+
+from typing import NamedTuple
+
+from ptxsim.engine.addressing import locate_lane
+from ptxsim.engine.context import Context, record_fault
+from ptxsim.engine.native.flow import leave, when
+from ptxsim.engine.native.lanes import U32, U64, Value
+from ptxsim.engine.observers import Access, Mode, Site
+from ptxsim.engine.state import Event, Warp
+
+CALLER = (Warp, U32, U32)  # such a routine's first parameters: warp, pc and lane
+
+
+class Caller(NamedTuple):
+    """The thread that a routine acts for."""
+
+    mode: Mode
+    warp: Warp
+    pc: Value
+    lane: Value
+
+    @property
+    def site(self) -> Site:
+        return Site(self.warp.core, self.warp, self.pc)
+
+    def refuse(self, condition: Value, kind: str, message: str) -> None:
+        with when(condition, likely=False):
+            record_fault(self.warp.core, kind, message, self.lane)
+            leave(U64(0))
+
+    def checked(self, result: Value) -> Value:
+        """Passes on the fault of another such routine."""
+        with when(result == 0, likely=False):
+            leave(U64(0))
+        return result
+
+    def locate(self, access: Access, address: Value, size: Value | int) -> Value:
+        return self.checked(locate_lane(access, self.mode)(self.warp, self.pc, address, size, self.lane))
+
+
+def stop_if_faulted(c: Context, result: Value) -> Value:
+    with when(result == 0, likely=False):
+        c.suspend(Event.FAULT)
+    return result

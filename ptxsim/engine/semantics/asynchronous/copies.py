@@ -1,0 +1,185 @@
+"""Copies of a few bytes for each lane, bulk copies and reductions, and stores to other blocks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+from ptxsim.engine import access
+from ptxsim.engine.addressing import locate_lanes
+from ptxsim.engine.context import Context, Unsupported, lane_type
+from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import count_to, each_bit, leave, when
+from ptxsim.engine.native.lanes import PRED, U8, U32, U64, WARP, Value, interleave, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers import Access, Mode
+from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
+from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
+from ptxsim.engine.semantics.atomics import OPERATIONS, updated
+from ptxsim.engine.state import RANK_SHIFT, Warp
+from ptxsim.engine.steps import Reg
+
+CHUNK = 16  # bulk copies move and align to this many bytes
+_HOPPER_MODIFIERS = {
+    *OPERATIONS,
+    *("global", "shared::cta", "shared::cluster", "bulk_group", "mbarrier::complete_tx::bytes"),
+    *("multicast::cluster", "L2::cache_hint", "weak", "noftz"),
+    *("1d", "2d", "3d", "4d", "5d", "tile", "im2col", "im2col_no_offs"),
+}
+
+
+@cache
+def _copy_lanes(size: int, mode: Mode) -> Routine:
+    """(warp, pc, lanes, targets, lengths) -> 0 after a fault. The sources are in `core.addresses`."""
+    source, target = Access("global", size, "read", "async"), Access("shared", size, "write", "async")
+
+    @routine(Warp, U32, U32, U64, U64, result=U64, variant=(size, mode))
+    def copy(warp: Warp, pc: Value, lanes: Value, targets: Value, lengths_address: Value) -> Value:
+        core, lengths = warp.core, Elements(lengths_address, U32, WARP)
+
+        def locate(side: Access, chosen: Value) -> None:
+            with when(locate_lanes(side, mode)(warp, pc, chosen) != 0, likely=False):
+                leave(U64(0))
+
+        whole = (lengths.vector == size).bits() & lanes
+        locate(source, whole)
+        sources = Elements(flow.scratch(8 * WARP), U64, WARP)
+        sources.vector = core.hosts.vector
+        with each_bit((lengths.vector != 0).bits() & lanes & ~whole) as lane:
+            caller = Caller(mode, warp, pc, lane)
+            caller.refuse(
+                lengths[lane] > size, "trap", f"the source size is more than the copy's {size} bytes"
+            )
+            sources[lane] = caller.locate(source, core.addresses[lane], U64(lengths[lane]))
+        core.addresses.vector = flow.load(targets, U32, WARP)
+        locate(target, lanes)
+        with each_bit(whole) as lane:
+            flow.copy_bytes(core.hosts[lane], sources[lane], size)
+        with each_bit(lanes & ~whole) as lane:
+            flow.fill_bytes(core.hosts[lane], U8(0), size)
+            with when(lengths[lane] != 0):
+                flow.copy_bytes(core.hosts[lane], sources[lane], lengths[lane])
+        return U64(1)
+
+    return copy
+
+
+@emits("cp.async", constant=(2,))
+def copy_per_lane(c: Context) -> None:
+    size = c.constant(2)
+    length = U32(size)
+    if len(c.operands) > 3 + c.has("L2::cache_hint"):
+        is_flag = c.operation.types[3] == "pred" or (
+            isinstance(c.operands[3], Reg) and c.operands[3].bits == 1
+        )
+        length = where(c.operand(3, PRED), 0, length) if is_flag else c.operand(3, U32)
+    targets, lengths = flow.scratch(4 * WARP), flow.scratch(4 * WARP)
+    flow.store(targets, U32(access.pointer(c, c.operands[0], "shared").address).spread())
+    flow.store(lengths, length.spread())
+    c.core.addresses.vector = access.pointer(c, c.operands[1], "global").address
+    stop_if_faulted(c, _copy_lanes(size, c.mode)(c.warp, c.pc, c.active, targets, lengths))
+
+
+class Reduction(NamedTuple):
+    operation: str
+    type: str
+    flushes: bool = False
+
+    def apply(self, target: Value, source: Value, size: Value | int) -> None:
+        type = lane_type(self.type)
+        with count_to(U64(size) // type.bytes) as index:
+            old, other = (flow.load(host + index * type.bytes, type) for host in (target, source))
+            new = updated(self.operation, self.type, old, other, ftz=PRED(self.flushes))
+            flow.store(target + index * type.bytes, new)
+
+
+def refuse_later_forms(c: Context) -> None:
+    for modifier in c.opcode.modifiers:
+        if modifier not in _HOPPER_MODIFIERS:
+            raise Unsupported(f"`.{modifier}` came after Hopper")
+
+
+@contextmanager
+def each_receiver(c: Context, lane: Value, blocks: int, *addresses: Value) -> Iterator[list[Value]]:
+    """One lane's shared addresses, for a multicast once in each block of the mask in operand `blocks`."""
+    own = [address[lane] for address in addresses]
+    if not c.has("multicast::cluster"):
+        yield own
+        return
+    mask = c.operand(blocks, U32)[lane] & 0xFFFF
+    is_stray = (U32(1) << lane).lanes() & (mask >> c.core.cluster_size != 0)
+    c.fault("out-of-bounds", "the multicast mask names a block that is not in the cluster", is_stray)
+    with each_bit(mask) as rank:
+        yield [address & (1 << RANK_SHIFT) - 1 | U64(rank + 1) << RANK_SHIFT for address in own]
+
+
+@cache
+def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, mode: Mode) -> Routine:
+    @routine(*CALLER, U64, U64, U32, U64, result=U64, variant=(to_space, from_space, reduction, mode))
+    def copy(
+        warp: Warp, pc: Value, lane: Value, to: Value, origin: Value, size: Value, mbarrier: Value
+    ) -> Value:
+        caller = Caller(mode, warp, pc, lane)
+        caller.refuse(size % CHUNK != 0, "misaligned", f"a bulk copy's size must be a multiple of {CHUNK}")
+        with when(size != 0):
+            source = caller.locate(Access(from_space, CHUNK, "read", "async"), origin, size)
+            target = caller.locate(
+                Access(to_space, CHUNK, "update" if reduction else "write", "async"), to, size
+            )
+            (reduction.apply if reduction else flow.copy_bytes)(target, source, size)
+        if to_space == "shared":
+            bytes_landed(caller, "shared", mbarrier, size)
+        return U64(1)
+
+    return copy
+
+
+@emits("cp.async.bulk", "cp.reduce.async.bulk", needs=Needs.HANDLER)
+def copy_in_bulk(c: Context) -> None:
+    refuse_later_forms(c)
+    to_space, from_space = access.spaces_of(c)
+    operation = c.choice(*OPERATIONS)
+    reduction = Reduction(operation, c.opcode.types[0], not c.has("noftz")) if operation else None
+    to = access.pointer(c, c.operands[0], to_space).address
+    origin = access.pointer(c, c.operands[1], from_space).address
+    mbarrier = access.pointer(c, c.operands[3], "shared").address if to_space == "shared" else U64(0)
+    copy, size = _copy_in_bulk(to_space, from_space, reduction, c.mode), c.operand(2, U32)
+    with each_bit(c.active) as lane, each_receiver(c, lane, 4, to, mbarrier) as (target, counter):
+        stop_if_faulted(c, copy(c.warp, c.pc, lane, target, origin[lane], size[lane], counter))
+
+
+@emits("cp.async.bulk.prefetch", "cp.async.bulk.prefetch.tensor")
+def prefetch(c: Context) -> None:
+    """There is no cache to fill."""
+
+
+@cache
+def _send(space: str, size: int, reduction: Reduction | None, mode: Mode) -> Routine:
+    @routine(*CALLER, U64, U64, U64, result=U64, variant=(space, size, reduction, mode))
+    def send(warp: Warp, pc: Value, lane: Value, to: Value, source: Value, mbarrier: Value) -> Value:
+        caller = Caller(mode, warp, pc, lane)
+        target = caller.locate(Access(space, size, "update" if reduction else "write", "async"), to, size)
+        (reduction.apply if reduction else flow.copy_bytes)(target, source, size)
+        bytes_landed(caller, space, mbarrier, size)
+        return U64(1)
+
+    return send
+
+
+@emits("st.async", "red.async", needs=Needs.HANDLER)
+def send_to_block(c: Context) -> None:
+    if not c.has("mbarrier::complete_tx::bytes"):
+        raise Unsupported("the form without an mbarrier came after Hopper")
+    to, mbarrier = (access.pointer(c, c.operands[index]) for index in (0, 2))
+    values = c.vector(1, c.type)
+    size, operation = c.type.bytes * len(values), c.choice(*OPERATIONS)
+    sources = flow.scratch(WARP * size)
+    flow.store(sources, interleave([value.spread() for value in values]))
+    send = _send(to.space, size, Reduction(operation, c.opcode.types[0]) if operation else None, c.mode)
+    targets, counters = to.address, mbarrier.address
+    with each_bit(c.active) as lane:
+        stop_if_faulted(
+            c, send(c.warp, c.pc, lane, targets[lane], sources + U64(lane) * size, counters[lane])
+        )

@@ -1,0 +1,161 @@
+"""Barriers in shared memory. A phase ends when its last arrival and its last expected byte are in."""
+
+from enum import Enum
+from functools import cache
+from typing import NamedTuple
+
+from ptxsim.engine import access
+from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.groups import POLL_COST
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import each_bit, when
+from ptxsim.engine.native.lanes import U32, U64, WARP, Value, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers import Access, Mode
+from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
+from ptxsim.engine.state import Warp
+
+_COUNT_BITS = 20
+_MOST = (1 << _COUNT_BITS) - 1
+_BYTES = (2 << _COUNT_BITS) - 1  # one bit more, since bytes may land before they are expected
+_IS_READY = 1 << 62
+_PHASE_BIT = 63
+
+
+class State(NamedTuple):
+    """An mbarrier's 64 bits. An arrival's token is the state that it found."""
+
+    expected: Value
+    pending: Value
+    bytes: Value
+    parity: Value
+
+    @classmethod
+    def of(cls, word: Value) -> "State":
+        expected, pending, bytes = (U32(word >> field * _COUNT_BITS) for field in range(3))
+        return cls(expected & _MOST, pending & _MOST, bytes & _BYTES, U32(word >> _PHASE_BIT))
+
+    @property
+    def word(self) -> Value:
+        counts = U64(self.expected & _MOST) | U64(self.pending & _MOST) << _COUNT_BITS
+        return counts | U64(self.bytes) << 2 * _COUNT_BITS | U64(self.parity) << _PHASE_BIT | _IS_READY
+
+
+class Signal(Enum):
+    """Why an mbarrier changes."""
+
+    ARRIVE = 0  # the thread arrives, and releases what it has done so far
+    ARRIVE_RELAXED = 1
+    EXPECT = 2  # bytes are announced, or counted as done by hand
+    BYTES_LANDED = 3  # the bulk copy or `st.async` that the thread has just made is complete
+    COPIES_LANDED = 4  # all of the thread's earlier `cp.async` copies are complete
+
+
+@cache
+def signal(reason: Signal, space: str, mode: Mode) -> Routine:
+    """(warp, pc, lane, address, arrivals, dropped, bytes) -> the state before. Every change comes here."""
+
+    @routine(*CALLER, U64, U32, U32, U32, result=U64, variant=(reason, space, mode))
+    def change(
+        warp: Warp, pc: Value, lane: Value, address: Value, arrivals: Value, dropped: Value, bytes: Value
+    ) -> Value:
+        caller = Caller(mode, warp, pc, lane)
+        host = caller.locate(Access(space, 8, "update", "strong"), address, 8)
+        word = flow.load(host, U64)
+        old = State.of(word)
+        caller.refuse(word & _IS_READY == 0, "trap", "this mbarrier has not been set up by `mbarrier.init`")
+        caller.refuse(arrivals > old.pending, "trap", "more arrivals than this phase of the mbarrier expects")
+        new = State(old.expected - dropped, old.pending - arrivals, old.bytes + bytes & _BYTES, old.parity)
+        flow.store(host, new.word)
+        with when(new.pending | new.bytes == 0):
+            # The phase ends.
+            flow.store(host, new._replace(pending=new.expected, parity=new.parity ^ 1).word)
+        warp.core.timeouts = 0
+        return word
+
+    return change
+
+
+def bytes_landed(caller: Caller, space: str, address: Value, size: Value | int) -> None:
+    change = signal(Signal.BYTES_LANDED, space, caller.mode)
+    caller.checked(change(caller.warp, caller.pc, caller.lane, address, 0, 0, -U32(size)))
+
+
+def _signal_each(
+    c: Context, reason: Signal, operand: int, arrivals: Value, dropped: Value, bytes: Value
+) -> Value:
+    """The active lanes take turns. Returns their tokens."""
+    if c.has("multicast::cluster::32b"):
+        raise Unsupported("multicast arrivals came after Hopper")
+    at = access.pointer(c, c.operands[operand])
+    addresses, tokens = at.address, Elements(flow.scratch(8 * WARP), U64, WARP)
+    tokens.vector = U64(0)
+    with each_bit(c.active) as lane:
+        inputs = (value[lane] for value in (addresses, arrivals, dropped, bytes))
+        tokens[lane] = stop_if_faulted(c, signal(reason, at.space, c.mode)(c.warp, c.pc, lane, *inputs))
+    return tokens.vector
+
+
+@emits("mbarrier.init")
+def initialize(c: Context) -> None:
+    if c.has("layout::v1"):
+        raise Unsupported("this layout came after Hopper")
+    count = c.operand(1, U32)
+    c.fault("trap", f"an mbarrier counts 1 to {_MOST} arrivals", count - 1 >= _MOST)
+    access.store(c, access.pointer(c, c.operands[0]), [State(count, count, U32(0), U32(0)).word])
+
+
+@emits("mbarrier.inval")
+def invalidate(c: Context) -> None:
+    # Strong, since a thread may retire an mbarrier that others have only waited on.
+    access.store(c, access.pointer(c, c.operands[0]), [U64(0)], order="strong")
+
+
+@emits("mbarrier.expect_tx", "mbarrier.complete_tx")
+def count_bytes(c: Context) -> None:
+    bytes = c.operand(1, U32)
+    _signal_each(c, Signal.EXPECT, 0, U32(0), U32(0), bytes if "expect" in c.opcode.name else -bytes)
+
+
+@emits("mbarrier.arrive", "mbarrier.arrive_drop")
+def arrive(c: Context) -> None:
+    amount = c.operand(2, U32) if len(c.operands) > 2 else U32(1)
+    arrivals, bytes = (U32(1), amount) if c.has("expect_tx") else (amount, U32(0))
+    dropped = arrivals if c.opcode.name == "mbarrier.arrive_drop" else U32(0)
+    reason = Signal.ARRIVE_RELAXED if c.has("relaxed") else Signal.ARRIVE
+    c.result = tokens = _signal_each(c, reason, 1, arrivals, dropped, bytes)
+    if c.has("noComplete"):
+        before = State.of(tokens)
+        c.fault(
+            "trap", "a `.noComplete` arrival ended the phase", before.pending - arrivals | before.bytes == 0
+        )
+
+
+@emits("cp.async.mbarrier.arrive")
+def arrive_after_copies(c: Context) -> None:
+    """Without `.noinc` the count rises by one first, so it ends as it was."""
+    _signal_each(c, Signal.COPIES_LANDED, 0, U32(c.has("noinc")), U32(0), U32(0))
+
+
+@emits("mbarrier.pending_count")
+def pending_count(c: Context) -> None:
+    c.result = State.of(c.operand(1, U64)).pending
+
+
+@emits("mbarrier.test_wait", "mbarrier.try_wait", needs=Needs.HANDLER)
+def wait(c: Context) -> None:
+    """`try_wait` sleeps until the phase has ended for some lane. The others then get false, as they may."""
+    if c.has("phase_type::primary", "phase_type::conditional"):
+        raise Unsupported("phase types came after Hopper")
+    at = access.pointer(c, c.operands[1])
+    (word,) = access.load(c, at, U64, order="strong")
+    awaited = c.operand(2, U32) & 1 if c.has("parity") else State.of(c.operand(2, U64)).parity
+    has_ended = State.of(word).parity != awaited
+    passing = has_ended.bits() & c.mask  # these lanes acquire what the phase's arrivals released
+    if c.opcode.name == "mbarrier.try_wait":
+        with when((passing == 0) & (c.core.timed_out == 0)):
+            c.wait()
+    c.warp.fuel -= where(passing == c.mask, U32(0), POLL_COST)
+    c.result = has_ended

@@ -1,0 +1,235 @@
+"""Tensor copies. A box is a list of rows, each contiguous in global memory and packed in shared memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, reduce
+from operator import and_, mul
+from typing import NamedTuple
+
+from ptxsim.engine import access, tensormap
+from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import Variable, count_to, each_bit, when
+from ptxsim.engine.native.lanes import PRED, S32, S64, U8, U16, U32, U64, Value, clamp, constants, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers import Access, Mode
+from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
+from ptxsim.engine.semantics.asynchronous.copies import CHUNK, Reduction, each_receiver, refuse_later_forms
+from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
+from ptxsim.engine.semantics.atomics import OPERATIONS
+from ptxsim.engine.semantics.numerics.formats import TF32, narrow
+from ptxsim.engine.semantics.swizzling import swizzled
+from ptxsim.engine.state import Warp
+from ptxsim.engine.steps import Items
+from ptxsim.engine.tensormap import ELEMENTS, TYPES, TensorMap
+
+_SHARED_ALIGNMENT = 128
+_LONGEST_ROW = tensormap.WIDEST_BOX * 8
+_NAN_FILL = 0x7FF7  # repeated, it is a NaN of every type
+_REDUCIBLE = {
+    "add": ("u32", "s32", "u64", "f16", "bf16", "f32", "f32.ftz", "f64", "tf32", "tf32.ftz"),
+    **dict.fromkeys(("min", "max"), ("u32", "s32", "u64", "s64", "f16", "bf16")),
+    **dict.fromkeys(("inc", "dec"), ("u32",)),
+    **dict.fromkeys(("and", "or", "xor"), ("u32", "s32", "u64")),
+}
+
+
+class Copy(NamedTuple):
+    rank: int
+    is_load: bool
+    is_im2col: bool
+    operation: str  # of a reduction
+
+
+class Row(NamedTuple):
+    shared_offset: Value
+    address: Value  # of its first element that is inside the tensor
+    is_inside: Value
+
+
+def _is_one_of(map: TensorMap, types: tuple[str, ...]) -> Value:
+    return U32(sum(1 << TYPES.index(name) for name in types)) >> map.element & 1 != 0
+
+
+class _Box:
+    """One copy's view of its tensor map. `place` holds the coordinates, and then the im2col offsets."""
+
+    def __init__(self, caller: Caller, copy: Copy, map: TensorMap, place: Elements) -> None:
+        self.caller, self.copy, self.map = caller, copy, map
+        self.start = [S64(place[axis]) for axis in range(copy.rank)]
+        has_offsets = copy.is_im2col and copy.is_load
+        self._offsets = [S64(place[copy.rank + axis] if has_offsets else 0) for axis in range(copy.rank - 2)]
+        self._sizes = [S64(map.last_index[axis]) + 1 for axis in range(copy.rank)]
+        self._steps = [S64(map.skip[axis]) + 1 for axis in range(copy.rank)]
+        self._lengths = [S64(map.last_in_box[axis]) + 1 for axis in range(2 if copy.is_im2col else copy.rank)]
+        sizes = [element.bytes for element in ELEMENTS]
+        self._element = S64(constants(U8, sizes + [1] * (16 - len(sizes)))[map.element])
+        self.span = U64(CHUNK) << map.swizzle
+        self.row_bytes = U64(self._lengths[0] * self._element)
+        self._check()
+
+        # A swizzled row takes the whole span, however little of it is used.
+        self._pitch = where(map.swizzle == 0, self.row_bytes, self.span)
+        self._counts = [
+            (length - 1) // step + 1 for length, step in zip(self._lengths, self._steps, strict=False)
+        ]
+        self._row_count = U64(self._lengths[1] if copy.is_im2col else reduce(mul, self._counts[1:], S64(1)))
+        self.moved_bytes, self.shared_bytes = self._row_count * self.row_bytes, self._row_count * self._pitch
+        first, end = (clamp(edge - self.start[0], 0, self._lengths[0]) for edge in (S64(0), self._sizes[0]))
+        self.lead, self.inside_bytes = U64(first * self._element), U64((end - first) * self._element)
+
+    def _check(self) -> None:
+        map, copy, refuse = self.map, self.copy, self.caller.refuse
+        widest = [tensormap.WIDEST_BOX, tensormap.MOST_PIXELS if copy.is_im2col else tensormap.WIDEST_BOX]
+        limits = [length <= widest[axis > 0] for axis, length in enumerate(self._lengths)]
+        limits += [
+            map.element < len(ELEMENTS),
+            map.swizzle < len(tensormap.SWIZZLES),
+            self.row_bytes % CHUNK == 0,
+        ]
+        refuse(~reduce(and_, limits), "trap", "these 128 bytes are not a valid tensor map")
+        refuse(
+            map.last_dimension != copy.rank - 1,
+            "trap",
+            f"the tensor map does not have {copy.rank} dimensions",
+        )
+        mode = "im2col" if copy.is_im2col else "tiled"
+        refuse(map.is_im2col != copy.is_im2col, "trap", f"the tensor map was not made for {mode} copies")
+        refuse(map.interleave != 0, "unsupported", "the simulator cannot copy an interleaved tensor")
+        refuse((map.swizzle != 0) & (self.row_bytes > self.span), "trap", "the box is wider than its swizzle")
+        is_aligned = self.start[0] * self._element & CHUNK - 1 == 0
+        refuse(~is_aligned, "misaligned", f"the box must start a multiple of {CHUNK} bytes into a row")
+        if not copy.is_load and not copy.is_im2col:
+            is_inside = reduce(and_, (coordinate >= 0 for coordinate in self.start))
+            refuse(~is_inside, "trap", "a tensor store cannot start at a negative coordinate")
+        if copy.operation:
+            is_reducible = _is_one_of(map, _REDUCIBLE[copy.operation])
+            refuse(
+                ~is_reducible, "trap", f"`.{copy.operation}` does not work on the tensor map's element type"
+            )
+
+    def _range(self, axis: int) -> tuple[Value, Value]:
+        """Where the walk along an outer dimension starts again, and where it has gone too far."""
+        if not self.copy.is_im2col:
+            return self.start[axis], self.start[axis] + self._lengths[axis]
+        if axis == self.copy.rank - 1:
+            return S64(0), S64(S64.max)
+        return S64(self.map.lower_corner[axis - 1]), self._sizes[axis] + S64(self.map.upper_corner[axis - 1])
+
+    @contextmanager
+    def each_row(self) -> Iterator[Row]:
+        axes = range(1, self.copy.rank)
+        positions = {axis: Variable(self.start[axis]) for axis in axes}
+        ranges, strides = (
+            {axis: self._range(axis) for axis in axes},
+            [self.map.strides[axis - 1] for axis in axes],
+        )
+        origin = self.map.base + U64(self.start[0] * self._element) + self.lead
+        with count_to(self._row_count) as number:
+            address, is_inside, carry = origin, self.inside_bytes != 0, PRED(1)
+            for axis, stride, offset in zip(axes, strides, [*self._offsets, S64(0)], strict=False):
+                position = positions[axis].value
+                address += U64(position + offset) * stride
+                is_inside &= U64(position + offset) < U64(self._sizes[axis])
+                following = position + where(carry, self._steps[axis], 0)
+                carry &= following >= ranges[axis][1]
+                positions[axis].value = where(carry, ranges[axis][0], following)
+            yield Row(number * self._pitch, address, is_inside)
+
+    @contextmanager
+    def each_chunk(self, row: Row, shared: Value, host: Value) -> Iterator[tuple[Value, Value]]:
+        """The offset in the row, and the host address in shared memory, of each of its chunks."""
+        with count_to(self.row_bytes // CHUNK) as chunk:
+            offset = chunk * CHUNK
+            yield offset, host + (swizzled(shared + row.shared_offset + offset, self.span) - shared)
+
+
+def _load(box: _Box, shared: Value, mbarrier: Value) -> None:
+    caller, buffer = box.caller, flow.scratch(_LONGEST_ROW)
+    host = caller.locate(Access("shared", _SHARED_ALIGNMENT, "write", "async"), shared, box.shared_bytes)
+    fill = where(box.map.fill != 0, U16(_NAN_FILL), 0).spread(CHUNK // 2)
+    rounds = _is_one_of(box.map, ("tf32", "tf32.ftz"))
+    with box.each_row() as row:
+        with (
+            when(~row.is_inside | (box.inside_bytes != box.row_bytes)),
+            count_to(box.row_bytes // CHUNK) as chunk,
+        ):
+            flow.store(buffer + chunk * CHUNK, fill)
+        with when(row.is_inside):
+            source = caller.locate(Access("global", CHUNK, "read", "async"), row.address, box.inside_bytes)
+            flow.copy_bytes(buffer + box.lead, source, box.inside_bytes)
+            with when(rounds, likely=False), count_to(box.inside_bytes // 4) as index:
+                words = Elements(buffer + box.lead, U32)
+                words[index] = _to_tf32(words[index])
+        with box.each_chunk(row, shared, host) as (offset, target):
+            flow.copy_bytes(target, buffer + offset, CHUNK)
+    bytes_landed(caller, "shared", mbarrier, box.moved_bytes)
+
+
+def _to_tf32(word: Value) -> Value:
+    from ptxsim.engine.native.lanes import F32
+
+    return narrow(word.view(F32), TF32)
+
+
+def _store(box: _Box, shared: Value) -> None:
+    caller, buffer, operation = box.caller, flow.scratch(_LONGEST_ROW), box.copy.operation
+    host = caller.locate(Access("shared", _SHARED_ALIGNMENT, "read", "async"), shared, box.shared_bytes)
+    with box.each_row() as row, when(row.is_inside):
+        with box.each_chunk(row, shared, host) as (offset, source):
+            flow.copy_bytes(buffer + offset, source, CHUNK)
+        side = Access("global", CHUNK, "update" if operation else "write", "async")
+        target = caller.locate(side, row.address, box.inside_bytes)
+        if not operation:
+            flow.copy_bytes(target, buffer + box.lead, box.inside_bytes)
+        for name in _REDUCIBLE.get(operation, ()):
+            type, _, flushes = name.replace("tf32", "f32").partition(".")
+            with when(box.map.element == TYPES.index(name)):
+                Reduction(operation, type, bool(flushes)).apply(target, buffer + box.lead, box.inside_bytes)
+
+
+@cache
+def _copy_box(copy: Copy, mode: Mode) -> Routine:
+    @routine(*CALLER, U64, U64, U64, U64, result=U64, variant=(copy, mode))
+    def run(
+        warp: Warp, pc: Value, lane: Value, map: Value, place: Value, shared: Value, mbarrier: Value
+    ) -> Value:
+        caller = Caller(mode, warp, pc, lane)
+        # A private copy, since the box may overwrite the map.
+        fields = flow.scratch(TensorMap.size)
+        host = caller.locate(Access("generic", tensormap.ALIGNMENT, "read"), map, tensormap.SIZE)
+        flow.copy_bytes(fields, host, TensorMap.size)
+        box = _Box(caller, copy, TensorMap(fields), Elements(place, S32))
+        if copy.is_load:
+            _load(box, shared, mbarrier)
+        else:
+            _store(box, shared)
+        return U64(1)
+
+    return run
+
+
+@emits("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor", needs=Needs.HANDLER)
+def copy_tensor(c: Context) -> None:
+    refuse_later_forms(c)
+    is_load = access.spaces_of(c)[0] == "shared"
+    tensor, coordinates = c.items(int(is_load))
+    if not isinstance(coordinates, Items):
+        raise Unsupported("coordinates that are not in braces")
+    place = [c.read(item, S32) for item in coordinates.items]
+    copy = Copy(len(place), is_load, c.has("im2col", "im2col_no_offs"), c.choice(*OPERATIONS))
+    if c.has("im2col"):
+        is_given = len(c.operands) > 3 + c.has("multicast::cluster") + c.has("L2::cache_hint")
+        place += map(S32, c.vector(3, U16)) if is_given else [S32(0)] * (copy.rank - 2)
+    maps = access.pointer(c, tensor, "generic").address
+    shared = access.pointer(c, c.operands[not is_load], "shared").address
+    mbarrier = access.pointer(c, c.operands[2], "shared").address if is_load else U64(0)
+    numbers, blocks = Elements(flow.scratch(4 * len(place)), S32), -1 - c.has("L2::cache_hint")
+    with each_bit(c.active) as lane:
+        for index, value in enumerate(place):
+            numbers[index] = value[lane]
+        with each_receiver(c, lane, blocks, shared, mbarrier) as addresses:
+            run = _copy_box(copy, c.mode)
+            stop_if_faulted(c, run(c.warp, c.pc, lane, maps[lane], numbers.address, *addresses))
