@@ -2,7 +2,14 @@
 
 from ptxsim.isa.operand_check import Check, Path, expected
 from ptxsim.isa.operands import Argument, Kind, Operand
-from ptxsim.isa.scalar_rules import check_constant, check_scalar, check_space, check_type, use_special
+from ptxsim.isa.scalar_rules import (
+    check_constant,
+    check_scalar,
+    check_space,
+    check_type,
+    takes_float_bits,
+    use_special,
+)
 from ptxsim.isa.types import BITS, FLOATS, HANDLES, INTEGERS, TYPE_BITS, fits, stored_bits
 
 NAMED = {
@@ -113,7 +120,7 @@ def _odd_one_out(
             is_float = model_class in FLOATS
             is_misfit = {
                 Kind.INTEGER: is_float,
-                Kind.FLOAT: model_class == "integer" or stored_bits(model) < 32,
+                Kind.FLOAT: model_class == "integer",
             }
             found, is_odd = f"is {item.kind.value}", is_misfit.get(item.kind, False)
         if is_odd:
@@ -147,7 +154,9 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
         name, *others = set(types.values())
         is_mixed = others or not kinds.isdisjoint(_CONSTANTS)
         check_type(check, operand, f"b{stored_bits(name)}" if is_mixed else name, path)
-    elif operand.writes or "reg" in operand.traits:
+    elif operand.writes or (
+        "reg" in operand.traits and not (Kind.FLOAT in kinds and takes_float_bits(operand))
+    ):
         check.refuse("operand-kind", path, "names no register", "at least one")
     else:
         for index, item in enumerate(argument.items):
@@ -209,8 +218,12 @@ def _base(check: Check, operand: Operand, base: Argument, path: Path) -> None:
             check.refuse("operand-type", path, f"holds a `.{base.type}` register", "a 32-bit integer")
     elif base.type not in (INTEGERS | BITS) - {"b128"} and "loose" not in traits:
         check.refuse("operand-type", path, f"holds a `.{base.type}` register", "an integer one")
-    elif "word" in traits and TYPE_BITS[base.type] < 32:
-        check.refuse("operand-type", path, f"holds a {TYPE_BITS[base.type]}-bit register", "32 or 64 bits")
+    elif ("word" in traits or ("generic_word" in traits and operand.space == "generic")) and TYPE_BITS[
+        base.type
+    ] < 32:
+        check.refuse(
+            "operand-type", path, f"holds a register of {TYPE_BITS[base.type]} bits", "32 or 64 bits"
+        )
 
 
 def _handle(check: Check, operand: Operand, base: Argument, path: Path) -> None:

@@ -80,7 +80,7 @@ def _space(spelling: Spelling) -> str:
 
 def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
     """The ways to fill one place: an operand, nothing, or either."""
-    condition = re.search(r" if=(\S+)", text)
+    condition = re.search(r" if=([^]\s]+)(?!.*])", text)  # not one inside an address's brackets
     if condition and not parse_condition(condition[1]).holds(spelling.facts()):
         return [None]
     inside: list[str] = []

@@ -7,12 +7,13 @@ from ptxsim.isa import table
 
 _MOST_DROPPED = 2
 _MOST_CANDIDATES = 6
-_REPEATABLE = "sync approx sat satfinite relu uni cc"
+_REPEATABLE = "sync approx sat satfinite relu uni cc shiftamt NaN"
 _EVERYWHERE = """
     finite infinite number notanumber normal subnormal acc::f16 acc::f32 b8x16 b6x16_p32 b4x16_p64 b2
     global_address rank box_dim global_dim global_stride element_stride elemtype interleave_layout swizzle_mode
     swizzle_atomicity fill_mode
 """
+_MATRIX_TYPES = "b1 b4 u2 s2 u4 s4 bf16 bf16x2 tf32"
 _SCOPES = "cta cluster gpu sys"
 _RESTRICTIONS = (
     "sync_restrict::shared::cta sync_restrict::shared::cluster sync_restrict::shared::cluster::read"
@@ -25,15 +26,13 @@ _BY_INSTRUCTION = {
         cp.reduce.async.bulk multimem.cp.reduce.async.bulk wmma.mma ldmatrix wgmma.mma_async spcompress spdecompress
         multimem.ld_reduce multimem.st multimem.red fabric.try_red fabric.try_pullred fabric.try_atom
     """,
-    "b1 b4 u2 s2 u4 s4 bf16 bf16x2 tf32": "mma movmatrix",
+    _MATRIX_TYPES: "movmatrix",
     "row col": "ldmatrix stmatrix movmatrix wgmma.mma_async tcgen05.ld tcgen05.st tcgen05.cp",
     _SCOPES: "mbarrier.check_layout cp.async.bulk.tensor cp.reduce.async.bulk.tensor",
-    _RESTRICTIONS: "fence cp.async.bulk.wait_group",
-    "async alias": "fence",
+    _RESTRICTIONS: "cp.async.bulk.wait_group",
     "sync": "bar.warp.sync",
     "uni": "tex tld4",
     "any": "bar barrier",
-    "L1 L2": "prefetch",
     "L1::32B": "cp.async",
     " ".join(word for word in table.vocabulary("cp.async.bulk") if "report" in word): "cp.async.bulk.tensor",
     "v2 v4": "wmma.load",
@@ -41,9 +40,31 @@ _BY_INSTRUCTION = {
 }
 
 
+# An instruction, words of which it overlooks one, and the words beside which it does.
+_BESIDE = (
+    ("fence", _RESTRICTIONS, "proxy mbarrier_init"),
+    ("fence", "global shared::cta shared::cluster", "async::generic tensormap::generic"),
+    ("fence", "async proxy", _SCOPES),
+    (
+        "mma",
+        "kind::f8f6f4 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4 kind::f16 kind::tf32 kind::i8",
+        "e4m3 e5m2",
+    ),
+    ("mma", _MATRIX_TYPES, "m8n8k4"),
+)
+
+
+def _beside(name: str, words: Sequence[str]) -> Iterator[str]:
+    for instruction, group, company in _BESIDE:
+        found = [word for word in words if word in group.split()]
+        if instruction == name and len(found) == 1 and not set(words).isdisjoint(company.split()):
+            yield found[0]
+
+
 def _candidates(name: str, words: Sequence[str]) -> Iterator[int]:
     overlooked = {word for word in _EVERYWHERE.split() if word not in table.vocabulary(name)}
     overlooked.update(*(group.split() for group, names in _BY_INSTRUCTION.items() if name in names.split()))
+    overlooked.update(_beside(name, words))
     for position, word in enumerate(words):
         if word in overlooked or (word in _REPEATABLE.split() and word in words[:position]):
             yield position

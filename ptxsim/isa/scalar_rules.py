@@ -17,13 +17,20 @@ _SELECTORS = {
 }
 
 
+def takes_float_bits(operand: Operand) -> bool:
+    """Where a register of any type will do, so will a `0f` literal, though an integer may not."""
+    return not operand.writes and not operand.traits.isdisjoint(("loose", "plain"))
+
+
 def check_scalar(check: Check, operand: Operand, argument: Argument, path: Path) -> None:
     kind, traits = argument.kind, operand.traits
     is_value = not operand.writes and "reg" not in traits
     is_computed = is_value and "imm" not in traits
     if kind is Kind.REGISTER and "imm" not in traits:
         _register(check, operand, argument, path)
-    elif kind in (Kind.INTEGER, Kind.FLOAT) and is_value:
+    elif (kind is Kind.INTEGER and is_value) or (
+        kind is Kind.FLOAT and (is_value or takes_float_bits(operand))
+    ):
         check_constant(check, operand, argument, path)
     elif kind is Kind.SPECIAL and "special" in traits:
         register = use_special(check, argument)
@@ -93,6 +100,8 @@ def check_type(check: Check, operand: Operand, have: str, path: Path) -> None:
 
 def _spelt(values: str) -> str:
     span, _, step = values.partition("/")
+    if step and span.startswith("-"):
+        return f"a multiple of {step}"
     span = span.replace("..", " to ")
     return f"a multiple of {step} from {span}" if step else span
 

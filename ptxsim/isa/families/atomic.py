@@ -32,12 +32,13 @@ def _updates(orders: str, operands: str, gate: str) -> list[Form]:
         ("add", "v2|v4 f32", "8.1/sm_90"),
         ("add|min|max noftz", "v2|v4|v8 f16|bf16", "8.1/sm_90"),
         ("add|min|max noftz", "v2|v4 f16x2|bf16x2", "8.1/sm_90"),
-        ("add noftz", "[v2|v4] f32", "9.4/sm_90"),
+        ("add noftz", "f32", "9.4/sm_90"),
+        ("add noftz", "v2|v4 f32", "9.4/sm_90"),
     )
     return [
         Form(
             f"{_prefix(orders)} {operation} {CACHE_HINT} {types}",
-            f"{operands}, {POLICY}".replace("*v", "*v loose" if "v2" in types else "*v"),
+            f"{operands}, {POLICY}".replace("*v", "*v loose" if types.startswith("v") else "*v"),
             since,
             _RULES,
         )
@@ -55,7 +56,7 @@ ENTRIES = (
         *_updates(_ATOM_ORDERS, "=d:T*v sink, [a], b:T*v", ""),
         Form(
             f"{_prefix(_ATOM_ORDERS)} exch {CACHE_HINT} b32|b64|b128@8.3/sm_90",
-            f"=d:T sink, [a], b:T, {POLICY}",
+            f"=d:T sink, [a], b:T, unused?:T if=b128, {POLICY}",
             rules=_RULES,
         ),
         Form(
@@ -74,14 +75,14 @@ ENTRIES = (
         "red.async",
         "Starts an atomic update, and goes on without waiting for it.",
         *(
-            Form(f"{_REMOTE} {operation}", "[a] word, b:T, [mbarrier]? word", "8.1/sm_90")
+            Form(f"{_REMOTE} {operation}", "[a] word, b:T, [mbarrier]? generic_word", "8.1/sm_90")
             for operation in ("inc|dec u32", "min|max u32|s32", "and|or|xor b32", "add u32|s32|u64")
         ),
         Form(
-            "[mmio] release gpu|sys [global] add u32|s32|u64|s64",
-            "[a] word, b:T",
+            "[mmio] release|relaxed gpu|sys [global] add u32|s32|u64|s64",
+            "[a] word, b:T, [mbarrier]? word if=generic",
             "8.7/sm_100",
-            ("mmio needs sys",),
+            ("mmio needs sys", "mmio needs release"),
         ),
     ),
 )

@@ -22,7 +22,7 @@ _RANDOM = "random:b32 reg untyped"
 _PZO = f"[pzo]@{RUBIN}"
 _NARROW = f"rn|rz@{RUBIN} satfinite [relu] {_PZO} [scaled::n1::ue8m0]@{RUBIN}"
 _SCALED = f"{_EXACT}, {_SCALE}"
-_TO_FIXED = "rn satfinite [relu] [scaled::n2::ue8m0]"
+_TO_FIXED = f"rn|rz@{RUBIN} satfinite [relu] [scaled::n2::ue8m0]"
 _FLOAT_RULES = ("ftz needs f32", "sat excludes bf16")
 
 # `.sat` is refused where every source value fits the destination.
@@ -72,10 +72,8 @@ ENTRIES = (
         _scalar(f"rn|rz [relu]@7.0/sm_80 [satfinite]@8.1 {_PZO} f16|bf16@7.0/sm_80 f32"),
         _two(f"rn|rz [relu] [satfinite]@8.1 {_PZO} f16x2", "7.0/sm_80", "=d:T wider, a:U wider, b:U wider"),
         _two(f"rn|rz [relu] [satfinite]@8.1 {_PZO} bf16x2", "7.0/sm_80"),
-        _two(
-            f"rs [relu] [satfinite] {_PZO} f16x2", _STOCHASTIC, f"=d:T wider, a:U wider, b:U wider, {_RANDOM}"
-        ),
-        _two(f"rs [relu] [satfinite] {_PZO} bf16x2", _STOCHASTIC, f"{_TWO}, {_RANDOM}"),
+        _two("rs [relu] [satfinite] f16x2", _STOCHASTIC, f"=d:T wider, a:U wider, b:U wider, {_RANDOM}"),
+        _two("rs [relu] [satfinite] bf16x2", _STOCHASTIC, f"{_TWO}, {_RANDOM}"),
         Form("rna [satfinite]@8.1 tf32 f32", _EXACT, "7.0/sm_80"),
         Form(f"rn|rz [satfinite]@8.6/sm_100 [relu] {_PZO} tf32 f32", _EXACT, "7.8/sm_90"),
         _two(f"{_NARROW} {_FP8}", _FP8_GATE),
@@ -88,7 +86,7 @@ ENTRIES = (
             f"rn [relu] [satfinite] [scaled::n2::ue8m0] bf16x2 {_FP8}|{_FP6_FP4}", _SCALED, f"9.2/{BLACKWELL}"
         ),
         Form(
-            f"rs [relu] satfinite {_PZO} e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 f32",
+            "rs [relu] satfinite e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 f32",
             f"=d:T, a:U*4, {_RANDOM}",
             _STOCHASTIC,
             summary="Converts four values, and packs them with the first one uppermost.",
@@ -104,7 +102,7 @@ ENTRIES = (
             for rounding in ("rn|rz|rp", "rn|rz scaled::n1::ue8m0")
             for form in (
                 _two(f"{rounding} [satfinite] ue5m3x2", RUBIN),
-                Form(f"{rounding} [satfinite] ue5m3x2 f16x2|bf16x2", _SCALED, RUBIN),
+                Form(f"{rounding} [satfinite] ue5m3x2 f16x2|bf16x2", f"=d:T, a:U loose, {_SCALE}", RUBIN),
             )
         ),
         Form("rn f16x2 ue5m3x2", _EXACT, RUBIN),

@@ -41,7 +41,7 @@ def _weak_or_relaxed(
 ) -> tuple[Form, ...]:
     return (
         Form(f"[weak]@{_ORDERED} {modifiers}", operands, gate, rules),
-        Form(f"[weak] {modifiers} b128", operands, _ORDERED, rules),
+        Form(f"{modifiers} b128", operands, _ORDERED, rules),
         Form(f"relaxed {scopes} {modifiers} b128", operands, _ORDERED, rules),
     )
 
@@ -143,7 +143,7 @@ ENTRIES: tuple[Entry, ...] = (
     synchronizing(
         "cp.async.mbarrier.arrive",
         "Arrives on an mbarrier once the thread's earlier `cp.async` copies have finished.",
-        Form(f"[noinc] [{SHARED_CTA}] b64", "[mbarrier] word", "7.0/sm_80"),
+        Form(f"[noinc] [{SHARED_CTA}] b64", "[mbarrier] generic_word", "7.0/sm_80"),
     ),
     movement(
         "cp.async.bulk",
@@ -151,18 +151,18 @@ ENTRIES: tuple[Entry, ...] = (
         *_weak_or_relaxed(
             f"shared::cta global {COMPLETE_TX} {_REPORT} {CACHE_HINT} [ignore_oob]@9.2",
             f"[to], [from:global], {_SIZE}, skip_left:u32 in=0..15 if=ignore_oob, "
-            f"skip_right:u32 in=0..15 if=ignore_oob, [mbarrier] bare word, {POLICY}",
+            f"skip_right:u32 in=0..15 if=ignore_oob, [mbarrier] bare, {POLICY}",
             "8.6/sm_90",
             f"ignore_oob excludes {_VALIDITY}",
         ),
         *_weak_or_relaxed(
             f"shared::cluster global {COMPLETE_TX} {_REPORT} {MULTICAST} {CACHE_HINT}",
-            f"[to], [from:global], {_SIZE}, [mbarrier] bare word, {MULTICAST_MASK}, {POLICY}",
+            f"[to], [from:global], {_SIZE}, [mbarrier] bare, {MULTICAST_MASK}, {POLICY}",
             _BULK,
         ),
         *_weak_or_relaxed(
             f"shared::cluster shared::cta {COMPLETE_TX}",
-            f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare word",
+            f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare",
             _BULK,
             scopes="cta|cluster",
         ),
@@ -178,7 +178,7 @@ ENTRIES: tuple[Entry, ...] = (
         *(
             Form(
                 f"[relaxed]@{_ORDERED} [cta|cluster] shared::cluster shared::cta {COMPLETE_TX} {operation}",
-                f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare word",
+                f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare",
                 _BULK,
                 ("relaxed needs cta|cluster", "cta|cluster needs relaxed"),
             )
@@ -279,7 +279,7 @@ ENTRIES: tuple[Entry, ...] = (
         "tensormap.replace",
         "Overwrites one field of a tensor map.",
         _replace("global_address b64", "value:T"),
-        _replace("rank b32", "value:u32"),
+        _replace("rank b32", "value:T"),
         _replace("box_dim|global_dim|element_stride b32", "dimension:u32 imm in=0..4, value:T"),
         _replace("global_stride b64", "dimension:u32 imm in=0..4, value:T"),
         _replace("elemtype b32", "value:u32 imm in=0..12"),

@@ -89,7 +89,7 @@ def _approximate(name: str, summary: str) -> Entry:
 _FUSED = "Multiplies `a` by `b` and adds `c`, rounding once."
 _FP8X4 = "e5m2x4|e4m3x4"
 _ANY_X4 = f"{_FP8X4}|e3m2x4|e2m3x4|e2m1x4|e2m1p4x4|ue8m0x4"
-_NARROWED = ("rz ftz f16x2 f32x2 f32x2", "rz bf16x2 f32x2 f32x2")
+_NARROWED = ("ftz f16x2 f32x2 f32x2", "bf16x2 f32x2 f32x2")
 _THREE_TYPES = "=d:T, a:U, b:V"
 
 
@@ -98,10 +98,8 @@ def _mixed_sum(name: str, summary: str) -> Entry:
         name,
         summary,
         Form(f"[{ROUNDING}] [sat] f32 f16|bf16", "=d:T, a:U, b:T", "8.6/sm_100"),
-        *(
-            Form(types, _THREE_TYPES, RUBIN)
-            for types in (f"[{ROUNDING}] f32x2 f16x2|bf16x2 f32x2", *_NARROWED)
-        ),
+        Form(f"[{ROUNDING}] f32x2 f16x2|bf16x2 f32x2", _THREE_TYPES, RUBIN),
+        *(Form(f"[rz] {types}", _THREE_TYPES, RUBIN) for types in _NARROWED),
     )
 
 
@@ -194,10 +192,8 @@ ENTRIES = (
     _mixed(
         "mul",
         "Multiplies `a` by `b` across floating-point formats.",
-        *(
-            Form(types, _THREE_TYPES, RUBIN)
-            for types in (*_NARROWED, "bf16x2 bf16x2 f16x2", "f16x2 f16x2 bf16x2")
-        ),
+        *(Form(f"rz {types}", _THREE_TYPES, RUBIN) for types in _NARROWED),
+        *(Form(types, _THREE_TYPES, RUBIN) for types in ("bf16x2 bf16x2 f16x2", "f16x2 f16x2 bf16x2")),
     ),
     _mixed(
         "fma",

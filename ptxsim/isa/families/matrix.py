@@ -10,7 +10,7 @@ _WARP = 32
 _LAYOUT = "row|col"
 _FP8 = "e4m3|e5m2"
 _FP8_TO_FP4 = f"{_FP8}|e3m2|e2m3|e2m1"
-_SPARSE = "^sp|sp::ordered_metadata@8.5"
+_SPARSE = "sp|sp::ordered_metadata@8.5"
 _CONSUMER = "8.7/sm_120f"
 
 
@@ -23,13 +23,14 @@ def _shape(spelling: Spelling) -> tuple[int, int, int]:
     return int(found[1]), int(found[2]), int(found[3])
 
 
-def _fragment(name: str, elements: int, element: str, bits: int = 0) -> str:
+def _fragment(name: str, elements: int, element: str, bits: int = 0, is_loose: bool = False) -> str:
     """The registers in which one thread holds its `elements` of a matrix."""
     register = {"f16": "f16x2", "f32": "f32", "f64": "f64", "s32": "s32"}.get(element, "b32")
-    traits = {"f64": " loose", "b32": " reg untyped"}.get(register, "")
-    if register == "b32" and element[0] in "us" or element == "b1":
-        register, traits = "u32", " reg"
-    return f"{name}:{register}*{elements * (bits or TYPE_BITS[element]) // TYPE_BITS[register]}{traits}"
+    if register == "b32":
+        traits = "reg untyped" if element in ("bf16", "tf32") and not is_loose else "reg loose"
+    else:
+        traits = "loose" if register == "f64" or (register == "f32" and is_loose) else ""
+    return f"{name}:{register}*{elements * (bits or TYPE_BITS[element]) // TYPE_BITS[register]} {traits}"
 
 
 def _mma_operands(spelling: Spelling) -> str:
@@ -40,10 +41,10 @@ def _mma_operands(spelling: Spelling) -> str:
     threads = 8 if (m, k, a) == (8, 4, "f16") else _WARP  # that shape is four products, each by eight threads
     bits = 8 if words & {"kind::f8f6f4", "kind::mxf8f6f4"} else 0  # these pad every element to a byte
     operands = [
-        _fragment("=d", m * n // threads, d),
-        _fragment("a", m * k // threads // (2 if is_sparse else 1), a, bits),
-        _fragment("b", k * n // threads, b, bits),
-        _fragment("c", m * n // threads, c),
+        _fragment("=d", m * n // threads, d, is_loose=is_sparse),
+        _fragment("a", m * k // threads // (2 if is_sparse else 1), a, bits, is_sparse),
+        _fragment("b", k * n // threads, b, bits, is_sparse),
+        _fragment("c", m * n // threads, c, is_loose=is_sparse),
     ]
     if is_sparse:
         is_full = k * (bits or TYPE_BITS[a]) == 512
@@ -68,14 +69,15 @@ _SCALED_MIXED = f"kind::mxf8f6f4 block_scale [scale_vec::1X] f32 {_FP8_TO_FP4} {
 _SCALED_FP4 = "kind::mxf4 block_scale [scale_vec::2X] f32 e2m1 e2m1 f32 ue8m0"
 _SCALED_NVFP4 = "kind::mxf4nvf4 block_scale scale_vec::2X|scale_vec::4X f32 e2m1 e2m1 f32 ue8m0|ue4m3"
 _NVFP4_RULES = ("ue4m3 needs scale_vec::4X", "ue8m0 scale_vec::4X @9.1")
-_ORDERED = "^sp::ordered_metadata"
+_ORDERED = "sp::ordered_metadata"
 
 
 def _wmma_fragment(name: str, matrix: str, element: str, spelling: Spelling) -> str:
     m, n, k = _shape(spelling)
     if matrix in "ab" and element == "f16":
         return _fragment(name, 16, element)  # held more than once across the warp
-    return _fragment(name, {"a": m * k, "b": k * n}.get(matrix, m * n) // _WARP, element)
+    fragment = _fragment(name, {"a": m * k, "b": k * n}.get(matrix, m * n) // _WARP, element)
+    return fragment.replace("reg ", "") if TYPE_BITS[element] == 4 else fragment
 
 
 def _wmma_load_operands(spelling: Spelling) -> str:
@@ -131,7 +133,7 @@ def _matrices(spelling: Spelling) -> int:
 def _ldmatrix(shape: str, types: str, gate: str) -> Form:
     return Form(
         f"sync aligned {shape} [{SHARED_CTA}] {types}",
-        lambda spelling: f"=d:b32*{_matrices(spelling)} loose, [a] word",
+        lambda spelling: f"=d:b32*{_matrices(spelling)} loose, [a] generic_word",
         gate,
     )
 
@@ -139,7 +141,7 @@ def _ldmatrix(shape: str, types: str, gate: str) -> Form:
 def _stmatrix(shape: str, types: str, gate: str) -> Form:
     return Form(
         f"sync aligned {shape} [{SHARED_CTA}] {types}",
-        lambda spelling: f"[a] word, b:b32*{_matrices(spelling)} reg loose",
+        lambda spelling: f"[a] generic_word, b:b32*{_matrices(spelling)} reg loose",
         gate,
     )
 
@@ -149,7 +151,7 @@ def _wgmma_operands(spelling: Spelling, in_registers: bool) -> str:
     d, a, _ = spelling.types
     operands = [
         _fragment("+d", n // 2, d),
-        _fragment("a", 128 // TYPE_BITS[a], a) if in_registers else "a_descriptor:u64",
+        _fragment("a", 128 // TYPE_BITS[a], a, is_loose=True) if in_registers else "a_descriptor:u64",
         "b_descriptor:u64",
         f"metadata:b32 reg loose braces if=sp, selector:u32 imm in=0..{int(TYPE_BITS[a] > 8)} if=sp",
         "keep_d:pred in=0..1",

@@ -128,6 +128,6 @@ ENTRIES = (
     synchronizing(
         "mbarrier.check_layout",
         "Tests whether an mbarrier was set up with a layout.",
-        Form(f"{_LAYOUT} {_LOCAL} b64", f"=p:pred, {_BARRIER}", "9.3/sm_90"),
+        Form(f"{_LAYOUT} {_LOCAL} b64", "=p:pred, [mbarrier]", "9.3/sm_90"),
     ),
 )

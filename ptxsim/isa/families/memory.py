@@ -84,7 +84,7 @@ ENTRIES = (
         Form(
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|acquire@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
             f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] [ca|cg|cs|lu|cv]@2.0/sm_20 "
-            f"{_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} [proxy::readonly]@9.4/sm_90 {_VALUE}",
+            f"{_EVICTION} {CACHE_HINT} {PREFETCH_SIZE}  {_VALUE}",
             f"=d:T*v wider braces, [a], {POLICY}",
             rules=_access_rules("relaxed|acquire", "ca|cg|cs|lu|cv"),
         ),
@@ -93,12 +93,22 @@ ENTRIES = (
         "ld",
         "Loads `d` through the read-only cache: nothing may write that memory while the kernel runs.",
         Form(
-            f"global [ca|cg|cs] nc {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE} [proxy::readonly]@9.4/sm_90 {_VALUE}",
+            f"global [ca|cg|cs] nc {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE}  {_VALUE}",
             f"=d:T*v wider braces, [a], {POLICY}",
             "3.1/sm_32",
             _access_rules("relaxed", "ca|cg|cs"),
         ),
         section="ld-global-nc",
+    ),
+    movement(
+        "ld",
+        "Loads `d` from memory that does not change while the kernel runs.",
+        Form(
+            f"[global] [nc] proxy::readonly {_DATA}",
+            "=d:T wider braces, [a]",
+            "9.4/sm_90",
+            ("nc needs global",),
+        ),
     ),
     movement(
         "ldu",
@@ -124,16 +134,20 @@ ENTRIES = (
         "st.async",
         "Starts a store, and goes on without waiting for it.",
         Form(
-            f"[weak|cluster@8.7/sm_100] [shared::cluster] {COMPLETE_TX} [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
-            "[a] word, b:T*v braces scalar, [mbarrier]? word",
+            f"[weak|cluster@8.7/sm_100] [shared::cluster] [{COMPLETE_TX}] [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
+            "[a] word, b:T*v braces scalar, [mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] if=v2|v4|b128",
             "8.1/sm_90",
-            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
+            (
+                "b128 excludes v2|v4",
+                f"v4 excludes {_64_BITS}",
+                f"cluster|shared::cluster needs {COMPLETE_TX}",
+            ),
         ),
         Form(
-            f"[mmio] [release] gpu|sys [global] {_DATA}",
-            "[a] word, b:T",
+            f"[mmio] [release|weak] [gpu|sys] [global] {_DATA}",
+            "[a] word, b:T, [mbarrier]? word if=generic",
             "8.7/sm_100",
-            ("mmio needs sys",),
+            ("mmio needs sys", "mmio needs release", "release needs gpu|sys", "weak excludes gpu|sys"),
         ),
     ),
     movement(
@@ -147,7 +161,7 @@ ENTRIES = (
         "Brings the line that holds an address into a cache.",
         Form("[global|local] L1|L2", "[a]", "2.0/sm_20"),
         Form("[global] L2::evict_last|L2::evict_normal", "[a]", "7.4/sm_80"),
-        Form("[global] L1::32B valid_addr", "[a]", "9.4/sm_90"),
+        Form("[global] [L1|L2|L2::evict_last|L2::evict_normal] L1::32B valid_addr", "[a]", "9.4/sm_90"),
         Form("[const|param] tensormap", "[a] word", "8.0/sm_90"),
         section="prefetch-prefetchu",
     ),

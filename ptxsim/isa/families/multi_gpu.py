@@ -58,7 +58,8 @@ ENTRIES = (
         *((f"add [acc::f32]@8.2 {text}", _HOPPER) for text in _HALVES),
         *((f"min|max {text}", _HOPPER) for text in _HALVES),
         *((f"add {text}", _HOPPER) for text in _SINGLES),
-        *((f"add|min|max [acc::f16] {text}", _FP8) for text in _QUARTERS),
+        *((f"add [acc::f16] {text}", _FP8) for text in _QUARTERS),
+        *((f"min|max {text}", _FP8) for text in _QUARTERS),
     ),
     _multimem(
         "st",
@@ -81,7 +82,7 @@ ENTRIES = (
         "Starts storing `b` on every GPU behind a multimem address.",
         Form(
             "release gpu|sys [global] b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64",
-            "[a] word, b:T",
+            "[a] word, b:T wider",
             _FABRIC,
         ),
     ),

@@ -5,7 +5,7 @@ from ptxsim.isa.notation import Entry, Form
 
 _MASK = "membermask:u32"
 _NUMBER = "barrier:u32 in=0..15"
-_COUNT = ":u32 in=0..4294967264/32"
+_COUNT = ":u32 in=-4294967264..4294967264/32"
 _BEFORE_SYNC = "<6.4;<sm_70"
 
 
@@ -70,7 +70,7 @@ ENTRIES = (
         "membar",
         "Makes the thread's earlier accesses visible at a level before its later ones.",
         Form("cta|gl|sys@2.0/sm_20", gate="1.4"),
-        Form("^proxy alias", gate="7.5/sm_60", summary=_PROXY),
+        Form("^proxy alias|async@8.0/sm_90", gate="7.5/sm_60", summary=_PROXY),
     ),
     _entry(
         "fence",
@@ -94,7 +94,8 @@ ENTRIES = (
             summary=_PROXY,
         ),
         Form(_ASYNC_PROXY, gate="8.0/sm_90", summary=_PROXY),
-        Form(f"^proxy tensormap::generic release {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
+        Form(f"^proxy tensormap::generic release|acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
+        Form(f"^proxy async::generic acq_rel {SCOPE}", gate="8.6/sm_90", summary=_PROXY),
         Form(
             f"^proxy tensormap::generic acquire {SCOPE}",
             "[a] unchecked, size:u32 imm in=128",
@@ -185,7 +186,7 @@ ENTRIES = (
         Form("get_first_ctaid v4 b32 b128", "=d:T*4, response:U", "8.6/sm_100"),
         Form(
             "get_first_ctaid::x|get_first_ctaid::y|get_first_ctaid::z b32 b128",
-            "=d:T, response:U",
+            "=d:T, response:U braces",
             "8.6/sm_100",
         ),
     ),

@@ -116,7 +116,7 @@ ENTRIES = (
         "Loads from a surface.",
         Form(
             f"^b {_SURFACES} [ca|cg|cs|cv]@2.0/sm_20 {_RAW} {_CLAMP}",
-            _surface("=d:T*v wider braces, {}"),
+            _surface("=d:T*v wider braces padded, {}"),
             "1.5",
             ("v4 excludes b64",),
         ),
@@ -126,13 +126,13 @@ ENTRIES = (
         "Stores to a surface.",
         Form(
             f"^b {_SURFACES} [wb|cg|cs|wt]@2.0/sm_20 {_RAW} {_CLAMP}",
-            _surface("{}, b:T*v wider braces scalar"),
+            _surface("{}, b:T*v wider braces scalar padded"),
             "1.5",
             ("v4 excludes b64",),
         ),
         Form(
             f"^p 1d|2d|3d [wb|cg|cs|wt] [v2|v4] b32 {_CLAMP}",
-            _surface("{}, b:T*v wider braces scalar"),
+            _surface("{}, b:T*v wider braces scalar padded"),
             "2.0/sm_20",
         ),
     ),
