@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from math import ceil, prod
 from typing import NamedTuple
 
 from ptxsim import isa
@@ -12,8 +11,8 @@ from ptxsim.syntax.statement import Statement, is_header
 from ptxsim.syntax.tokens import NAME, without_bank
 from ptxsim.syntax.tree import Node
 
-LANES = {".v2": 2, ".v4": 4, ".v8": 8}
-MAX_EXPANDED = 10_000  # names in a range of parameters or branch targets
+LANES = {".v2": 2, ".v4": 4}
+MAX_EXPANDED = 10_000  # names in a range of branch targets
 TARGET_LISTS = frozenset({"branchtargets", "calltargets", "callprototype"})
 
 
@@ -59,9 +58,7 @@ def declared(statement: Statement) -> Declared:
         category,
         "callprototype" if category == "targets" else "",
         results=tuple(result.kind for result in results),
-        parameters=tuple(
-            parameter.kind for parameter in parameters for _ in range(min(parameter.size or 1, MAX_EXPANDED))
-        ),
+        parameters=tuple(parameter.kind for parameter in parameters),
     )
     return Declared((Declaration(tokens[name], name, signature, None, linkage, tree),), results, parameters)
 
@@ -140,11 +137,8 @@ def _variable(
     ]
     initializer = _initializer(node)
     if dimensions[:1] == [0] and initializer and initializer.rule == "braces":
-        is_flat = all(item.rule != "braces" for item in initializer.children)
-        dimensions[0] = ceil(
-            len(initializer.children) / (max(prod(dimensions[1:]) * lanes, 1) if is_flat else 1)
-        )
-    category = "register" if space in ("reg", "sreg") else "variable"
+        dimensions[0] = len(initializer.children)
+    category = "register" if space == "reg" else "variable"
     is_known = type_name in isa.REGISTER_TYPES or type_name in isa.VARIABLE_TYPES or type_name in OPAQUE_TYPES
     described = (
         kind(category, type_name, space, lanes, tuple(dimensions), alignment, role) if is_known else BROKEN

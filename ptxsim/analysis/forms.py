@@ -1,7 +1,7 @@
 """A form is a class of statements that are right or wrong together, and read and write the same places.
 
-Two instructions share one when they have the same shape and their words are of the same kinds. A large module has
-a few thousand, so the instruction table and the rules see each once, and not each statement.
+Two instructions share one when they have the same shape and their words are of the same kinds. A large module
+has a few thousand, so the instruction table and the rules see each once, and not each statement.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -16,7 +16,9 @@ from ptxsim.syntax.tokens import NAME
 
 Picker = Callable[[Sequence[str]], Sequence[str]]
 _MAX_FORMS = 100_000
-_UNCHECKED = frozenset({"label", "loc", "data", "open", "close"})  # their words make no difference
+_UNCHECKED = frozenset(
+    {"label", "loc", "loc_intermediate", "data", "open", "close"}
+)  # their words make no difference
 _JUMPS = frozenset({"bra", "brx.idx", "ret", "exit", "trap"})
 _COMPUTED = frozenset({"/", "%"})
 

@@ -31,7 +31,7 @@ def values(initializer: Node, kind: Kind, tokens: Sequence[str]) -> Iterator[Val
     """Raises BadConstant where the initialiser does not fit the variable's shape."""
     if initializer.rule != "fields":
         extents = kind.dimensions if kind.lanes == 1 else (*kind.dimensions, kind.lanes)
-        yield from _values(initializer, extents, 0, tokens)
+        yield from _values(initializer, extents, kind.lanes, 0, tokens)
 
 
 def encode(constant: Constant, type_name: str, size: int) -> bytes:
@@ -44,7 +44,9 @@ def encode(constant: Constant, type_name: str, size: int) -> bytes:
         return struct.pack(_FLOAT_FORMATS[size], copysign(inf, constant.number))
 
 
-def _values(node: Node, extents: tuple[int, ...], first: int, tokens: Sequence[str]) -> Iterator[Value]:
+def _values(
+    node: Node, extents: tuple[int, ...], lanes: int, first: int, tokens: Sequence[str]
+) -> Iterator[Value]:
     if not extents:
         yield Value(node, first, _content(node, tokens))
         return
@@ -55,12 +57,14 @@ def _values(node: Node, extents: tuple[int, ...], first: int, tokens: Sequence[s
         raise BadConstant(
             f"{len(node.children)} values where there is room for {extents[0]}", extra.first, extra.stop
         )
+    if lanes > 1 and len(extents) == 1 and len(node.children) < lanes:
+        raise BadConstant(f"a vector needs all of its {lanes} values", node.first, node.stop)
     stride = prod(extents[1:])
     for index, child in enumerate(node.children):
         if len(extents) == 1:
             yield Value(child, first + index, _content(child, tokens))
         else:
-            yield from _values(child, extents[1:], first + index * stride, tokens)
+            yield from _values(child, extents[1:], lanes, first + index * stride, tokens)
 
 
 def _content(node: Node, tokens: Sequence[str]) -> Constant | Reference:

@@ -40,6 +40,14 @@ class Kind:
     def align(self) -> int:
         return self.alignment or self.element_size
 
+    @property
+    def layout(self) -> object:
+        """What two declarations of one function must agree on."""
+        sides = (self.results, self.parameters)
+        return [
+            [(one.space, one.type, one.lanes, one.dimensions, one.align) for one in side] for side in sides
+        ]
+
 
 _interned = cache(Kind)
 

@@ -118,8 +118,7 @@ class Linker:
         return labels
 
     def _words_of(self, kind: str) -> list[tuple[str, ...]]:
-        marked = (unit.statements[index] for unit in self._module.units for index in unit.outline.marks)
-        return [statement.words for statement in marked if statement.shape.kind == kind]
+        return [span.words for span in self._module.statements_of(kind)]
 
     def _function(self, symbol: Symbol) -> Function:
         unit, index = symbol.unit, symbol.statement_index

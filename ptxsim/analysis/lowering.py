@@ -54,7 +54,8 @@ class Lowering:
         ]
         labels = [self._label(symbol) for symbol in symbols if symbol.kind.category == "label"]
         instructions, source, forms = [], None, unit.forms
-        for self._index in self._indices:
+        for index in self._indices:
+            self._index = index
             statement = unit.statements[self._index]
             if statement.shape.kind == "loc":
                 source = self._location(statement)
@@ -70,7 +71,7 @@ class Lowering:
 
     def _components(self, symbol: Symbol, name: str) -> list[Register]:
         lanes = symbol.kind.lanes
-        names = [name] if lanes == 1 else [f"{name}.{lane}" for lane in "xyzw4567"[:lanes]]
+        names = [name] if lanes == 1 else [f"{name}.{lane}" for lane in "xyzw"[:lanes]]
         registers = [self._linker.register(symbol, name) for name in names]
         self._registers.update(dict.fromkeys(registers))
         return registers

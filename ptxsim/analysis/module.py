@@ -38,7 +38,7 @@ class Module:
         self.names: dict[str, Symbol] = {}  # the first declaration of each
         self.ranges: dict[str, Symbol] = {}
         self.redeclared: dict[str, list[Symbol]] = {}  # every declaration of a name that has several
-        self.results: dict[str, object] = {}  # derived from the declarations alone; emptied by `link`
+        self.results: dict[object, object] = {}  # emptied when a declaration or a unit's imports change
 
     def replace_lines(self, first: int, stop: int, lines: Sequence[str]) -> None:
         self._apply(self.source.replace(first, stop, lines))
@@ -76,6 +76,15 @@ class Module:
             Span(unit, index) for index in unit.outline.marks[:64] if unit.statements[index][0].kind == kind
         ]
 
+    def statements_of(self, kind: str) -> list[Span]:
+        """The `.file` or `.alias` statements that parse."""
+        marks = ((unit, index) for unit in self.units for index in unit.outline.tail)
+        return [
+            Span(unit, index)
+            for unit, index in marks
+            if unit.statements[index][0].kind == kind and unit.statements[index][0].tree
+        ]
+
     def link(self) -> Work:
         """Brings the header and the names up to date, and forgets what a change in them has spoilt."""
         if not self.is_stale:
@@ -111,6 +120,11 @@ class Module:
             return [word for statement in statements if statement.shape.tree for word in statement.words]
 
         targets = [target for word in words("target") if (target := isa.target(word))]
+        # A function may name a target of its own, and must not be held to a lower one.
+        own = (isa.target(word) for unit in self.units[1:] for word in unit.outline.targets)
+        targets[-1:] = (
+            sorted([*targets[-1:], *filter(None, own)], key=attrgetter("number", "suffix")) if targets else []
+        )
         sizes = words("address_size")
         return Header(
             next(map(parse_version, words("version")), None),
@@ -149,7 +163,7 @@ class Module:
     def _reuse(self, units: list[Unit], headers: list[Statement]) -> list[Unit]:
         """A function that keeps its header keeps its unit, and with it the results if nothing else changed."""
         old = {unit.statements[0]: unit for unit in units}
-        return [old.pop(header, None) or Unit(self) for header in headers]
+        return [old.pop(header) if header in old else Unit(self) for header in headers]
 
 
 def parse_version(word: str) -> tuple[int, int] | None:

@@ -97,7 +97,10 @@ class Operands:
             case "address":
                 if (suffix := self._tokens[node.stop - 1]) not in ("]", ".unified"):
                     self._mistake(f"`{suffix}` cannot follow an address", node.stop - 1)
-                return self._list(node, isa.Kind.ADDRESS)
+                term = self._list(node, isa.Kind.ADDRESS)
+                return term._replace(
+                    argument=term.argument._replace(selector="unified" * (suffix == ".unified"))
+                )
             case "vector" | "pair" | "arguments":
                 return self._list(node, _LISTS[node.rule])
         constant = fold(node, self._tokens)
@@ -132,7 +135,7 @@ class Operands:
 
     def _named(self, node: Node, selector: str) -> Term:
         name = self._tokens[node.first]
-        argument = _argument(self._kind_of(name), name, selector)
+        argument = argument_for(self._kind_of(name), name, selector)
         if argument is None:
             self._mistake(f"`{name}` has no `.{selector}`", node.first + 1)
         return Term(node, argument or _ANYTHING, node.first, selector)
@@ -141,7 +144,7 @@ class Operands:
         self.mistakes.append(Mistake("operand-kind", message, token, token + 1))
 
 
-def _argument(kind: Kind, name: str, selector: str) -> Argument | None:
+def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
     match kind.category:
         case "unknown" | "broken":
             return _ANYTHING

@@ -127,6 +127,17 @@ class Rule:
         """Runs after every edit, so it must not visit statements."""
         self.module_checks.append(check)
 
+    def on_names(self, check: Callable[[Module], Findings]) -> None:
+        """Like `on_module`, but having found nothing it rests until a declaration or a unit's imports change."""
+
+        def unless_resting(module: Module) -> Findings:
+            findings = [] if check in module.results else list(check(module))
+            if not findings:
+                module.results[check] = None
+            return findings
+
+        self.module_checks.append(unless_resting)
+
     def on_flow(self, check: FlowCheck) -> None:
         """Runs after the errors are out, when the function has changed. Yields None where it may be paused."""
         self.flow_checks.append(check)

@@ -1,7 +1,7 @@
 """The scopes of one unit and the names in them.
 
-Statements that shape scopes are *marks*. A place is given by its *rank*, the number of marks up to and including
-it, so adding or removing an instruction moves the marks and changes nothing else here.
+Statements that shape scopes are *marks*. A place is given by its *rank*, the number of marks up to and
+including it, so adding or removing an instruction moves the marks and changes nothing else here.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ptxsim.analysis.unit import Unit
 
 MAX_NESTING = 500
-UNMARKED = frozenset({"instruction", "loc", "data", "pragma", "line_marker", "junk"})
+UNMARKED = frozenset({"instruction", "loc", "loc_intermediate", "data", "pragma", "line_marker", "junk"})
 DIGITS = "0123456789"
 
 
@@ -96,8 +96,10 @@ class Outline:
         self.scopes = [Scope(None, "module", 0)]  # the one in force at each rank
         self.symbols: list[Symbol] = []  # declared inside braces
         self.exports: list[Symbol] = []  # declared in the module
+        self.storage: list[Symbol] = []  # the shared and constant variables among both
         self.clashes: list[tuple[Symbol, Symbol]] = []
         self.stray_braces: list[int] = []  # ranks
+        self.targets: list[str] = []  # the words of its `.target` directives
         self.too_deep: int | None = None
         self.body: Scope | None = None
         self._unit = unit
@@ -106,6 +108,11 @@ class Outline:
     @property
     def is_unclosed(self) -> bool:
         return self.body is not None and self.body.closed is None
+
+    @property
+    def tail(self) -> list[int]:
+        """The marks that stand in the module."""
+        return self.marks if self.body is None else self.marks[self.body.closed or len(self.marks) :]
 
     def _build(self, marked: Sequence[Statement]) -> None:
         kinds = [statement[0].kind for statement in marked]
@@ -144,6 +151,8 @@ class Outline:
                 self._declare(scope, results + parameters, rank)
             elif what in ("variables", "prototype"):
                 self._declare(scope, declared(statement).outer, rank)
+            elif what == "target":
+                self.targets += statement.words
             self.scopes.append(scope)
         if self.is_unclosed:
             # What follows the missing brace may have been meant for the module.
@@ -157,6 +166,8 @@ class Outline:
 
     def _add(self, scope: Scope, symbol: Symbol) -> None:
         (self.symbols if scope.parent else self.exports).append(symbol)
+        if symbol.kind.space in ("shared", "const"):
+            self.storage.append(symbol)
         first = (scope.names if symbol.size is None else scope.ranges).setdefault(symbol.name, symbol)
         if first is not symbol and scope.parent:
             self.clashes.append((first, symbol))

@@ -27,11 +27,19 @@ class Span(NamedTuple):
     statement: int
     first: int = 0
     stop: int | None = None
+    last: int | None = None  # if given, the span runs on to the end of this statement
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """Of the whole statement."""
+        return self.unit.statements[self.statement].words
 
     @property
     def range(self) -> Range:
         places = self.unit.places(self.statement)
         chosen = places[self.first : self.stop]
+        if self.last is not None:
+            chosen += self.unit.places(self.last)
         if not chosen:
             line, _, column = places[min(self.first, len(places)) - 1]
             chosen = [(line, column, column)]
@@ -160,7 +168,7 @@ class Unit:
         if self._forms is None:
             yield from self._classify_all()
             return
-        index = -1
+        index, imported = -1, len(self.imports)
         while self._new_statements and None in self._forms[index + 1 :]:
             index = self._forms.index(None, index + 1)
             rank = self.rank_of(index)
@@ -169,9 +177,12 @@ class Unit:
             self._forms[index] = form_of(self.statements[index], scope.context, kinds.__getitem__)
             self._new_statements -= 1
         self._new_statements = 0
+        if len(self.imports) != imported:
+            self.module.results.clear()
         while self._doubted_imports:
             if not self._still_imports(name := self._doubted_imports.pop()):
                 del self.imports[name]
+                self.module.results.clear()
 
     def _still_imports(self, name: str) -> bool:
         return any(
@@ -213,6 +224,7 @@ class Unit:
                 forms.append(form or form_of(statement, scope.context, kind_of))
             yield
         self._forms, self.imports = forms, imports
+        self.module.results.clear()
         self._new_statements = 0
         self._doubted_imports.clear()
 

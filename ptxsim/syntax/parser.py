@@ -10,7 +10,7 @@ from ptxsim.syntax.tree import Node
 MAX_DEPTH = 200  # of the parser's stack; a bracket or prefix operator takes one or two entries
 
 # Never taken for a modifier, so that `ret` with no semicolon does not swallow the next line.
-_RESERVED = frozenset({".reg", ".loc", ".file", ".pragma", ".entry", ".func", ".visible", ".section", "..."})
+_RESERVED = frozenset({".reg", ".loc", ".file", ".pragma", ".entry", ".func", ".visible", ".section"})
 
 
 def _action(state: int, symbol: str) -> int | None:

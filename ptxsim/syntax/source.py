@@ -1,7 +1,7 @@
 """Text as lines, and the statements that an edit changes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ptxsim.syntax.layout import Layout, learn, masks
@@ -9,7 +9,14 @@ from ptxsim.syntax.reader import Reader
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import columns
 
-_COMMENT_OR_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"|//.*|/\*.*?(?:(\*/)|$)')
+_OPENINGS = ("", "/*", ".source_begin ")
+_NOT_CODE = re.compile(
+    r"""(?P<kept> "(?:[^"\\]|\\.)*+" | //.* )
+    | /\* .*? (?: \*/ | (?P<in_comment>$) )
+    | \.source_begin\b .*? (?: \.source_end\b | (?P<in_source>$) )
+    | @@(?:DWARF|dwarf) .*""",
+    re.VERBOSE,
+)
 _INVISIBLE = re.compile("[\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
 _MAX_LAYOUTS = 50_000
 _BATCH = 20_000  # lines masked at a time
@@ -44,7 +51,7 @@ class Source:
         self.lines: list[str] = []
         self.code: list[str] = []  # the same, with block comments and invisible characters blanked
         # One flag a line.
-        self.ends_in_comment = bytearray()
+        self.ends_in_comment = bytearray()  # 1 for a block comment, 2 for embedded source
         self.is_foreign = bytearray()  # holds a character that ptxas refuses
         self.has_marker = bytearray()  # may hold a comment addressed to warplens
         self._is_continuation = bytearray()  # begins inside a statement
@@ -55,8 +62,8 @@ class Source:
         was_in_comment = self._starts_in_comment(stop)
         self.lines[first:stop] = self.code[first:stop] = lines
         self.ends_in_comment[first:stop] = self._is_continuation[first:stop] = bytes(len(lines))
-        self.is_foreign[first:stop] = [not line.isascii() or "\0" in line for line in lines]
-        self.has_marker[first:stop] = ["warplens:" in line for line in lines]
+        self.is_foreign[first:stop] = _flags(lines, lambda text: not text.isascii() or "\0" in text)
+        self.has_marker[first:stop] = _flags(lines, lambda text: "warplens:" in text)
         growth = len(lines) - (stop - first)
         stop = self._blank_comments(first, first + len(lines), was_in_comment)
         first = self._statement_before(first)
@@ -72,19 +79,20 @@ class Source:
             line += 1
         return places[statement.skip : stop]
 
-    def _starts_in_comment(self, line: int) -> bool:
-        return line > 0 and self.ends_in_comment[line - 1] == 1
+    def _starts_in_comment(self, line: int) -> int:
+        return self.ends_in_comment[line - 1] if line else 0
 
-    def _blank_comments(self, first: int, stop: int, was_in_comment: bool) -> int:
+    def _blank_comments(self, first: int, stop: int, was_in_comment: int) -> int:
         """Returns the line at which the code is as it was before."""
         in_comment = self._starts_in_comment(first)
-        for number in range(first, len(self.lines)):
+        is_plain = not in_comment and not _may_need_blanking("\n".join(self.lines[first:stop]))
+        for number in range(stop if is_plain else first, len(self.lines)):
             if number >= stop:
                 if in_comment == was_in_comment:
                     return number
-                was_in_comment = self.ends_in_comment[number] == 1
+                was_in_comment = self.ends_in_comment[number]
             line = self.lines[number]
-            if in_comment or number >= stop or "/*" in line or not line.isascii():
+            if in_comment or number >= stop or _may_need_blanking(line):
                 self.code[number], in_comment = _blanked(line, in_comment)
                 self.ends_in_comment[number] = in_comment
         return len(self.lines)
@@ -140,17 +148,24 @@ class Source:
         return statements, starts, line
 
 
-def _blanked(line: str, in_comment: bool) -> tuple[str, bool]:
-    """The line without block comments, and whether one is still open at its end."""
-    opening = "/*" * in_comment
-    in_comment = False
+def _flags(lines: Sequence[str], test: Callable[[str], bool]) -> bytes:
+    return bytes(map(test, lines)) if test("\n".join(lines)) else bytes(len(lines))
+
+
+def _may_need_blanking(text: str) -> bool:
+    return "/*" in text or "@@" in text or ".source_begin" in text or not text.isascii()
+
+
+def _blanked(line: str, state: int) -> tuple[str, int]:
+    """The line without what is not code, and which of `_OPENINGS` is still open at its end."""
+    opening, state = _OPENINGS[state], 0
 
     def blank(found: re.Match[str]) -> str:
-        nonlocal in_comment
-        if not found[0].startswith("/*"):
+        nonlocal state
+        if found["kept"]:
             return found[0]
-        in_comment = found[1] is None
+        state = 1 if found["in_comment"] == "" else 2 if found["in_source"] == "" else 0
         return " " * len(found[0])
 
-    code = _COMMENT_OR_STRING.sub(blank, opening + line)[len(opening) :]
-    return _INVISIBLE.sub(" ", code), in_comment
+    code = _NOT_CODE.sub(blank, opening + line)[len(opening) :]
+    return _INVISIBLE.sub(" ", code), state

@@ -8,7 +8,7 @@ from ptxsim.syntax.parser import parse
 from ptxsim.syntax.tokens import NAME, WORDS, without_bank
 from ptxsim.syntax.tree import Node
 
-SPACES = frozenset({".reg", ".sreg", ".param", ".local", ".shared", ".const", ".global", ".tex"})
+SPACES = frozenset({".reg", ".param", ".local", ".shared", ".const", ".global", ".tex"})
 _LONGEST_CACHED = 600  # tokens; longer statements are tables of data, and seldom repeat
 
 

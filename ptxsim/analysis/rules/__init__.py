@@ -1,4 +1,4 @@
-"""One module for each diagnostic, named after its code. Each has a `rule`, and its docstring is its manual page."""
+"""One module for each diagnostic, named after its code. It has a `rule`, and its docstring is the manual."""
 
 from functools import cache
 from importlib import import_module
@@ -10,8 +10,12 @@ _ERRORS = """
     unknown_opcode unknown_modifier missing_modifier conflicting_modifier
     unknown_name register_out_of_range operand_count operand_kind operand_type operand_value state_space
     version_too_old target_too_old removed bad_header
+    bad_declaration bad_initializer bad_directive duplicate_declaration undefined_function call_mismatch
+    size_limit narrow_address
 """
 _WARNINGS = """
+    uninitialized_register misaligned_access out_of_bounds address_space_mismatch converted_twice
+    divergent_barrier ignored_modifier unreachable_code unused_declaration
 """
 
 

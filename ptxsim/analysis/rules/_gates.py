@@ -22,6 +22,11 @@ def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterat
             yield removed.rule.at(where, unmet.message, cause=unmet.message)
 
 
+def needs(review: Review, token: int, gate: str, feature: str = "") -> Iterator[Finding]:
+    """`gate` is written as in the instruction table. The feature is the token, unless it is named."""
+    return gated(review, review.span(token), isa.Requirement(feature or f"`{review.tokens[token]}`", gate))
+
+
 @target_too_old.rule.on("instruction")
 def check_instruction(review: Review) -> Iterator[Finding]:
     operands = review.operands

@@ -6,14 +6,14 @@ A target that is unknown is only a warning if the `.version` is newer than the i
 from collections.abc import Iterator
 
 from ptxsim import isa
-from ptxsim.analysis.diagnostics import Range
+from ptxsim.analysis.diagnostics import Range, Severity
 from ptxsim.analysis.module import Module, parse_version
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule
 from ptxsim.analysis.rules import version_too_old
-from ptxsim.analysis.rules._gates import gated
+from ptxsim.analysis.rules._gates import needs
 from ptxsim.analysis.rules._table import version_text
 from ptxsim.analysis.suggest import closest
-from ptxsim.analysis.unit import Span
+from ptxsim.analysis.unit import Span, Unit
 
 rule = Rule("bad-header", "error", __doc__, example=".version 8.0\n.target sm_81")
 
@@ -40,9 +40,20 @@ def check_order(module: Module) -> Iterator[Finding]:
             )
             yield rule.at(module.directives(wanted)[-1], f"`.{wanted}` must {place}")
             return
-    for kind in ("version", "address_size"):
-        for repeated in module.directives(kind)[1:]:
-            yield rule.at(repeated, f"a file has only one `.{kind}`", Repair("Remove it", repeated, ""))
+    for index in opening[len(expected) :]:
+        if (kind := first.statements[index].shape.kind) in _ORDER:
+            yield _repeated(Span(first, index), kind)
+
+
+@rule.on_unit
+def check_late(unit: Unit) -> Iterator[Finding]:
+    for index in unit.outline.tail if unit.number else ():
+        if (kind := unit.statements[index].shape.kind) in _ORDER:
+            yield rule.at(Span(unit, index), f"`.{kind}` belongs at the top of the file, once")
+
+
+def _repeated(where: Span, kind: str) -> Finding:
+    return rule.at(where, f"a file has only one `.{kind}`", Repair("Remove it", where, ""))
 
 
 def _missing(module: Module, missing: list[str]) -> Finding:
@@ -83,18 +94,27 @@ def check_target(review: Review) -> Iterator[Finding]:
         if needed is None:
             guess = closest(name, [*isa.TARGETS, *isa.TARGET_OPTIONS])
             repairs = [Repair(f"Write `{guess}`", where, guess)] if guess else []
-            severity = "warning" if review.header.is_newer_than_table and name.startswith("sm_") else None
+            severity: Severity | None = (
+                "warning" if review.header.is_newer_than_table and name.startswith("sm_") else None
+            )
             yield rule.at(where, f"unknown target `{name}`", *repairs, severity=severity)
         elif version and version < needed:
             message = f"`{name}` needs PTX {version_text(needed)}, but the file's version is {version_text(version)}"
             yield version_too_old.rule.at(where, message, cause=needed)
+    tokens, header = review.tokens, review.header
+    if "map_f64_to_f32" in tokens and header.target and header.target.number >= 13:
+        yield rule.at(
+            review.span(tokens.index("map_f64_to_f32")), "`map_f64_to_f32` is for targets before sm_13"
+        )
+    if "texmode_independent" in tokens and "texmode_unified" in header.options:
+        yield rule.at(review.span(tokens.index("texmode_independent")), "a file has only one texture mode")
     if not is_known and review.header.target is None:
         yield rule.at(review.span(review.tree), "`.target` must name an architecture, such as `sm_80`")
 
 
 @rule.on("address_size")
 def check_address_size(review: Review) -> Iterator[Finding]:
-    yield from gated(review, review.span(0), isa.Requirement("`.address_size`", "2.3"))
+    yield from needs(review, 0, "2.3")
     if review.tokens[1] not in ("32", "64"):
         yield rule.at(
             review.span(1), "`.address_size` is 32 or 64", Repair("Write `64`", review.span(1), "64")

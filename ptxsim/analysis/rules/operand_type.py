@@ -4,8 +4,24 @@ A `.b` register fits any type of its width. Signed and unsigned registers fit ea
 floating-point type.
 """
 
-from ptxsim.analysis.rule import Rule
+from collections.abc import Iterator
+
+from ptxsim import isa
+from ptxsim.analysis.kinds import BROKEN, UNKNOWN
+from ptxsim.analysis.rule import Finding, Review, Rule, shorten
 from ptxsim.analysis.rules._table import report_operands
 
 rule = Rule("operand-type", "error", __doc__, example="add.s32 %r2, %r1, %rd1;")
 report_operands(rule)
+
+
+@rule.on("instruction")
+def check_guard(review: Review) -> Iterator[Finding]:
+    if guard := review.operands.guard:
+        name = review.tokens[guard.stop - 1]
+        kind = review.kinds[name]
+        special = isa.special(name) if kind.category == "special" else None
+        if kind not in (UNKNOWN, BROKEN) and (special or kind).type != "pred":
+            yield rule.at(
+                review.span(guard.stop - 1), f"`{shorten(name)}` is no predicate, so cannot be a guard"
+            )

@@ -47,8 +47,13 @@ def check_comment(module: Module) -> Iterator[Finding]:
     source = module.source
     if source.ends_in_comment[-1]:
         line = source.ends_in_comment.rfind(0) + 1
-        column = max(source.lines[line].find("/*", len(source.code[line].rstrip())), 0)
-        yield rule.at(Range(line + 1, column + 1, line + 1, column + 3), "this comment has no `*/`")
+        opening, closing = (
+            ("/*", "*/") if source.ends_in_comment[-1] == 1 else (".source_begin", ".source_end")
+        )
+        column = max(source.lines[line].find(opening, len(source.code[line].rstrip())), 0) + 1
+        yield rule.at(
+            Range(line + 1, column, line + 1, column + len(opening)), f"this `{opening}` has no `{closing}`"
+        )
 
 
 def _unexpected(review: Review, flaw: Flaw) -> Finding:
@@ -85,6 +90,8 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
     if found[0] == "." and template[at - 1] == NAME and is_joined and (at > 1 or tokens[-1] == ":"):
         whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
         return rule.at(whole, "a name cannot hold a dot", Repair(f"Write `{shorten(name)}`", whole, name))
+    if tokens[at - 1] == ".align" and template[at] == INTEGER:
+        return rule.at(review.span(at - 1, at + 1), "`.align` goes before the type")
     if found == "-" and "+" in flaw.expected and template[at - 1] == NAME:
         return rule.at(here, "a negative offset is written `+-`", Repair("Write `+-`", here, "+-"))
     if template[at] == BITS and tokens[at - 1] == "-":
@@ -103,7 +110,7 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
 def _insertions(review: Review, flaw: Flaw) -> list[Repair]:
     """Each mark that would complete the statement."""
     before, after = review.shape.template[: flaw.token], review.shape.template[flaw.token :]
-    marks = [(mark,) for mark in _PUNCTUATION[:-1] if mark in flaw.expected]
+    marks: list[tuple[str, ...]] = [(mark,) for mark in _PUNCTUATION[:-1] if mark in flaw.expected]
     marks += [(*mark, ";") for mark in marks if not after]
     fitting = ["".join(mark) for mark in marks if accepts((*before, *mark, *after))]
     return [Repair(f"Add `{mark}`", review.span(flaw.token, flaw.token), mark) for mark in fitting]

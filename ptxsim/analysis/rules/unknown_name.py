@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from ptxsim import isa
 from ptxsim.analysis.declarations import listed_names, mentions
+from ptxsim.analysis.diagnostics import Severity
 from ptxsim.analysis.kinds import LABEL, UNKNOWN
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule, shorten
 from ptxsim.analysis.rules.register_out_of_range import outgrown_range
@@ -30,7 +31,7 @@ def check(review: Review) -> Iterator[Finding]:
             family = name.rstrip(DIGITS) if name[0] == "%" else name
             is_newer = review.header.is_newer_than_table and name[0] == "%" and name[-1] not in DIGITS
             message = f"`{shorten(name)}` is not declared"
-            severity = "warning" if is_newer and len(name) > 6 else None
+            severity: Severity | None = "warning" if is_newer and len(name) > 6 else None
             yield rule.at(review.span(token), message, cause=(review.unit, family), severity=severity)
 
 

@@ -1,6 +1,7 @@
 """No instruction has this name.
 
-In a file whose `.version` is newer than the instruction table, this and the three modifier errors are warnings.
+In a file whose `.version` is newer than the instruction table, this and the three modifier errors are
+warnings.
 """
 
 from ptxsim.analysis.rule import Rule

@@ -3,6 +3,7 @@
 import gc
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -34,13 +35,13 @@ def _codes(_context: click.Context, _option: click.Parameter, values: tuple[str,
 def command(paths: tuple[Path, ...], format_name: str, ignore: set[str]) -> None:
     """Report errors and warnings in PTX files.
 
-    A folder stands for every .ptx file under it, and - for standard input. The exit status is 1 if there is an
-    error, and 2 if a file cannot be read.
+    A folder stands for every .ptx file under it, and - for standard input. The exit status is 1 if there is
+    an error, and 2 if a file cannot be read.
     """
     # A file's analysis lives until the file is done, so the collector need only run between files.
     gc.disable()
     results, unreadable = [], False
-    for path in dict.fromkeys(file for path in paths for file in _files(path)):
+    for path in dict.fromkeys(chain.from_iterable(map(_files, paths))):
         try:
             result = _check(path, ignore)
         except (OSError, ValueError) as error:
@@ -73,5 +74,7 @@ def _check(path: Path, ignore: set[str]) -> Checked:
     with click.open_file(path, "rb") as file:
         document = Document(decode(file.read()))
     diagnostics = document.diagnostics(ignore)
-    shown = [place.range.line for one in diagnostics for place in (one, *one.related)]
+    shown = {one.range.line for one in diagnostics} | {
+        note.range.line for one in diagnostics for note in one.related
+    }
     return Checked(path, diagnostics, {line: document.lines[line - 1] for line in shown})

@@ -1,0 +1,37 @@
+"""Where the paths from a branch meet again."""
+
+from collections.abc import Sequence
+
+from ptxsim.analysis.flow import reverse_postorder
+
+
+def post_dominators(successors: Sequence[Sequence[int]]) -> dict[int, int]:
+    """Each block's nearest, by Cooper, Harvey and Kennedy's method. `len(successors)` stands for the exit."""
+    exit_block = len(successors)
+    onward = [following or [exit_block] for following in successors]
+    backward: list[list[int]] = [[] for _ in range(exit_block + 1)]
+    for block, following in enumerate(onward):
+        for successor in following:
+            backward[successor].append(block)
+    order = reverse_postorder(exit_block, backward)
+    place = {block: number for number, block in enumerate(order)}
+    nearest = {exit_block: exit_block}
+
+    def meet(first: int, second: int) -> int:
+        while first != second:
+            if place[first] > place[second]:
+                first = nearest[first]
+            else:
+                second = nearest[second]
+        return first
+
+    is_settled = False
+    while not is_settled:
+        is_settled = True
+        for block in order[1:]:
+            found, *others = (successor for successor in onward[block] if successor in nearest)
+            for other in others:
+                found = meet(found, other)
+            is_settled &= nearest.get(block) == found
+            nearest[block] = found
+    return nearest

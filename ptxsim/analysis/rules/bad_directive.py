@@ -1,0 +1,186 @@
+"""A directive has the wrong values, is on the wrong sort of function, or contradicts another."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptxsim.analysis.declarations import declared, integer
+from ptxsim.analysis.kinds import BROKEN, UNKNOWN
+from ptxsim.analysis.module import Module, is_definition
+from ptxsim.analysis.rule import Finding, Review, Rule, shorten
+from ptxsim.analysis.rules._gates import needs
+from ptxsim.analysis.unit import Unit, span_of
+from ptxsim.syntax.tokens import INTEGER
+from ptxsim.syntax.tree import Node
+
+rule = Rule("bad-directive", "error", __doc__, example=".entry k() .maxntid 128 .reqntid 128 { ret; }")
+
+
+class Tuning(NamedTuple):
+    is_for_kernel: bool
+    most_values: int
+    gate: str
+
+
+TUNINGS = {
+    ".maxnreg": Tuning(True, 1, "1.3"),
+    ".maxntid": Tuning(True, 3, "1.3"),
+    ".reqntid": Tuning(True, 3, "2.1"),
+    ".minnctapersm": Tuning(True, 1, "2.0"),
+    ".maxnctapersm": Tuning(True, 1, "1.3/<2.1"),
+    ".explicitcluster": Tuning(True, 0, "7.8/sm_90"),
+    ".reqnctapercluster": Tuning(True, 3, "7.8/sm_90"),
+    ".maxclusterrank": Tuning(True, 1, "7.8/sm_90"),
+    ".blocksareclusters": Tuning(True, 0, "9.0/sm_90"),
+    ".minperctamemory": Tuning(True, 1, "9.4/sm_80"),
+    ".noreturn": Tuning(False, 0, "6.4/sm_30"),
+    ".abi_preserve": Tuning(False, 1, "9.0/sm_80"),
+    ".abi_preserve_control": Tuning(False, 1, "9.0/sm_80"),
+}
+_MAY_BE_ZERO = (".maxclusterrank", ".minperctamemory")
+_LANGUAGES = (
+    "unknown",
+    "ptx",
+    "nvvm",
+    "cuda c++",
+    "cuda c++ tile",
+    "tile ir",
+    "python-cutile",
+    "fortran",
+    "optix",
+)
+_LAST_LANGUAGE_CODE = 10
+_PER_CTA_REGISTERS = ("%perctamemoryoffset", "%perctamemorysize")
+_EXCLUSIVE = ((".maxntid", ".reqntid"), (".reqnctapercluster", ".maxclusterrank"))
+_ATTRIBUTE_GATES = {".managed": "4.0/sm_30", ".unified": "8.0/sm_90"}
+_GATES = {
+    "pragma": "2.0",
+    "section": "2.0",
+    "loc_intermediate": "9.4",
+    "intermediate_source": "9.4",
+    "alias": "6.3/sm_30",
+    "branchtargets": "6.0/sm_30;2.1/<3.0/sm_20",
+    "calltargets": "2.1/sm_20",
+    "callprototype": "2.1/sm_20",
+}
+
+
+@rule.on(*_GATES)
+def check_gate(review: Review) -> Iterator[Finding]:
+    return needs(review, 0, _GATES[review.shape.kind])
+
+
+@rule.on("definition", "prototype", "callprototype")
+def check_tuning(review: Review) -> Iterator[Finding]:
+    (function,), results, _ = declared(review.statement)
+    is_kernel = function.kind.category == "kernel"
+    given = {review.tokens[node.first]: node for node in review.tree.find_all("tuning")}
+    for name, node in given.items():
+        tuning, where, numbers = TUNINGS[name], review.span(node), node.leaves[1::2]
+        if tuning.is_for_kernel != is_kernel or (is_kernel and review.shape.kind == "prototype"):
+            yield rule.at(
+                where,
+                f"`{name}` is for {'the definition of a kernel' if tuning.is_for_kernel else 'a `.func`'}",
+            )
+        elif not min(tuning.most_values, 1) <= len(numbers) <= tuning.most_values:
+            wanted = {0: "no value", 1: "one value", 3: "one to three values"}[tuning.most_values]
+            yield rule.at(where, f"`{name}` takes {wanted}")
+        elif is_kernel and name not in _MAY_BE_ZERO and not all(integer(review.tokens, at) for at in numbers):
+            yield rule.at(where, f"`{name}` cannot be 0")
+        elif name == ".noreturn" and results:
+            yield rule.at(where, "a function with a result cannot be `.noreturn`")
+        elif name == ".blocksareclusters" and not given.keys() >= {".reqntid", ".reqnctapercluster"}:
+            yield rule.at(where, "`.blocksareclusters` needs `.reqntid` and `.reqnctapercluster`")
+        else:
+            yield from needs(review, node.first, tuning.gate)
+    for first, second in _EXCLUSIVE:
+        if first in given and second in given:
+            yield rule.at(review.span(given[second]), f"a kernel cannot have both `{first}` and `{second}`")
+    if review.shape.kind == "definition" and not is_kernel and (pragma := review.tree.find("pragma")):
+        yield rule.at(review.span(pragma), "a `.func` takes its `.pragma` inside the body")
+
+
+@rule.on("definition")
+def check_language(review: Review) -> Iterator[Finding]:
+    for node in review.tree.find_all("language"):
+        yield from needs(review, node.first, "9.2")
+        for token in node.leaves[1::2] if not review.header.is_newer_than_table else ():
+            word = review.tokens[token]
+            is_known = (
+                word[1:-1].lower() in _LANGUAGES
+                if word[0] == '"'
+                else integer([word], 0) <= _LAST_LANGUAGE_CODE
+            )
+            if not is_known:
+                yield rule.at(review.span(token), f"there is no language {shorten(word)}")
+
+
+@rule.on_unit
+def check_per_cta_memory(unit: Unit) -> Iterator[Finding]:
+    name = next(filter(unit.imports.__contains__, _PER_CTA_REGISTERS), None)
+    kernel = unit.function if name else None
+    if (
+        kernel
+        and kernel.kind.category == "kernel"
+        and ".minperctamemory" not in unit.statements[0].shape.template
+    ):
+        yield rule.at(span_of(kernel), f"a kernel that reads `{name}` needs `.minperctamemory`")
+
+
+@rule.on("variables", "definition", "prototype")
+def check_attributes(review: Review) -> Iterator[Finding]:
+    for node in (node for attribute in review.tree.find_all("attribute") for node in attribute.children):
+        name, kind = review.tokens[node.first], declared(review.statement).outer[0].kind
+        if name not in _ATTRIBUTE_GATES:
+            yield rule.at(review.span(node.first), "expected `.managed` or `.unified`")
+        elif kind.space != "global" and (name, kind.category) != (".unified", "function"):
+            yield rule.at(review.span(node.first), f"`{name}` is for a `.global` variable")
+        elif len(node.leaves) != (1 if name == ".managed" else 6):
+            yield rule.at(review.span(node), "`.managed` takes no value, and `.unified` takes two")
+        else:
+            yield from needs(review, node.first, _ATTRIBUTE_GATES[name])
+
+
+@rule.on("alias", "calltargets")
+def check_functions(review: Review) -> Iterator[Finding]:
+    allowed = ("function",) if review.shape.kind == "alias" else ("function", "kernel")
+    names = review.statement.words
+    kinds = [review.kinds[name] for name in names]
+    for token, name, kind in zip(review.shape.slots, names, kinds, strict=True):
+        if kind in (UNKNOWN, BROKEN):
+            return
+        if kind.category not in allowed:
+            yield rule.at(review.span(token), f"`{shorten(name)}` is not a `.func`")
+            return
+    if review.shape.kind == "alias" and kinds[0].layout != kinds[1].layout:
+        yield rule.at(review.span(1), "an alias has the same parameters and result as its function")
+
+
+@rule.on_names
+def check_aliases(module: Module) -> Iterator[Finding]:
+    for alias in module.statements_of("alias"):
+        own, other = (
+            module.definition(symbol) if symbol else None for symbol in map(module.names.get, alias.words)
+        )
+        if own and own.kind.category == "function" and is_definition(own):
+            yield rule.at(alias._replace(first=1, stop=2), "an alias has no body of its own")
+        elif other and other.declaration and other.declaration.linkage == "weak":
+            yield rule.at(alias._replace(first=3, stop=4), "a `.weak` function cannot have an alias")
+
+
+@rule.on("file")
+def check_file(review: Review) -> Iterator[Finding]:
+    if len(review.tokens) > 3:
+        yield from needs(review, 4, "3.2", "a time stamp in `.file`")
+
+
+@rule.on("data")
+def check_data(review: Review) -> Iterator[Finding]:
+    for node in review.tree.children:
+        if "-" in review.tokens[node.first : node.stop]:
+            yield from needs(review, node.first, "7.5", "a minus sign in a `.section`")
+        if _is_symbolic(review, node) and review.tokens[0] in (".b8", ".b16"):
+            yield rule.at(review.span(node), "an address needs `.b32` or `.b64`")
+
+
+def _is_symbolic(review: Review, datum: Node) -> bool:
+    return review.shape.template[datum.first] not in (INTEGER, "-")

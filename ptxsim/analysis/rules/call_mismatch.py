@@ -1,0 +1,100 @@
+"""A call does not fit its callee, or the prototype that it names: in the number of its arguments or results,
+or in the type, size or alignment of one."""
+
+from collections.abc import Iterator, Sequence
+
+from ptxsim import isa
+from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.operands import Term
+from ptxsim.analysis.rule import Finding, Review, Rule, shorten
+from ptxsim.analysis.unit import Span, span_of
+
+rule = Rule(
+    "call-mismatch",
+    "error",
+    __doc__,
+    example=".func f(.param .b32 x) { ret; }\n.entry k() { call f, (1, 2); }",
+)
+
+
+@rule.on("instruction")
+def check(review: Review) -> Iterator[Finding]:
+    operands = review.operands
+    if operands.decoded.name != "call" or not operands.match or operands.match.problems:
+        return
+    # The last name is the callee, or the prototype or table of an indirect call.
+    callee = [term for term in operands.terms if term.argument.kind != isa.Kind.LIST][-1]
+    if callee.name is None:
+        return
+    name, kind = shorten(review.tokens[callee.name]), review.kinds[review.tokens[callee.name]]
+    if kind.category == "kernel":
+        yield rule.at(review.span(callee.node), f"`{name}` is a kernel, and only a `.func` can be called")
+    if kind.category != "function" and kind.type != "callprototype":
+        return
+    lists = {at == 0: term for at, term in enumerate(operands.terms) if term.argument.kind == isa.Kind.LIST}
+    for noun, given, wanted in (
+        ("result", lists.get(True), kind.results),
+        ("argument", lists.get(False), kind.parameters),
+    ):
+        items = given.items if given else ()
+        if len(items) != len(wanted) and not _omits_unsized(items, wanted):
+            message = (
+                f"`{name}` has {len(wanted)} {noun}{'s' * (len(wanted) != 1)}, but this call has {len(items)}"
+            )
+            yield rule.at(review.span((given or callee).node), message)
+            continue
+        for number, (item, formal) in enumerate(zip(items, wanted, strict=False), 1):
+            if reason := _misfit(review, item, formal, noun):
+                yield rule.at(
+                    review.span(item.node),
+                    f"`{review.text(item.node)}` {reason.format(f'{noun} {number} of `{name}`')}",
+                )
+
+
+@rule.on_report
+def show_callee(finding: Finding) -> Finding:
+    where = finding.place
+    assert isinstance(where, Span)
+    symbols = filter(None, (where.unit.lookup(word, where.statement) for word in where.words))
+    callees = [symbol for symbol in symbols if symbol.kind.category in ("function", "kernel", "targets")]
+    return finding._replace(related=tuple((span_of(callee), "declared here") for callee in callees[-1:]))
+
+
+def _omits_unsized(items: Sequence[Term], wanted: Sequence[Kind]) -> bool:
+    return len(items) == len(wanted) - 1 and wanted[-1].dimensions[:1] == (0,)
+
+
+def _misfit(review: Review, item: Term, formal: Kind, noun: str) -> str | None:
+    """The reason has `{}` where the parameter is to be named."""
+    argument = item.argument
+    if formal.category == "broken" or argument.kind in (isa.Kind.UNKNOWN, isa.Kind.SINK, isa.Kind.SPECIAL):
+        return None
+    wanted = _described(formal)
+    if item.name is None:
+        if noun == "result":
+            return "is a constant, and cannot receive {}"
+        fits = not formal.dimensions and (
+            formal.type[0] == "b" or (formal.type[0] == "f") == (argument.kind == isa.Kind.FLOAT)
+        )
+        return None if fits else f"does not fit {{}}, which is {wanted}"
+    actual = review.kinds[review.tokens[item.name]]
+    if actual.space not in ("reg", "param"):
+        return "is no register or `.param` variable, so cannot be {}"
+    if actual.space == "param" and actual.role:
+        return "belongs to this function's signature, so cannot be {}; copy it first"
+    lanes = 1 if item.selector else actual.lanes
+    if formal.dimensions:
+        fits = bool(actual.dimensions) and formal.size in (0, actual.size)
+    else:
+        fits = not actual.dimensions and lanes == formal.lanes and isa.fits(actual.type, formal.type)
+    if not fits:
+        return f"is {_described(actual)}, but {{}} is {wanted}"
+    if actual.align != formal.align and not item.selector:
+        return f"is aligned to {actual.align}, but {{}} is aligned to {formal.align}"
+    return None
+
+
+def _described(kind: Kind) -> str:
+    if kind.dimensions:
+        return f"an array of {kind.size} bytes" if kind.size else "an array"
+    return f"`.{kind.type}`" if kind.lanes == 1 else f"`.v{kind.lanes} .{kind.type}`"

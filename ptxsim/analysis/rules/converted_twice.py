@@ -1,0 +1,30 @@
+"""`cvta` is given an address that is already in the form that it converts to, and so moves it off its data."""
+
+from collections.abc import Iterator
+
+from ptxsim.analysis import pointers
+from ptxsim.analysis.flow import Flow
+from ptxsim.analysis.rule import Finding, Repair, Review, Rule
+from ptxsim.analysis.unit import Span
+
+rule = Rule(
+    "converted-twice",
+    "warning",
+    __doc__,
+    example=".shared .u32 count; cvta.shared.u64 %rd2, count; cvta.shared.u64 %rd3, %rd2;",
+)
+
+
+@rule.on_flow
+def check(flow: Flow) -> Iterator[Finding | None]:
+    yield from pointers.trace(flow)
+    for index, term, pointer, space, is_to_generic in pointers.uses(flow).conversions:
+        if pointer.space == space != "global" and pointer.is_generic == is_to_generic:
+            review = Review(flow.unit, index)
+            move = f"mov.{review.operands.decoded.types[0]}"
+            yield rule.at(
+                review.span(term.node),
+                f"`{review.text(term.node)}` is already a {'generic' if is_to_generic else space} address",
+                Repair(f"Write `{move}`", review.span(review.operands.opcode), move),
+                related=[(Span(flow.unit, pointer.origin), "it comes from here")],
+            )

@@ -1,0 +1,28 @@
+"""A load, store or atomic is at a constant offset in a variable, and that offset is no multiple of its size.
+
+The GPU faults on it. A vector counts as a whole: `ld.v4.f32` needs 16 bytes.
+"""
+
+from collections.abc import Iterator
+
+from ptxsim.analysis import pointers
+from ptxsim.analysis.flow import Flow
+from ptxsim.analysis.rule import Finding, Rule, shorten
+from ptxsim.analysis.unit import Span
+
+rule = Rule(
+    "misaligned-access",
+    "warning",
+    __doc__,
+    example=".shared .align 16 .b8 tile[64]; ld.shared.v2.u32 {%r2, %r3}, [tile+4];",
+)
+
+
+@rule.on_flow
+def check(flow: Flow) -> Iterator[Finding | None]:
+    yield from pointers.trace(flow)
+    for index, term, pointer, _, size in pointers.uses(flow).accesses:
+        # A variable that is aligned less than the access might start anywhere, and so make up for the offset.
+        if size and pointer.kind and pointer.offset and pointer.offset % min(size, pointer.kind.align or 1):
+            message = f"this access needs {size}-byte alignment, but is at offset {pointer.offset} in `{shorten(pointer.name)}`"
+            yield rule.at(Span(flow.unit, index, term.node.first, term.node.stop), message)

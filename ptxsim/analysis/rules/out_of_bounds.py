@@ -1,0 +1,23 @@
+"""A load, store or atomic is at a constant offset that lies, wholly or in part, outside its variable or
+parameter."""
+
+from collections.abc import Iterator
+
+from ptxsim.analysis import pointers
+from ptxsim.analysis.flow import Flow
+from ptxsim.analysis.rule import Finding, Rule, shorten
+from ptxsim.analysis.unit import Span
+
+rule = Rule("out-of-bounds", "warning", __doc__, example="ld.param.u64 %rd2, [out+8];")
+
+
+@rule.on_flow
+def check(flow: Flow) -> Iterator[Finding | None]:
+    yield from pointers.trace(flow)
+    for index, term, pointer, _, size in pointers.uses(flow).accesses:
+        kind, offset = pointer.kind, pointer.offset
+        if size and kind and kind.size and offset is not None and not 0 <= offset <= kind.size - size:
+            extent = f"byte {offset}" if size == 1 else f"bytes {offset} to {offset + size - 1}"
+            message = f"this accesses {extent} of `{shorten(pointer.name)}`, which has {kind.size}"
+            where = Span(flow.unit, index, term.node.first, term.node.stop)
+            yield rule.at(where, message, cause=(flow.unit, pointer.name))

@@ -1,0 +1,111 @@
+"""There is more data than the GPU has room for.
+
+| Space | Limit |
+| --- | --- |
+| `.const`, in the file | 64 KiB |
+| `.shared`, in a kernel and all that it calls | 48 KiB; on an `a` target 227 KiB, or 99 KiB from sm_120a |
+| `.param`, of a kernel | 32,764 bytes; 4,352 before PTX 8.1 and sm_70 |
+
+More shared memory can be given at the launch, to an `.extern .shared` array.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from ptxsim import isa
+from ptxsim.analysis.declarations import declared
+from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.module import Module, is_definition
+from ptxsim.analysis.rule import Finding, Review, Rule, shorten
+from ptxsim.analysis.rules._gates import needs
+from ptxsim.analysis.scopes import Symbol
+from ptxsim.analysis.unit import Unit, span_of
+
+rule = Rule("size-limit", "error", __doc__, example=".shared .f32 tile[128][128];")
+
+_KIB = 1024
+_CONSTANT_LIMIT = 64 * _KIB
+_PARAMETER_LIMIT, _OLD_PARAMETER_LIMIT = 32_764, 4352
+
+
+@rule.on("definition")
+def check_parameters(review: Review) -> Iterator[Finding]:
+    (function,), _, _ = declared(review.statement)
+    size = _packed(function.kind.parameters) if function.kind.category == "kernel" else 0
+    if size > _PARAMETER_LIMIT:
+        message = f"the parameters take {size:,} bytes, and the limit is {_PARAMETER_LIMIT:,}"
+        yield rule.at(review.span(function.token), message)
+    elif size > _OLD_PARAMETER_LIMIT:
+        yield from needs(
+            review, function.token, "8.1/sm_70", f"having over {_OLD_PARAMETER_LIMIT:,} bytes of parameters"
+        )
+
+
+@rule.on_names
+def check_constants(module: Module) -> Iterator[Finding]:
+    declarations = (symbol for unit in module.units for symbol in unit.outline.storage)
+    constants = [symbol for symbol in declarations if symbol.kind.space == "const" and is_definition(symbol)]
+    # Early PTX had eleven banks.
+    if (size := _total(constants)) > _CONSTANT_LIMIT and (module.header.version or (0, 0)) >= (2, 2):
+        message = f"the file has {size:,} bytes of `.const` data, and the limit is {_CONSTANT_LIMIT:,}"
+        yield rule.at(span_of(max(constants, key=lambda symbol: symbol.kind.size)), message)
+
+
+@rule.on_names
+def check_shared(module: Module) -> Iterator[Finding]:
+    limit = _shared_limit(module.header.target)
+    if (
+        _total(
+            symbol
+            for unit in module.units
+            for symbol in unit.outline.storage
+            if symbol.kind.space == "shared"
+        )
+        <= limit
+    ):
+        return
+    for unit in module.units:
+        if (kernel := unit.function) and kernel.kind.category == "kernel":
+            variables = shared_variables(unit)
+            if (size := _total(variables)) > limit:
+                message = f"`{shorten(kernel.name)}` has {size:,} bytes of `.shared` data, and the limit is {limit:,}"
+                related = [(span_of(symbol), f"{_total([symbol]):,} bytes") for symbol in variables[:20]]
+                yield rule.at(span_of(kernel), message, related=related)
+
+
+def shared_variables(kernel: Unit) -> list[Symbol]:
+    """Those of fixed size that the kernel or any function that it reaches declares or names."""
+    module = kernel.module
+    variables: dict[Symbol, None] = {}
+    pending, seen = [kernel], {kernel}
+    while pending:
+        unit = pending.pop()
+        own = (symbol for symbol in unit.outline.storage if unit.outline.scopes[symbol.rank].parent)
+        named = (
+            module.definition(module.names[name])
+            for name in sorted(unit.imports.keys() & module.names.keys())
+        )
+        for symbol in (*own, *named):
+            if symbol.kind.space == "shared" and is_definition(symbol):
+                variables[symbol] = None
+            elif symbol.kind.category == "function" and is_definition(symbol) and symbol.unit not in seen:
+                seen.add(symbol.unit)
+                pending.append(symbol.unit)
+    return list(variables)
+
+
+def _shared_limit(target: isa.Target | None) -> int:
+    if target and target.suffix != "a":
+        return 48 * _KIB
+    return 99 * _KIB if target and target.number >= 120 else 227 * _KIB
+
+
+def _total(symbols: Iterable[Symbol]) -> int:
+    """Without padding, since ptxas may order them as it likes."""
+    return sum(symbol.kind.size * (symbol.size or 1) for symbol in symbols)
+
+
+def _packed(kinds: Iterable[Kind]) -> int:
+    size = 0
+    for kind in kinds:
+        size += -size % max(kind.align, 1) + kind.size
+    return size
