@@ -200,7 +200,7 @@ def _access(at: Pointer, size: int, kind: Literal["read", "write"], order: str) 
 def load(
     c: Context, at: Pointer, type: Type, count: int = 1, *, lanes: Value | None = None, order: str = "weak"
 ) -> list[Value]:
-    """Each active lane (or each of `lanes`) reads `count` consecutive elements, aligned to their total size."""
+    """Each active lane (or each of `lanes`) reads `count` elements, aligned to their total size."""
     access = _access(at, type.bytes * count, "read", order)
     transfer = _Transfer(c, access, at, c.active if lanes is None else lanes)
     is_uniform = not at.base.width and not addressing.may_be_local(access)

@@ -37,7 +37,7 @@ class CallGraph:
     def __init__(self, program: Program, kernel: Function) -> None:
         self._program = program
         self.callees = cache(self._callees)
-        # Lanes at the lowest pc run first. With callees in front, those in a call return before the rest go on.
+        # Lanes at the lowest pc run first. With callees in front, the rest wait for those in a call.
         self.functions = _postorder(kernel, self.callees, set())
         self.shared_variables = list(
             dict.fromkeys(

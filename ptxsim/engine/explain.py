@@ -4,7 +4,8 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from ptxsim.engine.memory import Allocation
-from ptxsim.engine.state import BARRIERS, WARP, WINDOW_SHIFT, Space, Trouble
+from ptxsim.engine.native.lanes import WARP
+from ptxsim.engine.state import BARRIERS, WINDOW_SHIFT, Space, Trouble
 from ptxsim.engine.views import WarpView, lanes_in
 from ptxsim.isa import TYPE_BITS
 

@@ -129,7 +129,7 @@ class Kernel:
     # Probes
 
     def set_probes(self, probes: Mapping[int, Probe]) -> None:
-        """Puts a probe in front of each of these pcs, and of no other. Runs are fused anew, probes included."""
+        """Puts a probe in front of each of these pcs, and of no other. Runs are fused anew, with them."""
         self._probes = dict(probes)
         for pc in self._fused_heads:
             head = self.head(pc)
@@ -138,7 +138,7 @@ class Kernel:
         self.trace(None)
 
     def trace(self, probe: Probe | None) -> None:
-        """Puts one probe in front of every instruction that has none, with fusing suspended; None undoes it."""
+        """Puts one more probe in front of every instruction, with fusing suspended. None undoes it."""
         self.is_tracing = probe is not None
         self._handlers[:, 0] = self._handlers[:, 1]
         if probe is not None:

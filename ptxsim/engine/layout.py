@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from ptxsim.analysis.program import Function, Offset, Operand, Register, Variable, Vector
 from ptxsim.engine.callgraph import CallGraph, calls_in
 from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned
-from ptxsim.engine.state import REGISTERS_OFFSET, ROW, WARP, Space
+from ptxsim.engine.native.lanes import WARP
+from ptxsim.engine.state import REGISTERS_OFFSET, ROW, Space
 from ptxsim.engine.steps import Reg
 from ptxsim.isa import TYPE_BITS
 

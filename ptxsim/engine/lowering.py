@@ -279,7 +279,7 @@ class FunctionLowering:
         self._add(Operation(opcode("return"), (back,)), falls_through=False)
 
     def _forget(self, first_own: int, observed: bool) -> None:
-        """Zeroes registers that may be read before they are written, so that no run can see what another left."""
+        """Zeroes registers that may be read before they are written, to keep launches deterministic."""
         frame, own = self._frame, self.steps[first_own:]
         bookkeeping = [*GLOBAL_REGISTERS, *(frame.registers[r] for r in (RETURN_PC, FRAME_BASE, ENTRY_STACK))]
         always = sum(register.bit for register in bookkeeping)

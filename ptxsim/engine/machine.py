@@ -11,12 +11,13 @@ from ptxsim.engine.hostcall import HostCall
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation, GlobalSpace, NearSpace, aligned, zeroed
 from ptxsim.engine.native.jit import from_python
+from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.observers import Observer
 from ptxsim.engine.scheduler import scheduler, start_cluster
 from ptxsim.engine.seats import Seat, warp_stride
 from ptxsim.engine.shape import Shape
 from ptxsim.engine.special import MULTIPROCESSORS
-from ptxsim.engine.state import ALL_LANES, WARP, Block, Core, Event, Space, Trouble
+from ptxsim.engine.state import ALL_LANES, Block, Core, Event, Space, Trouble
 from ptxsim.engine.views import WarpView, lanes_in
 from ptxsim.report import Fault, Finding, Report
 

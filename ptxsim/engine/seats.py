@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from ptxsim.engine.layout import Layout
 from ptxsim.engine.memory import aligned, zeroed
+from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import Shape, coordinates
-from ptxsim.engine.state import WARP, Block, Cluster, Space, Warp
+from ptxsim.engine.state import Block, Cluster, Space, Warp
 from ptxsim.report import Dim3
 
 
@@ -27,7 +28,8 @@ def warp_stride(layout: Layout) -> int:
 @lru_cache(maxsize=16)
 def _thread_ids(block: Dim3) -> list[bytes]:
     """Each warp's `tid_x`, `tid_y` and `tid_z`, which lie side by side."""
-    ids = np.array(coordinates(np.arange(aligned(prod(block), WARP), dtype=np.uint32), block))  # type: ignore[arg-type]
+    threads = np.arange(aligned(prod(block), WARP))
+    ids = np.array(np.unravel_index(threads % prod(block), block, order="F"), np.uint32)
     return [ids[:, first : first + WARP].tobytes() for first in range(0, ids.shape[1], WARP)]
 
 
@@ -69,4 +71,4 @@ class Seat:
 
 def host_bytes(address: int, size: int) -> NDArray[np.uint8]:
     """A view of memory that a seat or an allocation keeps alive."""
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptxsim.engine.memory import Allocation, Bytes
+from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.seats import host_bytes
-from ptxsim.engine.state import ROW, WARP, Block, Space, Warp
+from ptxsim.engine.state import ROW, Block, Space, Warp
 from ptxsim.engine.steps import Reg
 from ptxsim.report import Dim3
 

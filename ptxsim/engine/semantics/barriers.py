@@ -51,7 +51,7 @@ def warp_exited(c: Context) -> None:
 
 @emits("bar", "barrier", needs=Needs.WARP)
 def block_barrier(c: Context) -> None:
-    """A warp arrives once, with its last lane, and counts as 32 threads. `barrier.result` follows a `.red`."""
+    """A warp arrives with its last lane, and counts as 32 threads. `barrier.result` follows a `.red`."""
     votes = c.has("red")
     sources = c.operands[1:-1] if votes else c.operands
     first = c.mask.trailing_zeros()
