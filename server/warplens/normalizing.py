@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import NamedTuple
 
-from traceformats.normalize import Result, atp, csv, json, log, opari2
+from traceformats.normalize import Edit, Result, atp, csv, json, log, opari2
 
 
 class Kind(NamedTuple):
@@ -20,10 +20,26 @@ class Kind(NamedTuple):
     caution: str = ""
 
 
+_PTX_OPENING = re.compile(r"\ufeff?(?:\s++|//[^\r\n]*+|/\*.*?\*/|#[^\r\n]*+)*+\.version\s+\d", re.DOTALL)
+
+
+def _normalize_ptx(text: str, short: bool) -> Result:
+    from ptxsim.analysis.editing.normalizing import normalize
+
+    return Result([Edit(*edit) for edit in normalize(text)], [])
+
+
 # A file is of the first kind that recognises it.
 KINDS = {
     kind.name: kind
     for kind in (
+        Kind(
+            "ptx",
+            "Normalise PTX",
+            lambda text: bool(_PTX_OPENING.match(text)),
+            _normalize_ptx,
+            demangles=False,
+        ),
         Kind("atp", "Demangle all kernel names", atp.recognize, atp.normalize),
         Kind("json", "Demangle all names", json.recognize, json.normalize),
         Kind(

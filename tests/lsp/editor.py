@@ -34,7 +34,8 @@ class Editor:
         return self.open(path.read_bytes().decode(), language or path.suffix[1:], path.as_uri())
 
     async def request(self, method, params):
-        return await asyncio.wait_for(self.client.protocol.send_request_async(method, params), 60)
+        result = await asyncio.wait_for(self.client.protocol.send_request_async(method, params), 60)
+        return list(result) if isinstance(result, tuple) else result
 
     async def execute(self, command, *arguments):
         params = types.ExecuteCommandParams(command, list(arguments))

@@ -21,7 +21,9 @@ async def _work_out(edits: Edits) -> list[types.TextEdit]:
 
 
 def is_wanted(kind: str, context: types.CodeActionContext) -> bool:
-    return context.only is None or any(f"{kind}.".startswith(f"{only}.") for only in map(_text, context.only))
+    return context.only is None or any(
+        f"{_text(kind)}.".startswith(f"{only}.") for only in map(_text, context.only)
+    )
 
 
 def _text(kind: types.CodeActionKind | str) -> str:

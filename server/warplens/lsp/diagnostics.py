@@ -10,7 +10,7 @@ from lsprotocol import types
 
 from warplens.lsp import registry
 from warplens.lsp.document import Document
-from warplens.lsp.slices import sliced
+from warplens.lsp.slices import collect, sliced
 
 if TYPE_CHECKING:
     from warplens.lsp.server import Server
@@ -52,8 +52,11 @@ class Diagnosis:
         self._task.cancel()
         self._published.set()
 
-    async def pull(self) -> list[types.Diagnostic]:
+    async def wait(self) -> None:
         await self._published.wait()
+
+    async def pull(self) -> list[types.Diagnostic]:
+        await self.wait()
         self._pulled = True
         return self.current
 
@@ -71,6 +74,9 @@ class Diagnosis:
                         if staged:
                             self._publish(list(itertools.chain(*found.values())))
         self._publish(list(itertools.chain(*found.values())))
+        with server.logging_failure():
+            for work in registry.handlers(registry.IDLE, document.language):
+                await collect(work(server, document))
 
     def _publish(self, diagnostics: list[types.Diagnostic]) -> None:
         settings = self._server.settings

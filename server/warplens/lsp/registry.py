@@ -21,6 +21,8 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 Checking = Iterator[list[types.Diagnostic] | None]
 
 _CHECK = "check"
+# For `provides`: `handler(server, document)` yields as it works, once the diagnostics have been sent.
+IDLE = "idle"
 
 
 class Refusal(Exception):

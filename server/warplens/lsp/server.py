@@ -82,9 +82,9 @@ class Server(LanguageServer):
     def document(self, uri: str) -> Document | None:
         return self.documents.get(unquote(uri))
 
-    def diagnostics(self, document: Document) -> list[types.Diagnostic]:
-        """What has been found so far in this version of the document."""
-        return self._diagnoses[document].current
+    async def diagnosed(self, document: Document) -> None:
+        """Waits for the first diagnostics of this version of the document."""
+        await self._diagnoses[document].wait()
 
     async def action(
         self, document: Document, params: types.CodeActionParams, title: str, kind: str, edits: actions.Edits

@@ -1,0 +1,191 @@
+"""What can follow the cursor, by the same grammar, instruction table and scopes as a check."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from ptxsim import isa
+from ptxsim.analysis.editing.cursor import Cursor, Operand
+from ptxsim.analysis.editing.names import resolve
+from ptxsim.analysis.kinds import Kind, kind
+from ptxsim.analysis.module import Module
+from ptxsim.analysis.operands import argument_for
+from ptxsim.analysis.scopes import Scope, Symbol
+from ptxsim.analysis.unit import Work
+from ptxsim.isa import help as isa_help
+from ptxsim.syntax.parser import run, start
+from ptxsim.syntax.tokens import DOTTED, terminal
+
+MOST_NAMES = 100
+_PER_RANGE = 30
+_RECENT = 20  # statements whose registers are offered first
+_ANYTHING = isa.Argument(isa.Kind.UNKNOWN)
+_DATA = {".b8", ".b16", ".b32", ".b64"}
+_ONLY_IN_BODY = {".reg", ".param", ".local", ".loc", ".branchtargets", ".calltargets", ".callprototype"}
+_IN_BOTH = {".global", ".const", ".shared", ".pragma"}
+
+Category = Literal["opcode", "modifier", "type", "directive", "value", "name"]
+
+
+class Offer(NamedTuple):
+    text: str
+    category: Category
+    meaning: str = ""  # Markdown
+    kind: Kind | None = None  # of a name
+
+
+class Offers(NamedTuple):
+    replaces: int  # characters before the cursor
+    offers: list[Offer]  # the likeliest first
+    is_partial: bool = False  # typing on may bring up others
+
+
+def platform(module: Module) -> tuple[tuple[int, int], isa.Target]:
+    """A file that does not say is offered what a recent GPU has."""
+    header = module.header
+    return header.version or isa.LATEST_VERSION, header.target or isa.TARGETS["sm_90"]
+
+
+def prepare(module: Module) -> Work:
+    """Done in idle time, this spares the first completion the reading of the whole table."""
+    isa_help.opcodes(*platform(module))
+    yield
+
+
+def complete(cursor: Cursor) -> Offers:
+    word, tokens = cursor.word, cursor.after_guard
+    last_dot = len(word) - word.rfind(".")
+    if tokens is None:
+        return _names(cursor, lambda argument: argument.kind is isa.Kind.REGISTER and argument.type == "pred")
+    if (tokens[0] if tokens else word).startswith(".") or cursor.context != "body":
+        return _in_directive(cursor)
+    if operand := cursor.operand:
+        return _names(cursor, cache(lambda argument: _fits(operand, argument)))
+    if tokens:
+        return Offers(0, [])
+    if "." not in word:
+        opcodes = isa_help.opcodes(*platform(cursor.unit.module))
+        return Offers(len(word), [Offer(one.word, "opcode", one.meaning) for one in opcodes])
+    following = isa_help.next_words(word[:-last_dot], *platform(cursor.unit.module))
+    offers = [
+        Offer(one.word, "type" if one.word in isa.TYPE_BITS else "modifier", one.meaning)
+        for one in sorted(following, key=lambda one: not one.is_required)
+    ]
+    return Offers(last_dot - 1, offers)
+
+
+def _directive(word: str) -> Offer:
+    description = isa_help.describe_directive(word)
+    return Offer(word, "directive", description.summary if description else "")
+
+
+def _in_directive(cursor: Cursor) -> Offers:
+    *finished, typed = cursor.word.split(".")
+    tokens = [*cursor.tokens, *(f".{word}" for word in finished[1:])]
+    if tokens[:1] == [".target"]:
+        version = platform(cursor.unit.module)[0]
+        names = (
+            isa.TARGET_OPTIONS
+            if tokens[1:]
+            else [one.name for one in reversed(isa.TARGETS.values()) if one.version <= version]
+        )
+        return Offers(len(cursor.word), [Offer(name, "value") for name in names])
+    if cursor.tokens == [".version"]:
+        return Offers(
+            len(cursor.word),
+            [Offer(f"{major}.{minor}", "value") for major, minor in sorted(isa.VERSIONS)[::-1]],
+        )
+    state, taken = run(start(), list(map(terminal, tokens)))
+    if taken < len(tokens) or (cursor.word and finished[:1] != [""]):
+        return Offers(0, [])
+    words = {word for word in state.expected if word[0] == "." and word != "..."}
+    if not tokens:
+        by_context = {
+            "section": _DATA,
+            "body": _ONLY_IN_BODY | _IN_BOTH,
+            "module": words - _ONLY_IN_BODY - _DATA,
+        }
+        words = by_context[cursor.context]
+    offers = [_directive(word) for word in sorted(words)]
+    if DOTTED in state.expected and tokens[0] != ".section" and tokens[-1][1:] not in isa.TYPE_BITS:
+        types = ("v2", "v4", *sorted(isa.REGISTER_TYPES if ".reg" in tokens else isa.VARIABLE_TYPES))
+        offers = [*(Offer(f".{name}", "type", isa_help.meaning("", name)) for name in types), *offers]
+    return Offers(len(typed) + bool(finished), offers)
+
+
+def _wrapped(operand: isa.Operand, brackets: str, argument: isa.Argument) -> isa.Argument:
+    """The whole operand that has `argument` inside these brackets."""
+    if brackets == "{":
+        return isa.Argument(isa.Kind.VECTOR, items=(argument,) * (operand.length or 2))
+    if brackets == "[":
+        return isa.Argument(isa.Kind.ADDRESS, items=(argument, *[_ANYTHING] * len(operand.extra)))
+    return argument
+
+
+def _fits(place: Operand, argument: isa.Argument) -> bool:
+    decoded, position, brackets, item = place
+    is_value = argument.kind in (isa.Kind.REGISTER, isa.Kind.VARIABLE)
+    if decoded.problem or brackets not in ("", "{", "[") or (brackets == "[" and item):
+        return is_value
+    for variant in decoded.variants:
+        if position < len(variant.operands):
+            arguments = [_ANYTHING] * len(variant.operands)
+            arguments[position] = _wrapped(variant.operands[position], brackets, argument)
+            if not isa.match(decoded, tuple(arguments)).problems:
+                return True
+    return False
+
+
+def _members(symbol: Symbol, typed: str) -> Iterator[str]:
+    """A range may hold a million registers, so only the first that go on from the typed digits."""
+    digits = typed.removeprefix(symbol.name)
+    if symbol.size is None or not digits.isascii() or not digits.isdigit() or len(digits) > 18:
+        return islice(symbol.names, _PER_RANGE)
+    endings = ("", *map(str, range(10)), *(f"{number:02}" for number in range(_PER_RANGE)))
+    return (name for ending in endings if symbol.covers(name := typed + ending))
+
+
+def _visible(
+    cursor: Cursor, index: int, is_wanted: Callable[[str, Kind], bool]
+) -> Iterator[tuple[str, Kind]]:
+    unit, typed = cursor.unit, cursor.word
+    for statement in reversed(unit.statements[max(index - _RECENT, 0) : index]):
+        for word in statement.words if statement.shape.kind == "instruction" else ():
+            if (name := resolve(unit, index, word)) and is_wanted(word, name.symbol.kind):
+                yield word, name.symbol.kind
+    braces = (scope for scope in unit.scope_of(index).outwards() if scope.parent)
+    owners: list[Scope | Module] = [*braces, unit.module]
+    for owner in owners:
+        for symbol in (*owner.ranges.values(), *owner.names.values()):
+            stem = symbol.name if symbol.size is None or not typed.startswith(symbol.name) else typed
+            if is_wanted(stem, symbol.kind):
+                members = _members(symbol, typed)
+                yield from ((name, symbol.kind) for name in members if unit.lookup(name, index) == symbol)
+
+
+def _names(cursor: Cursor, accepts: Callable[[isa.Argument], bool]) -> Offers:
+    if cursor.statement is None:
+        return Offers(0, [])
+    typed = cursor.word.lower()
+
+    @cache
+    def is_accepted(described: Kind) -> bool:
+        argument = argument_for(described, "", "")
+        return argument is not None and accepts(argument)
+
+    def is_wanted(name: str, described: Kind) -> bool:
+        return is_accepted(described) and typed in name.lower()
+
+    found: dict[str, Offer] = {}
+    for name, described in _visible(cursor, cursor.statement, is_wanted):
+        found.setdefault(name, Offer(name, "name", kind=described))
+        if len(found) == MOST_NAMES:
+            break
+    for name in isa.SPECIAL_NAMES:
+        special = isa.special(name)
+        # Numbered ones, such as the 32 `%envreg`, would crowd out the rest.
+        is_asked_for = typed in name and (len(typed) > 2 or not name.startswith(("%envreg", "%pm")))
+        if special and is_asked_for and not name.endswith(".w") and accepts(special.argument):
+            found[name] = Offer(name, "name", special.summary, kind("special", special.type))
+    return Offers(len(typed), list(found.values()), is_partial=True)

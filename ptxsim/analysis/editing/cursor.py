@@ -1,0 +1,83 @@
+"""What has been typed of a statement so far. What follows the cursor is often broken, and is ignored."""
+
+import re
+from typing import NamedTuple
+
+from ptxsim import isa
+from ptxsim.analysis.document import Document
+from ptxsim.analysis.editing.names import statement_of
+from ptxsim.analysis.unit import Unit
+from ptxsim.syntax.tokens import NAME, comment_start, terminal
+
+_WORD_BACKWARDS = re.compile(r"(?:[\w$%.]|::)*")
+_CLOSERS = {"[": "]", "{": "}", "(": ")"}
+
+
+class Operand(NamedTuple):
+    """The cursor's place among an instruction's operands."""
+
+    decoded: isa.Decoded
+    position: int
+    brackets: str  # those still open, outermost first
+    item: int  # within the innermost brackets
+
+
+class Cursor(NamedTuple):
+    unit: Unit
+    statement: int | None  # the statement in hand, or the one before; None at the top of the file
+    tokens: list[str]  # of the statement in hand, before `word`
+    word: str  # the part that is typed, dots included
+
+    @property
+    def context(self) -> str:
+        return "module" if self.statement is None else self.unit.scope_of(self.statement).context
+
+    @property
+    def after_guard(self) -> list[str] | None:
+        """The instruction's tokens from its opcode on. None while the guard is still being typed."""
+        length = 0 if self.tokens[:1] != ["@"] else 3 if self.tokens[1:2] == ["!"] else 2
+        return self.tokens[length:] if len(self.tokens) >= length else None
+
+    @property
+    def operand(self) -> Operand | None:
+        tokens = self.after_guard
+        if not tokens or terminal(tokens[0]) != NAME:
+            return None
+        end = next((at for at in range(1, len(tokens)) if terminal(tokens[at])[0] != "."), len(tokens))
+        brackets, commas = "", [0]
+        for token in tokens[end:]:
+            if token in _CLOSERS:
+                brackets += token
+                commas.append(0)
+            elif brackets and token == _CLOSERS[brackets[-1]]:
+                brackets = brackets[:-1]
+                commas.pop()
+            elif token == ",":
+                commas[-1] += 1
+        return Operand(isa.decode("".join(tokens[:end])), commas[0], brackets, commas[-1])
+
+
+def cursor_at(document: Document, line: int, column: int) -> Cursor | None:
+    """None in a comment or a string."""
+    module = document.module
+    before, code = module.source.lines[line - 1][: column - 1], module.source.code[line - 1][: column - 1]
+    in_block_comment = before.rfind("/*") > before.rfind("*/") or (
+        line > 1 and module.source.ends_in_comment[line - 2] and "*/" not in before
+    )
+    if comment_start(code) is not None or in_block_comment or code.count('"') % 2:
+        return None
+    typed = _WORD_BACKWARDS.match(code[::-1])
+    word = typed[0][::-1] if typed else ""
+    anchor = document.token_before(line, column - len(word) - 1)
+    if anchor is None:
+        return Cursor(module.units[0], None, [], word)
+    statement = statement_of(anchor)
+    tokens = statement.tokens[: anchor.first + 1]
+    is_finished = len(tokens) == len(statement.shape.template) and not statement.shape.flaw
+    is_left_behind = anchor.range.line < line and tokens[-1] not in (",", *_CLOSERS) and statement.shape.flaw
+    return Cursor(
+        anchor.unit,
+        anchor.statement,
+        [] if is_finished or is_left_behind or tokens[-1] == ";" else tokens,
+        word,
+    )

@@ -1,0 +1,88 @@
+"""Renaming that leaves the program as it was."""
+
+from collections.abc import Iterator
+
+from ptxsim import isa
+from ptxsim.analysis.declarations import listed_names
+from ptxsim.analysis.diagnostics import Edit, Range
+from ptxsim.analysis.editing.names import (
+    Name,
+    Occurrence,
+    is_in_module,
+    occurrences,
+    statements_with,
+    text_of,
+)
+from ptxsim.analysis.scopes import DIGITS
+from ptxsim.analysis.unit import Span, Unit, span_of
+from ptxsim.syntax.tokens import NAME, terminal, tokenize
+
+
+class CannotRename(ValueError):
+    """The message says why."""
+
+
+def _is_taken_in(unit: Unit, new: str, is_stem: bool) -> bool:
+    """Whether the name is in use anywhere in the unit. Shadowing is legal, but could capture a use."""
+    for symbol in (*unit.outline.symbols, *unit.outline.exports):
+        if is_stem and symbol.name.rstrip(DIGITS) == new:
+            return True
+        if symbol.size is not None and symbol.name == new.rstrip(DIGITS) and symbol.covers(new):
+            return True
+    return not is_stem and next(statements_with(unit, frozenset({new})), None) is not None
+
+
+def _check(name: Name, new: str, found: list[Occurrence]) -> None:
+    symbol, unit = name.symbol, name.symbol.unit
+    module, is_stem = unit.module, name.is_whole_range
+    if tokenize(new) != [new] or terminal(new) != NAME:
+        raise CannotRename(f"`{new}` is not a PTX identifier.")
+    if isa.special(new) or (is_stem and any(one.rstrip(DIGITS) == new for one in isa.SPECIAL_NAMES)):
+        raise CannotRename(f"`{new}` is a special register.")
+    if is_stem and new[-1] in DIGITS:
+        raise CannotRename("The name of a range cannot end in a digit.")
+    if symbol.size is not None and not is_stem and symbol.kind.role:
+        raise CannotRename("A parameter cannot be taken out of its range.")
+    for index in unit.outline.marks:
+        statement = unit.statements[index]
+        if name.text not in statement.words and any(
+            listed == name.text for _, listed in listed_names(statement)
+        ):
+            raise CannotRename(f"Line {unit.line_of(index)} names `{name.text}` as part of a range.")
+
+    is_seen_outside = is_in_module(symbol) or any(one.span.unit is not unit for one in found)
+    units = module.units if is_seen_outside else [unit]
+    hides_another = any(other.rstrip(DIGITS) == new for other in (*module.names, *module.ranges)) and is_stem
+    if (
+        module.first_declaration(new)
+        or hides_another
+        or any(_is_taken_in(one, new, is_stem) for one in units)
+    ):
+        raise CannotRename(f"`{new}` is already in use.")
+
+
+def _declaration_beside(name: Name, new: str) -> Edit:
+    """A register that leaves `%r<8>` is declared after it: on a line of its own, where the range has one."""
+    unit, index, declaration = name.symbol.unit, name.symbol.statement_index, name.symbol.declaration
+    statement, whole, stem = unit.statements[index], Span(unit, index).range, span_of(name.symbol).range
+    line = unit.module.source.lines[whole.line - 1]
+    if len(statement.words) == 2 and line.strip().endswith(";") and tokenize(line) == statement.tokens:
+        end = len(line) + 1
+        return Edit(Range(whole.line, end, whole.line, end), f"\n{line[: stem.column - 1]}{new};")
+    assert declaration
+    count = Span(unit, index, declaration.token + 4, declaration.token + 4).range
+    return Edit(count, f", {new}")
+
+
+def rename(name: Name, new: str) -> Iterator[Edit]:
+    if new == name.text:
+        return
+    found = list(occurrences(name))
+    _check(name, new, found)
+    leaves_range = name.symbol.size is not None and not name.is_whole_range
+    for span, role in found:
+        if leaves_range and role == "declaration":
+            yield _declaration_beside(name, new)
+        else:
+            number = text_of(span)[len(name.text) :] if name.is_whole_range else ""
+            yield Edit(span.range, new + number)

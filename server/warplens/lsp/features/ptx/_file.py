@@ -1,0 +1,91 @@
+"""The analysis that follows an open PTX document. It counts from 1, and the document from 0."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from lsprotocol import types
+
+from ptxsim.analysis import diagnostics
+from ptxsim.analysis.document import Document as Analysis
+from ptxsim.analysis.editing.names import Name, name_at
+from ptxsim.analysis.unit import Span, shared_ends
+from warplens.lsp.document import Document
+from warplens.lsp.slices import collect
+
+# Past this, answers that would list every statement are left out: an editor asks for them after each edit.
+LONG_FILE_LINES = 20_000
+_MOST_SEPARATE_EDITS = 2000
+
+
+class Follower:
+    def __init__(self, document: Document) -> None:
+        self.analysis = Analysis()
+        self._loading = self.analysis.load("".join(document.lines))
+        self._edits: deque[tuple[int, int, list[str]]] = deque()
+        document.observers.append(lambda *edit: self._edits.append(edit))
+
+    def catch_up(self) -> Iterator[None]:
+        """Any number of callers may be part-way through this, and any may be dropped."""
+        # Not `yield from`, which would close the shared generator along with this one.
+        for _ in self._loading:
+            yield None
+        while self._edits:
+            first, stop, with_endings = self._edits.popleft()
+            lines = [line.rstrip("\r\n") for line in with_endings]
+            before, after = shared_ends(self.analysis.lines[first:stop], lines)
+            self.analysis.replace_lines(
+                first + before + 1, stop - after + 1, lines[before : len(lines) - after]
+            )
+
+
+async def analysis_of(document: Document) -> Analysis:
+    follower = document.kept(Follower)
+    await collect(follower.catch_up())
+    return follower.analysis
+
+
+async def token_at(document: Document, position: types.Position) -> Span | None:
+    line, column = document.locate(position)
+    return (await analysis_of(document)).token_at(line + 1, column + 1)
+
+
+async def named_at(document: Document, position: types.Position) -> tuple[Span, Name] | None:
+    span = await token_at(document, position)
+    name = name_at(span) if span else None
+    return (span, name) if span and name else None
+
+
+def to_range(document: Document, where: diagnostics.Range | Span) -> types.Range:
+    line, column, end_line, end_column = where.range if isinstance(where, Span) else where
+    return document.range(line - 1, column - 1, end_line - 1, end_column - 1)
+
+
+def to_location(document: Document, where: diagnostics.Range | Span) -> types.Location:
+    return types.Location(document.uri, to_range(document, where))
+
+
+def to_edit(document: Document, edit: diagnostics.Edit) -> types.TextEdit:
+    ending = "\r\n" if document.lines[0].endswith("\r\n") else "\n"
+    return types.TextEdit(to_range(document, edit.range), edit.text.replace("\n", ending))
+
+
+async def line_edits(
+    document: Document, lines: Iterable[tuple[int, str | None] | None]
+) -> list[types.TextEdit]:
+    """The edits that give these lines a new text, or drop those whose text is None."""
+    old = document.lines
+    changed = await collect(one if one and one[1] != document.line(one[0]) else None for one in lines)
+    if len(changed) <= _MOST_SEPARATE_EDITS:
+        return [
+            types.TextEdit(document.range(line, 0, line + 1, 0), "")
+            if text is None
+            else types.TextEdit(document.line_range(line), text)
+            for line, text in changed
+        ]
+    # Editors take one large edit far sooner than many small ones.
+    first, last = changed[0][0], changed[-1][0]
+    new = old[first : last + 1]
+    for line, text in changed:
+        new[line - first] = "" if text is None else text + old[line][len(document.line(line)) :]
+    end = document.position(last + 1, 0) if last + 1 < len(old) else document.line_range(last).end
+    return [types.TextEdit(types.Range(types.Position(first, 0), end), "".join(new))]

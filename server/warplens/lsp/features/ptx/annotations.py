@@ -1,0 +1,122 @@
+"""Semantic tokens and inlay hints."""
+
+from collections.abc import Iterable, Iterator
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from ptxsim.analysis.document import Document as Analysis
+from ptxsim.analysis.editing.classifying import Token, classify
+from ptxsim.analysis.editing.literals import decimal
+from ptxsim.analysis.editing.names import statement_of
+from ptxsim.analysis.editing.structure import is_call
+from ptxsim.analysis.unit import Span
+from ptxsim.syntax.constants import BadConstant, literal
+from warplens.lsp.document import Document
+from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, to_range
+from warplens.lsp.features.ptx._wording import demangled, shortened
+from warplens.lsp.methods import TOKEN_LEGEND
+from warplens.lsp.registry import provides
+from warplens.lsp.server import Server
+from warplens.lsp.slices import collect, sliced
+
+_MOST_HINTS = 2000
+_LONGEST_HINT = 60
+_BITS = {name: 1 << at for at, name in enumerate(TOKEN_LEGEND.token_modifiers)}
+_TOKENS = {
+    meaning: (TOKEN_LEGEND.token_types.index(kind), sum(_BITS[modifier] for modifier in modifiers))
+    for meaning, (kind, *modifiers) in {
+        "opcode": ["keyword"],
+        "modifier": ["modifier"],
+        "type": ["type"],
+        "number": ["number"],
+        "register": ["variable"],
+        "variable": ["variable", "static"],
+        "special": ["variable", "readonly", "defaultLibrary"],
+        "parameter": ["parameter"],
+        "kernel": ["function"],
+        "function": ["function"],
+        "label": ["label"],
+        "targets": ["label"],
+    }.items()
+}
+_ROLES = {"declaration": _BITS["declaration"], "write": _BITS["modification"]}
+
+
+def _statements_in(analysis: Analysis, where: types.Range) -> Iterator[Span]:
+    above = analysis.token_before(where.start.line + 1, 0)
+    reaches_in = above and Span(above.unit, above.statement).range.end_line > where.start.line
+    if above and reaches_in:
+        yield Span(above.unit, above.statement)
+    yield from analysis.statements(where.start.line + 1, where.end.line + 1)
+
+
+async def _encoded(document: Document, tokens: Iterable[Token | None]) -> types.SemanticTokens:
+    data: list[int] = []
+    last_line = last_column = 0
+    async for line, column, stop, meaning, role in sliced(tokens):
+        start = column if document.lines[line].isascii() else document.position(line, column).character
+        kind, modifiers = _TOKENS[meaning]
+        step = start - last_column if line == last_line else start
+        data += (line - last_line, step, stop - column, kind, modifiers | _ROLES.get(role, 0))
+        last_line, last_column = line, start
+    return types.SemanticTokens(data)
+
+
+@provides(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE)
+async def visible_tokens(
+    server: Server, document: Document, params: types.SemanticTokensRangeParams
+) -> types.SemanticTokens:
+    start, end = params.range.start, params.range.end
+    lines = range(start.line, end.line + (end.character > 0))
+    tokens = classify(_statements_in(await analysis_of(document), params.range))
+    return await _encoded(document, (token if token and token.line in lines else None for token in tokens))
+
+
+@provides(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL)
+async def all_tokens(
+    server: Server, document: Document, params: types.SemanticTokensParams
+) -> types.SemanticTokens | None:
+    if len(document.lines) < LONG_FILE_LINES:
+        return await _encoded(
+            document, classify((await analysis_of(document)).statements(1, len(document.lines)))
+        )
+    if server.supports("text_document.semantic_tokens.requests.range"):
+        # Any answer, even an empty one, would stop the editor from asking for the visible range.
+        raise JsonRpcException("The file is long: ask for a range.", types.LSPErrorCodes.ServerCancelled)
+    return None
+
+
+def _hinted(statements: Iterable[Span]) -> Iterator[tuple[Span, str] | None]:
+    """Hexadecimal floats, and the mangled names in calls."""
+    for span in statements:
+        shape, words, _ = statement_of(span)
+        for slot, word in (
+            zip(shape.slots, words, strict=True)
+            if shape.kind in ("instruction", "variables", "calltargets")
+            else ()
+        ):
+            if word[:2] in ("0f", "0F", "0d", "0D") or ("_Z" in word and is_call(span)):
+                yield span._replace(first=slot, stop=slot + 1), word
+        yield None
+
+
+@provides(types.TEXT_DOCUMENT_INLAY_HINT)
+async def inlay_hints(
+    server: Server, document: Document, params: types.InlayHintParams
+) -> list[types.InlayHint]:
+    if not server.settings.inlay_hints:
+        return []
+    found = (await collect(_hinted(_statements_in(await analysis_of(document), params.range))))[:_MOST_HINTS]
+    names = await demangled(word for _, word in found)
+
+    def hint(span: Span, word: str) -> types.InlayHint | None:
+        try:
+            label = shortened(names[word].short, _LONGEST_HINT) if word in names else decimal(literal(word))
+        except BadConstant:
+            return None
+        position = to_range(document, span).end
+        is_inside = params.range.start <= position <= params.range.end
+        return types.InlayHint(position, label, padding_left=True) if is_inside else None
+
+    return await collect(hint(*one) for one in found)

@@ -1,0 +1,86 @@
+"""Completion and signature help."""
+
+from itertools import accumulate
+
+from lsprotocol import types
+
+from ptxsim.analysis.editing.completion import Offer, complete
+from ptxsim.analysis.editing.cursor import Cursor, cursor_at
+from ptxsim.isa import help as isa_help
+from warplens.lsp import markdown
+from warplens.lsp.document import Document
+from warplens.lsp.features.ptx._file import analysis_of
+from warplens.lsp.features.ptx._wording import summary_of
+from warplens.lsp.registry import provides
+from warplens.lsp.server import Server
+
+_Kind = types.CompletionItemKind
+_KINDS = {
+    "opcode": _Kind.Keyword,
+    "directive": _Kind.Keyword,
+    "modifier": _Kind.Property,
+    "type": _Kind.TypeParameter,
+    "value": _Kind.Value,
+    "special": _Kind.Constant,
+    "label": _Kind.Reference,
+    "targets": _Kind.Reference,
+    "kernel": _Kind.Function,
+    "function": _Kind.Function,
+}
+
+
+async def _cursor(document: Document, position: types.Position) -> Cursor | None:
+    line, column = document.locate(position)
+    return cursor_at(await analysis_of(document), line + 1, column + 1)
+
+
+def _item(offer: Offer, rank: int, replaced: types.Range) -> types.CompletionItem:
+    kind = offer.kind
+    return types.CompletionItem(
+        offer.text,
+        kind=_KINDS.get(kind.category if kind else offer.category, _Kind.Variable),
+        detail=summary_of(kind) if kind else None,
+        documentation=markdown.content(offer.meaning) if offer.meaning else None,
+        sort_text=f"{rank:04}",
+        text_edit=types.TextEdit(replaced, offer.text),
+    )
+
+
+@provides(types.TEXT_DOCUMENT_COMPLETION)
+async def completion(
+    server: Server, document: Document, params: types.CompletionParams
+) -> types.CompletionList:
+    cursor = await _cursor(document, params.position)
+    if cursor is None:
+        return types.CompletionList(is_incomplete=False, items=[])
+    replaces, offers, is_partial = complete(cursor)
+    line, column = document.locate(params.position)
+    replaced = document.range(line, column - replaces, line, column)
+    items = [_item(offer, rank, replaced) for rank, offer in enumerate(offers)]
+    return types.CompletionList(is_incomplete=is_partial, items=items)
+
+
+def _signature(mnemonic: str, labels: list[str], summary: str) -> types.SignatureInformation:
+    starts = accumulate((len(label) + 2 for label in labels), initial=len(mnemonic) + 1)
+    parameters = [
+        types.ParameterInformation((start, start + len(label)))
+        for start, label in zip(starts, labels, strict=False)
+    ]
+    return types.SignatureInformation(
+        f"{mnemonic} {', '.join(labels)}", markdown.content(summary), parameters
+    )
+
+
+@provides(types.TEXT_DOCUMENT_SIGNATURE_HELP)
+async def signature_help(
+    server: Server, document: Document, params: types.SignatureHelpParams
+) -> types.SignatureHelp | None:
+    cursor = await _cursor(document, params.position)
+    operand = cursor.operand if cursor else None
+    description = isa_help.describe(operand.decoded) if operand else None
+    if not operand or not description:
+        return None
+    forms = dict.fromkeys(tuple(map(isa_help.operand_label, one)) for one in description.signatures if one)
+    signatures = [_signature(operand.decoded.text, list(labels), description.summary) for labels in forms]
+    active = next((at for at, labels in enumerate(forms) if len(labels) > operand.position), None)
+    return None if active is None else types.SignatureHelp(signatures, active, operand.position)

@@ -1,0 +1,240 @@
+"""Hovers on instructions, names, numbers and directives."""
+
+from lsprotocol import types
+
+from ptxsim import isa
+from ptxsim.analysis.editing import literals, sources, structure
+from ptxsim.analysis.editing.names import Name, name_at, occurrences, statement_of, text_of, written_tokens
+from ptxsim.analysis.editing.reaching import reaching_writes
+from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.operands import Operands
+from ptxsim.analysis.scopes import Symbol
+from ptxsim.analysis.unit import Span, span_of
+from ptxsim.isa import help as isa_help
+from ptxsim.syntax.constants import BadConstant, literal
+from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, without_bank
+from warplens.lsp import markdown
+from warplens.lsp.document import Document
+from warplens.lsp.features.ptx._file import to_range, token_at
+from warplens.lsp.features.ptx._sources import source_line
+from warplens.lsp.features.ptx._wording import declaration, plural, quoted, type_of
+from warplens.lsp.registry import provides
+from warplens.lsp.server import Server
+
+_MOST_LISTED = 8
+_MOST_PARAMETERS = 64
+_SPACES = {"const": "constant", "param": "parameter", "tex": "texture"}
+
+
+@provides(types.TEXT_DOCUMENT_HOVER, order=10)
+async def hover(server: Server, document: Document, params: types.HoverParams) -> types.Hover | None:
+    span = await token_at(document, params.position)
+    if span is None:
+        return None
+    shape = statement_of(span).shape
+    opcode = _opcode_of(span)
+    if opcode:
+        span, paragraphs = opcode, _instruction(opcode)
+    elif shape.kind in ("loc", "file"):
+        paragraphs = _source(server, document, span) or _directive(span._replace(first=0))
+    elif shape.template[span.first] in (INTEGER, FLOAT, BITS, "WARP_SZ"):
+        paragraphs = _number(span) if shape.kind != "version" else _directive(span._replace(first=0))
+    elif shape.template[span.first].startswith(".") and shape.kind != "instruction":
+        paragraphs = _directive(span)
+    else:
+        span = _with_selector(span)
+        name = name_at(span)
+        paragraphs = _named(span, name) if name else _special(span)
+    return types.Hover(markdown.content(*paragraphs), to_range(document, span)) if paragraphs else None
+
+
+def _footer(description: isa_help.Description) -> str:
+    needs = f"Needs {description.needs}. " if description.needs else ""
+    return f"{needs}[PTX manual]({description.url})"
+
+
+def _listed(spans: list[Span]) -> str:
+    lines = [f"{span.unit.line_of(span.statement)}: {quoted(span)}" for span in spans[:_MOST_LISTED]]
+    more = [f"// and {len(spans) - _MOST_LISTED} more"] * (len(spans) > _MOST_LISTED)
+    return markdown.code_block("\n".join(lines + more), "ptx")
+
+
+def _opcode_of(span: Span) -> Span | None:
+    """The mnemonic that the token is part of, found by its tokens: a broken statement has no tree."""
+    shape = statement_of(span).shape
+    if shape.kind != "instruction":
+        return None
+    template = (*shape.template, "", "", "")
+    first = 0 if template[0] != "@" else 3 if template[1] == "!" else 2
+    stop = next(at for at in range(first + 1, len(template) + 1) if not template[at].startswith("."))
+    return span._replace(first=first, stop=stop) if first <= span.first < stop else None
+
+
+def _instruction(opcode: Span) -> list[str]:
+    decoded = isa.decode("".join(map(without_bank, statement_of(opcode).tokens[opcode.first : opcode.stop])))
+    operands = opcode.unit.form_at(opcode.statement).operands
+    description = isa_help.describe(decoded, operands.match.variant if operands and operands.match else None)
+    if description is None:
+        return []
+    labels = ", ".join(map(isa_help.operand_label, *description.signatures[:1] or [()]))
+    return [
+        markdown.code_block(f"{decoded.text} {labels}".strip(), "ptx"),
+        description.summary,
+        "\n".join(f"- `.{word}`: {meaning}" for word, meaning in description.words),
+        _footer(description),
+    ]
+
+
+def _directive(span: Span) -> list[str]:
+    word = without_bank(text_of(span))
+    if description := isa_help.describe_directive(word):
+        return [markdown.code_block(word, "ptx"), description.summary, _footer(description)]
+    is_type = word[1:] in isa.TYPE_BITS or word in (".v2", ".v4", ".v8")
+    return [markdown.code_block(word, "ptx"), isa_help.meaning("", word[1:])] if is_type else []
+
+
+def _source(server: Server, document: Document, span: Span) -> list[str]:
+    paragraphs = []
+    is_file = statement_of(span).shape.kind == "file"
+    for number, place in enumerate([] if is_file else sources.places_named(span)):
+        where = markdown.code(f"{place.path}:{place.line}:{place.column}")
+        text = source_line(server, document, place)
+        language = "python" if place.path.endswith(".py") else "cpp"
+        paragraphs.append(f"{'Inlined at' if number else 'From'} {where}")
+        paragraphs.append(markdown.code_block(text.strip()[:400], language) if text else "")
+    return paragraphs
+
+
+def _operand_type(span: Span) -> str | None:
+    operands: Operands | None = span.unit.form_at(span.statement).operands
+    if operands is None or operands.match is None:
+        return None
+    pairs = zip(operands.terms, operands.match.operand_types, strict=False)
+    return next((wanted for term, wanted in pairs if term.node.first <= span.first < term.node.stop), None)
+
+
+def _number(span: Span) -> list[str]:
+    try:
+        constant = literal(text_of(span))
+    except BadConstant:
+        return []
+    template = statement_of(span).shape.template
+    if (
+        template[span.first - 1] == "-"
+        and template[span.first - 2] in (",", "+", "{", "=")
+        and not constant.float_bits
+    ):
+        constant = constant._replace(value=-constant.value)
+    return [
+        "  \n".join(f"{name}: `{text}`" for name, text in literals.readings(constant, _operand_type(span)))
+    ]
+
+
+def _with_selector(span: Span) -> Span:
+    """`%tid.x` is two tokens, and one thing."""
+    template = (*statement_of(span).shape.template, "")
+    first = span.first - (template[span.first].startswith(".") and template[span.first - 1] == NAME)
+    has_selector = statement_of(span).shape.kind == "instruction" and template[first + 1].startswith(".")
+    return span._replace(first=first, stop=first + 1 + has_selector)
+
+
+def _special(span: Span) -> list[str]:
+    register = isa.special("".join(statement_of(span).tokens[span.first : span.stop]))
+    if register is None:
+        return []
+    description = isa_help.describe_special(register)
+    heading = f".sreg {'.v4 ' * register.is_vector}.{register.type} {register.name}"
+    return [markdown.code_block(heading, "ptx"), description.summary, _footer(description)]
+
+
+def _named(span: Span, name: Name) -> list[str]:
+    symbol = span.unit.module.definition(name.symbol)
+    category = symbol.kind.category
+    if category in structure.CODE:
+        return _function(symbol)
+    if category == "register":
+        return [markdown.code_block(declaration(symbol.kind, name.text), "ptx"), *_values(span, name)]
+    if category == "variable":
+        return [markdown.code_block(declaration(symbol.kind, name.text), "ptx"), _storage(symbol, name.text)]
+    if category == "label":
+        jumps = [
+            one.span
+            for one in occurrences(name)
+            if one.role != "declaration" and one.span.unit is symbol.unit
+        ]
+        line = f"Label on line {span_of(symbol).range.line}"
+        return [f"{line}, the target of:", _listed(jumps)] if jumps else [f"{line}. Nothing jumps to it."]
+    if category == "targets":
+        return [markdown.code_block(quoted(Span(symbol.unit, symbol.statement_index + 1)), "ptx")]
+    return []
+
+
+def _values(span: Span, name: Name) -> list[str]:
+    if name.is_whole_range and name.symbol.size:
+        return [
+            f"{plural(name.symbol.size, 'register')}, `{name.text}0` to `{name.text}{name.symbol.size - 1}`."
+        ]
+    if statement_of(span).shape.kind != "instruction":
+        return []
+    shape, form = statement_of(span).shape, span.unit.form_at(span.statement)
+    if (
+        span.first in written_tokens(span.unit, span.statement)
+        and shape.slots.index(span.first) not in form.reads
+    ):
+        return ["Written here."]
+    if writes := reaching_writes(span, name):
+        return ["Its value here comes from:", _listed(writes)]
+    return [
+        "Its value comes from the caller."
+        if name.symbol.kind.role == "parameter"
+        else "No write reaches here."
+    ]
+
+
+def _storage(symbol: Symbol, name: str) -> str:
+    kind = symbol.kind
+    if kind.type not in isa.TYPE_BITS:
+        return f"A `.{kind.type}` handle."
+    what = kind.role.capitalize() or f"Variable in {_SPACES.get(kind.space, kind.space)} memory"
+    size = (
+        plural(kind.size, "byte")
+        if kind.size
+        else "sized by the launch"
+        if kind.space == "shared"
+        else "of unknown size"
+    )
+    slots = (
+        structure.parameter_layout(symbol.unit.function)
+        if kind.role == "kernel parameter" and symbol.unit.function
+        else []
+    )
+    offset = next((f", at offset {slot.offset}" for slot in slots if slot.name == name), "")
+    return f"{what}: {size}, aligned to {kind.align}{offset}."
+
+
+def _function(symbol: Symbol) -> list[str]:
+    slots = structure.parameter_layout(symbol)
+    is_kernel = symbol.kind.category == "kernel"
+
+    def row(label: str, kind: Kind, offset: int) -> list[str]:
+        return [markdown.code(label), f"`{type_of(kind)}`", str(kind.size), *[str(offset)] * is_kernel]
+
+    rows = [
+        row(slot.name.removeprefix(f"{symbol.name}_"), slot.kind, slot.offset)
+        for slot in slots[:_MOST_PARAMETERS]
+    ]
+    rows += [["result", *row("", kind, 0)[1:]] for kind in symbol.kind.results]
+    table = markdown.table(["Parameter", "Type", "Bytes", *["Offset"] * is_kernel], rows) if rows else ""
+    if symbol is not symbol.unit.function:
+        return [f"{symbol.kind.category.capitalize()}, not defined in this module.", table]
+    if not is_kernel:
+        return [f"Function on line {symbol.unit.line_of(0)}.", table]
+    total = slots[-1].offset + slots[-1].kind.size if slots else 0
+    shared = structure.shared_memory(symbol)
+    dynamic = "".join(f", and {markdown.code(name)} is sized by the launch" for name in shared.dynamic)
+    memory = plural(shared.static, "byte") if shared.static or dynamic else "none"
+    return [
+        f"Kernel with {plural(total, 'byte')} of parameters.",
+        table,
+        f"Shared memory: {memory}{dynamic}.",
+    ]
