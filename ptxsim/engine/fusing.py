@@ -15,7 +15,7 @@ from ptxsim.engine.groups import lowest_pc
 from ptxsim.engine.handlers import emit_step
 from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import Label, Variable, leave, when
-from ptxsim.engine.native.lanes import U32, U64, WARP, Type, Value, where
+from ptxsim.engine.native.lanes import F32, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import ALL_LANES, Core, Event, Slot, Warp
 from ptxsim.engine.steps import Imm, Reg, Step, Sum
@@ -65,12 +65,18 @@ class _Phi:
         self.is_uniform, self._is_packed = is_uniform, register.bits == 1 and not is_uniform
         type = U32 if self._is_packed else example.type
         self._variable = Variable(type(0).spread(0 if is_uniform or self._is_packed else WARP))
+        # With this twin, a loop need not make a float's NaNs canonical until its bits are looked at.
+        self._loose = Variable(F32(0.0).spread()) if register.bits == 32 and not is_uniform else None
 
     def put(self, value: Value) -> None:
         self._variable.value = value.bits() if self._is_packed else value
+        if self._loose:
+            self._loose.value = value if value.loose is None else value.loose
 
     def get(self) -> Value:
-        return self._variable.value.lanes() if self._is_packed else self._variable.value
+        value = self._variable.value.lanes() if self._is_packed else self._variable.value
+        value.loose = self._loose.value if self._loose else None
+        return value
 
 
 @dataclass

@@ -62,7 +62,7 @@ def _to_float(c: Context) -> Value:
 
 @emits("cvt", of=floats)
 def convert_float(c: Context) -> None:
-    if modifier := c.choice("rs", "scaled::n2::ue8m0"):
+    if modifier := c.choice("rs", "pzo", "scaled::n1::ue8m0", "scaled::n2::ue8m0"):
         raise Unsupported(f"`.{modifier}`")
     c.result = _to_float(c) if floats(c.opcode.types[:1]) else _to_integer(c)
 

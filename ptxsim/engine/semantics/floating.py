@@ -5,7 +5,7 @@ from functools import partial
 
 from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.emitters import emits, floats
-from ptxsim.engine.native.lanes import F32, F64, PRED, U32, U64, Value, intrinsic, where
+from ptxsim.engine.native.lanes import F32, F64, U32, U64, Value, intrinsic, where
 from ptxsim.engine.native.numeric import is_finite, is_nan
 from ptxsim.engine.semantics.numerics import approximations, rounding
 from ptxsim.engine.semantics.numerics.formats import FORMATS
@@ -138,4 +138,6 @@ def test_class(c: Context) -> None:
         "normal": is_finite(a) & ~is_subnormal,  # zero counts as normal
         "subnormal": is_subnormal,
     }
-    c.result = PRED(classes[c.choice(*classes)])
+    if not c.has(*classes):
+        raise Unsupported("it names no class to test for")
+    c.result = classes[c.choice(*classes)]
