@@ -41,20 +41,40 @@ with open(sys.argv[1]) as file:
             durations[event["name"]].append(round(event["dur"] * 1000))
 print(json.dumps({name: sum(each) for name, each in durations.items()}))
 """
-# It only visits each event and takes its time: less than any summary has to do.
 BABELTRACE = """
-import bt2, collections, sys
-last = {}
+import bt2, collections, json, sys
+totals, names, kernels, begun = collections.Counter(), {}, {}, {}
 for message in bt2.TraceCollectionMessageIterator(sys.argv[1]):
-    if type(message) is bt2._EventMessageConst:
-        last[message.event.name] = message.default_clock_snapshot.ns_from_origin
-print("{}")
+    if type(message) is not bt2._EventMessageConst:
+        continue
+    event, now = message.event, message.default_clock_snapshot.ns_from_origin
+    name = event.name
+    if name == "hip_api":
+        fields = event.payload_field
+        kernel, _, correlation = str(fields["args"]).split(", ", 10)[10].rpartition(", ")
+        kernels[int(correlation)] = kernel
+        totals[names[int(fields["cid"])]] += int(fields["end"]) - now
+    elif name == "hip_activity":
+        fields = event.payload_field
+        totals[kernels.pop(int(fields["correlation_id"]))] += int(fields["end"]) - now
+    elif name == "hip_function_name":
+        names[int(event["correlation_id"])] = str(event["name"])
+    else:
+        key = name.startswith("hip_op"), int(event.common_context_field["correlation_id"])
+        if name.endswith(("Begin", "begin")):
+            begun[key] = now, str(event.payload_field["kernel_name"]) if key[0] else name[:-5]
+        else:
+            start, what = begun.pop(key)
+            totals[what] += now - start
+print(json.dumps(totals))
 """
 FRAMES = """async () => {
-    const canvas = document.getElementById("canvas"), frame = () => new Promise(requestAnimationFrame), times = [];
+    const canvas = document.getElementById("canvas"), times = [];
+    const frame = () => new Promise(requestAnimationFrame);
     for (let step = 0; step < 120; step++) {
         const before = await frame().then(() => performance.now());
-        canvas.dispatchEvent(new WheelEvent("wheel", {deltaY: step < 60 ? -70 : 70, clientX: 800, clientY: 200}));
+        const deltaY = step < 60 ? -70 : 70;
+        canvas.dispatchEvent(new WheelEvent("wheel", {deltaY, clientX: 800, clientY: 200}));
         await frame();
         times.push(performance.now() - before);
     }
@@ -107,7 +127,10 @@ def write_kineto(path, count):
         )
 
     def flow(phase, number, ids, moment):
-        return f'  {{\n    "ph": "{phase}", "id": {number}, {ids}, "ts": {micros(moment)},\n    "cat": "ac2g", "name": "ac2g"\n  }},\n'
+        return (
+            f'  {{\n    "ph": "{phase}", "id": {number}, {ids}, "ts": {micros(moment)},\n'
+            '     "cat": "ac2g", "name": "ac2g"\n  },\n'
+        )
 
     with path.open("w") as file:
         file.write('{\n  "schemaVersion": 1,\n  "traceEvents": [\n')
@@ -135,7 +158,8 @@ def write_kineto(path, count):
 def interval_events(count):
     yield "hip_function_name", 0, {"correlation_id": 1, "name": "hipLaunchKernel"}
     for number, kernel, stream, called, returned, start, end in dispatches(count // 2):
-        arguments = f"0x201010, {{z=1, y=1, x=256}}, {{z=1, y=1, x=64}}, 0x7ffd04fafbe8, 0, {stream}, {kernel}, {number}"
+        shape = "{z=1, y=1, x=256}, {z=1, y=1, x=64}"
+        arguments = f"0x201010, {shape}, 0x7ffd04fafbe8, 0, {stream}, {kernel}, {number}"
         yield "hip_api", called, {"cid": 1, "pid": 9, "tid": 9, "args": arguments, "end": returned}
         # A stream's times must not go back, so the kernel starts as the call returns.
         fields = {"queue_id": stream, "name": "KernelExecution", "correlation_id": number, "pid": 9}
@@ -180,7 +204,7 @@ def compare(title, path, peer_name, peer_command, repeats=3):
     found = {
         entry["name"]: entry["total_ns"] for key in ("kernels", "api", "operators") for entry in result[key]
     }
-    assert found == totals or (not totals and len(result["kernels"]) == len(KERNELS))
+    assert found == totals
     show(title, "warplens", ours, ours)
     show(title, peer_name, theirs, ours)
 
@@ -224,7 +248,8 @@ def run(folder, count, parts):
         return kernels, made(folder / "run_hip_api_trace.csv", write_api_csv, count // 2)
 
     print(
-        f"| {count:,} events | Tool | Wall (s) | CPU (s) | Memory (MB) | Wall, relative | CPU, relative | Memory, relative |"
+        f"| {count:,} events | Tool | Wall (s) | CPU (s) | Memory (MB) "
+        "| Wall, relative | CPU, relative | Memory, relative |"
     )
     print("| --- | --- |" + " ---: |" * 6)
     if "csv" in parts:

@@ -53,10 +53,17 @@ INTERVALS = {
             "hsa_api": {**_CALL, "retval": STRING, "end": U64},
             "hsa_function_name": {"correlation_id": U64, "name": STRING},
             "kernel_event": {
-                "dispatch": U32, "gpu_id": U32, "queue_id": U32, "queue_index": U64,
+                "dispatch": U32,
+                "gpu_id": U32,
+                "queue_id": U32,
+                "queue_index": U64,
                 **_PROPERTIES,
-                "sig": unsigned(64, 8), "obj": unsigned(64, 8), "kernel_name": STRING,
-                "dispatch_time": U64, "complete_time": U64, "end": U64,
+                "sig": unsigned(64, 8),
+                "obj": unsigned(64, 8),
+                "kernel_name": STRING,
+                "dispatch_time": U64,
+                "complete_time": U64,
+                "end": U64,
             },
             "metric_double": {**_METRIC, "value": DOUBLE},
             "metric_name": {"id": U32, "name": STRING},
@@ -90,8 +97,12 @@ BEGIN_END = {
     "profiler": (
         {
             **dict.fromkeys(("_dispatch", "_gpu_id", "_queue_id", "_queue_index"), U64),
-            "_process_id": U32, "_thread_id": U32, "_kernel_id": U64, "_kernel_name": STRING,
-            "_counter_names": sequence(STRING), "_counter_values": sequence(U64),
+            "_process_id": U32,
+            "_thread_id": U32,
+            "_kernel_id": U64,
+            "_kernel_name": STRING,
+            "_counter_names": sequence(STRING),
+            "_counter_values": sequence(U64),
         },
         {"profiler_record": {}},
     ),
@@ -230,7 +241,8 @@ class Tracer:
 _DUMP = """
 import bt2, json, sys
 def plain(field):
-    for kind, convert in ((bt2._IntegerFieldConst, int), (bt2._RealFieldConst, float), (bt2._StringFieldConst, str)):
+    scalars = {bt2._IntegerFieldConst: int, bt2._RealFieldConst: float, bt2._StringFieldConst: str}
+    for kind, convert in scalars.items():
         if isinstance(field, kind):
             return convert(field)
     return [plain(item) for item in field]
@@ -238,7 +250,7 @@ for message in bt2.TraceCollectionMessageIterator(sys.argv[1]):
     if isinstance(message, bt2._EventMessageConst):
         event = message.event
         scopes = (event.payload_field, event.specific_context_field, event.common_context_field)
-        fields = {name: plain(field) for scope in scopes if scope is not None for name, field in scope.items()}
+        fields = {name: plain(field) for scope in filter(None, scopes) for name, field in scope.items()}
         print(json.dumps([event.name, message.default_clock_snapshot.ns_from_origin, fields]))
 """
 

@@ -31,8 +31,14 @@ def awaited(function, *events):
 def test_the_summary_of_a_run(tmp_path):
     summary = traceformats.summarize(traceformats.read(write_run(tmp_path)))
     assert summary["kernels"][0] == {
-        "name": "scale(float*, int)", "calls": 2, "total_ns": 4000, "min_ns": 1000, "max_ns": 3000,
-        "mean_ns": 2000, "share": pytest.approx(4000 / 4800), "mean_latency_ns": (200 + 1500) / 2,
+        "name": "scale(float*, int)",
+        "calls": 2,
+        "total_ns": 4000,
+        "min_ns": 1000,
+        "max_ns": 3000,
+        "mean_ns": 2000,
+        "share": pytest.approx(4000 / 4800),
+        "mean_latency_ns": (200 + 1500) / 2,
     }
     assert summary["gpus"] == [
         {

@@ -181,7 +181,8 @@ def test_rocprofv2_trace_files(tmp_path):
     write(
         tmp_path,
         "hip_api_trace_a.csv",
-        f'Domain,Function,{ends}HIP_API_DOMAIN,"hipLaunchKernel","k<1, 2>",10,20,1\nHIP_API_DOMAIN,"hipMemcpy",30,90,2\n',
+        f'Domain,Function,{ends}HIP_API_DOMAIN,"hipLaunchKernel","k<1, 2>",10,20,1\n'
+        'HIP_API_DOMAIN,"hipMemcpy",30,90,2\n',
     )
     write(
         tmp_path,
@@ -217,8 +218,10 @@ def test_nsight_reports(tmp_path, unit, start, duration):
         f"{interval},Name,Result,CorrID,Pid,Tid\n0,{duration},cudaMemcpy_v3020,0,4,9,9\n",
     )
     text = (
-        f"Processing [r.sqlite] with [cuda_gpu_trace.py]...\n\n{interval},CorrId,GrdX,Bytes (MB),Device,Strm,Name\n"
-        f'{start},{duration},3,8,None,V100 (0),7,"k(int, int)"\n{start},{duration},4,,2.500,V100 (0),7,[CUDA memcpy Host-to-Device]\n'
+        f"Processing [r.sqlite] with [cuda_gpu_trace.py]...\n\n"
+        f"{interval},CorrId,GrdX,Bytes (MB),Device,Strm,Name\n"
+        f'{start},{duration},3,8,None,V100 (0),7,"k(int, int)"\n'
+        f"{start},{duration},4,,2.500,V100 (0),7,[CUDA memcpy Host-to-Device]\n"
     )
     trace = traceformats.read(write(tmp_path, "r_cuda_gpu_trace.csv", text))
     assert trace.gpu.select("kind", "start", "end", "bytes").rows() == [
@@ -226,3 +229,15 @@ def test_nsight_reports(tmp_path, unit, start, duration):
         ("copy", 1500, 1750, 2_500_000),
     ]
     assert linked(trace, traceformats.launches) == [("[CUDA memcpy Host-to-Device]", 1500, "cudaMemcpy", 0)]
+
+
+def test_a_sum_below_statistics_is_not_a_kernel():
+    assert times(read_text("Name,Calls,TotalDurationNs\nsum,1,3\nb,2,4\nTotal,3,7\n")) == {
+        "sum": (1, 3),
+        "b": (2, 4),
+    }
+
+
+def test_a_missing_column_is_named():
+    with pytest.raises(traceformats.TraceError, match="the header on line 1 has no column for end times"):
+        read_text(resaved([row[:9] for row in ROWS]))

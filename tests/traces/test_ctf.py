@@ -127,7 +127,10 @@ typealias integer { size = 27; align = 1; map = clock.monotonic.value; } := cloc
 typealias integer { size = 64; align = 8; map = clock.monotonic.value; } := clock64_t;
 struct compact_header {
     enum : uint5_t { compact = 0 ... 30, extended = 31 } id;
-    variant <id> { struct { clock27_t timestamp; } compact; struct { unsigned int id; clock64_t timestamp; } extended; } v;
+    variant <id> {
+        struct { clock27_t timestamp; } compact;
+        struct { unsigned int id; clock64_t timestamp; } extended;
+    } v;
 } align(8);
 stream {
     event.header := struct compact_header;

@@ -97,7 +97,8 @@ def test_times_keep_every_nanosecond():
 
 
 def test_rocprof_v1_without_its_opening():
-    event = ',{"ph":"X","name":"k","pid":"6","tid":"1","ts":"0","dur":"0","args":{"BeginNs":"100","EndNs":"140"}}\n'
+    event = ',{"ph":"X","name":"k","pid":"6","tid":"1","ts":"0","dur":"0",'
+    event += '"args":{"BeginNs":"100","EndNs":"140"}}\n'
     trace = read_text(event)
     assert (times(trace), [problem.code for problem in trace.skipped]) == ({"k": (1, 40)}, ["cut-short"])
 
@@ -159,3 +160,16 @@ def test_rocprofv3_cut_short():
     text = json.dumps({"rocprofiler-sdk-tool": [rocprofv3_process(11, "k")]})
     trace = read_text(text[: text.index('"hip_api"') + 30])
     assert (times(trace), problems(trace)) == ({"k": (1, 40)}, [(1, "cut-short")])
+
+
+@pytest.mark.parametrize("value", ["inf", "-nan", "NaN", "Infinity"])
+def test_a_bandwidth_that_is_no_number(value):
+    text = kineto(kineto_event("gpu_memcpy", 'a "b"', 1, 2, bandwidth=7), *EVENTS[:1]).replace("7", value)
+    trace = read_text(text)
+    assert (times(trace, "copies"), trace.skipped) == ({'a "b"': (1, 2000)}, [])
+
+
+def test_a_name_that_seems_to_end_the_events():
+    trace = read_text(kineto(*EVENTS[:4]).replace("k1", 'k1"}], "x": "'))
+    assert {"k0", "k2", "k3"} <= set(times(trace))
+    assert trace.skipped

@@ -115,7 +115,8 @@ def test_rocprofv3_json_as_a_script_reads_it():
 @pytest.mark.parametrize("name", ["saxpy_mpi", "cloverleaf"])
 def test_nsight_as_a_query_reads_it(name):
     path = samples() / f"nsys/{name}.sqlite"
-    query = "SELECT value, count(*), sum(end - start) FROM CUPTI_ACTIVITY_KIND_{} JOIN StringIds ON id = {} GROUP BY 1"
+    query = "SELECT value, count(*), sum(end - start) FROM CUPTI_ACTIVITY_KIND_{} "
+    query += "JOIN StringIds ON id = {} GROUP BY 1"
     with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
         kernels = {row[0]: row[1:] for row in connection.execute(query.format("KERNEL", "demangledName"))}
         calls = {row[0]: row[1:] for row in connection.execute(query.format("RUNTIME", "nameId"))}

@@ -53,7 +53,7 @@ def launches(trace: Trace) -> pl.DataFrame:
 
 def _same_id(operations: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """Candidates, by operation. Ids come nearly in order, so a search is ten times as fast as a join."""
-    key = pl.when(pl.col("correlation") != 0).then("correlation")
+    key: pl.Expr = pl.when(pl.col("correlation") != 0).then("correlation")
     if not (operations["pid"].has_nulls() or calls["pid"].has_nulls()):
         key += pl.col("pid") * 2**40
     called = calls.select(key=key).with_row_index("call").drop_nulls()

@@ -102,12 +102,12 @@ def _operation_statistics(trace: Trace) -> pl.DataFrame:
 
 def gpu_time(trace: Trace) -> list[GpuTime]:
     """A GPU is busy while any kernel or copy runs on it; overlaps count once."""
-    work = trace.gpu.select("device", "kind", "start", "end").filter(pl.col("kind") != "barrier")
+    is_barrier = trace.gpu["kind"] == "barrier"
+    work = trace.gpu.select("device", "start", "end")
+    work = work.filter(~is_barrier) if is_barrier.any() else work
     reached = pl.col("end").cum_max().shift()
     results = []
-    for (device,), intervals in (
-        work.drop("kind").partition_by("device", as_dict=True, include_key=False).items()
-    ):
+    for (device,), intervals in work.partition_by("device", as_dict=True, include_key=False).items():
         ordered = intervals if intervals["start"].is_sorted() else intervals.sort("start")
         span, idle = ordered.select(
             span=pl.col("end").max() - pl.col("start").min(), idle=(pl.col("start") - reached).clip(0).sum()
@@ -129,8 +129,9 @@ def counter_statistics(trace: Trace) -> list[CounterEntry]:
     """A dispatch may have several rows for a counter, one for each unit of hardware. They add up."""
     dispatch = pl.struct("pid", id=pl.coalesce("dispatch", "start", "line"))
     statistics = (
-        trace.counters.group_by(kernel="name", gpu="device", counter="counter")
-        .agg(dispatches=dispatch.n_unique(), total=pl.col("value").fill_nan(None).sum())
+        trace.counters.filter(pl.col("value").is_finite())
+        .group_by(kernel="name", gpu="device", counter="counter")
+        .agg(dispatches=dispatch.n_unique(), total=pl.col("value").sum())
         .with_columns(
             pl.col("kernel", "gpu", "counter").cast(pl.String), mean=pl.col("total") / pl.col("dispatches")
         )

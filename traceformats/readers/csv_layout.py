@@ -3,8 +3,9 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, starmap
 from typing import Literal
 
 Content = Literal["kernels", "operations", "copies", "api", "ranges", "roctx", "counters", "totals"]
@@ -69,13 +70,26 @@ def title_key(title: str) -> str:
     return re.sub(r"[\W_]", "", _UNIT.sub("", title)).lower()
 
 
-def find_layout(head: str) -> Layout | None:
+def _possible_headers(head: str) -> Iterator[tuple[list[str], int, str]]:
     for number, line in enumerate(islice(io.StringIO(head, newline=None), MAX_LINES_ABOVE_HEADER), 1):
         delimiter = max(",;\t|", key=line.count)
         if line.count(delimiter) >= 2 and len(line) < csv.field_size_limit():
             titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if layout := layout_of([title.strip() for title in titles], number, delimiter):
-                return layout
+            yield [title.strip() for title in titles], number, delimiter
+
+
+def find_layout(head: str) -> Layout | None:
+    return next(filter(None, starmap(layout_of, _possible_headers(head))), None)
+
+
+def fault_in_header(head: str) -> str | None:
+    """For a file with no layout: what is amiss with a line that looks like a trace's header."""
+    for titles, number, _ in _possible_headers(head):
+        keys = set(map(title_key, titles))
+        if len(keys & _KNOWN_TITLES) >= 3:
+            needed = (("name", "names"), ("start", "start times"), ("end", "end times"))
+            absent = [what for role, what in needed if not keys & set(_TITLES[role].split())]
+            return f"the header on line {number} has no column for {next(iter(absent), 'the GPU or the API')}"
     return None
 
 

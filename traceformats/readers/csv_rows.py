@@ -24,6 +24,7 @@ _TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}
 _NULLS = ("", "None", "N/A", "NA", "null", "NULL", "-", "nan", "NaN")
 _MAX_LINES_IN_NAME = 50
 _MAX_NAMES_LOOKED_UP = 300
+_MAX_NESTING = 200
 _MAX_WORKERS = 4
 
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.'\u2019 \u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
@@ -77,6 +78,8 @@ class _Parser:
         self.layout, self.out = layout, out
         self.width = len(layout.titles)
         self.columns = layout.columns | {f"counter {position}": position for position in layout.counters}
+        if layout.content == "kernels" and not layout.counters:
+            self.columns.pop("dispatch", None)
         self.types = {role: self._type(role) for role in self.columns}
         self.checked_names: set[str] = set()
 
@@ -265,7 +268,8 @@ class _Parser:
 
 def _is_one_signature(name: str, delimiter: str) -> bool:
     """True if every delimiter in the name is inside brackets, as in the unquoted names of rocprof v1."""
-    removed = 1
-    while removed:
+    for _ in range(_MAX_NESTING):
         name, removed = _BRACKETED.subn("", name)
+        if not removed:
+            break
     return delimiter not in name

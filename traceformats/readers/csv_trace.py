@@ -57,7 +57,8 @@ def add_rows(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
 
 
 def _agent_label(agent: str) -> str:
-    return f"Agent {agent.strip()}" if agent.strip().isdecimal() else agent
+    number = agent.strip().removesuffix(".0")
+    return f"Agent {number}" if number.isdecimal() else agent
 
 
 def _add_kernels(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
@@ -66,6 +67,11 @@ def _add_kernels(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
     for position in layout.counters:
         values = rows.rename({f"counter {position}": "value"}).drop_nulls("value")
         out.add("counters", values, counter=pl.lit(layout.titles[position]))
+        if 0 < values.height < rows.height:
+            missing = rows.height - values.height
+            out.notes.append(
+                f"{layout.titles[position]} has no number in {missing:,} of {rows.height:,} rows."
+            )
 
 
 def _add_operations(rows: pl.DataFrame, out: Collector) -> None:
@@ -75,7 +81,7 @@ def _add_operations(rows: pl.DataFrame, out: Collector) -> None:
 
 
 def _add_copies(rows: pl.DataFrame, out: Collector) -> None:
-    if "source" in rows.columns:
+    if {"source", "device"} <= set(rows.columns):
         to_host = relabel(rows["name"], lambda name: name.endswith("TO_HOST"), pl.Boolean())
         rows = rows.with_columns(device=pl.when(to_host).then("source").otherwise("device"))
     out.add("gpu", rows, kind=pl.lit("copy"))
@@ -93,7 +99,8 @@ def _add_calls(rows: pl.DataFrame, out: Collector) -> None:
 
 def add_roctx_intervals(rows: pl.DataFrame, out: Collector) -> None:
     """rocprofv3 pairs markers itself. It gives a start/stop range the thread 0."""
-    lasting = pl.when(pl.col("tid") == 0).then(pl.lit("span")).otherwise(pl.lit("range"))
+    has_no_thread = pl.col("tid") == 0 if "tid" in rows.columns else pl.lit(False)
+    lasting = pl.when(has_no_thread).then(pl.lit("span")).otherwise(pl.lit("range"))
     kind = pl.when(pl.col("start") == pl.col("end")).then(pl.lit("mark")).otherwise(lasting)
     rows = rows.with_columns(pl.col("name").cast(pl.String).fill_null(""))
     out.add("markers", rows.filter(~pl.col("name").str.contains(_ROCTX_CONTROL)), kind=kind)
@@ -119,8 +126,11 @@ def _add_totals(rows: pl.DataFrame, layout: Layout, source: Source, out: Collect
         re.search(r"marker|nvtx", file_name) or title_key(layout.titles[layout.columns["name"]]) == "range"
     )
     rows = rows.filter(~unusable)
+    # A sum that someone added in a spreadsheet would count everything twice.
+    is_sum = pl.col("name").cast(pl.String).str.contains(r"(?i)^(grand )?(totals?|sum):?$")
+    rows = rows.filter(~(is_sum & (2 * pl.col("total") == pl.col("total").sum())))
     names = rows["name"].to_list()
-    is_api = "kern" not in file_name and all(_is_api_name(name) for name in names)
+    is_api = "kern" not in file_name and 2 * sum(map(_is_api_name, names)) > len(names)
 
     def part(name: str) -> str:
         if is_ranges:

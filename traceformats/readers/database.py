@@ -21,7 +21,9 @@ class Database:
     def __init__(self, connection: sqlite3.Connection, source: Source) -> None:
         self._connection, self._source = connection, source
         self._rows_read = 0
-        self.tables: set[str] = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        self.tables: set[str] = {
+            str(name) for (name,) in connection.execute("SELECT name FROM sqlite_master")
+        }
 
     def columns(self, table: str) -> list[str]:
         if table not in self.tables:
@@ -29,12 +31,6 @@ class Database:
         return [
             name for (name,) in self._connection.execute("SELECT name FROM pragma_table_info(?)", [table])
         ]
-
-    def has_rows(self, table: str) -> bool:
-        try:
-            return self._connection.execute(f"SELECT 1 FROM {quoted(table)} LIMIT 1").fetchone() is not None
-        except sqlite3.DatabaseError:
-            return table in self.tables  # Reading it reports the damage.
 
     def select(self, table: str, out: Collector, **wanted: str | tuple[str, ...]) -> pl.DataFrame:
         """Gives each result column from the first of its candidates that the table has, or else as null.

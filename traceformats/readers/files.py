@@ -2,7 +2,7 @@
 
 import importlib
 
-from traceformats.readers.csv_layout import find_layout
+from traceformats.readers.csv_layout import fault_in_header, find_layout
 from traceformats.readers.problems import TraceError
 from traceformats.readers.recognize import Format, recognize
 from traceformats.readers.source import Source
@@ -53,7 +53,7 @@ def why_unknown(source: Source) -> TraceError:
     elif source.head_text.lstrip().startswith(("{", "[")):
         cause = "the JSON has neither `traceEvents` nor `rocprofiler-sdk-tool` near its start"
     else:
-        cause = (
+        cause = fault_in_header(source.head_text) or (
             "it is not a known kind of trace: no line is a record of ATP, roctracer or rocprofv2, "
             "or a CSV header with the name and time columns of rocprof or Nsight Systems"
         )

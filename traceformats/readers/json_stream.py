@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from traceformats.readers.problems import Code
 from traceformats.readers.source import MAX_RECORD_BYTES, Source
 from traceformats.readers.tables import Collector
 
@@ -23,10 +24,14 @@ T = TypeVar("T")
 _WINDOW = 1 << 20
 _GAP = re.compile(rb"[\s,]*")
 _KEY = re.compile(rb'"((?:[^"\\]|\\.)*)"\s*:\s*')
-_NEXT_RECORD = re.compile(r'\}\s*,\s*(?=\{\s*")|\}\s*(?=\]\s*(?:\}\s*$|,\s*"[^"]*"\s*:))')
+_NEXT_RECORD = re.compile(r'\}\s*,\s*(?=\{\s*["}])|\}\s*(?=\]\s*(?:\}\s*$|,\s*"[^"]*"\s*:))')
 _NAME = re.compile(
     r'("(?:name|Name|KernelName|args)"\s*:\s*)"(.*?)"(?=\s*(?:,\s*"[\w -]+"\s*:|\}\s*(?:\}\s*)?$))', re.S
 )
+_JUNK = re.compile(r'.+?(?=\{\s*"|\]\s*\}?\s*\Z|\]\s*,\s*"[^"]*"\s*:)', re.S)
+# Kineto divides bytes by a duration that may be zero.
+_NOT_FINITE = re.compile(r'("\s*:\s*)-?(?:nan|inf(?:inity)?)(?=\s*[,}])', re.I)
+_LONGEST_REPAIRED = 1 << 15
 _STDLIB = json.JSONDecoder(strict=False)
 
 
@@ -67,7 +72,7 @@ class JsonStream:
 
     def ends_properly(self) -> bool:
         """After a `seek` that found nothing."""
-        return self._buffer.rstrip(b" \t\r\n\x1a").endswith((b"}", b"]"))
+        return self._buffer.rstrip(b" \t\r\n\x1a\0`").endswith((b"}", b"]"))
 
     def keys(self) -> Iterator[str]:
         """Walks an object. The caller takes or skips each value."""
@@ -125,8 +130,11 @@ class JsonStream:
         self._at += 1
 
     def report_cut(self) -> None:
+        self.report("cut-short", "the JSON breaks off here; the file was cut short or is damaged")
+
+    def report(self, code: Code, message: str) -> None:
         line = self._places(np.array([min(self._at, len(self._buffer))]))["line"].item()
-        self._out.skip(line, "cut-short", "the JSON breaks off here; the file was cut short or is damaged")
+        self._out.skip(line, code, message)
 
     def _decode_together(self, decoder: msgspec.json.Decoder[list[T]]) -> Batch[T] | None:
         window = np.frombuffer(self._buffer, np.uint8)[self._at : self._at + _WINDOW]
@@ -136,8 +144,11 @@ class JsonStream:
         depth = np.cumsum(np.where(opens, 1, -1))
         starts, ends = braces[opens & (depth == 1)], braces[~opens & (depth == 0)] + 1
         count = min(len(starts), len(ends))
-        # The array is over at the first record that a `]` follows, if that is in this window.
-        for index in np.flatnonzero(window[np.minimum(ends[:count], len(window) - 1)] != ord(",")):
+        # The array is over at the first record that no comma follows, if that is in this window.
+        following = np.minimum(ends[:count], len(window) - 1)
+        for _ in b"\r\n":
+            following = np.minimum(following + (window[following] <= ord(" ")), len(window) - 1)
+        for index in np.flatnonzero(window[following] != ord(",")):
             gap = _GAP.match(self._buffer, self._at + ends[index])
             if gap and self._buffer[gap.end() : gap.end() + 1] != b"{":
                 count = int(index) + 1
@@ -225,6 +236,9 @@ class JsonStream:
 
 def _record_end(text: str, at: int) -> int | None:
     """None if the record goes on past the text."""
+    if text[at] != "{":
+        junk = _JUNK.match(text, at)
+        return junk.end() if junk else None
     boundary = _NEXT_RECORD.search(text, at)
     # An error is slow to make when much text lies before it, so the likely record is tried alone first.
     if boundary:
@@ -256,11 +270,19 @@ def _decode_record(decoder: msgspec.json.Decoder[T], latin1: str) -> T | str:
         pass
     try:
         # A record that breaks off inside its name would swallow the next one.
-        if len(re.findall(r'"ph"\s*:', text)) <= 1:
-            return decoder.decode(_NAME.sub(lambda field: field[1] + json.dumps(field[2]), text))
+        if len(text) <= _LONGEST_REPAIRED and len(re.findall(r'"ph"\s*:', text)) <= 1:
+            text = _NOT_FINITE.sub(r"\1null", text)
+            return decoder.decode(_NAME.sub(lambda field: field[1] + _as_string(field[2]), text))
     except (msgspec.DecodeError, RecursionError):
         pass
     return "the record is not valid JSON"
+
+
+def _as_string(content: str) -> str:
+    try:
+        return json.dumps(json.loads(f'"{content}"'))
+    except ValueError:
+        return json.dumps(content)
 
 
 def integers(values: list[Any]) -> pl.Series:
@@ -269,4 +291,7 @@ def integers(values: list[Any]) -> pl.Series:
         return pl.Series(values, dtype=pl.Int64)
     except (TypeError, OverflowError):
         text = pl.Series(values, dtype=pl.String, strict=False)
+        numbers = text.cast(pl.Int64, strict=False)
+        if numbers.null_count() == text.null_count():
+            return numbers
         return text.str.extract(r"-?[0-9]+", 0).cast(pl.Int64, strict=False)

@@ -1,17 +1,14 @@
 """The JSON that PyTorch's profiler writes through Kineto."""
 
-import re
 from itertools import compress
 
 import msgspec
 import polars as pl
 
-from traceformats.readers.json_stream import Batch, CutShort, JsonStream, integers
+from traceformats.readers.chrome_json import ChromeJson
+from traceformats.readers.json_stream import Batch, integers
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, MarkerKind, OperationKind, relabel
-
-_LANDMARK = re.compile(rb'"traceEvents"\s*:\s*\[|"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})')
-_OPENING = re.compile(rb"\[")
 
 # Categories in lower case. Files from 2021 have the last of each line.
 _CALLS = {"cuda_runtime", "cuda_driver", "runtime"}
@@ -56,23 +53,9 @@ class _Event(msgspec.Struct, gc=False):
 
 
 def read(source: Source, out: Collector) -> None:
-    stream = JsonStream(source, out)
-    frames: list[pl.DataFrame] = []
-    base = 0
-    try:
-        if source.head_text.lstrip().startswith("["):
-            stream.seek(_OPENING)
-            frames.extend(map(_to_frame, stream.records(_Event)))
-        while landmark := stream.seek(_LANDMARK):
-            if landmark[1]:
-                base = min(int(landmark[1]), 2**62)
-            else:
-                frames.extend(map(_to_frame, stream.records(_Event)))
-        if not stream.ends_properly():
-            raise CutShort
-    except CutShort:
-        stream.report_cut()
-    _add_events(frames, base, out)
+    document = ChromeJson(source, out)
+    frames = [_to_frame(batch) for batch in document.events(_Event)]
+    _add_events(frames, document.base_time, out)
 
 
 def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:

@@ -21,15 +21,15 @@ class Format:
 ATP = Format("atp", "", "atp")
 
 _SIGNS = [
-    (r"\A\s*TraceFileVersion\s*=", ATP),
-    (r'\A\s*\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json", "rocprofv3_json")),
-    (r'\A\s*,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json", "rocprof_json")),
+    (r"\ATraceFileVersion\s*=", ATP),
+    (r'\A\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json", "rocprofv3_json")),
+    (r'\A,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json", "rocprof_json")),
     (
-        r'\A\s*\{(?s:.*?)"traceEvents"\s*:\s*\[(?:\s*\{\s*\}(?!(?s:.*?)"cat"\s*:\s*"(?!DataFlow))|(?s:.*?)"BeginNs")',
+        r'(?s)\A\{(?>.*?"traceEvents"\s*:\s*\[)(?:\s*\{\s*\}(?!.*?"cat"\s*:\s*"(?!DataFlow))|.*?"BeginNs")',
         Format("rocprof", "json", "rocprof_json"),
     ),
-    (r'\A\s*\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[', Format("kineto", "json", "kineto")),
-    (r'\A\s*\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json", "kineto")),
+    (r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[', Format("kineto", "json", "kineto")),
+    (r'\A\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json", "kineto")),
     (
         r"(?m)^[ \t]*(?:\d+:\d+ (?:\d+:\d+ (?:\w+\(|.+:\d+:\d+\s*$)|async-copy:)"
         r'|\d+ \d+:\d+ \d:\d+:"|ROCTracer \()',
@@ -42,8 +42,13 @@ _SIGNS = [
 ]
 
 
+def without_preamble(head: str) -> str:
+    """Text that was pasted from somewhere may start with a comment or a code fence."""
+    return re.sub(r"\A\ufeff?(?:\s*(?://|```).*)*+\s*", "", head)
+
+
 def recognize(head: str) -> Format | None:
-    head = head.removeprefix("\ufeff")
+    head = without_preamble(head)
     if "\n" not in head:
         head = head.replace("\r", "\n")
     for sign, format_ in _SIGNS:

@@ -1,20 +1,19 @@
 """The `results.json` of rocprof v1."""
 
-import re
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import polars as pl
 
+from traceformats.readers.chrome_json import ChromeJson
 from traceformats.readers.csv_layout import layout_of
-from traceformats.readers.json_stream import Batch, CutShort, JsonStream, integers
+from traceformats.readers.json_stream import Batch, integers
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector
 from traceformats.readers.vocabulary import kinds
 
-_EVENTS = re.compile(rb'"traceEvents"\s*:\s*\[')
-_NOTHING = re.compile(rb"(?!)")
+T = TypeVar("T")
 
 # `pid` is a lane.
 _MARKERS, _COPIES, _HIP, _HSA, _FIRST_GPU, _FIRST_BARRIERS = 0, 1, 2, 3, 6, 518
@@ -29,35 +28,49 @@ class _Event(msgspec.Struct, gc=False):
     ts: int | None = None
     dur: int | None = None
     id: int | None = None
-    args: dict[str, Any] = {}
+    args: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Arguments(msgspec.Struct, gc=False):
+    start: Any = msgspec.field(name="BeginNs", default=None)
+    end: Any = msgspec.field(name="EndNs", default=None)
+    kernel: Any = msgspec.field(name="KernelName", default=None)
+    device: Any = msgspec.field(name="dev-id", default=None)
+    gpu: Any = msgspec.field(name="gpu-id", default=None)
+    queue: Any = msgspec.field(name="queue-id", default=None)
+    stream: Any = msgspec.field(name="stream-id", default=None)
+    process: Any = msgspec.field(name="proc-id", default=None)
+    pid: Any = None
+    """The process of a profiled kernel, but elsewhere the lane."""
 
 
 def read(source: Source, out: Collector) -> None:
-    stream = JsonStream(source, out)
-    headless = source.head_text.lstrip().startswith(",")
+    document = ChromeJson(source, out)
     frames = []
-    try:
-        if headless or stream.seek(_EVENTS):
-            for batch in stream.records(_Event):
-                frames.append(_to_frame(batch))
-                _add_counters(batch, frames[-1], out)
-        stream.seek(_NOTHING)
-        if not stream.ends_properly():
-            raise CutShort
-    except CutShort:
-        stream.report_cut()
-    if headless and not any((frame["ph"] == "X").any() for frame in frames):
+    for batch in document.events(_Event):
+        arguments = _arguments(batch, _Arguments)
+        frames.append(_to_frame(batch, arguments))
+        if any(each.kernel for each in arguments):
+            _add_counters(_arguments(batch, dict[str, Any]), frames[-1], out)
+    if document.is_headless and not any((frame["ph"] == "X").any() for frame in frames):
         raise TraceError(f"{source.path}: the profiler left this file unfinished, with no events")
     if frames:
         _add_events(pl.concat(frames), out)
 
 
-def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
+def _arguments(batch: Batch[_Event], type_: type[T]) -> list[T]:
+    """Decoded apart, because the keys that are counters cannot be declared."""
+    text = b",".join([event.args for event in batch.records]).decode(errors="replace")
+    try:
+        return msgspec.json.decode(f"[{text}]", type=list[type_])  # type: ignore[valid-type]
+    except msgspec.DecodeError:
+        if len(batch.records) == 1:
+            return [type_()]
+        return [_arguments(Batch([event], batch.places), type_)[0] for event in batch.records]
+
+
+def _to_frame(batch: Batch[_Event], arguments: list[_Arguments]) -> pl.DataFrame:
     events = batch.records
-
-    def argument(key: str, other_key: str = "") -> pl.Series:
-        return integers([event.args.get(key, event.args.get(other_key)) for event in events])
-
     columns = {
         "ph": pl.Series([event.ph for event in events], dtype=pl.Categorical),
         "name": pl.Series([event.name for event in events], dtype=pl.Categorical),
@@ -66,26 +79,27 @@ def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
         "ts": integers([event.ts for event in events]),
         "dur": integers([event.dur for event in events]),
         "flow": integers([event.id for event in events]),
-        "start": argument("BeginNs"),
-        "end": argument("EndNs"),
-        "device": argument("dev-id", "gpu-id"),
-        "queue": argument("queue-id"),
-        "stream": argument("stream-id"),
-        "pid": integers([e.args.get("pid" if "KernelName" in e.args else "proc-id") for e in events]),
+        "start": integers([each.start for each in arguments]),
+        "end": integers([each.end for each in arguments]),
+        "device": integers([each.gpu if each.kernel else each.device for each in arguments]),
+        "queue": integers([each.queue for each in arguments]),
+        "stream": integers([each.stream for each in arguments]),
+        "pid": integers([each.pid if each.kernel else each.process for each in arguments]),
     }
     return pl.DataFrame(columns).hstack(batch.places)
 
 
-def _add_counters(batch: Batch[_Event], rows: pl.DataFrame, out: Collector) -> None:
+def _add_counters(arguments: list[dict[str, Any]], rows: pl.DataFrame, out: Collector) -> None:
     """A kernel that was profiled has the columns of `results.csv` for its arguments."""
-    titles = next((list(event.args) for event in batch.records if "KernelName" in event.args), [])
+    titles = next(list(each) for each in arguments if "KernelName" in each)
     layout = layout_of(titles)
     for position in layout.counters if layout else ():
-        values = pl.Series(
-            [event.args.get(titles[position]) for event in batch.records], dtype=pl.String, strict=False
+        values = pl.Series([str(each.get(titles[position])) for each in arguments]).cast(
+            pl.Float64, strict=False
         )
-        counted = rows.with_columns(value=values.cast(pl.Float64, strict=False)).drop_nulls("value")
-        out.add("counters", counted, counter=pl.lit(titles[position]))
+        out.add(
+            "counters", rows.with_columns(value=values).drop_nulls("value"), counter=pl.lit(titles[position])
+        )
 
 
 def _add_events(events: pl.DataFrame, out: Collector) -> None:
@@ -114,7 +128,10 @@ def _add_events(events: pl.DataFrame, out: Collector) -> None:
 
 def _with_turns(rows: pl.DataFrame, order: str) -> pl.DataFrame:
     """Numbers the rows that share a lane and a microsecond."""
-    return rows.with_columns(turn=pl.col(order).rank("ordinal").over("lane", "tid", "ts"))
+    place = pl.col("lane", "tid", "ts")
+    ordered = rows.sort(place, order, maintain_order=True).with_row_index("turn")
+    is_first = pl.any_horizontal(place.ne_missing(place.shift()))
+    return ordered.with_columns(turn=pl.col("turn") - pl.when(is_first).then("turn").forward_fill())
 
 
 def _flows(events: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """The JSON of rocprofv3: one object per process, whose records name everything by number."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from traceformats.readers.json_stream import CutShort, JsonStream, integers
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, relabel
 
+_PROCESSES = re.compile(rb'"rocprofiler-sdk-tool"\s*:')
 _GPU_AGENT = 2
 
 
@@ -81,10 +83,10 @@ def read(source: Source, out: Collector) -> None:
     stream = JsonStream(source, out)
     processes: list[_Process] = []
     try:
-        for _ in _members(stream, "rocprofiler-sdk-tool"):
-            for _item in stream.items():
-                processes.append(_Process())
-                _read_process(stream, processes[-1])
+        stream.seek(_PROCESSES)
+        for _ in stream.items():
+            processes.append(_Process())
+            _read_process(stream, processes[-1])
     except CutShort:
         stream.report_cut()
     for process in processes:

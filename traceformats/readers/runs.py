@@ -137,7 +137,7 @@ def _read_run(named: Source, named_format: Format) -> Trace:
         elif same_run or has_prefix:
             has_whole_run |= format_.container in _WHOLE_RUN and not trace.skipped
             _merge(run, trace)
-    if "kernels" not in _parts(run, "gpu"):
+    if counted_kernels.height and "kernels" not in _parts(run, "gpu"):
         run.gpu = pl.concat([run.gpu, counted_kernels])
     return run
 
@@ -159,7 +159,8 @@ def _merge(run: Trace, trace: Trace) -> None:
         if new:
             rows = rows if new == offered else rows.filter(_PART[table].is_in(list(new)))
             rows = rows.with_columns(pl.col("file") + len(run.files))
-            setattr(run, table, pl.concat([getattr(run, table), rows]))
+            earlier = run.tables()[table]
+            setattr(run, table, pl.concat([earlier, rows]) if earlier.height else rows)
             used = True
     # A sibling with nothing readable may be where a missing part should have been.
     if used or (trace.skipped and trace.is_empty()):

@@ -92,7 +92,7 @@ class Collector:
         self.file = 0
         """The index of the file that rows and problems now come from."""
         self.notes: list[str] = []
-        self._frames = {name: [pl.DataFrame(schema=schema)] for name, schema in SCHEMAS.items()}
+        self._frames: dict[TableName, list[pl.DataFrame]] = {name: [] for name in SCHEMAS}
         self._skipped: list[Skipped] = []
         self._unlisted = 0
 
@@ -145,7 +145,10 @@ class Collector:
             skipped.append(
                 Skipped(self.files[0], None, "broken-record", f"{self._unlisted:,} more were skipped")
             )
-        tables: dict[str, pl.DataFrame] = {name: pl.concat(frames) for name, frames in self._frames.items()}
+        tables: dict[str, pl.DataFrame] = {
+            name: pl.concat(frames or [pl.DataFrame(schema=SCHEMAS[name])])
+            for name, frames in self._frames.items()
+        }
         return Trace(format_name, self.files, skipped=skipped, notes=self.notes, **tables)
 
 
@@ -179,5 +182,5 @@ def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
 
 
 def _device_label(device: int | str) -> str:
-    label = str(device).strip()
+    label = str(device).strip().removesuffix(".0")
     return f"GPU {label}" if label.isdecimal() else label

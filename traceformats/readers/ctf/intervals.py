@@ -87,17 +87,14 @@ def _named_calls(events: dict[str, pl.DataFrame], api: str) -> pl.DataFrame | No
 
 def _split_arguments(calls: pl.DataFrame) -> pl.DataFrame:
     """Leaves the small part of `args` that is needed, while the function may still be unknown."""
-    arguments = pl.col("args")
-    parts = calls.with_columns(values=arguments.str.extract(_VALUES, 0)).with_columns(
-        rest=arguments.str.slice(pl.col("values").str.len_chars())
+    values = calls["args"].str.extract(_VALUES, 0)
+    rest = calls["args"].str.strip_prefix(values)
+    kernel = rest.str.strip_chars_end("0123456789")
+    return calls.drop("args").with_columns(
+        values=values.str.replace_all(r"\{[^}]*\}", ""),
+        correlation=rest.str.strip_prefix(kernel).cast(pl.Int64, strict=False),
+        kernel=relabel(kernel.cast(pl.Categorical), lambda name: name.removesuffix(", ") or None),
     )
-    kernel = pl.col("rest").str.strip_chars_end("0123456789")
-    correlation = pl.col("rest").str.strip_prefix(kernel)
-    return parts.with_columns(
-        pl.col("values").str.replace_all(r"\{[^}]*\}", ""),
-        correlation=correlation.cast(pl.Int64, strict=False),
-        kernel=pl.when(kernel != "").then(kernel.str.strip_suffix(", ")).cast(pl.Categorical),
-    ).drop("args", "rest")
 
 
 def _with_streams(calls: pl.DataFrame) -> pl.DataFrame:
@@ -124,8 +121,11 @@ def _add_activities(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collect
     is_kernel = pl.col("kind") == "kernel"
     if calls is not None:
         key = ["pid", "correlation"]
-        launches = calls.select(*key, "kernel").drop_nulls().unique(key)
-        rows = rows.join(launches, key, "left", maintain_order="left")
+        launches = calls.select(*key, "kernel").drop_nulls()
+        joined = rows.select(key).join(launches, key, "left", maintain_order="left")
+        if joined.height > rows.height:
+            joined = rows.select(key).join(launches.unique(key), key, "left", maintain_order="left")
+        rows = rows.with_columns(joined["kernel"])
         rows = rows.with_columns(name=pl.coalesce(pl.when(is_kernel).then("kernel"), "name"))
     out.add("gpu", rows, device=pl.col("device_id"), queue=pl.col("queue_id"))
     return bool(rows.select(is_kernel.any()).item())

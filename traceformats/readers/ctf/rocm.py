@@ -1,6 +1,7 @@
 """Reads a ROCm trace in CTF, of either generation."""
 
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import polars as pl
 
@@ -11,6 +12,8 @@ from traceformats.readers.ctf.streams import read_events, stream_files
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector
+
+_PLACE = {"@time": "start", "@file": "file", "@offset": "offset"}
 
 
 def read(source: Source, out: Collector) -> None:
@@ -25,10 +28,15 @@ def read(source: Source, out: Collector) -> None:
             raise TraceError(f"{folder}: this CTF trace, written by {tracer}, declares no ROCm events")
         if not stream_files(folder):
             raise TraceError(f"{folder}: it has CTF metadata, but no stream files")
+        # Decoding holds the interpreter and Polars does not, so one batch is reduced while the next is decoded.
+        with ThreadPoolExecutor(1) as pool:
+            events = read_events(folder, metadata, out, generation.FIELDS.__contains__, source.progress)
+            reduced = [
+                pool.submit(generation.reduce, name, rows.rename(_PLACE), metadata.clock)
+                for name, rows in events
+            ]
         batches: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
-        for name, rows in read_events(folder, metadata, out, generation.FIELDS.__contains__, source.progress):
-            rows = rows.rename({"@time": "start", "@file": "file", "@offset": "offset"})
-            group, rows = generation.reduce(name, rows, metadata.clock)
+        for group, rows in map(Future.result, reduced):
             batches[group].append(rows)
         generation.add(
             {group: pl.concat(rows, how="diagonal_relaxed") for group, rows in batches.items()}, out

@@ -26,7 +26,7 @@ from traceformats.readers.tables import Collector
 
 _MAGIC = 0xC1FC1FC1
 _MAX_PACKET_HEAD_BYTES = 1024
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 4 << 20
 _DECODING_ERRORS = (struct.error, ValueError, OverflowError)
 
 Wanted = Callable[[str], bool]
