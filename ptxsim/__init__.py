@@ -10,14 +10,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ptxsim.analysis.invalid import InvalidProgram
     from ptxsim.launch.module import Module, load, loads
+    from ptxsim.launch.tensors import TensorMap
     from ptxsim.report import Fault, Finding, LaunchError, Report
 
-__all__ = ["Fault", "Finding", "InvalidProgram", "LaunchError", "Module", "Report", "load", "loads"]
+__all__ = [
+    "Fault",
+    "Finding",
+    "InvalidProgram",
+    "LaunchError",
+    "Module",
+    "Report",
+    "TensorMap",
+    "load",
+    "loads",
+]
 
 # Imported at first use, so that the editor's side of the package costs no NumPy or llvmlite.
 _HOMES = {
     "analysis.invalid": ("InvalidProgram",),
     "launch.module": ("Module", "load", "loads"),
+    "launch.tensors": ("TensorMap",),
     "report": ("Fault", "Finding", "LaunchError", "Report"),
 }
 

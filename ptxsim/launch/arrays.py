@@ -1,6 +1,8 @@
-"""Lending the caller's arrays to the device."""
+"""NumPy arrays as the device's memory."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 from ptxsim.engine.memory import LARGEST_BUFFER, Bytes
 from ptxsim.engine.seats import host_bytes
+from ptxsim.launch.elements import storable
 from ptxsim.report import LaunchError
 
 Array = NDArray[Any]
@@ -66,3 +69,14 @@ def _merged(views: Sequence[Bytes], starts: list[int], group: list[int]) -> Stre
     return Stretch(
         data, {one: starts[one] - start for one in sorted(group, key=lambda one: (-len(views[one]), one))}
     )
+
+
+def save_array(path: Path, array: Array) -> None:
+    """A crash leaves the old file or the new one, and the array may be a map of the old one."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with temporary.open("wb") as file:
+            np.save(file, storable(array))
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptxsim.isa.types import TYPE_BITS
 from ptxsim.report import LaunchError
@@ -37,6 +38,17 @@ def dtype_of(type: str) -> "np.dtype[Any]":
 def type_of(dtype: "np.dtype[Any]") -> str:
     """`b8` for a type that PTX has no match for."""
     return _PTX_NAMES.get(dtype.name, "b8")
+
+
+def typed_view(data: NDArray[np.uint8], type: str) -> NDArray[Any]:
+    """As many whole elements as the bytes hold."""
+    dtype = dtype_of(type)
+    return data[: len(data) - len(data) % dtype.itemsize].view(dtype)
+
+
+def storable(array: NDArray[Any]) -> NDArray[Any]:
+    """The .npy format has no bf16 or fp8, so those go as their bits."""
+    return array.view(f"u{array.itemsize}") if type_of(array.dtype) in _ML_NAMES else array
 
 
 def is_float(type: str) -> bool:

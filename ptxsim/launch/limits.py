@@ -65,7 +65,7 @@ def _cluster(kernel: Kernel, given: Extent | None) -> Dim3 | None:
     blocks = prod(cluster)
     if required and cluster != required:
         raise LaunchError(
-            f"the cluster is {_shown(cluster)}, but the kernel's `.reqnctapercluster` requires {_shown(required)}"
+            f"the cluster is {_shown(cluster)}, but `.reqnctapercluster` requires {_shown(required)}"
         )
     if blocks > _MOST_CLUSTER_BLOCKS:
         raise LaunchError(f"the cluster has {blocks} blocks, and a GPU allows at most {_MOST_CLUSTER_BLOCKS}")

@@ -1,36 +1,52 @@
-"""A loaded program, and launching its kernels from Python."""
+"""The Python interface: a loaded program, and launching its kernels."""
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import SupportsIndex
 
-import numpy as np
+from numpy.typing import DTypeLike
 
-from ptxsim.analysis.program import Function
 from ptxsim.analysis.resolve import resolve
-from ptxsim.engine import checks as findings
-from ptxsim.engine.device import Device
-from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.checks import observers as checking_observers
+from ptxsim.engine.memory import Allocation, Bytes
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.arrays import as_bytes, stretches
-from ptxsim.launch.elements import type_of
-from ptxsim.launch.limits import Extent, checked_shape
-from ptxsim.launch.names import find_kernel
-from ptxsim.launch.parameters import Argument, Packed, Signature, pointer
-from ptxsim.launch.running import KernelLaunch, execute
+from ptxsim.launch.arguments import Arguments
+from ptxsim.launch.arrays import Array
+from ptxsim.launch.elements import type_of, typed_view
+from ptxsim.launch.limits import Extent, dim3
+from ptxsim.launch.loaded import Entry, Loaded
+from ptxsim.launch.names import find_variable, kernels_of
+from ptxsim.launch.running import Action, KernelLaunch, execute
+from ptxsim.launch.sources import read_ptx
 from ptxsim.report import Report
 
 
 class Module:
-    def __init__(self, text: str) -> None:
-        self.text, self.program = text, resolve(text)
-        self.device = Device(self.program)
-        for write in self.device.initializers():
-            write.apply()
-        self._kernels: dict[tuple[str | None, Mode], tuple[Kernel, Signature]] = {}
+    """Its `.global` and `.const` variables last from one launch to the next. Launches take turns."""
+
+    def __init__(self, text: str, path: Path | None = None, nvcc_flags: Sequence[str] = ()) -> None:
+        self._loaded = Loaded(text, resolve(text), path)
+        self._nvcc_flags = list(nvcc_flags)
         self._lock = threading.Lock()
+        execute(self._loaded.device.initializers(), ())
+
+    @property
+    def ptx(self) -> str:
+        """The text that the lines of faults and findings refer to."""
+        return self._loaded.text
+
+    @property
+    def kernels(self) -> list[str]:
+        return [kernel.name for kernel in kernels_of(self._loaded.program)]
+
+    def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
+        """A `.global` or `.const` variable's own memory, to read or to write."""
+        allocation = self._loaded.device.variables[find_variable(self._loaded.program, name)]
+        assert allocation.data is not None
+        return typed_view(allocation.data, allocation.type) if dtype is None else allocation.data.view(dtype)
 
     def launch(
         self,
@@ -44,36 +60,76 @@ class Module:
         cluster: Extent | None = None,
         max_instructions: int | None = None,
     ) -> Report:
-        observers = findings.observers() if checks else []
-        mode = Mode(tuple(map(type, observers)))
+        """Runs a kernel to its end, updating arrays in place. Raises `LaunchError` or `Fault`."""
+        observers = checking_observers() if checks else []
         with self._lock:
-            if (kernel, mode) not in self._kernels:
-                function: Function = find_kernel(self.program, kernel)
-                self._kernels[kernel, mode] = Kernel(self.device, function, mode), Signature(function)
-            ready, signature = self._kernels[kernel, mode]
-            shape = checked_shape(ready, grid, block, cluster, shared_bytes)
-            arrays = [(position, one) for position, one in enumerate(args) if isinstance(one, np.ndarray)]
-            arguments: list[Argument] = [_scalar(one) for one in args]
-            lent = []
-            try:
-                for data, offsets in stretches([as_bytes(array) for _, array in arrays]):
-                    position, array = arrays[next(iter(offsets))]
-                    lent.append(self.device.globals.add(f"args[{position}]", data, type_of(array.dtype)))
-                    for one, offset in offsets.items():
-                        arguments[arrays[one][0]] = pointer(lent[-1].address + offset)
-                actions = [*signature.writes(ready, arguments), KernelLaunch(ready, shape)]
-                return execute(actions, observers, max_instructions)  # type: ignore[arg-type]
-            finally:
-                for allocation in lent:
-                    self.device.globals.remove(allocation)
+            entry = self._loaded.entry(kernel, Mode(tuple(map(type, observers))))
+            with self._actions(entry, grid, block, cluster, shared_bytes, Arguments(args)) as actions:
+                return execute(actions, observers, max_instructions)
 
+    def save_launch(
+        self,
+        path: str | os.PathLike[str],
+        kernel: str | None = None,
+        grid: Extent = 1,
+        block: Extent = 1,
+        args: Sequence[object] = (),
+        shared_bytes: SupportsIndex = 0,
+        checks: bool = True,
+        *,
+        cluster: Extent | None = None,
+        max_instructions: int | None = None,
+    ) -> Path:
+        """Writes what `launch` would run as a launch file, with its inputs beside it. Runs nothing."""
+        from ptxsim.launch.saving import Saver
 
-def _scalar(value: object) -> Argument:
-    if isinstance(value, bytes):
-        return Packed(value, 1, "the struct")
-    if isinstance(value, np.generic):
-        value = value.item()
-    return value if isinstance(value, int | float) else 0
+        with self._lock:
+            entry, arguments = self._loaded.entry(kernel, Mode()), Arguments(args)
+            with self._actions(entry, grid, block, cluster, shared_bytes, arguments) as actions:
+                launch = actions[-1]
+            assert isinstance(launch, KernelLaunch)
+            keys = {
+                "kernel": kernel,
+                "grid": dim3("grid", grid),
+                "block": launch.shape.block,
+                "cluster": launch.shape.cluster,
+                "sharedBytes": launch.shape.shared_bytes or None,
+                "checks": None if checks else False,
+                "maxInstructions": max_instructions,
+            }
+            Saver(Path(path), self._loaded, arguments).save(entry.signature, keys, self._nvcc_flags)
+        return Path(path)
+
+    @contextmanager
+    def _actions(
+        self,
+        entry: Entry,
+        grid: Extent,
+        block: Extent,
+        cluster: Extent | None,
+        shared_bytes: SupportsIndex,
+        arguments: Arguments,
+    ) -> Iterator[list[Action]]:
+        """The arrays are on the device for as long as this lasts."""
+        memory = self._loaded.device.globals
+        lent: list[Allocation] = []
+
+        def lend(name: str, data: Bytes, type: str = "b8") -> Allocation:
+            lent.append(memory.add(name, data, type))
+            return lent[-1]
+
+        try:
+            addresses = {}
+            for data, offsets in arguments.stretches:
+                largest = next(iter(offsets))
+                name, type = f"args[{arguments.positions[largest]}]", type_of(arguments.arrays[largest].dtype)
+                start = lend(name, data, type).address
+                for number, offset in offsets.items():
+                    addresses[number] = start + offset
+            yield entry.actions(grid, block, cluster, shared_bytes, [*arguments.packed(addresses)], lend)
+        finally:
+            for allocation in lent:
+                memory.remove(allocation)
 
 
 def loads(text: str) -> Module:
@@ -81,5 +137,6 @@ def loads(text: str) -> Module:
     return Module(text)
 
 
-def load(path: str | os.PathLike[str]) -> Module:
-    return Module(Path(path).read_text("utf-8", "replace"))
+def load(path: str | os.PathLike[str], nvcc_flags: Sequence[str] = ()) -> Module:
+    """Loads a PTX file, or compiles a `.cu` file. Raises `InvalidProgram` if the PTX would not assemble."""
+    return Module(read_ptx(Path(path), nvcc_flags), Path(path).absolute(), nvcc_flags)

@@ -1,17 +1,28 @@
 """Putting arguments into a kernel's parameters."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ptxsim.analysis.program import Function, Variable
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.memory import HostWrite, aligned
+from ptxsim.engine.memory import Allocation, Bytes, HostWrite, aligned
 from ptxsim.launch.elements import Number, encode, is_float
-from ptxsim.launch.usage import Field, Usage
+from ptxsim.launch.errors import placed
 from ptxsim.report import LaunchError
+
+if TYPE_CHECKING:
+    from ptxsim.launch.usage import Field, Usage
+
+
+class What(StrEnum):
+    NUMBER = "the number"
+    POINTER = "a buffer's address"
+    STRUCT = "the struct"
+    TENSOR_MAP = "a tensor map"
 
 
 class Packed(NamedTuple):
@@ -19,25 +30,27 @@ class Packed(NamedTuple):
 
     content: bytes
     align: int
-    what: str  # "a buffer's address"
+    what: What
+    number: Number | None = None  # what a NumPy scalar stands for, where the parameter has another type
 
 
 Argument = Number | Packed
+Lend = Callable[[str, Bytes], Allocation]
 
 
 def pointer(address: int) -> Packed:
-    return Packed(address.to_bytes(8, "little"), 8, "a buffer's address")
+    return Packed(address.to_bytes(8, "little"), 8, What.POINTER)
 
 
-def struct_of(fields: Iterable[Argument]) -> Packed:
+def struct_of(fields: Iterable[Argument], align: int = 1) -> Packed:
     """Lays the fields out as C does."""
-    content, align = b"", 1
+    content = bytearray()
     for field in fields:
         if not isinstance(field, Packed):
             raise LaunchError(f"a struct's fields must state their types, and {field} does not")
-        content = content.ljust(aligned(len(content), field.align), b"\0") + field.content
+        content += bytes(-len(content) % field.align) + field.content
         align = max(align, field.align)
-    return Packed(content.ljust(aligned(len(content), align), b"\0"), align, "a struct")
+    return Packed(bytes(content) + bytes(-len(content) % align), align, What.STRUCT)
 
 
 class Signature:
@@ -47,12 +60,14 @@ class Signature:
         self._used_as: dict[Variable, Field | None] = {}
 
     @cached_property
-    def _usage(self) -> Usage:
+    def _usage(self) -> "Usage":
+        from ptxsim.launch.usage import Usage
+
         return Usage(self._function)
 
-    def writes(self, kernel: Kernel, arguments: Sequence[Argument]) -> list[HostWrite]:
-        if len(arguments) != len(self.parameters):
-            count = len(self.parameters)
+    def writes(self, kernel: Kernel, arguments: Sequence[Argument], lend: Lend) -> list[HostWrite]:
+        """`lend` gives a place in global memory to a tensor map that the kernel takes by pointer."""
+        if len(arguments) != (count := len(self.parameters)):
             types = ", ".join(map(_declared, self.parameters))
             raise LaunchError(
                 f"the kernel takes {count} argument{'s' * (count != 1)}{f' ({types})' * bool(count)}, "
@@ -60,29 +75,41 @@ class Signature:
             )
         writes = []
         for position, allocation in enumerate(kernel.layout.parameters.allocations):
+            argument = arguments[position]
+            if isinstance(argument, Packed) and argument.what is What.TENSOR_MAP and allocation.size == 8:
+                home = lend(f"the tensor map in args[{position}]", np.array(bytearray(argument.content)))
+                argument = pointer(home.address)
             try:
-                content = self._content(self.parameters[position], arguments[position])
+                content = np.frombuffer(self.content(self.parameters[position], argument), np.uint8)
             except LaunchError as error:
-                raise LaunchError(f"args[{position}]: {error}") from None
-            writes.append(
-                HostWrite(allocation, 0, np.frombuffer(content, np.uint8), "the launch's arguments")
-            )
+                raise placed(f"args[{position}]", error) from None
+            writes.append(HostWrite(allocation, 0, content, "the launch's arguments"))
         return writes
 
-    def _content(self, parameter: Variable, argument: Argument) -> bytes:
+    def content(self, parameter: Variable, argument: Argument) -> bytes:
         if not isinstance(argument, Packed):
             # Compilers declare a C `int` as `.u32`.
             return encode(argument, self._number_type(parameter, argument), either_sign=True)
         size = len(argument.content)
-        if parameter.is_array and size < parameter.size == aligned(size, parameter.align):
+        if argument.number is not None and (size != parameter.size or parameter.type[0] != "b"):
+            return self.content(parameter, argument.number)
+        lacks_padding = parameter.is_array and aligned(size, parameter.align) == parameter.size
+        if argument.what is What.STRUCT and lacks_padding:
             return argument.content.ljust(parameter.size, b"\0")
         if size != parameter.size:
             raise LaunchError(
-                f"{argument.what} has {size} bytes, and the parameter ({_declared(parameter)}) has {parameter.size}"
+                f"{argument.what} has {size} bytes, "
+                f"and the parameter ({_declared(parameter)}) has {parameter.size}"
             )
-        if parameter.type == "f64" and argument.what == pointer(0).what:
+        if argument.what is What.POINTER and parameter.type == "f64":
             raise LaunchError("the parameter (.f64) takes a number, and not a buffer")
         return argument.content
+
+    def means(self, parameter: Variable, number: Number, content: bytes) -> bool:
+        try:
+            return self.content(parameter, number) == content
+        except LaunchError:
+            return False
 
     def _number_type(self, parameter: Variable, number: Number) -> str:
         if parameter.type[0] != "b" and not parameter.is_array:

@@ -33,10 +33,18 @@ class Field(NamedTuple):
     offset: int
     type: str  # untyped bits if nothing tells more
     element: str | None = None  # what it points to, if it is used as an address
+    is_accessed: bool = False  # a parameter may be declared a pointer, and never used
+    is_input: bool = False  # what it points to is loaded
 
     @property
     def size(self) -> int:
         return TYPE_BITS[self.type] // 8
+
+
+class _Access(NamedTuple):
+    type: str
+    values: list[Place]  # none for an instruction that only shows that its operand is an address
+    loads: bool
 
 
 def _items(operand: Operand) -> tuple[Operand, ...]:
@@ -65,7 +73,7 @@ class Usage:
         self._derived: defaultdict[Place, list[Place]] = defaultdict(list)  # copies, and address arithmetic
         self._read_as: defaultdict[Place, list[str]] = defaultdict(list)
         self._made_as: defaultdict[Place, list[str]] = defaultdict(list)
-        self._accesses: defaultdict[Place, list[tuple[str, list[Place]]]] = defaultdict(list)
+        self._accesses: defaultdict[Place, list[_Access]] = defaultdict(list)
         self._slots: defaultdict[Variable, dict[int, str]] = defaultdict(dict)
         self._points_at: dict[Register, tuple[Variable, int]] = {}
         self._calls: list[tuple[Operand | Variable, Operand | Variable]] = []
@@ -87,15 +95,17 @@ class Usage:
                 one for held in _reach([place], self._derived) for one in self._accesses.get(held, ())
             ]
             if accesses or parameter.points_to:
-                return Field(offset, "u64", self._element(accesses))
+                return Field(
+                    offset, "u64", self._element(accesses), bool(accesses), any(one.loads for one in accesses)
+                )
         if declared[0] != "b":
             return Field(offset, declared)
         uses = [use for held in _reach([place], self._copies) for use in self._read_as.get(held, ())]
         return Field(offset, _likeliest([use for use in uses if TYPE_BITS[use] == bits]) or declared)
 
-    def _element(self, accesses: list[tuple[str, list[Place]]]) -> str:
+    def _element(self, accesses: list[_Access]) -> str:
         types = []
-        for type, places in accesses:
+        for type, places, _ in (access for access in accesses if access.values):
             found = [type] if type[0] not in "bu" or type == "bf16" else []
             found += [use for held in _reach(places, self._copies) for use in self._read_as.get(held, ())]
             found += [use for held in _reach(places, self._origins) for use in self._made_as.get(held, ())]
@@ -125,7 +135,7 @@ class Usage:
                 for target in instruction.writes:
                     self._copy(source, target)
                 if name.startswith("cvta") and "global" in instruction.opcode.modifiers:
-                    self._accesses[source].append(("b8", []))
+                    self._accesses[source].append(_Access("b8", [], loads=False))
         else:
             self._note_arithmetic(instruction)
 
@@ -147,7 +157,7 @@ class Usage:
         for position, (operand, type) in enumerate(zip(operands, instruction.operand_types, strict=False)):
             if isinstance(operand, Address):
                 if "global" in instruction.opcode.modifiers and (base := _register(operand)):
-                    self._accesses[base].append(("b8", []))
+                    self._accesses[base].append(_Access("b8", [], loads=False))
             elif type in TYPE_BITS:
                 uses = self._made_as if position == 0 and writes else self._read_as
                 for register in filter(None, map(_register, _items(operand))):
@@ -174,7 +184,9 @@ class Usage:
                     self._copy((slot[0], offset), value)
         elif base := _register(address):
             registers: list[Place] = [value for value in values if isinstance(value, Register)]
-            self._accesses[base].append((_PAIRS.get(type, type), registers))
+            self._accesses[base].append(
+                _Access(_PAIRS.get(type, type), registers or [None], instruction.opcode.name in ("ld", "ldu"))
+            )
 
     def _note_call(self, instruction: Instruction) -> None:
         results, callee, arguments = instruction.operands[:3]

@@ -1,0 +1,74 @@
+"""A program on its device, with the kernels that have been made ready."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, SupportsIndex
+
+from ptxsim.analysis.program import Function, Program
+from ptxsim.engine.device import Device
+from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.memory import LARGEST_BUFFER
+from ptxsim.engine.observers import Mode
+from ptxsim.launch.limits import Extent, checked_shape
+from ptxsim.launch.names import find_kernel
+from ptxsim.launch.parameters import Argument, Lend, Signature
+from ptxsim.launch.running import Action, KernelLaunch
+from ptxsim.launch.sources import is_cuda
+from ptxsim.report import LaunchError
+
+_CONSTANT_BYTES = 64 * 1024
+
+
+class Entry(NamedTuple):
+    kernel: Kernel
+    signature: Signature
+
+    def actions(
+        self,
+        grid: Extent,
+        block: Extent,
+        cluster: Extent | None,
+        shared_bytes: SupportsIndex,
+        arguments: Sequence[Argument],
+        lend: Lend,
+    ) -> list[Action]:
+        shape = checked_shape(self.kernel, grid, block, cluster, shared_bytes)
+        return [*self.signature.writes(self.kernel, arguments, lend), KernelLaunch(self.kernel, shape)]
+
+
+class Loaded:
+    def __init__(self, text: str, program: Program, path: Path | None) -> None:
+        self.text, self.program, self.path = text, program, path
+        self.is_compiled = path is not None and is_cuda(path)
+        if program.address_size != 64:
+            raise LaunchError("the program has `.address_size 32`, and today's GPUs need 64-bit addresses")
+        for variable in program.variables.values():
+            if variable.size > (_CONSTANT_BYTES if variable.space == "const" else LARGEST_BUFFER):
+                raise LaunchError(
+                    f"`{variable.name}` has {variable.size:,} bytes, too many for its state space"
+                )
+        self.device = Device(program)
+        self._functions: dict[str | None, Function] = {}
+        self._entries: dict[tuple[Function, Mode], Entry] = {}
+
+    def function(self, name: str | None) -> Function:
+        if name not in self._functions:
+            self._functions[name] = find_kernel(self.program, name)
+        return self._functions[name]
+
+    def entry(self, name: str | None, mode: Mode) -> Entry:
+        function = self.function(name)
+        if (function, mode) not in self._entries:
+            self._entries[function, mode] = Entry(Kernel(self.device, function, mode), Signature(function))
+        return self._entries[function, mode]
+
+    def source_of(self, line: int) -> tuple[Path, int] | None:
+        """Where `.loc` says that the instruction on a line of the PTX came from."""
+        functions = (f for f in self.program.functions.values() if f.line <= line <= f.end_line)
+        for instruction in (one for function in functions for one in function.body.instructions):
+            place = instruction.source
+            if instruction.line == line and place and place.line and place.file in self.program.files:
+                return (self.path.parent if self.path else Path()) / self.program.files[
+                    place.file
+                ], place.line
+        return None
