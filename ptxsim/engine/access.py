@@ -150,11 +150,15 @@ class _Transfer:
         return self.c.patterns(possible)
 
     def lane_by_lane(self) -> None:
-        c = self.c
-        c.core.addresses.vector = self.at.address
-        faulted = addressing.transfer_lanes(self.access, c.mode)(c.warp, c.pc, self.lanes)
-        with when(faulted != 0, likely=False):
-            c.suspend(Event.FAULT)
+        move_staged(self.c, self.access, self.at, self.lanes)
+
+
+def move_staged(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+    """Moves each lane's bytes between its address and `core.staging`, where they lie side by side."""
+    c.core.addresses.vector = at.address
+    faulted = addressing.transfer_lanes(access, c.mode)(c.warp, c.pc, lanes)
+    with when(faulted != 0, likely=False):
+        c.suspend(Event.FAULT)
 
 
 def _regroup(values: Sequence[Value], type: Type) -> list[Value]:
@@ -194,7 +198,7 @@ def _store_rows(host: Value, values: Sequence[Value], lanes: Value) -> None:
 def _access(at: Pointer, size: int, kind: Literal["read", "write"], order: str) -> Access:
     if size > 32 or size & size - 1:
         raise Unsupported(f"an access of {size} bytes")
-    return Access(at.space, size, kind, order)  # type: ignore[arg-type]
+    return Access(at.space, size, kind, order, kind == "write" and at.space != "local")  # type: ignore[arg-type]
 
 
 def load(
@@ -246,6 +250,8 @@ def store(
     transfer = _Transfer(c, access, at, c.active if lanes is None else lanes)
     lanes, patterns = transfer.lanes, transfer.patterns()
     in_memory_order = interleave([value.view(type).spread() for value in values])
+    if is_observed := c.mode.observers and access.space != "local":
+        flow.store(c.core.staging.address, in_memory_order)
     with section() as done:
         if patterns & CONSECUTIVE:
             with transfer.by_halves(access.size, done) as hosts:
@@ -257,7 +263,8 @@ def store(
         if patterns & LOCAL_ROW:
             with transfer.by_rows(done) as host:
                 _store_rows(host, values, lanes)
-        flow.store(c.core.staging.address, in_memory_order)
+        if not is_observed:
+            flow.store(c.core.staging.address, in_memory_order)
         transfer.lane_by_lane()
 
 

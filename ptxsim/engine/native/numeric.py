@@ -22,6 +22,12 @@ def truncate(value: Value, type: Type) -> Value:
     return where(value > float(highest), type.max, result) if spare_bits else result
 
 
+def truncate_small(value: Value, type: Type) -> Value:
+    """Drops the fraction in one instruction. What does not fit the signed `type` gives an arbitrary number."""
+    result = computed(type, value.width, f"fptosi {value} to {type.ir(value.width)}")
+    return computed(type, value.width, f"freeze {result}")
+
+
 def is_nan(value: Value) -> Value:
     return value != value
 

@@ -1,0 +1,159 @@
+"""A dot product as Hopper's tensor cores round it.
+
+The products are exact, and not normalised. They and the old sum are aligned to the largest exponent among them,
+cut toward zero a fixed number of bits below it, and added exactly. The total is rounded once.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import Variable, count_to, section, when
+from ptxsim.engine.native.lanes import (
+    F32,
+    F64,
+    S16,
+    S32,
+    S64,
+    U32,
+    U64,
+    Type,
+    Value,
+    clamp,
+    intrinsic,
+    maximum,
+    where,
+)
+from ptxsim.engine.native.numeric import truncate_small
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.semantics.matrices.fragments import HEIGHT, LINES, QUAD
+from ptxsim.engine.semantics.numerics.formats import FORMATS, HALF, Format, narrow, widen
+from ptxsim.engine.semantics.numerics.operands import encode
+from ptxsim.engine.semantics.numerics.rounding import to_single
+
+_SINGLE = Format(8, 23)
+# Exponents that stand out in any sum of two.
+_OF_ZERO, ABSENT, _OF_SPECIAL = -2000, -2001, 4000
+_ORDINARY = -100, 120  # with its largest exponent in this range, f32 computes a dot product exactly
+_LOWEST_ALIGNMENT = {"f32": -133, "f16": -21}
+
+
+class Dot(NamedTuple):
+    depth: int
+    per_word: int
+    kept_bits: int  # below the largest exponent
+    old: str  # the types of the sum
+    new: str
+
+
+class Panel(NamedTuple):
+    """Decoded elements in host memory: each as an f32, and its exponent."""
+
+    values: Value
+    exponents: Value
+
+    @classmethod
+    def new(cls, count: int) -> "Panel":
+        return cls(flow.scratch(4 * count), flow.scratch(2 * count))
+
+    def at(self, index: Value | int) -> "Panel":
+        return Panel(self.values + U64(index) * 4, self.exponents + U64(index) * 2)
+
+    def read(self, width: int = 0) -> tuple[Value, Value]:
+        return flow.load(self.values, F32, width), flow.load(self.exponents, S16, width)
+
+    def write(self, bits: Value, type_name: str) -> None:
+        flow.store(self.values, widen(bits, FORMATS[type_name]))
+        flow.store(self.exponents, _exponent(bits, FORMATS[type_name]))
+
+
+def _exponent(bits: Value, format: Format) -> Value:
+    """A subnormal has that of the smallest normal number."""
+    magnitude = Type("s", max(format.storage.bits, 16))(bits >> format.padding & format.nan)
+    exponent = maximum(magnitude >> format.fraction_bits, 1) - format.bias
+    return S16(where(magnitude == 0, _OF_ZERO, where(magnitude > format.largest, _OF_SPECIAL, exponent)))
+
+
+def place_in_column(k: Value | int, per_word: int) -> Value:
+    """Where an element of B lies, from the first of its column."""
+    line = QUAD * per_word
+    if isinstance(k, int):
+        return U32(k // line * line * LINES + k % line)
+    return (k & -line) * LINES + (k & line - 1)
+
+
+def _terms(dot: Dot, a: Panel, b: Panel, k: Value | int) -> tuple[Value, Value, Value, Value]:
+    return *a.at(k * HEIGHT).read(HEIGHT), *b.at(place_in_column(k, dot.per_word)).read()
+
+
+def _old_sum(dot: Dot, bits: Value) -> tuple[Value, Value]:
+    if dot.old == "f16":
+        return widen(bits, HALF), _exponent(HALF.storage(bits), HALF)
+    return bits.view(F32), _exponent(bits, _SINGLE)
+
+
+def _power_of_two(exponent: Value, type: Type) -> Value:
+    whole, bias, shift = (S32, 127, 23) if type == F32 else (S64, 1023, 52)
+    return (whole(exponent) + bias << shift).view(type)
+
+
+def _shortened(dot: Dot, single: Value) -> Value:
+    """The result has no more bits than the terms kept."""
+    return single.view(U32) & -1 << max(23 - dot.kept_bits, 0)
+
+
+@cache
+def _in_doubles(dot: Dot) -> Routine:
+    """Right for every input. It takes the largest exponent, and replaces the sum."""
+
+    @routine(*[U64] * 6, variant=dot)
+    def add_products(*addresses: Value) -> None:
+        a, b, sums, exponents = Panel(*addresses[:2]), Panel(*addresses[2:4]), *addresses[4:]
+        top = clamp(flow.load(exponents, S16, HEIGHT), _LOWEST_ALIGNMENT[dot.new], 300)
+        scale = _power_of_two(dot.kept_bits - top, F64)
+        old, _ = _old_sum(dot, flow.load(sums, U32, HEIGHT))
+        total = Variable(intrinsic("trunc", F64(old) * scale) + 0.0)
+        with count_to(dot.depth) as k:
+            left, exponent, right, _ = _terms(dot, a, b, k)
+            total.value += where(exponent == ABSENT, 0.0, intrinsic("trunc", F64(left) * F64(right) * scale))
+        exact = total.value * _power_of_two(top - dot.kept_bits, F64)
+        if dot.new == "f16":
+            flow.store(sums, U32(narrow(to_single(exact, "odd"), HALF)))
+            return
+        single = where(abs(exact) >= 2.0**128, F32(exact), to_single(exact, "rz"))
+        flow.store(sums, where(single == single, _shortened(dot, single), encode(single, "f32").view(U32)))
+
+    return add_products
+
+
+def _in_singles(dot: Dot, a: Panel, b: Panel, old: Value, top: Value) -> Value:
+    scale = _power_of_two(dot.kept_bits - top, F32)
+    products = S32(0)
+    for k in range(dot.depth):
+        left, _, right, _ = _terms(dot, a, b, k)
+        products += truncate_small(left * right * scale, S32)
+    carried = truncate_small(old * scale, S32)
+    # The products fit in 32 bits. With the old sum only the magnitude does, so the sign comes from their mean.
+    sign = (products & carried) + ((products ^ carried) >> 1) >> 31
+    magnitude = ((products + carried ^ sign) - sign).view(U32)
+    # Clearing the bit below the first 24 makes the conversion round toward zero.
+    single = F32(magnitude & ~(magnitude >> 24)) * _power_of_two(top - dot.kept_bits, F32)
+    return _shortened(dot, single) | (sign & S32.min)
+
+
+def add_products(dot: Dot, a: Panel, b: Panel, sums: Value) -> None:
+    """Adds A times one column of B to the column of sums at an address. Each sum takes one word."""
+    old, top = _old_sum(dot, flow.load(sums, U32, HEIGHT))
+    for k in range(dot.depth):
+        _, left, _, right = _terms(dot, a, b, k)
+        top = maximum(top, left + right)
+    with section() as done:
+        if dot.new == "f32":
+            lowest, highest = _ORDINARY
+            is_unusual = (top > highest) | (top < lowest) & (top > _OF_ZERO // 2)
+            with when(is_unusual.bits() == 0, likely=True):
+                flow.store(sums, _in_singles(dot, a, b, old, maximum(top, lowest)))
+                done.jump()
+        exponents = flow.scratch(2 * HEIGHT)
+        flow.store(exponents, top)
+        _in_doubles(dot)(*a, *b, sums, exponents)

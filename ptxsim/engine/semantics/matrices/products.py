@@ -1,0 +1,253 @@
+"""One A of 16 rows, times tiles of B of 8 columns each. The work is done in vectors over the rows."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import count_to
+from ptxsim.engine.native.lanes import (
+    F32,
+    F64,
+    S16,
+    S32,
+    U16,
+    U32,
+    U64,
+    WARP,
+    Type,
+    Value,
+    concatenate,
+    intrinsic,
+    split,
+    where,
+)
+from ptxsim.engine.native.numeric import truncate_small
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.semantics.matrices import fragments
+from ptxsim.engine.semantics.matrices.alignment import ABSENT, Dot, Panel, add_products, place_in_column
+from ptxsim.engine.semantics.matrices.fragments import HEIGHT, LINES, QUAD, per_word, word_of
+from ptxsim.engine.semantics.numerics.formats import FORMATS
+from ptxsim.engine.semantics.numerics.rounding import multiply_add
+from ptxsim.isa import TYPE_BITS
+
+OPTIONS = ("satfinite", "and", "xor", "rn", "rz", "rm", "rp")
+
+
+class Product(NamedTuple):
+    k: int
+    d: str  # the types of the four matrices
+    a: str
+    b: str
+    c: str
+    option: str = ""
+    selector: int | None = None  # for a sparse A, whose metadata follows it as one more register
+    is_negated: bool = False
+
+    @property
+    def word(self) -> Type:
+        return word_of(self.a)
+
+    @property
+    def words(self) -> int:
+        """In a column of B."""
+        return self.k // per_word(self.a)
+
+    @property
+    def b_registers(self) -> int:
+        return self.words // QUAD
+
+    @property
+    def a_registers(self) -> int:
+        return self.b_registers * (2 if self.selector is None else 1)
+
+
+def sum_registers(type_name: str) -> int:
+    """For one tile."""
+    return 2 if type_name == "f16" else 4
+
+
+def _columns_of_a(product: Product, address: Value) -> Iterator[tuple[Value, Value | None]]:
+    """Each word of the dense A as a vector over the rows, and which of its bits a sparse A has given."""
+    registers = fragments.loaded(address, product.word, product.a_registers)
+    bits = TYPE_BITS[product.a]
+    if product.is_negated:
+        registers = [register ^ sum(1 << end - 1 for end in range(bits, 33, bits)) for register in registers]
+    pairs = zip(registers[::2], registers[1::2], strict=True)
+    words = [word for pair in pairs for word in fragments.to_columns(*pair)]
+    if product.selector is None:
+        yield from ((word, None) for word in words)
+        return
+    metadata = flow.load(address + product.a_registers * WARP * 4, U32, WARP)
+    all_places = fragments.sparse_places(metadata, product.selector, len(words), bits)
+    for word, places in zip(words, all_places, strict=True):
+        yield from zip(*(fragments.expanded(kept, places, bits) for kept in (word, U32(-1))), strict=True)
+
+
+def _stacked(columns: list[Value]) -> Value:
+    size = HEIGHT * columns[0].type.bytes
+    address = flow.scratch(len(columns) * size)
+    for index, column in enumerate(columns):
+        flow.store(address + index * size, column)
+    return address
+
+
+# Each of these prepares A. It returns what prepares a tile of B, which returns what updates a column of sums.
+Column = Callable[[Value, Value], None]
+Tile = Callable[[Value], Column]
+
+
+def _narrow_floats(product: Product, words: Value, present: Value | None) -> Tile:
+    storage, packed = FORMATS[product.a].storage, per_word(product.a)
+    a, b = Panel.new(product.k * HEIGHT), Panel.new(product.k * LINES)
+    with count_to(U64(product.words)) as index:
+        word = flow.load(words + index * HEIGHT * 4, U32, HEIGHT)
+        for position, bits in enumerate(split(word, storage)):
+            panel = a.at((index * packed + position) * HEIGHT)
+            panel.write(bits, product.a)
+            if present is not None:
+                given = split(flow.load(present + index * HEIGHT * 4, U32, HEIGHT), storage)[position]
+                flow.store(
+                    panel.exponents, where(given == 0, ABSENT, flow.load(panel.exponents, S16, HEIGHT))
+                )
+    dot = Dot(product.k, packed, 13 if storage.bits == 8 else 25, product.c, product.d)
+
+    def tile(address: Value) -> Column:
+        with count_to(U64(product.k * LINES // WARP)) as index:
+            b.at(index * WARP).write(
+                flow.load(address + index * WARP * storage.bytes, storage, WARP), product.b
+            )
+        return lambda column, sums: add_products(dot, a, b.at(column * QUAD * packed), sums)
+
+    return tile
+
+
+def _add_integers(product: Product, sums: Value, total: Value) -> None:
+    old = flow.load(sums, S32, HEIGHT)
+    flow.store(sums, intrinsic("sadd.sat", old, total) if product.option == "satfinite" else old + total)
+
+
+def _small_integers(product: Product, words: Value, present: Value | None) -> Tile:
+    """No sum of such products needs more than 24 bits, so f32 is exact, and is the quickest."""
+    packed, bits = per_word(product.a), TYPE_BITS[product.a]
+    a, b = flow.scratch(4 * product.k * HEIGHT), flow.scratch(4 * product.k * LINES)
+
+    def unpack(word: Value, type_name: str) -> list[Value]:
+        word = word.view(S32 if type_name[0] == "s" else U32)
+        return [F32((word << 32 - end >> 32 - bits).view(S32)) for end in range(bits, 33, bits)]
+
+    with count_to(U64(product.words)) as index:
+        for position, value in enumerate(
+            unpack(flow.load(words + index * HEIGHT * 4, U32, HEIGHT), product.a)
+        ):
+            flow.store(a + (index * packed + position) * HEIGHT * 4, value)
+
+    def column(number: Value, sums: Value) -> None:
+        total = flow.Variable(F32(0).spread(HEIGHT))
+        with count_to(product.words) as index:
+            first = U64(index) * packed
+            word = number * QUAD + U64(index & QUAD - 1) + U64(index // QUAD) * packed * WARP
+            total.value += sum(
+                (
+                    flow.load(a + (first + at) * HEIGHT * 4, F32, HEIGHT)
+                    * flow.load(b + (word + at * WARP) * 4, F32)
+                    for at in range(packed)
+                ),
+                start=F32(-0.0),
+            )
+        _add_integers(product, sums, truncate_small(total.value, S32))
+
+    def tile(address: Value) -> Column:
+        with count_to(U64(product.b_registers)) as index:
+            for position, value in enumerate(
+                unpack(flow.load(address + index * WARP * 4, U32, WARP), product.b)
+            ):
+                flow.store(b + (index * packed + position) * WARP * 4, value)
+        return column
+
+    return tile
+
+
+def _whole_words(product: Product, words: Value, present: Value | None) -> Tile:
+    """Doubles, which are fused multiply-adds in the order of k, and single bits."""
+    word = product.word
+
+    def factors(address: Value, column: Value, index: Value) -> tuple[Value, Value]:
+        left = flow.load(words + U64(index) * HEIGHT * word.bytes, word, HEIGHT)
+        return left, flow.load(address + (column * QUAD + U64(place_in_column(index, 1))) * word.bytes, word)
+
+    def update(address: Value, column: Value, sums: Value) -> None:
+        with count_to(product.words) as index:
+            left, right = factors(address, column, index)
+            if product.a == "b1":
+                _add_integers(
+                    product, sums, (left & right if product.option == "and" else left ^ right).count_ones()
+                )
+            else:
+                inputs = [left.view(F64), right.view(F64).spread(HEIGHT), flow.load(sums, F64, HEIGHT)]
+                doubled = (
+                    concatenate([value, value]) for value in inputs
+                )  # rounding modes work on whole warps
+                flow.store(sums, multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT)))
+
+    return lambda address: lambda column, sums: update(address, column, sums)
+
+
+def _columns_of_sums(type_name: str, address: Value) -> list[Value]:
+    registers = fragments.loaded(address, word_of(type_name), sum_registers(type_name))
+    if type_name == "f16":
+        return [U32(half) for word in fragments.to_columns(*registers) for half in split(word, U16)]
+    evens, odds = (fragments.to_columns(*registers[parity::2]) for parity in (0, 1))
+    return [column for pair in zip(evens, odds, strict=True) for column in pair]
+
+
+def _registers_of_sums(type_name: str, columns: list[Value]) -> list[Value]:
+    if type_name == "f16":
+        return fragments.from_columns(
+            [columns[even] | columns[even + 1] << 16 for even in range(0, LINES, 2)]
+        )
+    evens, odds = (fragments.from_columns(columns[parity::2]) for parity in (0, 1))
+    return [evens[0], odds[0], evens[1], odds[1]]
+
+
+@cache
+def multiply(product: Product) -> Routine:
+    """(a, b, c, d, tiles): the addresses of fragments, of which all but A have one part for each tile."""
+    word, row = product.word, WARP * product.word.bytes
+
+    @routine(U64, U64, U64, U64, U64, variant=product)
+    def run(a: Value, b: Value, c: Value, d: Value, tiles: Value) -> None:
+        words, given = zip(*_columns_of_a(product, a), strict=True)
+        present = None if product.selector is None else _stacked(list(given))
+        kind = (
+            _narrow_floats
+            if product.a in FORMATS
+            else _whole_words
+            if product.a in ("f64", "b1")
+            else _small_integers
+        )
+        prepare = kind(product, _stacked(list(words)), present)
+        with count_to(tiles) as tile:
+            update = prepare(b + tile * product.b_registers * row)
+            sums = _stacked(_columns_of_sums(product.c, c + tile * sum_registers(product.c) * row))
+            with count_to(U64(LINES)) as column:
+                update(column, sums + column * HEIGHT * word.bytes)
+            columns = [
+                flow.load(sums + column * HEIGHT * word.bytes, word, HEIGHT) for column in range(LINES)
+            ]
+            for index, register in enumerate(_registers_of_sums(product.d, columns)):
+                flow.store(d + (tile * sum_registers(product.d) + index) * row, register)
+
+    return run
+
+
+def multiplied(product: Product, a: list[Value], b: list[Value], c: list[Value]) -> list[Value]:
+    """The registers of D. An A of 8 rows is doubled, and half of the result dropped."""
+    is_low = len(a) < product.a_registers
+    if is_low:
+        a, c = [register for register in a for _ in range(2)], c * 2
+    tiles = len(b) // product.b_registers
+    count = tiles * sum_registers(product.d)
+    d = flow.scratch(count * WARP * product.word.bytes)
+    multiply(product)(fragments.stored(a), fragments.stored(b), fragments.stored(c), d, tiles)
+    return fragments.loaded(d, product.word, count // (2 if is_low else 1))

@@ -1,0 +1,157 @@
+"""`wgmma`. Each of the four warps computes its 16 rows as it issues the instruction."""
+
+from functools import cache
+from typing import NamedTuple
+
+from ptxsim.engine.addressing import transfer_lanes
+from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.native import flow
+from ptxsim.engine.native.flow import count_to, each_bit, leave, when
+from ptxsim.engine.native.lanes import PRED, S32, U32, U64, WARP, Value, lane_numbers, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers import Access, Mode
+from ptxsim.engine.scheduler import warp_of
+from ptxsim.engine.semantics.asynchronous.calls import stop_if_faulted
+from ptxsim.engine.semantics.matrices import fragments
+from ptxsim.engine.semantics.matrices.fragments import LINES, gather_warp, shape_of
+from ptxsim.engine.semantics.matrices.products import OPTIONS, Product, multiply
+from ptxsim.engine.semantics.swizzling import swizzled
+from ptxsim.engine.state import ROW, Warp
+from ptxsim.engine.steps import Reg
+
+WARPS = 4  # in a warpgroup
+_CHUNK = 16
+_AT_ONCE = WARP // LINES  # registers that one access fills
+
+
+class Descriptor(NamedTuple):
+    """A matrix in shared memory, made of cores of 8 lines of 16 bytes. Each core fills one register."""
+
+    start: Value
+    leading: Value
+    stride: Value
+    first_line: Value
+    span: Value
+
+    @classmethod
+    def of(cls, bits: Value) -> "Descriptor":
+        start, leading, stride = (U32(bits >> shift & 0x3FFF) * _CHUNK for shift in (0, 16, 32))
+        return cls(start, leading, stride, U32(bits >> 49 & 7), U32(_CHUNK) << (-(bits >> 62) & 3))
+
+    def address(self, across: Value, deep: Value, line: Value, *, is_transposed: bool) -> Value:
+        """Of a line of the core that is number `across` along M or N, and number `deep` along K."""
+        along, outer = (across, deep) if is_transposed else (deep, across)
+        leading, stride = self.leading, self.stride
+        if is_transposed:
+            is_plain = self.span == _CHUNK
+            leading, stride = where(is_plain, stride, leading), where(is_plain, leading, stride)
+        along *= _CHUNK
+        within = (along >> self.span.trailing_zeros()) * leading + (along & self.span - 1)
+        return swizzled(self.start + outer * stride + line * self.span + within, self.span, self.first_line)
+
+
+@cache
+def _fetch(depth: int, is_a: bool, is_transposed: bool, mode: Mode) -> Routine:
+    """(warp, pc, descriptor, registers, target) -> 0 after a fault. `depth` counts the cores along K."""
+
+    @routine(Warp, U32, U64, U32, U64, result=U64, variant=(depth, is_a, is_transposed, mode))
+    def fetch(warp: Warp, pc: Value, descriptor: Value, count: Value, target: Value) -> Value:
+        core, matrix, lanes = warp.core, Descriptor.of(descriptor), lane_numbers()
+        with count_to((count + _AT_ONCE - 1) // _AT_ONCE) as round:
+            register = round * _AT_ONCE + (lanes >> 3)
+            if is_a:
+                across, deep = warp.index % WARPS * 2 + (register & 1), register >> 1
+            else:
+                across, deep = register >> depth.bit_length() - 1, register & depth - 1
+            core.addresses.vector = matrix.address(
+                across, deep, lanes & LINES - 1, is_transposed=is_transposed
+            )
+            transfer = transfer_lanes(Access("shared", _CHUNK, "read", "async"), mode)
+            with when(transfer(warp, pc, (register < count).bits()) != 0, likely=False):
+                leave(U64(0))
+            for index, value in enumerate(fragments.loaded(core.staging.address, U32, _AT_ONCE)):
+                place = target + U64(round * _AT_ONCE + index) * ROW
+                flow.store(place, fragments.transposed(value) if is_transposed else value)
+        return U64(1)
+
+    return fetch
+
+
+def _fetched(c: Context, operand: int, count: int, depth: int, *, is_transposed: bool) -> Value:
+    target = flow.scratch((count + _AT_ONCE) * ROW)
+    fetch = _fetch(depth, operand == 1, is_transposed, c.mode)
+    stop_if_faulted(c, fetch(c.warp, c.pc, c.operand(operand, U64)[0], count, target))
+    return target
+
+
+def _warpgroup(c: Context) -> Value:
+    """A mask of its warps."""
+    return U32((1 << WARPS) - 1) << (c.warp.index & -WARPS)
+
+
+@emits("wgmma.mma_async", needs=Needs.HANDLER, constant=(4, 5, 6, 7, 8, 9))
+def multiply_accumulate(c: Context) -> None:
+    """The sums change in place: up to 128 registers would make slow and large code as results."""
+    gather_warp(c)
+    c.fault(
+        "trap", "`wgmma` needs a warpgroup of four whole warps", c.warp.index | WARPS - 1 >= c.core.warp_count
+    )
+    (_, n, k), (d, a, b) = shape_of(c), c.opcode.types
+    keep = 5 if c.has("sp") else 3
+    options = [c.constant(index) for index in range(keep + 1, len(c.operands))]
+    signs, transposes = options[:2], [0, 0, *options[2:]][-2:]
+    product = Product(
+        k,
+        d,
+        a,
+        b,
+        d,
+        c.choice(*OPTIONS),
+        c.constant(4) if c.has("sp") else None,
+        len({s & 2 for s in signs}) > 1,
+    )
+    if len(c.items(1)) > 1:
+        left = fragments.stored([*c.vector(1, U32), U32(0)])
+    else:
+        left = _fetched(c, 1, product.a_registers, 2, is_transposed=bool(transposes[0]))
+    if c.has("sp"):
+        flow.store(left + product.a_registers * ROW, c.operand(3, U32).spread())
+    tiles, depth = n // LINES, product.b_registers
+    right = _fetched(c, 2, tiles * depth, depth, is_transposed=bool(transposes[1]))
+
+    registers = c.items(0)
+    homes, sums = Elements(flow.scratch(4 * len(registers)), U32), flow.scratch(len(registers) * ROW)
+    for index, register in enumerate(registers):
+        if not isinstance(register, Reg):
+            raise Unsupported("an accumulator that is not a register")
+        homes[index] = c.offset(register)
+    keeps = c.operand(keep, PRED)[0]
+    with count_to(U64(len(registers))) as number:
+        old = flow.load(c.warp.address + U64(homes[number]), U32, WARP)
+        flow.store(sums + number * ROW, old & where(keeps, U32(-1), 0))
+    multiply(product)(left, right, sums, sums, tiles)
+    with count_to(U64(len(registers))) as number:
+        flow.copy_bytes(c.warp.address + U64(homes[number]), sums + number * ROW, ROW)
+
+
+@emits("wgmma.fence", needs=Needs.WARP)
+def fence(c: Context) -> None:
+    gather_warp(c)
+
+
+@emits("wgmma.commit_group", needs=Needs.WARP)
+def commit(c: Context) -> None:
+    gather_warp(c)
+    c.warp.product_groups += 1
+
+
+@emits("wgmma.wait_group", needs=Needs.HANDLER, constant=(0,))
+def wait(c: Context) -> None:
+    """A group is complete once all four warps have issued it, so one thread may then free its inputs."""
+    gather_warp(c)
+    awaited, block = c.warp.product_groups - c.constant(0), c.warp.block
+    with each_bit(_warpgroup(c) & block.live) as index:
+        with when(S32(warp_of(c.core, block, index).product_groups - awaited) < 0):
+            c.wait()
