@@ -211,11 +211,14 @@ def _base(check: Check, operand: Operand, base: Argument, path: Path) -> None:
         is_special = base.kind is Kind.SPECIAL and "." not in str(base.value)
         if not is_special or operand.points_to or operand.space in _NUMBERED:
             check.refuse("operand-kind", path, f"holds {base.kind.value}", "an ordinary register")
+    elif operand.space == "param::func":
+        check.refuse("state-space", path, "holds a register", "a parameter's name")
     elif base.sign or base.selector:
         check.refuse("operand-kind", path, "holds more than a name", "a register and an offset at most")
     elif operand.space in _NUMBERED:
-        if not fits(base.type, "u32"):
-            check.refuse("operand-type", path, f"holds a `.{base.type}` register", "a 32-bit integer")
+        wanted = "b32" if "untyped" in traits else "u32"
+        if base.type != "b32" and (wanted == "b32" or not fits(base.type, wanted)):
+            check.refuse("operand-type", path, f"holds a `.{base.type}` register", f"a `.{wanted}` one")
     elif base.type not in (INTEGERS | BITS) - {"b128"} and "loose" not in traits:
         check.refuse("operand-type", path, f"holds a `.{base.type}` register", "an integer one")
     elif ("word" in traits or ("generic_word" in traits and operand.space == "generic")) and TYPE_BITS[

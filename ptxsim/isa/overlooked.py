@@ -14,6 +14,7 @@ _EVERYWHERE = """
     swizzle_atomicity fill_mode
 """
 _MATRIX_TYPES = "b1 b4 u2 s2 u4 s4 bf16 bf16x2 tf32"
+_DIRECTIONS = "async::generic tensormap::generic fabric::fabric fabric::generic generic::fabric"
 _SCOPES = "cta cluster gpu sys"
 _RESTRICTIONS = (
     "sync_restrict::shared::cta sync_restrict::shared::cluster sync_restrict::shared::cluster::read"
@@ -43,14 +44,15 @@ _BY_INSTRUCTION = {
 # An instruction, words of which it overlooks one, and the words beside which it does.
 _BESIDE = (
     ("fence", _RESTRICTIONS, "proxy mbarrier_init"),
-    ("fence", "global shared::cta shared::cluster", "async::generic tensormap::generic"),
-    ("fence", "async proxy", _SCOPES),
+    ("fence", "global shared::cta shared::cluster", _DIRECTIONS),
+    ("fence", "async", _SCOPES),
+    ("prefetch", "L1 L2 L2::evict_last L2::evict_normal tensormap", "valid_addr"),
     (
         "mma",
         "kind::f8f6f4 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4 kind::f16 kind::tf32 kind::i8",
         "e4m3 e5m2",
     ),
-    ("mma", _MATRIX_TYPES, "m8n8k4"),
+    ("mma", _MATRIX_TYPES, "m8n8k4 f64 u4 s4"),
 )
 
 

@@ -75,6 +75,8 @@ def _is_of_type(operand: Operand, have: str) -> bool:
     wanted, traits = operand.type or "", operand.traits
     if "loose" in traits:
         return stored_bits(have) == stored_bits(wanted)
+    if "narrower" in traits and fits(have, "u8"):
+        return True
     if "untyped" in traits:
         return have == wanted
     if have == "f16x2" and wanted not in (have, "b32") and "slot" not in traits:

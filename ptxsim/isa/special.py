@@ -68,7 +68,7 @@ _SCALARS = (
         for n in range(8)
     ),
     *(
-        (f"envreg{n}", "b32", "2.1", "A value that the driver sets for the launch.", "envreg-32")
+        (f"envreg{n}", "b32", "", "A value that the driver sets for the launch.", "envreg-32")
         for n in range(32)
     ),
     ("globaltimer", "u64", "3.1/sm_30", "The device's clock, in nanoseconds.", ""),

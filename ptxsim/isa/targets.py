@@ -11,6 +11,7 @@ from typing import NamedTuple
 Version = tuple[int, int]
 
 LATEST_VERSION = (9, 4)
+_PREVIEW = (5, 1)  # never published; ptxas gives it the features of 6.0
 _LAST_MINOR = {1: 5, 2: 3, 3: 2, 4: 3, 5: 1, 6: 5, 7: 8, 8: 8, 9: 5}
 VERSIONS = tuple((major, minor) for major, last in _LAST_MINOR.items() for minor in range(last + 1))
 
@@ -34,7 +35,7 @@ def _version(text: str) -> Version:
 
 _FIRST_VERSIONS = """
     10:1.0 11:1.0 12:1.2 13:1.2 20:2.0 21:2.0 30:3.0 32:4.0 35:3.1 37:4.1 50:4.0 52:4.1 53:4.2
-    60:5.0 61:5.0 62:5.0 70:5.1 72:6.1 75:6.3 80:7.0 86:7.1 87:7.4 88:7.3 89:7.8 90:7.8 90a:8.0
+    60:5.0 61:5.0 62:5.0 70:5.1 72:6.1 75:6.3 80:7.0 86:7.1 87:7.4 88:9.0 89:7.8 90:7.8 90a:8.0
     100:8.6 100f:8.8 100a:8.6 101:8.6 101f:8.8 101a:8.6 103:8.8 103f:8.8 103a:8.8 107:9.4 107f:9.4 107a:9.4
     110:9.0 110f:9.0 110a:9.0 120:8.7 120f:8.8 120a:8.7 121:8.8 121f:8.8 121a:8.8
 """
@@ -80,7 +81,7 @@ def _holds(term: str, version: Version, have: Target) -> bool:
         return not _holds(term[1:], version, have)
     if term.startswith("sm_"):
         return any(_provides(have, name) for name in term.split("+"))
-    return version >= _version(term)
+    return ((6, 0) if version == _PREVIEW else version) >= _version(term)
 
 
 @cache
@@ -90,7 +91,7 @@ def is_open(gate: str, version: Version, have: Target) -> bool:
 
 def first_version(gates: tuple[str, ...], have: Target, start: Version = (1, 0)) -> Version | None:
     """The first version from `start` on in which all the gates are open on a target."""
-    versions = (start, *(version for version in VERSIONS if version > start))
+    versions = (start, *(version for version in VERSIONS if version > start and version != _PREVIEW))
     return next((v for v in versions if all(is_open(gate, v, have) for gate in gates)), None)
 
 

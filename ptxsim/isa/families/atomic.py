@@ -8,9 +8,9 @@ _64_BITS = "b64|u64|s64"
 _RULES = (
     "generic @2.0/sm_20",
     "global @1.1/sm_11",
-    "shared @1.2/sm_12",
+    "shared|shared::cta @1.2/sm_12",
     f"{_64_BITS} @1.2/sm_12",
-    f"{_64_BITS} shared @2.0/sm_20",
+    f"{_64_BITS} shared|shared::cta @2.0/sm_20",
     f"{_64_BITS} and|or|xor|min|max @3.1/sm_32",
     "b128 sys @8.4",
     f"L2::cache_hint|v2|v4|v8 excludes {_ANY_SHARED}",
@@ -38,7 +38,7 @@ def _updates(orders: str, operands: str, gate: str) -> list[Form]:
     return [
         Form(
             f"{_prefix(orders)} {operation} {CACHE_HINT} {types}",
-            f"{operands}, {POLICY}".replace("*v", "*v loose" if types.startswith("v") else "*v"),
+            f"{operands}, {POLICY}".replace("*v", "*v reg loose" if types.startswith("v") else "*v"),
             since,
             _RULES,
         )
@@ -56,7 +56,9 @@ ENTRIES = (
         *_updates(_ATOM_ORDERS, "=d:T*v sink, [a], b:T*v", ""),
         Form(
             f"{_prefix(_ATOM_ORDERS)} exch {CACHE_HINT} b32|b64|b128@8.3/sm_90",
-            f"=d:T sink, [a], b:T, unused?:T if=b128, {POLICY}",
+            lambda spelling: (
+                f"=d:T sink, [a], b:T, {POLICY if 'L2::cache_hint' in spelling.modifiers else 'unused?:T'}"
+            ),
             rules=_RULES,
         ),
         Form(
@@ -80,7 +82,7 @@ ENTRIES = (
         ),
         Form(
             "[mmio] release|relaxed gpu|sys [global] add u32|s32|u64|s64",
-            "[a] word, b:T, [mbarrier]? word if=generic",
+            "[a] word, b:T",
             "8.7/sm_100",
             ("mmio needs sys", "mmio needs release"),
         ),

@@ -47,7 +47,7 @@ ENTRIES = (
     ),
     _other("brkpt", "Stops in the debugger.", Form("", gate="sm_11")),
     _other(
-        "nanosleep", "Suspends the thread for about `duration` ns.", Form("u32", "duration:T", "6.3/sm_70")
+        "nanosleep", "Suspends the thread for about `duration` ns.", Form("u32", "duration:T", "6.2/sm_70")
     ),
     _other(
         "pmevent",
@@ -59,6 +59,6 @@ ENTRIES = (
     _other(
         "setmaxnreg",
         "Changes how many registers each thread of the warp owns.",
-        Form("^inc|dec sync aligned u32", "count:u32 imm in=24..256/8", f"8.0/sm_90a+{BLACKWELL}"),
+        Form("^inc|dec sync aligned u32|s32", "count:u32 imm in=24..256/8", f"8.0/sm_90a+{BLACKWELL}"),
     ),
 )

@@ -12,7 +12,7 @@ _FP6_FP4 = "e2m3x2|e3m2x2|e2m1x2"
 _FP8_GATE = "8.1/sm_89;7.8/sm_90"
 _SMALL_GATE = f"8.6/{BLACKWELL}"
 _STOCHASTIC = "8.7/sm_100a+sm_103a+sm_107a"
-_FIXED_GATE = "9.1/sm_100a+sm_103a+sm_110a+sm_120a+sm_121a"
+_FIXED_GATE = "9.1/sm_100a+sm_103a+sm_107a+sm_110a+sm_120a+sm_121a"
 
 _ONE = "=d:T wider, a:U wider"
 _EXACT = "=d:T, a:U"
@@ -68,8 +68,8 @@ ENTRIES = (
         _scalar(f"[{ROUNDING}] f16 bf16", "7.8/sm_90"),
         _scalar(f"[{ROUNDING}] bf16 f16", "7.8/sm_90"),
         _scalar(f"{ROUNDING} bf16 f64", "7.8/sm_90"),
-        _scalar("rn|rz|rm@7.8/sm_90|rp@7.8/sm_90 [ftz]@7.8/sm_90 bf16 f32", "7.0/sm_80"),
-        _scalar(f"rn|rz [relu]@7.0/sm_80 [satfinite]@8.1 {_PZO} f16|bf16@7.0/sm_80 f32"),
+        _scalar("rn|rz|rm|rp [ftz] bf16 f32", "7.0/sm_80"),
+        _scalar(f"rn|rz [relu]@7.0/sm_80 [satfinite]@8.1/sm_70 {_PZO} f16|bf16@7.0/sm_80 f32"),
         _two(f"rn|rz [relu] [satfinite]@8.1 {_PZO} f16x2", "7.0/sm_80", "=d:T wider, a:U wider, b:U wider"),
         _two(f"rn|rz [relu] [satfinite]@8.1 {_PZO} bf16x2", "7.0/sm_80"),
         _two("rs [relu] [satfinite] f16x2", _STOCHASTIC, f"=d:T wider, a:U wider, b:U wider, {_RANDOM}"),
@@ -78,7 +78,8 @@ ENTRIES = (
         Form(f"rn|rz [satfinite]@8.6/sm_100 [relu] {_PZO} tf32 f32", _EXACT, "7.8/sm_90"),
         _two(f"{_NARROW} {_FP8}", _FP8_GATE),
         _two(f"{_NARROW} {_FP6_FP4}", _SMALL_GATE),
-        Form(f"{_NARROW} {_FP8} f16x2|bf16x2@9.1/{BLACKWELL}", _SCALED, _FP8_GATE),
+        Form(f"{_NARROW} {_FP8} f16x2", _SCALED, _FP8_GATE),
+        Form(f"{_NARROW} {_FP8} bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),
         Form(f"{_NARROW} {_FP6_FP4} f16x2|bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),
         Form(f"rn [relu] f16x2 {_FP8}", _EXACT, _FP8_GATE),
         Form(f"rn [relu] f16x2 {_FP6_FP4}", _EXACT, _SMALL_GATE),
@@ -102,7 +103,11 @@ ENTRIES = (
             for rounding in ("rn|rz|rp", "rn|rz scaled::n1::ue8m0")
             for form in (
                 _two(f"{rounding} [satfinite] ue5m3x2", RUBIN),
-                Form(f"{rounding} [satfinite] ue5m3x2 f16x2|bf16x2", f"=d:T, a:U loose, {_SCALE}", RUBIN),
+                Form(
+                    f"{rounding} [satfinite] ue5m3x2 f16x2|bf16x2",
+                    f"=d:T, a:U reg loose, {_SCALE}, unused?:b8 reg if=!scaled::n1::ue8m0",
+                    RUBIN,
+                ),
             )
         ),
         Form("rn f16x2 ue5m3x2", _EXACT, RUBIN),

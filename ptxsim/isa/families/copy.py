@@ -19,7 +19,7 @@ from ptxsim.isa.families.common import (
 from ptxsim.isa.notation import Entry, Form, Spelling
 
 _BULK = "8.0/sm_90"
-_ORDERED = f"9.3/sm_90a+{DATACENTER}"
+_ORDERED = "9.3/sm_90"
 _SIZE = "size:u32 in=0..1048560/16"
 _SCOPES = "cta|cluster|gpu|sys"
 _PATTERNS = (
@@ -41,7 +41,7 @@ def _weak_or_relaxed(
 ) -> tuple[Form, ...]:
     return (
         Form(f"[weak]@{_ORDERED} {modifiers}", operands, gate, rules),
-        Form(f"{modifiers} b128", operands, _ORDERED, rules),
+        Form(f"{modifiers} b128", operands, gate, rules),
         Form(f"relaxed {scopes} {modifiers} b128", operands, _ORDERED, rules),
     )
 
@@ -90,7 +90,7 @@ def _tensor(template: str) -> Callable[[Spelling], str]:
         if "override::global_address" in words:
             parts.append("address:u64 reg")
         if words & {"override::global_dim", "override::global_dim_stride"}:
-            parts.append(f"sizes:u16*{rank}")
+            parts.append(f"sizes:u16*{rank} narrower")
         if "override::global_dim_stride" in words:
             parts += [f"low_strides:b32*{rank - 1}", "high_strides:b16"]
         parts.append(f"coordinates:s32*{5 if words & {'tile::gather4', 'tile::scatter4'} else rank}")
@@ -116,7 +116,7 @@ ENTRIES: tuple[Entry, ...] = (
         "when `ignore` is true, become zeros.",
         *(
             Form(
-                f"{cache} {SHARED_CTA} global {CACHE_HINT} {PREFETCH_SIZE}",
+                f"{cache} shared|shared::cta global {CACHE_HINT} {PREFETCH_SIZE}",
                 f"[to:shared], [from:global], size:u32 imm in={size}, {source}, {POLICY}",
                 "7.0/sm_80",
             )
@@ -159,6 +159,7 @@ ENTRIES: tuple[Entry, ...] = (
             f"shared::cluster global {COMPLETE_TX} {_REPORT} {MULTICAST} {CACHE_HINT}",
             f"[to], [from:global], {_SIZE}, [mbarrier] bare, {MULTICAST_MASK}, {POLICY}",
             _BULK,
+            f"relaxed @sm_90a+{DATACENTER}",
         ),
         *_weak_or_relaxed(
             f"shared::cluster shared::cta {COMPLETE_TX}",
@@ -286,7 +287,7 @@ ENTRIES: tuple[Entry, ...] = (
         _replace("elemtype b32", "value:u32 imm in=13..15", f"8.7/{BLACKWELL}"),
         _replace("interleave_layout b32", "value:u32 imm in=0..2"),
         _replace("swizzle_mode b32", "value:u32 imm in=0..3"),
-        _replace("swizzle_mode b32", "value:u32 imm in=4", "8.8/sm_103a"),
+        _replace("swizzle_mode b32", "value:u32 imm in=4", "8.8/sm_103a+sm_107a"),
         _replace("swizzle_atomicity b32", "value:u32 imm in=0..3", f"8.6/{BLACKWELL}"),
         _replace("fill_mode b32", "value:u32 imm in=0..1"),
     ),

@@ -4,6 +4,7 @@ from ptxsim.isa.families.common import BINARY, INTEGER, TERNARY, UNARY
 from ptxsim.isa.notation import Entry, Form
 
 _CARRIED = "u32|s32|u64@4.3/sm_20|s64@4.3/sm_20"
+_WIDE_CARRY = ("cc u64|s64 @4.3/sm_20",)
 _BYTES = "9.2/sm_120f+sm_107f"
 
 
@@ -115,12 +116,17 @@ ENTRIES = (
     _entry(
         "clmad",
         "Multiplies `a` by `b` without carries, and XORs half of the product with `c`.",
-        Form("^lo|hi u64", TERNARY, "9.3/sm_80"),
+        Form("^lo|hi u64|s64", TERNARY, "9.3/sm_80"),
     ),
     _carrying(
         "add", "add-cc", "Adds `a` and `b`, and records the carry.", Form(f"cc {_CARRIED}", BINARY, "1.2")
     ),
-    _carrying("addc", "addc", "Adds `a`, `b` and the carry flag.", Form(f"[cc] {_CARRIED}", BINARY, "1.2")),
+    _carrying(
+        "addc",
+        "addc",
+        "Adds `a`, `b` and the carry flag.",
+        Form("[cc] u32|s32|u64|s64", BINARY, "1.2", _WIDE_CARRY),
+    ),
     _carrying(
         "sub",
         "sub-cc",
@@ -128,7 +134,10 @@ ENTRIES = (
         Form(f"cc {_CARRIED}", BINARY, "1.2"),
     ),
     _carrying(
-        "subc", "subc", "Subtracts `b` and the borrow from `a`.", Form(f"[cc] {_CARRIED}", BINARY, "1.2")
+        "subc",
+        "subc",
+        "Subtracts `b` and the borrow from `a`.",
+        Form("[cc] u32|s32|u64|s64", BINARY, "1.2", _WIDE_CARRY),
     ),
     _carrying(
         "mad",
@@ -140,6 +149,6 @@ ENTRIES = (
         "madc",
         "madc",
         "Adds `c` and the carry flag to half of the product of `a` and `b`.",
-        Form(f"^lo|hi [cc] {_CARRIED}", TERNARY, "3.0/sm_20"),
+        Form("^lo|hi [cc] u32|s32|u64|s64", TERNARY, "3.0/sm_20", _WIDE_CARRY),
     ),
 )

@@ -205,7 +205,7 @@ ENTRIES = (
         _mma(
             "m16n8k32",
             _MIXED,
-            "8.7/sm_100f+sm_110f+sm_120f",
+            f"8.6/{BLACKWELL}",
             *_SAME_ACCUMULATOR,
             f"e3m2|e2m3|e2m1 @{_CONSUMER}",
         ),

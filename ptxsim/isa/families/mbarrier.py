@@ -41,16 +41,22 @@ def _arrival(name: str, summary: str, sink: str) -> Entry:
         summary,
         Form(f"{order} {_LOCAL} b64", f"{state}, count?{_COUNT} @7.8/sm_90", _AMPERE, rules),
         Form(
-            f"{order} [shared::cluster] {_MULTICAST} b64",
+            f"{order} shared::cluster {_MULTICAST} b64",
             f"{remote}, count?{_COUNT}, {_MASK}",
             "8.0/sm_90",
             rules,
         ),
         Form(f"^expect_tx {order} {_LOCAL} b64", f"{state}, {_BYTES}", "8.0/sm_90", rules),
         Form(
-            f"^expect_tx {order} [shared::cluster] {_MULTICAST} b64",
+            f"^expect_tx {order} shared::cluster {_MULTICAST} b64",
             f"{remote}, {_BYTES}, {_MASK}",
             "8.0/sm_90",
+            rules,
+        ),
+        Form(
+            f"^[expect_tx] {order} multicast::cluster::32b b64",
+            f"{state}, count?:u32, blocks?:u32 in=0..4294967295",
+            RUBIN,
             rules,
         ),
         Form(

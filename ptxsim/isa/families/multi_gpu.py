@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ptxsim.isa.families.common import COMPLETE_TX, DATACENTER, movement, synchronizing
+from ptxsim.isa.families.common import BLACKWELL, COMPLETE_TX, DATACENTER, movement, synchronizing
 from ptxsim.isa.notation import Entry, Form, Spelling
 from ptxsim.isa.types import BITS, INTEGERS
 
@@ -22,7 +22,10 @@ def _data(operands: str, spelling: Spelling) -> str:
     is_vector = not {"v2", "v4", "v8"}.isdisjoint(spelling.modifiers)
     is_loose = is_vector or spelling.types[0].startswith("e")
     return operands.format(
-        "T*v" + " loose" * is_loose + " braces" * (spelling.types[0] not in BITS | INTEGERS)
+        "T*v"
+        + " loose" * is_loose
+        + " reg" * is_vector
+        + " braces" * (spelling.types[0] not in BITS | INTEGERS)
     )
 
 
@@ -41,12 +44,12 @@ def _fabric(name: str, summary: str, *forms: Form) -> Entry:
 
 
 _FABRIC = "9.3/sm_100"
-_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric [relaxed] sys"
+_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric [relaxed] [sys]"
 _WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
 _HANDLE = "[endpoint:fabric, offset:u64 reg, counter:u64 reg if=counted::bytes]"
 _SIZE = "size:u32"
-_SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare word"
-_FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare word"
+_SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare"
+_FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare"
 
 ENTRIES = (
     _multimem(
@@ -100,7 +103,7 @@ ENTRIES = (
         "try_put",
         "Starts copying `size` bytes of shared memory to a fabric endpoint.",
         Form(
-            f"^async [multimem] {_WRITES} [counted::bytes|cp_mask] [relaxed] sys b128",
+            f"^async [multimem] {_WRITES} [counted::bytes|cp_mask] [relaxed] [sys] b128",
             f"{_SENDS}, byte_mask:u16 braces if=cp_mask",
             _FABRIC,
         ),
@@ -109,7 +112,7 @@ ENTRIES = (
         "try_red",
         "Starts combining an array in shared memory into one at a fabric endpoint.",
         *(
-            Form(f"^async [multimem] {_WRITES} [counted::bytes] [relaxed] sys {operation}", _SENDS, _FABRIC)
+            Form(f"^async [multimem] {_WRITES} [counted::bytes] [relaxed] [sys] {operation}", _SENDS, _FABRIC)
             for operation in (_BITWISE, "min|max u32|s32|u64|s64|f16|bf16", "add u32|u64|f16|bf16|f32|f64")
         ),
     ),
@@ -127,8 +130,8 @@ ENTRIES = (
                 ("min|max u32|s32|u64|s64|f16|bf16", _FABRIC),
                 ("add u32|u64|f32", _FABRIC),
                 ("add [acc::f32] f16|bf16", _FABRIC),
-                ("min|max e4m3|e5m2", f"9.3/{_FP8}"),
-                ("add acc::f16 e4m3|e5m2", f"9.3/{_FP8}"),
+                ("min|max e4m3|e5m2", f"9.3/{BLACKWELL}"),
+                ("add acc::f16 e4m3|e5m2", f"9.3/{BLACKWELL}"),
             )
         ),
     ),
@@ -137,8 +140,8 @@ ENTRIES = (
         "Starts an atomic update at a fabric endpoint; the old value comes back in shared memory.",
         *(
             Form(
-                f"^async {_WRITES} [L2::cache_hint] [relaxed] sys {operation}",
-                f"{_HANDLE}, [old] bare word, [from] bare word, [mbarrier] bare word, policy:u64 if=L2::cache_hint",
+                f"^async {_WRITES} [L2::cache_hint] relaxed sys {operation}",
+                f"{_HANDLE}, [old] bare word, [from] bare word, [mbarrier] bare, policy:u64 if=L2::cache_hint",
                 "9.4/sm_100",
             )
             for operation in (

@@ -4,6 +4,7 @@ from ptxsim.isa.families.common import DATACENTER, MULTICAST, MULTICAST_MASK, RU
 from ptxsim.isa.notation import Entry, Form, Spelling
 
 _GATE = f"8.6/{DATACENTER}"
+_EXACT = "sm_100a+sm_103a+sm_107a+sm_110a"
 _GROUP = "cta_group::1|cta_group::2"
 _COLUMNS = "columns:u32 in=32|64|128|256|512"
 _ALLOCATION = "instructions-tcgen05-alloc-dealloc-relinquish-alloc-permit"
@@ -47,17 +48,17 @@ _DECOMPRESS_RULES = (
     "decompress::lut::b excludes sp|ashift",
 )
 _SCALE_RULES = (
-    f"{_SCALE_VECTORS} @sm_100a+sm_107a",
+    f"{_SCALE_VECTORS} @{_EXACT}",
     "kind::mxf8f6f4 excludes scale_vec::2X|scale_vec::4X|block16",
     "kind::mxf4 excludes scale_vec::1X|scale_vec::4X|block16",
     "kind::mxf4nvf4 needs scale_vec::2X|scale_vec::4X|block16|block32",
-    "sp kind::mxf4|kind::mxf4nvf4 @sm_100a+sm_103a+sm_107a+sm_110a",
+    f"sp kind::mxf4|kind::mxf4nvf4 @{_EXACT}",
     *_DECOMPRESS_RULES,
 )
 
 
 def _products(a: str, shift: str) -> list[Form]:
-    inputs = f"[d:tmem], {a}, b_descriptor:u64, [metadata:tmem] if=sp, [table:tmem] if=decompress::lut::b, descriptor:u32"
+    inputs = f"[d:tmem] untyped, {a}, b_descriptor:u64, [metadata:tmem] untyped if=sp, [table:tmem] untyped if=decompress::lut::b, descriptor:u32"
     lanes = "skip_lanes?:b32*4 reg if=cta_group::1, skip_lanes?:b32*8 reg if=cta_group::2"
     return [
         Form(
@@ -69,7 +70,7 @@ def _products(a: str, shift: str) -> list[Form]:
         Form(
             f"[sp] {_GROUP} kind::mxf8f6f4|kind::mxf4|kind::mxf4nvf4@8.7 block_scale "
             f"[{_SCALE_VECTORS}|block16@8.8|block32@8.8] {_COLLECTORS}",
-            f"{inputs}, [scale_a:tmem], [scale_b:tmem], keep_d:pred",
+            f"{inputs}, [scale_a:tmem] untyped, [scale_b:tmem] untyped, keep_d:pred",
             _GATE,
             _SCALE_RULES,
         ),
@@ -101,7 +102,7 @@ ENTRIES = (
         "Gives back tensor memory from `tcgen05.alloc`.",
         Form(f"{_GROUP} sync aligned b32", f"address:u32, {_COLUMNS}", _GATE),
         Form(
-            f"exclusive {_GROUP} sync aligned b32", "address:u32, columns:u32 in=32..576/32", f"9.4/{_GATE}"
+            f"exclusive {_GROUP} sync aligned b32", "address:u32, columns:u32 in=-576..576/32", f"9.4/{_GATE}"
         ),
     ),
     _entry(
@@ -164,14 +165,14 @@ ENTRIES = (
         "shift",
         "instructions-tcgen05-shift",
         "Starts moving the rows of a matrix in tensor memory down by one.",
-        Form(f"{_GROUP} down", _ADDRESS, "8.6/sm_100a+sm_103a+sm_107a+sm_110a"),
+        Form(f"{_GROUP} down", _ADDRESS, f"8.6/{_EXACT}"),
     ),
     _entry(
         "mma",
         "mma-instructions-mma",
         "One thread starts the matrix product `a` × `b`, added to `d` in tensor memory when `keep_d` is true.",
         *_products("a_descriptor:u64", ""),
-        *_products("[a:tmem]", "[ashift]"),
+        *_products("[a:tmem] untyped", "[ashift]"),
     ),
     *(
         _entry(

@@ -24,7 +24,7 @@ _TEXTURE_RULES = (
     "grad cube|acube @4.3",
 )
 _SURFACES = "1d|2d|3d@3.0/sm_20|a1d@3.0/sm_20|a2d@3.0/sm_20"
-_CLAMP = "trap|clamp@2.0/sm_20|zero@2.0/sm_20"
+_CLAMP = "trap|clamp@2.0|zero@2.0"
 _RAW = "[v2|v4] b8|b16|b32|b64"
 _SIZES = "width|height|depth"
 _FORMAT = "channel_data_type@2.1|channel_order@2.1|array_size@4.1"
@@ -35,8 +35,8 @@ def _geometry(spelling: Spelling) -> str:
 
 
 def _coordinates(geometry: str, type_name: str) -> str:
-    traits = " indexed" * geometry.startswith("a") + " loose" * (
-        type_name == "f32" or geometry.startswith("a")
+    traits = " indexed" * geometry.startswith("a") + (
+        " loose" if type_name == "f32" or geometry.startswith("a") else " slot"
     )
     length = 1 if geometry == "a2dms" else _GEOMETRIES[geometry][0]  # ptxas does not count that one's
     return f"coordinates:{type_name}*{length} padded scalar{traits}"
@@ -131,7 +131,7 @@ ENTRIES = (
             ("v4 excludes b64",),
         ),
         Form(
-            f"^p 1d|2d|3d [wb|cg|cs|wt] [v2|v4] b32 {_CLAMP}",
+            f"^p 1d|2d|3d@3.0 [wb|cg|cs|wt] [v2|v4] b32 {_CLAMP}",
             _surface("{}, b:T*v wider braces scalar padded"),
             "2.0/sm_20",
         ),
@@ -141,7 +141,9 @@ ENTRIES = (
         "Combines `b` into a surface in one indivisible step.",
         *(
             Form(
-                f"^{addressing} {operation} 1d|2d|3d {types} {_CLAMP}", _surface("{}, b:T wider"), "2.0/sm_20"
+                f"^{addressing} {operation} 1d|2d|3d@3.0 {types} {_CLAMP}",
+                _surface("{}, b:T wider"),
+                "2.0/sm_20",
             )
             for addressing, operation, types in (
                 ("b", "add", "u32|u64|s32"),
