@@ -93,3 +93,9 @@ def test_an_output_never_replaces_an_input(tmp_path):
 def test_a_long_read_shows_progress(tmp_path, monkeypatch):
     monkeypatch.setattr(trace, "_LINE_EVERY_SECONDS", 0)
     assert "Reading run_kernel_trace.csv: 100%" in run("summary", write_run(tmp_path)).stderr
+
+
+def test_the_summary_is_utf8_in_any_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    path = write(tmp_path, "t", kineto(kineto_event("user_annotation", "步骤", 0, 1)))
+    assert "步骤" in warplens("trace", "summary", path).stdout

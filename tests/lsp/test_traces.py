@@ -15,7 +15,7 @@ LONG = (
     + ">(float const*, float*, int)"
 )
 KINETO = [
-    kineto_event("cpu_op", "😀 step", 0, 50),
+    kineto_event("cpu_op", "😀 step" * 1000, 0, 50),
     kineto_event("cuda_runtime", "cudaGraphLaunch", 1, 2, correlation=5),
     {"ph": "s", "id": 5, "name": "ac2g"},
     kineto_event("kernel", LONG, 10, 3, correlation=5),

@@ -23,6 +23,10 @@ _LISTS: dict[TableName, pl.Expr] = {
 }
 
 
+Place = tuple[int, int]
+"""A line, counted from 1, and a number of bytes into it."""
+
+
 class Record(NamedTuple):
     table: TableName
     row: int
@@ -45,18 +49,23 @@ class Navigator:
     def path(self, record: Record) -> Path:
         return self.trace.files[record.file]
 
-    def starting_before(self, line: int, offset: int) -> list[Record]:
+    def starting_before(self, place: Place) -> list[Record]:
         """The records that start last at or before a place. One line may be a call and its kernel too."""
-        before = self._own.head(self._own["line"].search_sorted(line, "right"))
-        before = before.filter((pl.col("line") < line) | (pl.col("offset").fill_null(0) <= offset))
         last = (pl.col("line") == pl.col("line").last()) & pl.col("offset").eq_missing(
             pl.col("offset").last()
         )
-        return _as_records(before.tail(8).filter(last))
+        return _as_records(self._own.head(self._count_up_to(place)).tail(1000).filter(last))
 
-    def kernels_in(self, first_line: int, last_line: int, limit: int) -> list[Record]:
-        rows = self._own.filter(pl.col("line").is_between(first_line, last_line), listed_in="kernels")
-        return _as_records(rows.unique(["line", "offset"], keep="first", maintain_order=True).head(limit))
+    def kernels_in(self, start: Place, end: Place, limit: int) -> list[Record]:
+        """Includes the record that `start` may be inside."""
+        rows = self._own[max(self._count_up_to(start) - 1, 0) : self._count_up_to(end)]
+        rows = rows.filter(listed_in="kernels").unique(["line", "offset"], keep="first", maintain_order=True)
+        return _as_records(rows.head(limit))
+
+    def _count_up_to(self, place: Place) -> int:
+        line, offset = place
+        first, last = (self._own["line"].search_sorted(line, side) for side in ("left", "right"))
+        return first + self._own["offset"][first:last].fill_null(0).search_sorted(offset, "right")
 
     def counterparts(self, record: Record) -> list[Record]:
         """For an operation the call that launched it, and for a call the operations that it launched."""

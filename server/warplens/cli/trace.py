@@ -58,12 +58,13 @@ def summary(path: Path, format_: str, top: int | None) -> None:
     with _reading(path) as trace:
         result = traceformats.summarize(trace)
         if format_ == "json":
-            click.echo(json.dumps(result, indent=2))
+            text = json.dumps(result, indent=2) + "\n"
         elif format_ == "csv":
-            click.echo(trace_report.as_csv(result), nl=False)
+            text = trace_report.as_csv(result)
         else:
             width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-            click.echo(trace_report.as_text(result, top, width), nl=False)
+            text = trace_report.as_text(result, top, width)
+        click.echo(text.encode(errors="replace"), nl=False)
 
 
 @command.command()

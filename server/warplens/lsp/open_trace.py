@@ -1,14 +1,18 @@
 """The trace in an open document, read off the server's loop, and where its records lie in the text."""
 
 import asyncio
+import bisect
+import functools
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from lsprotocol import types
 
 from warplens.lsp.document import Document
 
@@ -97,22 +101,63 @@ async def navigator_of(document: Document) -> "Navigator | None":
     return await asyncio.shield(asyncio.wrap_future(future)) if future else None
 
 
-def column_of(text: str, offset: int | None) -> int:
-    """The column that lies `offset` bytes into a line."""
-    if not offset or text.isascii():
-        return offset or 0
-    return len(text[:offset].encode(errors="replace")[:offset].decode(errors="ignore"))
+class Ruler:
+    """Converts between a line's columns, bytes and the client's units. A JSON trace may be one vast line."""
+
+    _STEP = 2048
+
+    def __init__(self, document: Document, line: int) -> None:
+        self._line, self._text, self._width = line, document.lines[line], document.width
+        pieces = [
+            self._text[at : at + self._STEP] for at in range(0, len(self._text) - self._STEP, self._STEP)
+        ]
+        self._bytes = list(itertools.accumulate(map(len, map(_utf8, pieces)), initial=0))
+        self._units = list(itertools.accumulate(map(self._width, pieces), initial=0))
+
+    def column(self, offset: int) -> int:
+        step = bisect.bisect_right(self._bytes, offset) - 1
+        start = step * self._STEP
+        rest = _utf8(self._text[start : start + self._STEP])[: offset - self._bytes[step]]
+        return start + len(rest.decode(errors="ignore"))
+
+    def offset(self, column: int) -> int:
+        step, rest = self._split(column)
+        return self._bytes[step] + len(_utf8(rest))
+
+    def position(self, column: int) -> types.Position:
+        step, rest = self._split(column)
+        return types.Position(self._line, self._units[step] + self._width(rest))
+
+    def _split(self, column: int) -> tuple[int, str]:
+        step = min(column // self._STEP, len(self._bytes) - 1)
+        return step, self._text[step * self._STEP : column]
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+def _rulers(document: Document) -> Callable[[int], Ruler]:
+    return functools.lru_cache(64)(functools.partial(Ruler, document))
+
+
+def ruler(document: Document, line: int) -> Ruler:
+    return document.cached(_rulers)(line)
+
+
+def range_of(document: Document, span: Span) -> types.Range:
+    return types.Range(*map(ruler(document, span.line).position, (span.start, span.end)))
 
 
 def extent(document: Document, record: "Record") -> Iterator[Span]:
     """The record's part of each line that it covers: one line, or a JSON object."""
-    first = record.line - 1
+    first = min(record.line, len(document.lines)) - 1
     if record.offset is None:
         yield Span(first, 0, len(document.line(first)))
         return
     depth = 0
     for line, text in enumerate(document.lines[first : first + _MAX_JSON_RECORD_LINES], first):
-        start = column_of(text, record.offset) if line == first else 0
+        start = ruler(document, line).column(record.offset) if line == first else 0
         end = min(len(text), start + _MAX_JSON_RECORD_CHARACTERS)
         for piece in _JSON_PIECE.finditer(text, start, end):
             depth += {"{": 1, "}": -1}.get(piece[0], 0)
@@ -122,7 +167,8 @@ def extent(document: Document, record: "Record") -> Iterator[Span]:
         yield Span(line, start, end)
 
 
-def spellings(symbol: str) -> dict[str, None]:
+@functools.lru_cache(4096)
+def _spellings(symbol: str) -> dict[str, None]:
     """As plain text, CSV, JSON and ATP write it."""
     atp = symbol.replace(",", "&comma;")
     escaped = (json.dumps(symbol, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))
@@ -138,7 +184,7 @@ def spellings(symbol: str) -> dict[str, None]:
 
 def find_name(text: str, symbol: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Where the symbol stands as a whole word."""
-    for spelling in filter(None, spellings(symbol)):
+    for spelling in filter(None, _spellings(symbol)):
         at = text.find(spelling, start, end)
         while at >= 0:
             stop = at + len(spelling)
@@ -150,9 +196,7 @@ def find_name(text: str, symbol: str, start: int, end: int) -> Iterator[tuple[in
 def name_span(document: Document, record: "Record") -> Span | None:
     """None if the record gives its name by number."""
     for line, start, end in extent(document, record):
-        for found in find_name(
-            document.lines[line] if line < len(document.lines) else "", record.symbol, start, end
-        ):
+        for found in find_name(document.lines[line], record.symbol, start, end):
             return Span(line, *found)
     return None
 
@@ -163,8 +207,8 @@ def records_at(document: Document, navigator: "Navigator", line: int, column: in
     def covers(span: Span | None) -> bool:
         return span is not None and span.line == line and span.start <= column <= span.end
 
-    offset = len(document.lines[line][:column].encode(errors="replace"))
+    offset = ruler(document, line).offset(column)
     records = [
-        r for r in navigator.starting_before(line + 1, offset) if any(map(covers, extent(document, r)))
+        r for r in navigator.starting_before((line + 1, offset)) if any(map(covers, extent(document, r)))
     ]
     return sorted(records, key=lambda record: not covers(name_span(document, record)))

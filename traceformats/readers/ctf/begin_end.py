@@ -91,17 +91,18 @@ def _pair(events: dict[str, pl.DataFrame], what: str, key: list[str], out: Colle
 
 
 def _add_operations(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collector) -> None:
-    name = pl.coalesce("kernel", relabel(rows["name"], {"hsa_op": ASYNC_COPY}.get), pl.lit("Marker"))
+    own_name = pl.coalesce("kernel", pl.when(pl.col("name") == "hsa_op").then(pl.lit(ASYNC_COPY)))
+    name = own_name
     if calls is not None:
         origins = calls.filter(pl.col("correlation") > 0).unique("correlation", keep="first")
         by_function = relabel(origins["name"], _work_of)
         by_direction = pl.when(by_function == "Copy").then(relabel(origins["direction"], _COPIES.get))
         origins = origins.select(
-            "correlation", launched="kernel", implied=pl.coalesce(by_direction, by_function)
+            "correlation", asked=pl.coalesce("kernel", by_direction), implied=by_function
         )
         rows = rows.join(origins, "correlation", "left", maintain_order="left")
-        name = pl.coalesce("launched", pl.when(pl.col("name") == "hip_op").then("implied"), name)
-    rows = rows.with_columns(name=name.cast(pl.Categorical))
+        name = pl.coalesce("asked", own_name, "implied")
+    rows = rows.with_columns(name=name.cast(pl.Categorical).fill_null("Marker"))
     out.add("gpu", rows, kind=kinds(rows["name"]))
 
 

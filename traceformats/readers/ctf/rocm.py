@@ -28,7 +28,7 @@ def read(source: Source, out: Collector) -> None:
             raise TraceError(f"{folder}: this CTF trace, written by {tracer}, declares no ROCm events")
         if not stream_files(folder):
             raise TraceError(f"{folder}: it has CTF metadata, but no stream files")
-        # Decoding holds the interpreter and Polars does not, so one batch is reduced while the next is decoded.
+        # Polars releases the interpreter, so it reduces one batch while the next is decoded.
         with ThreadPoolExecutor(1) as pool:
             events = read_events(folder, metadata, out, generation.FIELDS.__contains__, source.progress)
             reduced = [

@@ -65,7 +65,7 @@ async def hover(server: Server, document: Document, params: types.HoverParams) -
         return None
     signature = await asyncio.to_thread(_signature, subject, document.lines[line], column)
     content = markdown.content(signature, _figures(entry, _TIME_OF[subject.listed_in]))
-    return types.Hover(content, document.range(line, subject.span.start, line, subject.span.end))
+    return types.Hover(content, open_trace.range_of(document, subject.span))
 
 
 def _signature(subject: _Subject, text: str, column: int) -> str:
@@ -131,7 +131,7 @@ def _locations(
     for record in records:
         if record.file == 0:
             span = open_trace.name_span(document, record) or next(open_trace.extent(document, record))
-            yield types.Location(document.uri, document.range(span.line, span.start, span.line, span.end))
+            yield types.Location(document.uri, open_trace.range_of(document, span))
         elif is_text(path := navigator.path(record)):
             start = types.Position(record.line - 1, record.offset or 0)
             yield types.Location(path.absolute().as_uri(), types.Range(start, start))
@@ -162,13 +162,15 @@ def _hints(
     """A hint goes before its name, because the end of a long name is off the screen."""
     label_of = functools.cache(_label)
     first, last = document.locate(wanted.start), document.locate(wanted.end)
-    # A JSON record may start a few lines above its name.
-    for record in navigator.kernels_in(first[0] - 10, last[0] + 1, _MAX_HINTS):
+    start, end = (
+        (line + 1, open_trace.ruler(document, line).offset(column)) for line, column in (first, last)
+    )
+    for record in navigator.kernels_in(start, end, _MAX_HINTS):
         label = label_of(record.name)
         span = open_trace.name_span(document, record) or next(open_trace.extent(document, record))
         is_news = not document.lines[span.line].startswith(label.removesuffix("…"), span.start)
         if is_news and first <= (span.line, span.start) <= last:
-            yield types.InlayHint(document.position(span.line, span.start), label, padding_right=True)
+            yield types.InlayHint(open_trace.range_of(document, span).start, label, padding_right=True)
         yield None
 
 
