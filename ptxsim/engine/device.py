@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ptxsim.analysis.program import Function, Program, Relocation, Variable
+from ptxsim.engine.heap import Heap
 from ptxsim.engine.memory import Allocation, GlobalSpace, HostWrite, NearSpace, zeroed
 from ptxsim.engine.state import Space
 
@@ -17,6 +18,7 @@ class Device:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.globals = GlobalSpace()
+        self.heap = Heap(self.globals)
         self.constants = NearSpace(Space.CONST)
         self.variables: dict[Variable, Allocation] = {}
         for variable in program.variables.values():

@@ -40,6 +40,7 @@ class Allocation:
     data: Bytes | None = None
     is_defined: bool = True  # false for memory that starts uninitialised
     is_freed: bool = False
+    undefined: NDArray[np.bool_] | None = None  # by the byte, once a part of it has been written
     region: Any = field(default_factory=Region.new)
 
     @property
@@ -49,6 +50,12 @@ class Allocation:
     @property
     def generic_address(self) -> int:
         return generic_base(self.space) + self.address
+
+    def undefined_bytes(self) -> NDArray[np.bool_] | None:
+        """None if every byte is defined. It is current between launches, not during one."""
+        if self.undefined is None and not self.is_defined:
+            self.undefined = np.ones(self.size, np.bool_)
+        return self.undefined
 
     def resize(self, size: int) -> None:
         read_only = self.space in (Space.CONST, Space.PARAM) or not (
@@ -75,6 +82,16 @@ class HostWrite(NamedTuple):
     def apply(self) -> None:
         assert self.allocation.data is not None
         self.allocation.data[self.offset : self.offset + len(self.content)] = self.content
+        source, start = self.source or (None, 0)
+        copied = None if source is None else source.undefined_bytes()
+        if copied is not None and self.allocation.undefined_bytes() is None:
+            self.allocation.undefined, self.allocation.is_defined = (
+                np.zeros(self.allocation.size, np.bool_),
+                False,
+            )
+        if (undefined := self.allocation.undefined_bytes()) is not None:
+            size = len(self.content)
+            undefined[self.offset : self.offset + size] = False if copied is None else copied[start:][:size]
 
 
 class GlobalSpace:

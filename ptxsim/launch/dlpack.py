@@ -40,7 +40,7 @@ def from_dlpack(tensor: Any) -> Array:
     # PyTorch will not export a tensor that records gradients.
     source = _AsUnsigned(tensor.detach() if getattr(tensor, "requires_grad", False) else tensor)
     try:
-        array = np.from_dlpack(source)  # type: ignore[arg-type]
+        array = np.from_dlpack(source)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"the tensor must be in the CPU's memory, and of a plain type: {error}") from None
     return array.view(dtype_of(source.type)) if source.type else array

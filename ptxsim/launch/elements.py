@@ -30,7 +30,8 @@ def dtype_of(type: str) -> "np.dtype[Any]":
     if type in _ML_NAMES:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, _ML_NAMES[type]))
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _ML_NAMES[type]))
+        return dtype
     return np.dtype(_NUMPY_NAMES.get(type, "uint8"))
 
 

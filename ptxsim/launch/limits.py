@@ -25,7 +25,7 @@ def _shown(extent: Sequence[int]) -> str:
 
 def dim3(what: str, extent: Extent) -> Dim3:
     try:
-        sizes = [*map(operator.index, extent if isinstance(extent, tuple | list) else (extent,))]  # type: ignore[arg-type]
+        sizes = [*map(operator.index, extent if isinstance(extent, tuple | list) else (extent,))]
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3:

@@ -1,10 +1,12 @@
 """A program on its device, with the kernels that have been made ready."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, SupportsIndex
 
 from ptxsim.analysis.program import Function, Program
+from ptxsim.engine import heap
 from ptxsim.engine.device import Device
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import LARGEST_BUFFER
@@ -51,6 +53,11 @@ class Loaded:
         self._functions: dict[str | None, Function] = {}
         self._entries: dict[tuple[Function, Mode], Entry] = {}
 
+    def limit_heap(self, size: int | None) -> None:
+        if size is not None and not 0 <= size <= LARGEST_BUFFER:
+            raise LaunchError(f"the heap's size must be from 0 to {LARGEST_BUFFER >> 30} GiB")
+        self.device.heap.capacity = heap.DEFAULT_BYTES if size is None else size
+
     def function(self, name: str | None) -> Function:
         if name not in self._functions:
             self._functions[name] = find_kernel(self.program, name)
@@ -68,7 +75,12 @@ class Loaded:
         for instruction in (one for function in functions for one in function.body.instructions):
             place = instruction.source
             if instruction.line == line and place and place.line and place.file in self.program.files:
-                return (self.path.parent if self.path else Path()) / self.program.files[
-                    place.file
-                ], place.line
+                return self.source_file(place.file), place.line
         return None
+
+    def source_file(self, number: int) -> Path:
+        """The file that a `.file` names. If it was built elsewhere, its namesake beside the program."""
+        folder = self.path.parent if self.path else Path()
+        named = self.program.files[number]
+        beside = folder / PureWindowsPath(named).name
+        return beside if not os.path.isfile(folder / named) and os.path.isfile(beside) else folder / named  # noqa: PTH113

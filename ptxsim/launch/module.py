@@ -59,10 +59,12 @@ class Module:
         *,
         cluster: Extent | None = None,
         max_instructions: int | None = None,
+        heap_bytes: int | None = None,
     ) -> Report:
         """Runs a kernel to its end, updating arrays in place. Raises `LaunchError` or `Fault`."""
         observers = checking_observers() if checks else []
         with self._lock:
+            self._loaded.limit_heap(heap_bytes)
             entry = self._loaded.entry(kernel, Mode(tuple(map(type, observers))))
             with self._actions(entry, grid, block, cluster, shared_bytes, Arguments(args)) as actions:
                 return execute(actions, observers, max_instructions)
@@ -79,6 +81,7 @@ class Module:
         *,
         cluster: Extent | None = None,
         max_instructions: int | None = None,
+        heap_bytes: int | None = None,
     ) -> Path:
         """Writes what `launch` would run as a launch file, with its inputs beside it. Runs nothing."""
         from ptxsim.launch.saving import Saver
@@ -96,6 +99,7 @@ class Module:
                 "sharedBytes": launch.shape.shared_bytes or None,
                 "checks": None if checks else False,
                 "maxInstructions": max_instructions,
+                "heapBytes": heap_bytes,
             }
             Saver(Path(path), self._loaded, arguments).save(entry.signature, keys, self._nvcc_flags)
         return Path(path)

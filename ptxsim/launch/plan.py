@@ -71,6 +71,7 @@ class Plan:
 
     def _actions(self, spec: schema.LaunchFile) -> list[Action]:
         actions: list[Action] = []
+        self.module.limit_heap(spec.heap_bytes)
         for number, definition in enumerate(spec.buffers):
             with at(f"buffers[{number}]"):
                 self._define(definition)

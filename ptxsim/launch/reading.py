@@ -3,9 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,8 +13,6 @@ from ptxsim.analysis.suggest import closest
 from ptxsim.launch.errors import PlacedError, unreadable
 from ptxsim.launch.schema import TYPES, VERSION, BufferDefinition, KernelStep, LaunchFile
 from ptxsim.report import LaunchError
-
-T = TypeVar("T")
 
 _STRING = r'"(?:[^"\\\r\n]|\\.)*+"?'
 _COMMENTS = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
@@ -65,13 +63,13 @@ def _check_depth(content: object) -> None:
         raise LaunchError(f"values are nested more than {_DEEPEST} deep")
 
 
-def converted(content: object, kind: type[T]) -> T:
+def converted(content: object, kind: Any) -> Any:
     try:
         return msgspec.convert(content, kind)
     except msgspec.ValidationError as error:
         reason, _, place = str(error).partition(" - at `$")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", reason, re.DOTALL):
-        keys = (BufferDefinition if place else kind).__struct_encode_fields__  # type: ignore[attr-defined]
+        keys = [field.encode_name for field in msgspec.structs.fields(BufferDefinition if place else kind)]
         reason = unknown_key(unknown[1], keys)
     elif reason.startswith("Invalid enum value") and place.endswith("type`"):
         reason = f"{reason.removeprefix('Invalid enum value ')} is not one of the types {', '.join(TYPES)}"
@@ -84,7 +82,7 @@ def converted(content: object, kind: type[T]) -> T:
     raise PlacedError(place.strip(".`"), reason) if place else LaunchError(reason)
 
 
-def unknown_key(key: str, keys: tuple[str, ...]) -> str:
+def unknown_key(key: str, keys: Sequence[str]) -> str:
     meant = closest(key, keys)
     return f"unknown key `{key}`; " + (
         f"did you mean `{meant}`?" if meant else f"the keys are {', '.join(keys)}"
@@ -106,7 +104,7 @@ def _launch_file(content: object) -> LaunchFile:
     if "configurations" in content:
         raise LaunchError("this is an editor's list of debug configurations, and not a launch file")
     _check_depth(content)
-    spec = converted(content, LaunchFile)
+    spec: LaunchFile = converted(content, LaunchFile)
     if spec.steps is not None:
         for key in KernelStep.__struct_encode_fields__:
             if key in content:

@@ -93,7 +93,7 @@ class Saver:
     def _changed_variables(self) -> dict[str, Any]:
         device = self._module.device
         initial = {write.allocation: write.content for write in device.initializers()}
-        changed = {}
+        changed: dict[str, Any] = {}
         for variable, allocation in device.variables.items():
             data = allocation.data
             is_named = self._module.program.variables.get(variable.name) is variable

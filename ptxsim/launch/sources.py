@@ -42,7 +42,18 @@ def compile_cuda(path: Path, flags: Sequence[str] = (), folder: Path | None = No
     lines = [] if {"-G", "--device-debug"} & {*flags} else ["-lineinfo"]
     with tempfile.TemporaryDirectory(prefix="warplens-") as scratch:
         output = Path(scratch, "program.ptx")
-        command = [find_nvcc(), "-ptx", "-x", "cu", *target, *lines, *flags, "-o", output, path.absolute()]
+        command = [
+            find_nvcc(),
+            "-ptx",
+            "-x",
+            "cu",
+            *target,
+            *lines,
+            *flags,
+            "-o",
+            str(output),
+            str(path.absolute()),
+        ]
         # The adapter's own standard streams carry a protocol.
         finished = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
