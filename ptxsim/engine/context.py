@@ -40,6 +40,7 @@ def record_fault(core: Core, kind: str, message: str, lane: Value) -> None:
 
 class Context(ABC):
     whole_warp = False  # known at compile time to run with all 32 lanes
+    met: Value  # after a collective, the lanes that took part
 
     def __init__(self, slot: Slot, warp: Warp, core: Core, mask: Value, mode: Mode) -> None:
         self.slot, self.warp, self.core, self.mask, self.mode = slot, warp, core, mask, mode

@@ -142,6 +142,8 @@ class Machine:
                 case Event.FAULT:
                     raise self.recorded_fault()
                 case _:
+                    for observer in self.observers:
+                        observer.slice_ends(self)
                     core.skip_probe = event == Event.PROBE
                     return event
 

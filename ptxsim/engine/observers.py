@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ptxsim.engine.native.flow import each_bit
 from ptxsim.engine.native.lanes import U64, Value, where
-from ptxsim.engine.state import Block, Core, Region, Warp
+from ptxsim.engine.state import Barrier, Block, Core, Region, Warp
 
 if TYPE_CHECKING:
     from ptxsim.engine.context import Context
     from ptxsim.engine.machine import Machine
-    from ptxsim.engine.memory import Allocation, HostWrite
+    from ptxsim.engine.memory import Allocation, Bytes, HostWrite
     from ptxsim.engine.seats import Seat
 
 HALF = 16
@@ -23,6 +23,7 @@ class Access(NamedTuple):
     size: int  # bytes per lane, and the alignment that it needs
     kind: Literal["read", "write", "update"]
     order: Literal["weak", "strong", "async"] = "weak"  # strong is atomic, volatile, relaxed and up
+    is_staged: bool = False  # `core.staging` holds the `size` bytes that each lane is about to write
 
 
 class Site(NamedTuple):
@@ -59,6 +60,9 @@ class Observer:
     def block_starts(cls, core: Core, block: Block) -> None: ...
 
     @classmethod
+    def barrier_opens(cls, core: Core, block: Block, barrier: Barrier) -> None: ...
+
+    @classmethod
     def lane_access(cls, site: Site, access: Access, place: Place, size: Value, lane: Value) -> None:
         """One lane touches `size` bytes, which for a bulk copy is more than `access.size`."""
 
@@ -91,6 +95,12 @@ class Observer:
         """Called for each allocation that the launch can reach, in every space, and for each `malloc`."""
 
     def seat_added(self, machine: "Machine", seat: "Seat") -> None: ...
+
+    def slice_ends(self, machine: "Machine") -> None: ...
+
+    def state(self, machine: "Machine") -> "list[Bytes]":
+        """All of its memory that a checkpoint must keep. The list only grows while a launch runs."""
+        return []
 
     def reporting(self, machine: "Machine") -> None:
         """Brings `machine.findings` up to date."""

@@ -193,7 +193,7 @@ class Core(Record):
     grid_workspace = Field(U64, fixed=True)
     checks = Field(U64, fixed=True)
     debugger = Field(U64, fixed=True)
-    deadline = Field(U64, fixed=True)
+    deadline = Field(U64)
     heat_marks = Array(U32, 2, fixed=True)
     tracing = Field(U32, fixed=True)  # a probe stands at every instruction, so runs stay unused
     first_block = Pointer(lambda: Block)

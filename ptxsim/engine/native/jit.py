@@ -25,7 +25,7 @@ def _generator_version() -> str:
     """Changes with anything that can change the generated code."""
     digest = hashlib.blake2b(repr((host(), llvmlite.__version__)).encode(), digest_size=12)
     package = Path(__file__).parents[2]
-    for folder in ("engine", "debug"):
+    for folder in ("engine", "debug/compiled"):
         for source in sorted((package / folder).rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()

@@ -317,8 +317,8 @@ def lane_numbers(type: Type = U32) -> Value:
 def where(condition: Value, if_true: Value | float, if_false: Value | float) -> Value:
     """Chooses per lane. At least one of the two choices must be a Value, to give the type."""
     a, b = (value.spread(condition.width) for value in alike(if_true, if_false))
-    if condition.packed is not None and a.type == PRED:
-        return (condition.packed & a.bits() | ~condition.packed & b.bits()).lanes(a.width)
+    if a.type == PRED and (condition.packed is not None or (a.packed is not None and a.width == WARP)):
+        return (condition.bits() & a.bits() | ~condition.bits() & b.bits()).lanes(a.width)
     if condition.packed is not None and a.type.bits in (32, 64):
         # Unpacking the mask at the choices' own width is much quicker without AVX-512.
         same_size = a.type.unsigned
@@ -335,6 +335,12 @@ def intrinsic(
     type, width = result or values[0].type, values[0].width
     arguments = ", ".join(map(str, [*values, *flags]))
     return computed(type, width, f"call {type.ir(width)} @llvm.{name}({arguments})")
+
+
+def any_lane(condition: Value) -> Value:
+    if not condition.width:
+        return condition
+    return computed(Type("u", condition.width), 0, f"bitcast {condition} to i{condition.width}") != 0
 
 
 def minimum(a: Value, b: Value | float) -> Value:

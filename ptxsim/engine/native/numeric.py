@@ -5,7 +5,8 @@ from functools import cache
 
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.builder import current
-from ptxsim.engine.native.lanes import F32, F64, U64, WARP, Type, Value, clamp, computed, where
+from ptxsim.engine.native.compiler import host
+from ptxsim.engine.native.lanes import F32, F64, U16, U64, WARP, Type, Value, clamp, computed, where
 from ptxsim.engine.native.routines import Routine, routine
 
 _ROUNDING_MODES = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # as `llvm.set.rounding` numbers them
@@ -34,6 +35,26 @@ def is_nan(value: Value) -> Value:
 
 def is_finite(value: Value) -> Value:
     return abs(value) < math.inf
+
+
+def converts_halves() -> bool:
+    """Whether the processor converts f16 itself. If not, LLVM would call functions that no process has."""
+    triple, cpu, features = host()
+    return triple.startswith(("aarch64", "arm64")) or "+f16c" in features or cpu == "haswell"
+
+
+def _halves(width: int) -> str:
+    return f"<{width} x half>" if width else "half"
+
+
+def from_half(bits: Value) -> Value:
+    half = current().assign(f"bitcast {U16(bits)} to {_halves(bits.width)}")
+    return computed(F32, bits.width, f"fpext {_halves(bits.width)} {half} to {F32.ir(bits.width)}")
+
+
+def to_half(value: Value) -> Value:
+    half = current().assign(f"fptrunc {value} to {_halves(value.width)}")
+    return computed(U16, value.width, f"bitcast {_halves(value.width)} {half} to {U16.ir(value.width)}")
 
 
 @cache

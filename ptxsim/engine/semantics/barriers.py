@@ -26,6 +26,8 @@ def _release(mode: Mode) -> Routine:
         with when(barrier.voters != 0), each_bit(barrier.sleepers) as index:
             warp = warp_of(core, block, index)
             warp.barrier_votes, warp.barrier_voters = barrier.votes, barrier.voters
+        for observer in mode.observers:
+            observer.barrier_opens(core, block, barrier)
         block.runnable |= barrier.sleepers
         block.sleeping &= ~barrier.sleepers
         barrier.arrived = barrier.sleepers = barrier.votes = barrier.voters = 0
@@ -49,14 +51,17 @@ def warp_exited(c: Context) -> None:
         c.core.timeouts = 0
 
 
+def barrier_operands(c: Context) -> tuple[Value, Value]:
+    """The barrier's number, and how many threads it waits for: 0 for all."""
+    sources, first = c.operands[1:-1] if c.has("red") else c.operands, c.mask.trailing_zeros()
+    return c.read(sources[0], U32)[first], c.read(sources[1], U32)[first] if sources[1:] else U32(0)
+
+
 @emits("bar", "barrier", needs=Needs.WARP)
 def block_barrier(c: Context) -> None:
     """A warp arrives with its last lane, and counts as 32 threads. `barrier.result` follows a `.red`."""
     votes = c.has("red")
-    sources = c.operands[1:-1] if votes else c.operands
-    first = c.mask.trailing_zeros()
-    number = c.read(sources[0], U32)[first]
-    expected = c.read(sources[1], U32)[first] if len(sources) > 1 else U32(0)
+    number, expected = barrier_operands(c)
     c.fault("trap", f"a block has only barriers 0 to {BARRIERS - 1}", number >= BARRIERS)
     meet(c, U32(ALL_LANES), number=number)
     warp, block = c.warp, c.warp.block

@@ -38,6 +38,7 @@ def meet(
     """
     offer = U32(0) if offer is None else offer
     if c.whole_warp:
+        c.met = c.mask
         return offer, c.mask
     warp = c.warp
     offers, met, going = Variable(offer.spread()), Variable(c.mask), Variable(c.mask)
@@ -60,8 +61,8 @@ def meet(
         warp.released &= ~going.value
         offers.value = warp.offers.vector.to(offer.type.unsigned)
         met.value = warp.met
-    c.mask = going.value
-    return offers.value, met.value
+    c.mask, c.met = going.value, met.value
+    return offers.value, c.met
 
 
 def _kind(c: Context) -> str:

@@ -1,0 +1,172 @@
+"""Which accesses happen before which, by PTX's memory model. Each warp keeps one clock."""
+
+from ptxsim.engine.checks.records import (
+    ASYNC,
+    EPOCH,
+    EPOCH_SHIFT,
+    FLAG_BITS,
+    LAST_EPOCH,
+    SYNC_OBJECTS,
+    THREAD_BITS,
+    THREAD_SHIFT,
+    BlockChecks,
+    Clock,
+    Intent,
+    LaunchChecks,
+    WarpChecks,
+)
+from ptxsim.engine.native.flow import each_bit, fill_bytes, leave, when
+from ptxsim.engine.native.lanes import U8, U32, U64, Value, maximum, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import routine
+from ptxsim.engine.scheduler import warp_of
+from ptxsim.engine.state import Barrier, Block, Core, Warp
+
+
+def new_epoch(core: Core, block: Block) -> Value:
+    checks, own = LaunchChecks(core.checks), BlockChecks(block.checks)
+    now = checks.now
+    with when(now >= LAST_EPOCH - EPOCH, likely=False):
+        core.deadline = 0  # Python starts the count again. Until then no race is reported.
+    now = where(now == LAST_EPOCH, now, now + EPOCH)
+    own.oldest_own = where((checks.is_crowded != 0) & (own.now != checks.now), now, own.oldest_own)
+    checks.now = own.now = now
+    Elements(checks.owners, U32)[now >> EPOCH_SHIFT] = own.number
+    return now
+
+
+def start_block(core: Core, block: Block) -> None:
+    """Most of what the seat's last block knew may stay: it is older than anything that this one does."""
+    own = BlockChecks(block.checks)
+    own.number = block.cluster.serial * U64(core.cluster_size) + U64(block.rank)
+    own.first = own.settled = own.oldest_own = new_epoch(core, block)
+    own.common.other_blocks = own.has_news = 0
+    with each_bit(block.live) as index:
+        warp = WarpChecks(warp_of(core, block, index).checks)
+        warp.known.other_blocks = warp.has_fenced = warp.groups = warp.commits_differ = 0
+
+
+def _merge(target: Clock, source: Clock) -> None:
+    target.warps.vector = maximum(target.warps.vector, source.warps.vector)
+    target.copies.vector = maximum(target.copies.vector, source.copies.vector)
+    target.other_blocks = maximum(target.other_blocks, source.other_blocks)
+
+
+def _sync_object(core: Core, key: Value) -> Clock:
+    """Objects that share a clock only make more accesses look ordered."""
+    return LaunchChecks(core.checks).sync_objects.after((key * 0x9E3779B97F4A7C15 >> 40) % SYNC_OBJECTS)
+
+
+def sync_warp(warp: Warp) -> None:
+    WarpChecks(warp.checks).known.warps[warp.index] = new_epoch(warp.core, warp.block)
+
+
+@routine(Warp, U32)
+def fence(warp: Warp, is_wide: Value) -> None:
+    """`is_wide` says that its scope takes in other blocks."""
+    own, now = WarpChecks(warp.checks), new_epoch(warp.core, warp.block)
+    with when(own.has_fenced == 0):
+        fill_bytes(own.fenced.address, U8(0), Clock.size)
+    own.has_fenced = 1
+    _merge(own.fenced, own.known)
+    _merge(own.fenced, BlockChecks(warp.block.checks).common)
+    own.fenced.warps[warp.index] = now
+    with when(is_wide != 0):
+        own.fenced.other_blocks = now
+
+
+@routine(Warp, U64)
+def release(warp: Warp, key: Value) -> None:
+    LaunchChecks(warp.core.checks).published = 1
+    _merge(_sync_object(warp.core, key), WarpChecks(warp.checks).fenced)
+
+
+@routine(Warp, U64)
+def acquire(warp: Warp, key: Value) -> None:
+    _merge(WarpChecks(warp.checks).known, _sync_object(warp.core, key))
+    BlockChecks(warp.block.checks).has_news = 1
+
+
+@routine(Warp, U64)
+def _release_copies(warp: Warp, key: Value) -> None:
+    clock, now = _sync_object(warp.core, key), new_epoch(warp.core, warp.block)
+    LaunchChecks(warp.core.checks).published = 1
+    clock.copies[warp.index] = now
+    clock.other_blocks = where(warp.core.cluster_size > 1, now, clock.other_blocks)
+
+
+def may_synchronize(warp: Warp) -> Value:
+    """Until there is a fence, strong accesses order nothing."""
+    return LaunchChecks(warp.core.checks).published | WarpChecks(warp.checks).has_fenced != 0
+
+
+def strong_access(warp: Warp, key: Value, *, reads: bool, writes: bool) -> None:
+    """A strong write after a fence releases. Any strong read acquires: much real code omits that fence."""
+    checks = LaunchChecks(warp.core.checks)
+    if reads:
+        with when((checks.published != 0) & (checks.intent & Intent.ACQUIRES != 0)):
+            acquire(warp, key)
+    if writes:
+        with when(WarpChecks(warp.checks).has_fenced != 0):
+            release(warp, key)
+        with when(checks.intent & Intent.COMPLETES_COPIES != 0):
+            _release_copies(warp, key)
+
+
+def commit_copies(warp: Warp, lanes: Value) -> None:
+    own = WarpChecks(warp.checks)
+    own.group_ends[own.groups % own.group_ends.length] = new_epoch(warp.core, warp.block)
+    own.groups += 1
+    own.commits_differ |= U32(lanes != warp.live)
+
+
+@routine(Warp, U32)
+def await_copies(warp: Warp, pending: Value) -> None:
+    """All but the last `pending` groups have landed. If lanes count their groups apart, all have."""
+    own = WarpChecks(warp.checks)
+    pending = where(own.commits_differ != 0, 0, pending)
+    with when(own.groups <= pending):
+        leave()
+    landed = own.group_ends[(own.groups - pending - 1) % own.group_ends.length]
+    own.known.copies[warp.index] = maximum(own.known.copies[warp.index], landed)
+    BlockChecks(warp.block.checks).has_news = 1
+
+
+def arrive(warp: Warp, key: Value, *, is_wide: bool) -> None:
+    fence(warp, U32(is_wide))
+    release(warp, key)
+
+
+def open_barrier(core: Core, block: Block, barrier: Barrier) -> None:
+    own, everyone = BlockChecks(block.checks), U32(-1) >> 32 - core.warp_count
+    is_full = (barrier.sleepers == everyone) | (barrier.expected == 0) & (barrier.sleepers == block.live)
+    with when(~is_full, likely=False):
+        with each_bit(barrier.sleepers) as index:
+            arrive(warp_of(core, block, index), barrier.address, is_wide=False)
+        with each_bit(barrier.sleepers) as index:
+            acquire(warp_of(core, block, index), barrier.address)
+    with when(is_full, likely=True):
+        own.settled = new_epoch(core, block)
+        with when(own.has_news != 0):
+            own.has_news = 0
+            with each_bit(everyone) as index:
+                _merge(own.common, WarpChecks(warp_of(core, block, index).checks).known)
+
+
+def is_ordered(warp: Warp, lane: Value, stamp: Value, *, is_write: bool) -> Value:
+    """Whether the access that left `stamp` happens before what this lane does now."""
+    checks, block, known = (
+        LaunchChecks(warp.core.checks),
+        BlockChecks(warp.block.checks),
+        WarpChecks(warp.checks).known,
+    )
+    thread = (stamp & THREAD_BITS) >> THREAD_SHIFT
+    index = thread >> 5
+    is_own_block = Elements(checks.owners, U32)[stamp >> EPOCH_SHIFT] == block.number
+    horizon = maximum(maximum(known.warps[index], block.common.warps[index]), block.settled)
+    horizon = where(thread == warp.index * 32 + lane, U32.max, horizon)
+    if is_write:
+        landed = maximum(known.copies[index], block.common.copies[index])
+        horizon = where(stamp & FLAG_BITS == ASYNC, landed, horizon)
+    horizon = where(is_own_block, horizon, maximum(known.other_blocks, block.common.other_blocks))
+    return (stamp < maximum(horizon, 2 * EPOCH)) | (checks.now == LAST_EPOCH)

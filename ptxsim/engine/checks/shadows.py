@@ -1,0 +1,61 @@
+"""The memory behind a region's stamps."""
+
+import mmap
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ptxsim.engine.checks.records import EPOCH, FLAG_BITS, UNDEFINED
+from ptxsim.engine.memory import Allocation, Bytes, aligned, zeroed
+
+_BYTES_PER_GRANULE = 12
+_HUGE_PAGE = 2 << 20
+
+
+def fresh(size: int) -> Bytes:
+    """Zero bytes. Faulting in a large shadow by 4 KB pages would take several times as long as the launch."""
+    if size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return zeroed(size)
+    pages = mmap.mmap(-1, aligned(size, _HUGE_PAGE) + _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    whole = np.frombuffer(pages, np.uint8)
+    return whole[-whole.ctypes.data % _HUGE_PAGE :][:size]
+
+
+class Stamps:
+    def __init__(self, record: Any, allocation: Allocation, granule: int) -> None:
+        self.record, self.allocation, self._granule = record, allocation, granule
+        count = aligned(-(-allocation.size // granule), 16)
+        self.storage = fresh(count * _BYTES_PER_GRANULE)
+        self.writes = self.storage[: 4 * count].view(np.uint32)
+        self.write_sites = self.storage[4 * count : 6 * count].view(np.uint16)
+        self.reads = self.storage[6 * count : 10 * count].view(np.uint32)
+        start = self.storage.ctypes.data
+        record.writes, record.write_sites = start, start + 4 * count
+        record.reads, record.read_sites = start + 6 * count, start + 10 * count
+        record.shift = record.filter_shift = granule.bit_length() - 1
+
+    def mark_undefined(self) -> None:
+        """As the host and earlier launches left it."""
+        undefined = self.allocation.undefined_bytes()
+        if undefined is not None:
+            whole = undefined[: len(undefined) // self._granule * self._granule].reshape(-1, self._granule)
+            self.writes[: len(whole)] = whole.all(axis=1) * np.uint32(UNDEFINED)
+
+    def keep_undefined(self) -> None:
+        """Leaves the next launch what it needs to know."""
+        if self.allocation.undefined is not None:
+            undefined = np.repeat(self.writes & FLAG_BITS == UNDEFINED, self._granule)
+            self.allocation.undefined = undefined[: len(self.allocation.undefined)]
+
+    def holds_undefined_from(self, pc: int) -> bool:
+        left = (self.writes & FLAG_BITS == UNDEFINED) & (self.writes >= EPOCH)
+        return bool((self.write_sites[left] == pc & 0xFFFF).any())
+
+    def forget_history(self, first_epoch: int) -> None:
+        """Keeps only what is defined. Stamps older than `first_epoch` belong to an earlier block."""
+        undefined = (self.writes & FLAG_BITS == UNDEFINED) * np.uint32(UNDEFINED)
+        self.writes[:] = np.where(self.writes < first_epoch, 0, undefined | (EPOCH if first_epoch else 0))
+        self.reads[:] = 0

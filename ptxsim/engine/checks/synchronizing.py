@@ -1,0 +1,114 @@
+"""What each synchronising instruction means for the order of accesses, and the ways to misuse one."""
+
+from ptxsim.engine.checks import ordering
+from ptxsim.engine.checks.log import note
+from ptxsim.engine.checks.records import BlockChecks, Intent, LaunchChecks, Problem
+from ptxsim.engine.context import Context
+from ptxsim.engine.native.flow import each_bit, when
+from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, lane_numbers, where
+from ptxsim.engine.semantics.barriers import barrier_operands
+
+_STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
+_WITH_MEMBERS = ("shfl", "vote", "match", "redux", "elect")
+# The lanes of a warp make these accesses together, for each other.
+_WARP_WIDE = ("ldmatrix", "stmatrix", "wmma.load", "wmma.store", "wgmma.mma_async")
+_MBARRIER_WAITS = ("mbarrier.test_wait", "mbarrier.try_wait")
+_MBARRIER_ARRIVALS = ("mbarrier.arrive", "mbarrier.arrive_drop", "st.async", "red.async")
+
+
+def _completes_copies(c: Context) -> bool:
+    return c.opcode.name == "cp.async.mbarrier.arrive" or c.has("mbarrier::complete_tx::bytes")
+
+
+def _is_wide(c: Context) -> bool:
+    return not c.has("cta")
+
+
+def _intent(c: Context) -> int | None:
+    name = c.opcode.name
+    if _completes_copies(c):
+        return Intent.COMPLETES_COPIES | Intent.REPLACES
+    if name.startswith("mbarrier."):
+        return Intent.REPLACES | (Intent.ACQUIRES if name in _MBARRIER_WAITS else 0)
+    if name in ("atom", "red") or (name in ("ld", "st") and c.has(*_STRONG)):
+        return Intent.ACQUIRES | (Intent.REPLACES if c.has("exch") else 0)
+    return 0 if name.startswith("cp.reduce") else None
+
+
+def before_step(c: Context) -> None:
+    name = c.opcode.name
+    if (intent := _intent(c)) is not None:
+        LaunchChecks(c.core.checks).intent = intent
+    if name in ("fence", "membar") or (name in ("st", "atom", "red") and c.has("release", "acq_rel")):
+        with when(c.active != 0):
+            ordering.fence(c.warp, U32(_is_wide(c)))
+    elif name in _MBARRIER_ARRIVALS or _completes_copies(c):
+        with when(c.active != 0):
+            ordering.fence(c.warp, U32(c.core.cluster_size > 1))
+    elif name in _WARP_WIDE:
+        ordering.sync_warp(c.warp)
+    elif name in ("bar", "barrier"):
+        _check_barrier(c)
+    elif name == "bar.warp.sync" or (name in _WITH_MEMBERS and c.has("sync")):
+        _check_members(c)
+
+
+def after_step(c: Context) -> None:
+    name = c.opcode.name
+    if name == "bar.warp.sync" or name in _WARP_WIDE:
+        ordering.sync_warp(c.warp)
+    elif name == "barrier.cluster":
+        phase = c.warp.block.cluster.address + U64(c.warp.cluster_arrivals & 1)
+        if c.has("arrive"):
+            ordering.arrive(c.warp, phase, is_wide=True)
+            with when(c.warp.released != 0):  # the lanes still to come will start the next phase
+                ordering.release(c.warp, phase ^ 1)
+        else:
+            ordering.acquire(c.warp, phase)
+    elif name in ("cp.async.commit_group", "cp.async.wait_all", "cp.async.wait_group"):
+        with when(c.active != 0):
+            if name != "cp.async.wait_group":
+                ordering.commit_copies(c.warp, c.active)
+            if name != "cp.async.commit_group":
+                ordering.await_copies(c.warp, c.operand(0, U32) if c.operands else 0)
+
+
+def _check_members(c: Context) -> None:
+    members = c.operand(-1, U32)
+    outsiders = (members >> lane_numbers() & 1 == 0).bits() & c.mask
+    with when(outsiders != 0, likely=False):
+        lane = outsiders.trailing_zeros()
+        note(c.site, Problem.NOT_A_MEMBER, lane).other = members[lane]
+    if not members.width:
+        return
+    with when((members != members[c.mask.trailing_zeros()]).bits() & c.mask != 0, likely=False):
+        with each_bit(c.mask & ~outsiders) as lane:
+            dissenters = (members != members[lane]).bits() & members[lane] & c.mask & ~outsiders
+            with when(dissenters != 0):
+                entry = note(c.site, Problem.MASKS_DIFFER, lane)
+                entry.other, entry.target = members[lane], members[dissenters.trailing_zeros()]
+
+
+def _check_barrier(c: Context) -> None:
+    number, expected = barrier_operands(c)
+    number &= 15
+    barrier, pcs = c.warp.block.barriers.after(number), BlockChecks(c.warp.block.checks).barrier_pcs
+    lane = c.mask.trailing_zeros()
+    has_begun = barrier.arrived != 0
+    if c.has("arrive"):
+        ordering.arrive(c.warp, barrier.address, is_wide=False)
+    # A count of 0 stands for the whole block.
+    differs = has_begun & (barrier.expected != expected) & (barrier.expected != 0) & (expected != 0)
+    with when(differs | (expected % WARP != 0), likely=False):
+        entry = note(c.site, Problem.BARRIER_COUNT, lane)
+        entry.other, entry.target = where(differs, barrier.expected, 0), expected
+    if not c.whole_warp:
+        has_begun |= (
+            (c.warp.arrived & ~c.mask != 0) & (c.warp.released == 0) & (pcs[number] >> 24 == c.warp.index + 1)
+        )
+    is_aligned = PRED(c.opcode.name == "bar" or c.has("aligned")) & (expected == 0)
+    other_pc = pcs[number] & 0xFFFFFF
+    with when(is_aligned & has_begun & (other_pc != 0) & (other_pc != c.pc), likely=False):
+        note(c.site, Problem.SPLIT_BARRIER, lane).other_pc = other_pc
+    with when(~has_begun):
+        pcs[number] = where(is_aligned, c.pc | c.warp.index + 1 << 24, 0)
