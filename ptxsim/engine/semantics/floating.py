@@ -46,7 +46,10 @@ def arithmetic(c: Context) -> None:
         "sub": rounding.subtract,
         "mul": rounding.multiply,
     }
-    _each_element(c, partial(operations.get(c.opcode.name, rounding.multiply_add), _working_mode(c)))
+    if c.opcode.name == "fma" and element_of(type_name(c, 0)) == "f16":
+        _each_element(c, rounding.multiply_add_halves)
+    else:
+        _each_element(c, partial(operations.get(c.opcode.name, rounding.multiply_add), _working_mode(c)))
 
 
 @emits("div", of=floats)

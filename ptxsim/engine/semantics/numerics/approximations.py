@@ -1,7 +1,6 @@
 """The f32 functions behind `.approx`, as branch-free polynomials.
 
-They are at least as accurate as a GPU's, but do not give its bits. None uses a fused multiply-add, so that
-they are as quick, and give the same answer, on a processor that lacks one.
+They are at least as accurate as a GPU's, but do not give its bits.
 """
 
 import math
@@ -25,7 +24,7 @@ _TANH = (-0.333333111, 0.133304765, -0.0533871106, 0.0179887444)
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     total = F32(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
+        total = intrinsic("fma", total, x, coefficient)
     return total
 
 
@@ -40,7 +39,7 @@ def exp2(x: Value) -> Value:
     whole = rounded.view(S32) - F32(_ROUNDER).view(S32)
     # Two factors reach the subnormals and infinity. A zero is chosen, since underflow is slow on some CPUs.
     first = where(x < -150.0, 0.0, _power_of_two(whole >> 1))
-    result = (1.0 + fraction * _polynomial(fraction, _EXP2)) * first * _power_of_two(whole - (whole >> 1))
+    result = _polynomial(fraction, (1.0, *_EXP2)) * first * _power_of_two(whole - (whole >> 1))
     return where(x != x, x, result)
 
 
@@ -59,11 +58,12 @@ def log2(x: Value) -> Value:
 def _turns(angle: Value) -> Value:
     """The angle as a fraction of a turn, from -1/2 to 1/2. As on a GPU, a large one loses its accuracy."""
     turns = angle * (1 / math.tau)
-    return turns - intrinsic("roundeven", turns)
+    return turns - intrinsic("rint", turns)
 
 
 def _sine_of_turns(turns: Value) -> Value:
-    return turns * _polynomial(turns * turns, _SINE)
+    sine = turns * _polynomial(turns * turns, _SINE)
+    return where(sine > 1.0, 1.0, where(sine < -1.0, -1.0, sine))
 
 
 def sine(x: Value) -> Value:
@@ -73,12 +73,7 @@ def sine(x: Value) -> Value:
 
 
 def cosine(x: Value) -> Value:
-    turns = abs(_turns(x))
-    return where(turns < 2.0**-15, 1.0, clamp_to_one(_sine_of_turns(0.25 - turns)))
-
-
-def clamp_to_one(value: Value) -> Value:
-    return where(value > 1.0, 1.0, where(value < -1.0, -1.0, value))
+    return _sine_of_turns(0.25 - abs(_turns(x)))
 
 
 def tanh(x: Value) -> Value:

@@ -1,12 +1,12 @@
 """The narrow floating-point formats, to and from f32.
 
-These use integer arithmetic: many processors lack the instructions, and some that have them flush subnormals.
+Only f16 is left to the processor, where it is able. Those that convert bf16 flush its subnormals.
 """
 
 from typing import NamedTuple
 
 from ptxsim.engine.native.lanes import F32, PRED, S32, U32, Type, Value, minimum, where
-from ptxsim.engine.native.numeric import is_nan
+from ptxsim.engine.native.numeric import converts_halves, from_half, is_nan, to_half
 
 _FRACTION_BITS, _BIAS, _INFINITY = 23, 127, 0x7F800000
 
@@ -50,6 +50,8 @@ FORMATS = {"f16": HALF, "bf16": BFLOAT, "tf32": TF32, "e4m3": E4M3, "e5m2": E5M2
 
 def widen(bits: Value, format: Format) -> Value:
     """The f32 that the low bits of an integer stand for. A NaN stays some NaN."""
+    if format == HALF and converts_halves():
+        return from_half(bits)
     word, dropped = U32(bits), _FRACTION_BITS - format.fraction_bits
     if format.bias == _BIAS:
         return (word >> format.padding << dropped).view(F32)
@@ -63,6 +65,8 @@ def widen(bits: Value, format: Format) -> Value:
 
 def narrow(value: Value, format: Format, mode: str = "rn", *, finite: bool = False) -> Value:
     """An f32 rounded (rn, rna, rz, rm or rp) to the format's bits. `finite` is `.satfinite`."""
+    if format == HALF and mode == "rn" and not finite and converts_halves():
+        return where(is_nan(value), format.nan, to_half(value))
     bits, dropped = value.view(S32), _FRACTION_BITS - format.fraction_bits
     magnitude, remainder = bits & S32.max, (1 << dropped) - 1
     if mode in ("rn", "rna"):

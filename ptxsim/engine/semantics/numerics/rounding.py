@@ -32,14 +32,14 @@ def to_single(value: Value, mode: str) -> Value:
 
 
 def _rounded_sum(a: Value, b: Value, type: Type, mode: str) -> Value:
-    """The sum of two doubles that are far from overflow, in a mode other than `rn`."""
+    """The sum of two numbers that are far from their own type's overflow, in a mode other than `rn`."""
     if mode == "rm":
         return -_rounded_sum(-a, -b, type, "rp")  # a sum that cancels is -0 in this mode alone
     total = a + b
     share_of_b = total - a
     error = (a - (total - share_of_b)) + (b - share_of_b)
     nearest = type(total)
-    return _settle(nearest, (total - F64(nearest)) + error, mode)
+    return _settle(nearest, error if type == total.type else (total - F64(nearest)) + error, mode)
 
 
 def add(mode: str, a: Value, b: Value) -> Value:
@@ -64,6 +64,11 @@ def multiply_add(mode: str, a: Value, b: Value, c: Value) -> Value:
     if a.type == F64:
         return with_rounding("fma", mode, a, b, c)
     return _rounded_sum(F64(a) * F64(b), F64(c), F32, mode)
+
+
+def multiply_add_halves(a: Value, b: Value, c: Value) -> Value:
+    """Rounds to odd. The product of two f16 numbers is exact in f32."""
+    return _rounded_sum(a * b, c, F32, "odd")
 
 
 # An inexact quotient or root of singles is never so near to a single that its double rounds onto it.
@@ -91,4 +96,4 @@ def from_integer(value: Value, type: Type, mode: str) -> Value:
 
 
 def to_integral(value: Value, mode: str) -> Value:
-    return intrinsic({"rni": "roundeven", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}[mode], value)
+    return intrinsic({"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}[mode], value)
