@@ -114,9 +114,7 @@ def locate_lanes(access: Access, mode: Mode) -> Routine:
                 start = place_in(warp, space, region, U64(0))
                 core.hosts.vector = offsets + start.host
                 for observer in mode.observers:
-                    with each_bit(lanes) as lane:
-                        place = start._replace(offset=core.hosts[lane] - start.host, host=core.hosts[lane])
-                        observer.lane_access(Site(core, warp, pc), access, place, U64(access.size), lane)
+                    observer.scattered_access(Site(core, warp, pc), access, start, lanes)
                 leave(U32(0))
         with each_bit(lanes) as lane:
             host = locate_lane(access, mode)(warp, pc, core.addresses[lane], access.size, lane)

@@ -79,6 +79,15 @@ class Observer:
             cls.lane_access(site, access, low._replace(offset=offset, host=host), U64(access.size), lane)
 
     @classmethod
+    def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
+        """Each lane goes to its `core.hosts`, in the region that begins at `start`, which is not local."""
+        with each_bit(lanes) as lane:
+            host = site.core.hosts[lane]
+            cls.lane_access(
+                site, access, start._replace(offset=host - start.host, host=host), U64(access.size), lane
+            )
+
+    @classmethod
     def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
         """Every lane touches the same local address. `place.host` is lane 0's; words are a row apart."""
         with each_bit(lanes) as lane:

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptxsim.engine.checks import definedness, ordering, races, synchronizing
+from ptxsim.engine.checks import definedness, filtering, ordering, races, synchronizing
 from ptxsim.engine.checks.footprint import Footprint
 from ptxsim.engine.checks.records import (
     EPOCH,
-    EPOCH_SHIFT,
     LAST_EPOCH,
     LOG_LENGTH,
     SYNC_OBJECTS,
@@ -83,7 +82,16 @@ class Checks(Observer):
             with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
                 start = where(lane < HALF, halves[0].host, halves[1].host)
                 _order_by(site, access, start + U64(lane % HALF) * stride)
-        races.visit_warp(site, access, halves, stride, lanes)
+        filtering.visit_halves(site, access, halves, stride, lanes)
+
+    @classmethod
+    def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
+        if access.space in _UNCHECKED:
+            return
+        if access.order == "strong":
+            with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
+                _order_by(site, access, site.core.hosts[lane])
+        filtering.visit_scattered(site, access, start, lanes)
 
     @classmethod
     def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
@@ -103,7 +111,7 @@ class Checks(Observer):
         checks = self._checks = LaunchChecks.at(self._new(LaunchChecks.size))
         machine.core.checks = ctypes.addressof(checks)
         checks.now = EPOCH  # stamps of this epoch and the one before are in order with everything
-        checks.owners = self._new(4 << 32 - EPOCH_SHIFT)
+        checks.owners = self._new(4 * (LAST_EPOCH // EPOCH + 1))
         checks.counts = self._new(4 * len(Problem) * len(machine.kernel.steps))
         self._counts = self._memory[-1].view(np.uint32).reshape(-1, len(Problem))
         checks.sync_objects = self._new(SYNC_OBJECTS * Clock.size)

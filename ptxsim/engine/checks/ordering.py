@@ -97,7 +97,10 @@ def _release_copies(warp: Warp, key: Value) -> None:
 
 def may_synchronize(warp: Warp) -> Value:
     """Until there is a fence, strong accesses order nothing."""
-    return LaunchChecks(warp.core.checks).published | WarpChecks(warp.checks).has_fenced != 0
+    checks = LaunchChecks(warp.core.checks)
+    return (
+        checks.published | WarpChecks(warp.checks).has_fenced | checks.intent & Intent.COMPLETES_COPIES != 0
+    )
 
 
 def strong_access(warp: Warp, key: Value, *, reads: bool, writes: bool) -> None:

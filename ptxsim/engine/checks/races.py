@@ -1,5 +1,4 @@
-"""Stamps global and shared memory. A vector filter passes what is plainly in order, and the rest is decided
-lane by lane."""
+"""Decides, for one lane at a time, whether an access races, and stamps the memory that it touches."""
 
 from functools import cache
 
@@ -23,11 +22,11 @@ from ptxsim.engine.checks.records import (
     Shadow,
     WarpChecks,
 )
-from ptxsim.engine.native.flow import Label, Variable, count_to, each_bit, load, section, store, when
-from ptxsim.engine.native.lanes import PRED, U16, U32, U64, WARP, Type, Value, any_lane, constants, where
+from ptxsim.engine.native.flow import Variable, count_to, load, when
+from ptxsim.engine.native.lanes import PRED, S32, U16, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import HALF, Access, Place, Site
+from ptxsim.engine.observers import Access, Place, Site
 from ptxsim.engine.state import Block, Region, Space, Warp
 
 
@@ -38,7 +37,7 @@ def shadow_of(place: Place) -> Value:
     return place.region.checks + where(place.space == Space.SHARED, place.block.checks, 0)
 
 
-def _stamp(warp: Warp, lane: Value, access: Access, space: Value) -> Value:
+def stamp_of(warp: Warp, lane: Value, access: Access, space: Value) -> Value:
     flags = U32(STRONG if access.order == "strong" else 0)
     if access.order == "async" and access.kind == "write":
         flags = where(space == Space.SHARED, U32(ASYNC), 0)
@@ -47,16 +46,21 @@ def _stamp(warp: Warp, lane: Value, access: Access, space: Value) -> Value:
     return BlockChecks(warp.block.checks).now | thread_of(warp, lane) << THREAD_SHIFT | flags
 
 
-def _is_same_thread(stamp: Value, mine: Value) -> Value:
+def is_same_thread(stamp: Value, mine: Value) -> Value:
     return (stamp ^ mine) & THREAD_BITS == 0
 
 
-def _next_reader(old: Value, mine: Value, block: BlockChecks, is_shared: Value) -> tuple[Value, Value]:
+def is_below(stamps: Value, limit: Value | int) -> Value:
+    """Stamps stay under 2**31, since AVX2 compares only signed numbers."""
+    return stamps.view(S32) < S32(limit)
+
+
+def next_reader(old: Value, mine: Value, now: Value, foreign_below: Value) -> tuple[Value, Value]:
     """A reader that may not be ordered before this one stays. Returns whether it does, and the new stamp."""
-    of_other_block = ~is_shared & (old != 0) & (old < block.oldest_own)
-    stays = ((old >= block.now) | of_other_block) & ((old & STRONG == 0) | (mine & STRONG != 0))
-    is_mine = _is_same_thread(old, mine) & ~of_other_block
-    return stays, where(stays, old | where(is_mine | (mine & STRONG != 0), U32(0), SEVERAL), mine)
+    is_foreign = is_below(old, foreign_below) & (old != 0)
+    stays = (~is_below(old, now) | is_foreign) & (old & ~mine & STRONG == 0)
+    is_alone = is_same_thread(old, mine) & ~is_foreign | (mine & STRONG != 0)
+    return stays, where(stays, old | where(is_alone, U32(0), SEVERAL), mine)
 
 
 class _Visit:
@@ -67,7 +71,7 @@ class _Visit:
         self.warp, self.shadow = site.warp, Shadow(shadow_of(place))
         self.checks, self.block = LaunchChecks(site.core.checks), BlockChecks(site.warp.block.checks)
         self.lane = lanes.trailing_zeros()
-        self.mine = _stamp(site.warp, self.lane, access, place.space)
+        self.mine = stamp_of(site.warp, self.lane, access, place.space)
         self.is_shared = place.space == Space.SHARED
         self.is_strong = PRED(access.order == "strong" or access.kind == "update")
         self.reported = Variable(PRED(0))
@@ -120,7 +124,7 @@ class _Visit:
         if self.access.kind == "read":
             # Of several readers, one who is not the writer.
             others = self.lanes & self.lanes - 1
-            is_writer = _is_same_thread(stamp, self.mine) & (stamp >= self.block.first)
+            is_writer = is_same_thread(stamp, self.mine) & (stamp >= self.block.first)
             lane = where(is_writer & (others != 0), others.trailing_zeros(), lane)
         with when(self._conflicts(lane, stamp, wrote=True), likely=False):
             with when(~self._writes_the_same(granule, stamp)):
@@ -148,7 +152,7 @@ class _Visit:
         # A write to part of a granule would seem to race with its neighbours.
         is_exact = PRED(access.kind == "read") | ((offset | size) & granule_size - 1 == 0)
         with when(self.place.block.address != self.warp.block.address, likely=False):
-            shadow.filter_shift = U32.max
+            shadow.is_visited = 1
         with count_to(count) as step:
             stamp = writes[first + step]
             with when(stamp != cleared.value):
@@ -186,12 +190,13 @@ class _Visit:
     def _stamp_reads(self, first: Value, count: Value) -> None:
         shadow, lanes = self.shadow, self.lanes
         # The last of several readers is the least likely to be the next writer.
-        mine = _stamp(self.warp, 31 - lanes.leading_zeros(), self.access, self.place.space)
+        mine = stamp_of(self.warp, 31 - lanes.leading_zeros(), self.access, self.place.space)
         mine |= where(lanes & lanes - 1 != 0, U32(SEVERAL), 0)
         reads, sites = Elements(shadow.reads, U32), Elements(shadow.read_sites, U16)
         shadow.was_read = 1
+        foreign_below = where(self.is_shared, 0, self.block.oldest_own)
         with count_to(count) as step:
-            stays, reads[first + step] = _next_reader(reads[first + step], mine, self.block, self.is_shared)
+            stays, reads[first + step] = next_reader(reads[first + step], mine, self.block.now, foreign_below)
             sites[first + step] = where(stays, sites[first + step], U16(self.site.pc))
 
 
@@ -210,101 +215,3 @@ def _visit(access: Access) -> Routine:
 def visit_lanes(site: Site, access: Access, place: Place, size: Value | int, lanes: Value) -> None:
     with when(place.region.checks != 0):
         _visit(access)(site.warp, site.pc, *place, size, lanes)
-
-
-def _stamp_half(
-    site: Site, access: Access, place: Place, stride: int, first_lane: int, lanes: Value, undecided: Label
-) -> None:
-    """Stamps a half-warp's granules. If a lane needs a decision, it jumps away having changed nothing."""
-    warp, shadow, is_shared = site.warp, Shadow(shadow_of(place)), place.space == Space.SHARED
-    shift = min(access.size, 4).bit_length() - 1
-    per_lane = access.size >> shift
-    width = per_lane * (HALF if stride else 1)
-    undecided.jump_if(shadow.filter_shift != shift, likely=False)
-    block, granule = BlockChecks(warp.block.checks), place.offset >> shift
-    if stride:
-        numbers = [index // per_lane for index in range(width)]
-        mine = _stamp(warp, first_lane + constants(U32, numbers), access, place.space)
-        chosen, is_several = lanes & constants(U32, [1 << number for number in numbers]) != 0, PRED(0)
-    else:
-        mine = _stamp(warp, first_lane + 31 - lanes.leading_zeros(), access, place.space)
-        chosen, is_several = PRED(1), lanes & lanes - 1 != 0
-    width = 0 if width == 1 else width
-    at_writes, at_reads = shadow.writes + granule * 4, shadow.reads + granule * 4
-
-    def require(passes: Value) -> None:
-        undecided.jump_if(any_lane(chosen & ~passes), likely=False)
-
-    def put(at: Value, new: Value, changed: Value) -> None:
-        store(at, where(changed, new.spread(width), load(at, new.type, width)))
-
-    # Plainly in order are the host, this block before its last full barrier, and this very thread.
-    oldest = where(is_shared, block.first, block.oldest_own)
-    writes = load(at_writes, U32, width)
-    is_settled = (writes < block.settled) & (writes >= oldest)
-    is_mine = (writes >= oldest) & (writes < block.now + EPOCH) & _is_same_thread(writes, mine)
-    if access.kind == "read":
-        require((is_settled | is_mine & ~is_several | ~is_shared & (writes == 0)) & (writes & UNDEFINED == 0))
-        mine |= where(is_several, U32(SEVERAL), 0)
-        stays, reader = _next_reader(load(at_reads, U32, width), mine, block, is_shared)
-        put(at_reads, reader, chosen)
-        put(shadow.read_sites + granule * 2, U16(site.pc), chosen & ~stays)
-        shadow.was_read = 1
-        return
-    unused = where(is_shared, block.first, FLAG_BITS + 1)  # a stamp below this was left by nobody who matters
-    require((is_settled | is_mine) & (writes & FLAG_BITS != ASYNC) | (writes < unused))
-    with when(shadow.was_read != 0):
-        reads = load(at_reads, U32, width)
-        is_mine = _is_same_thread(reads, mine) & (reads & SEVERAL == 0) & (reads < block.now + EPOCH)
-        require((reads >= oldest) & ((reads < block.settled) | is_mine) | (reads < unused))
-    put(at_writes, mine, chosen)
-    put(shadow.write_sites + granule * 2, U16(site.pc), chosen)
-
-
-@cache
-def _visit_warp(access: Access, stride: int) -> Routine:
-    @routine(Warp, U32, U64, Region, U64, U64, U64, U32, variant=(access, stride))
-    def visit(
-        warp: Warp,
-        pc: Value,
-        space: Value,
-        region: Region,
-        low: Value,
-        high: Value,
-        start: Value,
-        lanes: Value,
-    ) -> None:
-        site = Site(warp.core, warp, pc)
-        if access.space != "generic":
-            space = U64(Space[access.space.upper()])
-        is_plain = PRED(access.kind == "read") | (LaunchChecks(site.core.checks).undefined & lanes == 0)
-        for first_lane, offset in ((0, low), (HALF, high)):
-            place, half = (
-                Place(space, region, offset, start + offset, warp.block),
-                lanes >> first_lane & 0xFFFF,
-            )
-            with section() as done:
-                done.jump_if(half == 0, likely=False)
-                with section() as undecided:
-                    undecided.jump_if(~is_plain, likely=False)
-                    _stamp_half(site, access, place, stride, first_lane, half, undecided)
-                    done.jump()
-                if not stride:
-                    visit_lanes(site, access, place, access.size, half << first_lane)
-                    done.jump()
-                with each_bit(half) as lane:
-                    moved = place._replace(
-                        offset=offset + U64(lane) * stride, host=place.host + U64(lane) * stride
-                    )
-                    visit_lanes(site, access, moved, access.size, U32(1 << first_lane) << lane)
-
-    return visit
-
-
-def visit_warp(site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value) -> None:
-    low, high = halves
-    with when(low.region.checks != 0):
-        start = low.host - low.offset
-        _visit_warp(access, stride)(
-            site.warp, site.pc, low.space, low.region, low.offset, high.offset, start, lanes
-        )

@@ -11,7 +11,7 @@ from ptxsim.engine.native.records import Array, Field, Nested, Pointer, Record
 
 EPOCH_SHIFT = 12
 EPOCH = 1 << EPOCH_SHIFT  # epochs are held shifted, so that they compare with stamps
-LAST_EPOCH = (1 << 32) - EPOCH
+LAST_EPOCH = (1 << 31) - EPOCH
 THREAD_SHIFT = 2
 THREAD_BITS = 1023 << THREAD_SHIFT
 FLAG_BITS = 3
@@ -60,7 +60,7 @@ class Shadow(Record):
     write_sites = Field(U64, fixed=True)
     read_sites = Field(U64, fixed=True)
     shift = Field(U32, fixed=True)  # a granule is the smallest write that the kernel can make there
-    filter_shift = Field(U32)  # the same, until another block of the cluster comes and the filter cannot tell
+    is_visited = Field(U32)  # by another block of the cluster, whose stamps the filter cannot tell apart
     is_result = Field(U32, fixed=True)  # one of the user's buffers
     was_read = Field(U32)
 

@@ -35,7 +35,7 @@ class Stamps:
         start = self.storage.ctypes.data
         record.writes, record.write_sites = start, start + 4 * count
         record.reads, record.read_sites = start + 6 * count, start + 10 * count
-        record.shift = record.filter_shift = granule.bit_length() - 1
+        record.shift = granule.bit_length() - 1
 
     def mark_undefined(self) -> None:
         """As the host and earlier launches left it."""
