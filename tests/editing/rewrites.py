@@ -24,7 +24,7 @@ def normalized(text):
 
 
 def renamed(text, random, count=6):
-    """Renames registers, labels and parameters picked at random. Returns the text, and how many it did rename."""
+    """Renames registers, labels and parameters at random. Returns the text, and how many it renamed."""
     document, done = Document(text), 0
     for number in range(count):
         uses = [

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import re
 import subprocess
+from pathlib import Path
 
 from tests.tools import WARPLENS
 
@@ -54,8 +56,11 @@ class Wire:
             {"textDocument": {"uri": uri, "languageId": language, "version": 0, "text": text}},
         )
 
-    def edit(self, uri, version, line, start, end, text):
-        range_ = {"start": {"line": line, "character": start}, "end": {"line": line, "character": end}}
+    def edit(self, uri, version, line, start, end, text, lines=0):
+        range_ = {
+            "start": {"line": line, "character": start},
+            "end": {"line": line + lines, "character": end},
+        }
         changes = [{"range": range_, "text": text}]
         self.notify(
             "textDocument/didChange",
@@ -71,6 +76,11 @@ class Wire:
                 and message["params"]["version"] == version
             ):
                 return message["params"]["diagnostics"]
+
+
+def resident_bytes(process, field="VmRSS"):
+    """Needs Linux."""
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
 
 
 def at(uri, line, character):

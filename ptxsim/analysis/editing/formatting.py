@@ -20,7 +20,7 @@ _TIGHT_AFTER = frozenset("([@")
 def _spaced_tokens(node: Node, template: tuple[str, ...]) -> Iterator[int]:
     """The tokens that the grammar, and not their spelling, sets apart from the one before."""
     for leaf in node.leaves:
-        if node.rule in ("chain", "choice") or template[leaf] == "=":
+        if node.rule in ("chain", "choice") or template[leaf : leaf + 1] == ("=",):
             yield from (leaf, leaf + 1)
     if node.rule in ("guard", "opcode", "results"):
         yield from (node.first, node.stop)

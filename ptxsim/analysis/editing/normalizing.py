@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import count, groupby
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, groupby
 from pathlib import PureWindowsPath
 
 from ptxsim.analysis.document import Document
@@ -12,7 +12,6 @@ from ptxsim.analysis.editing.sources import files
 from ptxsim.analysis.module import Module
 from ptxsim.analysis.scopes import DIGITS, Symbol
 from ptxsim.analysis.unit import Unit
-from ptxsim.syntax.tokens import comment_start
 
 _GENERATED_STEM = re.compile(r"%(?:r[cdhlqs]?|f[dl]?|p|hh?)")
 # The group is what stays. A block's first number is its function's place in the module, and becomes 0.
@@ -29,7 +28,13 @@ _COUNTER_IN_COMMENT = re.compile(r"(?<=callseq )\d+|(?<=Callseq Start )\d+|(?<=C
 # DW_OP_regx, then a register's name as a variable-length number. Its last character, a digit, comes first.
 _REGISTER_IN_DWARF = re.compile(rb"\x90[\xb0-\xb9][\x80-\xff]+[\0-\x7f]")
 
-_Patch = tuple[int, int, int, str]  # line, first column, stop column, text
+_QUOTED_PATH = re.compile(r"//(.+?):\d+ ")
+_PIECE = re.compile(
+    r"""(?P<name> [%$A-Za-z_][\w$]* ) (?: \s*<\s*\w+\s*> )?
+    | (?P<file> \.file\s+\d+\s* ) "(?P<path> [^"]+ )" (?: \s*,\s*\w+ )*
+    | (?P<comment> //.* ) | [.\d][\w$]* | "(?: [^"\\] | \\. )*+" """,
+    re.ASCII | re.VERBOSE,
+)
 
 
 def _banner_lines(module: Module) -> Iterator[int]:
@@ -65,111 +70,113 @@ def _debug_information_names_registers(module: Module) -> bool:
     return False
 
 
-class _Renumbering:
-    """One function's generated names, numbered as they are met."""
+def _generated_ranges(unit: Unit, words: Iterable[str]) -> dict[str, Symbol]:
+    """By stem. A range is left out if another name could be mistaken for one of its registers."""
+    symbols = unit.outline.symbols
+    stems = Counter(symbol.name.rstrip(DIGITS) for symbol in symbols)
+    ranges = {
+        symbol.name: symbol
+        for symbol in symbols
+        if symbol.size and symbol.kind.category == "register" and not symbol.kind.role
+        if stems[symbol.name] == 1 and _GENERATED_STEM.fullmatch(symbol.name)
+    }
+    for word in words:
+        symbol = ranges.get(stem := word.rstrip(DIGITS))
+        if symbol and word != stem and (not symbol.covers(word) or unit.module.first_declaration(word)):
+            del ranges[stem]
+    return ranges
 
-    def __init__(self, unit: Unit, pinned: frozenset[str], keeps_registers: bool) -> None:
-        self._unit = unit
-        self._new: dict[tuple[int, int, str], str] = {}
-        self._counters: dict[str, Iterator[int]] = {}
-        self._used: Counter[str] = Counter()
-        self.labels: dict[str, str] = {}
-        symbols, module = unit.outline.symbols, unit.module
-        # A range stays if another name could be mistaken for one of its registers.
-        stems = Counter(symbol.name.rstrip(DIGITS) for symbol in symbols)
-        words = {word for statement in unit.statements for word in statement.words if word[0] == "%"}
-        self._ranges = {
-            symbol.name: symbol
-            for symbol in symbols
-            if symbol.size and _GENERATED_STEM.fullmatch(symbol.name) and not keeps_registers
-            if stems[symbol.name] == 1 and not symbol.kind.role and symbol.kind.category == "register"
-        }
-        for word in words:
-            symbol = self._ranges.get(stem := word.rstrip(DIGITS))
-            if symbol and ((word != stem and not symbol.covers(word)) or module.first_declaration(word)):
-                del self._ranges[stem]
-        self._movable = {
-            symbol.name
-            for symbol in symbols
-            if symbol.size is None and not symbol.kind.role and symbol.name not in pinned
-            if _GENERATED_NAME.fullmatch(symbol.name)
-        }
-        if any(shape.kind == "branchtargets" and "<" in shape.template for shape, _, _ in unit.statements):
-            self._movable.clear()
-        self._taken = (shared_words(unit) | pinned) - self._movable
 
-    def _fresh(self, symbol: Symbol, word: str) -> str:
-        if symbol.size:
-            self._used[symbol.name] += 1
-            return f"{symbol.name}{self._used[symbol.name]}"
-        found = _GENERATED_NAME.fullmatch(word)
-        assert found
+def _new_registers(ranges: dict[str, Symbol], words: Iterable[str]) -> dict[str, str]:
+    """They count from 1, as nvcc's do. The key `%r<>` is for the range's declaration, whose size changes."""
+    numbers: dict[str, dict[int, int]] = {stem: {} for stem in ranges}
+    new = {}
+    for word in words:
+        if (stem := word.rstrip(DIGITS)) in ranges and word != stem:
+            known = numbers[stem]
+            new[word] = f"{stem}{known.setdefault(int(word[len(stem) :]), len(known) + 1)}"
+    return new | {f"{stem}<>": f"{stem}<{len(known) + 1}>" for stem, known in numbers.items()}
+
+
+def _new_labels(unit: Unit, words: Iterable[str], pinned: frozenset[str]) -> dict[str, str]:
+    if any(shape.kind == "branchtargets" and "<" in shape.template for shape, _, _ in unit.statements):
+        return {}
+    own = {one.name for one in unit.outline.symbols if one.size is None and not one.kind.role}
+    generated = {
+        word: found
+        for word in words
+        if word in own and word not in pinned and word not in unit.module.names
+        if (found := _GENERATED_NAME.fullmatch(word))
+    }
+    taken = shared_words(unit).difference(generated)
+    counters: dict[str, Iterator[int]] = {}
+    new = {}
+    for word, found in generated.items():
         stem = f"{found[1]}0_" if found[1] else found[2]
-        numbers = self._counters.setdefault(stem, count(1 if found[1] else 0))
-        names = (f"{stem}{number}" for number in numbers)
-        free = (name for name in names if name not in self._taken and name not in self._unit.module.names)
-        return self.labels.setdefault(word, next(free))
-
-    def renamed(self, word: str, index: int) -> str:
-        if word not in self._movable and word.rstrip(DIGITS) not in self._ranges:
-            return word
-        symbol = self._unit.scope_of(index).find(word, self._unit.rank_of(index))
-        if symbol is None:
-            return word
-        key = (symbol.rank, symbol.token, symbol.spelling(word)) if symbol.size else (0, 0, word)
-        if key not in self._new:
-            self._new[key] = self._fresh(symbol, word)
-        return self._new[key]
-
-    def range_sizes(self) -> Iterator[_Patch]:
-        for symbol in self._ranges.values():
-            yield (
-                *self._unit.places(symbol.statement_index)[symbol.token + 2],
-                str(self._used[symbol.name] + 1),
-            )
+        names = (f"{stem}{number}" for number in counters.setdefault(stem, count(1 if found[1] else 0)))
+        new[word] = next(
+            name for name in names if not (name in taken or name in pinned or name in unit.module.names)
+        )
+    return new
 
 
 def _file_name(path: str) -> str:
     return PureWindowsPath(path).name or path
 
 
-def _statement_patches(unit: Unit, numbering: _Renumbering) -> Iterator[_Patch | None]:
-    for index, statement in enumerate(unit.statements):
-        shape, words, _ = statement
-        if shape.kind == "file" and shape.tree:
-            # The time stamp and the size go with the folder.
-            places = unit.places(index)
-            if places[2][0] == places[-1][0]:
-                yield *places[2][:2], places[-1][2], f'"{_file_name(words[1][1:-1])}"'
-        elif shape.kind not in ("loc", "data", "definition", "prototype"):
-            renamed = [numbering.renamed(word, index) for word in words]
-            if renamed != list(words):
-                places = unit.places(index)
-                yield from ((*places[slot], new) for slot, new in zip(shape.slots, renamed, strict=True))
-            yield None
-    yield from numbering.range_sizes()
+def _shares_a_line(unit: Unit) -> bool:
+    """With another function. No compiler writes that, and lines are rewritten whole."""
+    pair = unit.module.units[unit.number : unit.number + 2]
+    return any(one.statements and one.statements[0].skip for one in pair)
 
 
-def _comment_patches(module: Module, lines: range, labels: dict[str, str]) -> Iterator[_Patch]:
-    calls: dict[str, int] = {}
-    blocks = {old[old.find("BB") :]: new[new.find("BB") :] for old, new in labels.items() if "BB" in old}
-    paths = sorted(files(module).values(), key=len, reverse=True)
+class _Rewriter:
+    """Rewrites the lines of one unit."""
 
-    def renumbered(found: re.Match[str]) -> str:
-        return (
-            str(calls.setdefault(found[0], len(calls)))
-            if found[0].isdigit()
-            else blocks.get(found[0], found[0])
+    def __init__(self, unit: Unit, pinned: frozenset[str], keeps_registers: bool, is_fixed: bool) -> None:
+        self._module = unit.module
+        statements = [] if is_fixed else unit.statements
+        words = dict.fromkeys(chain.from_iterable(statement.words for statement in statements))
+        labels = _new_labels(unit, words, pinned)
+        self._names = labels | _new_registers(
+            {} if keeps_registers or is_fixed else _generated_ranges(unit, words), words
         )
+        self._blocks = {
+            old[old.find("BB") :]: new[new.find("BB") :] for old, new in labels.items() if "BB" in old
+        }
+        self._calls: dict[str, int] = {}
 
-    for line in lines:
-        code = module.source.code[line]
-        if "//" in code and (start := comment_start(code)) is not None:
-            comment = _COUNTER_IN_COMMENT.sub(renumbered, module.source.lines[line][start:])
-            # `nvcc -src-in-ptx` quotes the source as `//PATH:LINE code`.
-            if path := next((path for path in paths if comment.startswith(f"//{path}:")), None):
-                comment = comment.replace(path, _file_name(path), 1)
-            yield line, start, len(code), comment
+    def line(self, number: int) -> str:
+        original = self._module.source.lines[number]
+        pieces: list[str] = []
+        done = 0
+        for found in _PIECE.finditer(self._module.source.code[number]):
+            start, end = found.span()
+            if name := found["name"]:
+                new = self._names.get(name if end == found.end("name") else f"{name}<>")
+            elif path := found["path"]:
+                # The time stamp and the size go with the folder.
+                new = f'{found["file"]}"{_file_name(path)}"'
+            else:
+                new = self._comment(original[start:end]) if found["comment"] else None
+            if new is not None:
+                pieces += (original[done:start], new)
+                done = end
+        return "".join(pieces) + original[done:]
+
+    def _comment(self, text: str) -> str:
+        # `nvcc -src-in-ptx` quotes the source as `//PATH:LINE code`.
+        if (quoted := _QUOTED_PATH.match(text)) and quoted[1] in files(self._module).values():
+            return text.replace(quoted[1], _file_name(quoted[1]), 1)
+        return _COUNTER_IN_COMMENT.sub(self._counter, text)
+
+    def _counter(self, found: re.Match[str]) -> str:
+        old = found[0]
+        return (
+            str(self._calls.setdefault(old, len(self._calls)))
+            if old.isdigit()
+            else self._blocks.get(old, old)
+        )
 
 
 def normalized_lines(module: Module) -> Iterator[tuple[int, str | None] | None]:
@@ -180,24 +187,10 @@ def normalized_lines(module: Module) -> Iterator[tuple[int, str | None] | None]:
     pinned = frozenset[str]().union(*map(shared_words, filter(is_section, module.units)))
     keeps_registers = _debug_information_names_registers(module)
     for unit, stop in zip(module.units, [*(unit.line for unit in module.units[1:]), len(lines)], strict=True):
-        numbering = _Renumbering(unit, pinned, keeps_registers)
-        patches = []
-        for patch in _statement_patches(unit, numbering):
-            if patch:
-                patches.append(patch)
-            else:
-                yield None
-        patches += _comment_patches(module, range(unit.line, stop), numbering.labels)
-        changed: dict[int, str | None] = {}
-        for line, group in groupby(sorted(patches, reverse=True), lambda patch: patch[0]):
-            text = lines[line]
-            for _, first, last, new in group:
-                text = text[:first] + new + text[last:]
-            if text != lines[line]:
-                changed[line] = text
-            yield None
-        changed |= dict.fromkeys(dropped if unit is module.units[0] else ())
-        yield from sorted(changed.items())
+        rewriter = _Rewriter(unit, pinned, keeps_registers, is_fixed=_shares_a_line(unit))
+        for line in range(unit.line, stop):
+            text = None if line in dropped else rewriter.line(line)
+            yield None if text == lines[line] else (line, text)
 
 
 def normalize(text: str) -> Iterator[tuple[int, int, str]]:

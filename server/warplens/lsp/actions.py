@@ -51,7 +51,10 @@ async def offer(
     kind = _text(kind)
     if not is_wanted(kind, context):
         return []
-    if can_defer and context.only is None and _is_long(document):
+    if context.only is None and _is_long(document) and not can_defer:
+        if context.trigger_kind == types.CodeActionTriggerKind.Automatic:
+            return []
+    elif context.only is None and _is_long(document):
         document.cached(_deferred)[title] = edits
         return [types.CodeAction(title, kind, data={"uri": document.uri, "version": document.version})]
     changes = await _work_out(edits)

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
-from warplens.lsp import registry
+from warplens.lsp import memory, registry
 from warplens.lsp.document import Document
-from warplens.lsp.slices import collect, sliced
+from warplens.lsp.slices import BACKGROUND_SLICE, collect, sliced
 
 if TYPE_CHECKING:
     from warplens.lsp.server import Server
 
 # A shorter document is checked in a blink, so its client gets one complete answer and no flicker.
-_STAGED_FROM_LINES = 5000
+LONG_FROM_LINES = 5000
 
 
 def _worst_first(diagnostics: list[types.Diagnostic], limit: int) -> list[types.Diagnostic]:
@@ -40,7 +40,9 @@ def _worst_first(diagnostics: list[types.Diagnostic], limit: int) -> list[types.
 class Diagnosis:
     """The checking of one version of a document. An edit cancels it and starts another."""
 
-    def __init__(self, server: "Server", document: Document):
+    def __init__(self, server: "Server", document: Document, previous: "Diagnosis | None"):
+        # Until one has run to its end, each builds what the document will keep.
+        self._is_first: bool = previous is None or previous._is_first
         self.current: list[types.Diagnostic] = []
         self._server = server
         self._document = document
@@ -62,21 +64,25 @@ class Diagnosis:
 
     async def _check(self) -> None:
         server, document = self._server, self._document
-        staged = len(document.lines) >= _STAGED_FROM_LINES and (
+        is_long = len(document.lines) >= LONG_FROM_LINES
+        staged = is_long and (
             not server.pulls_diagnostics or server.supports("workspace.diagnostics.refresh_support")
         )
         found: dict[Callable[..., object], list[types.Diagnostic]] = {}
         with server.logging_failure():
             for checker in registry.checkers(document.language):
                 with server.logging_failure():
-                    async for so_far in sliced(checker(server, document)):
+                    steps = checker(server, document)
+                    steps = memory.freezing(steps) if is_long and self._is_first else steps
+                    async for so_far in sliced(steps, BACKGROUND_SLICE):
                         found[checker] = so_far
                         if staged:
                             self._publish(list(itertools.chain(*found.values())))
         self._publish(list(itertools.chain(*found.values())))
+        self._is_first = False
         with server.logging_failure():
             for work in registry.handlers(registry.IDLE, document.language):
-                await collect(work(server, document))
+                await collect(work(server, document), BACKGROUND_SLICE)
 
     def _publish(self, diagnostics: list[types.Diagnostic]) -> None:
         settings = self._server.settings

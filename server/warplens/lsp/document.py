@@ -22,9 +22,16 @@ _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32
 _OWN_LANGUAGES = ("ptx", "atp")
 
 
+def path_of(uri: str) -> Path | None:
+    path = to_fs_path(uri) if urlparse(uri).scheme == "file" else None
+    return Path(path) if path else None
+
+
 def _split_lines(text: str) -> list[str]:
     """The lines with their endings. As in an editor, an empty one follows a final line ending."""
-    lines = io.StringIO(text, newline="").readlines()
+    # Generated text repeats itself, so equal lines share one string.
+    seen: dict[str, str] = {}
+    lines = [seen.setdefault(line, line) for line in io.StringIO(text, newline="")]
     if not lines or lines[-1].endswith(("\n", "\r")):
         lines.append("")
     return lines
@@ -59,8 +66,7 @@ class Document:
     @property
     def path(self) -> Path | None:
         """Where the file is, or None for a buffer that has never been saved."""
-        path = to_fs_path(self.uri) if urlparse(self.uri).scheme == "file" else None
-        return Path(path) if path else None
+        return path_of(self.uri)
 
     def cached(self, compute: Callable[["Document"], T]) -> T:
         """`compute(self)`, remembered until the next edit."""

@@ -20,8 +20,8 @@ from pygls.exceptions import (
 )
 from pygls.lsp.server import LanguageServer
 
-from warplens.lsp import actions, commands, registry
-from warplens.lsp.diagnostics import Diagnosis
+from warplens.lsp import actions, commands, memory, registry
+from warplens.lsp.diagnostics import LONG_FROM_LINES, Diagnosis
 from warplens.lsp.document import Document
 from warplens.lsp.methods import METHODS
 from warplens.lsp.protocol import Protocol
@@ -180,15 +180,18 @@ class Server(LanguageServer):
         if document := self.documents.pop(unquote(uri), None):
             self._interrupt(document)
             self._diagnoses.pop(document).cancel()
+            if len(document.lines) >= LONG_FROM_LINES:
+                # By then the cancelled work has let go of the document.
+                asyncio.get_running_loop().call_later(0.5, memory.reclaim)
 
     def _interrupt(self, document: Document) -> None:
         for request in document.cached(_requests_in_progress):
             request.cancel()
 
     def _diagnose(self, document: Document) -> None:
-        if document in self._diagnoses:
-            self._diagnoses[document].cancel()
-        self._diagnoses[document] = Diagnosis(self, document)
+        if previous := self._diagnoses.get(document):
+            previous.cancel()
+        self._diagnoses[document] = Diagnosis(self, document, previous)
 
     async def _pull_diagnostics(
         self, params: types.DocumentDiagnosticParams

@@ -7,12 +7,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_SLICE_SECONDS = 0.003
+# In seconds. Most requests finish in one slice, and checking gives way to them soon.
+_REQUEST_SLICE = 0.012
+BACKGROUND_SLICE = 0.002
 
 
-async def sliced(steps: Iterable[T | None]) -> AsyncIterator[T]:
+async def sliced(steps: Iterable[T | None], seconds: float = _REQUEST_SLICE) -> AsyncIterator[T]:
     """The items that are not None. A request is cancelled here when its document changes."""
-    deadline = time.perf_counter() + _SLICE_SECONDS
+    deadline = time.perf_counter() + seconds
     for step in steps:
         if step is not None:
             yield step
@@ -20,8 +22,8 @@ async def sliced(steps: Iterable[T | None]) -> AsyncIterator[T]:
             # A new request takes four turns of the loop: to be queued, read, run and answered.
             for _ in range(5):
                 await asyncio.sleep(0)
-            deadline = time.perf_counter() + _SLICE_SECONDS
+            deadline = time.perf_counter() + seconds
 
 
-async def collect(steps: Iterable[T | None]) -> list[T]:
-    return [step async for step in sliced(steps)]
+async def collect(steps: Iterable[T | None], seconds: float = _REQUEST_SLICE) -> list[T]:
+    return [step async for step in sliced(steps, seconds)]

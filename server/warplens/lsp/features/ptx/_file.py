@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from lsprotocol import types
 
@@ -24,6 +25,10 @@ class Follower:
         self._edits: deque[tuple[int, int, list[str]]] = deque()
         document.observers.append(lambda *edit: self._edits.append(edit))
 
+    def has_read_past(self, line: int) -> bool:
+        is_near = not self._edits and len(self.analysis.lines) > line
+        return is_near and self.analysis.module.units[-1].line > line
+
     def catch_up(self) -> Iterator[None]:
         """Any number of callers may be part-way through this, and any may be dropped."""
         # Not `yield from`, which would close the shared generator along with this one.
@@ -38,15 +43,18 @@ class Follower:
             )
 
 
-async def analysis_of(document: Document) -> Analysis:
+async def analysis_of(document: Document, down_to: int | None = None) -> Analysis:
+    """With `down_to`, a file that is still being read need only be read past the function on that line."""
     follower = document.kept(Follower)
-    await collect(follower.catch_up())
+    await collect(
+        takewhile(lambda _: down_to is None or not follower.has_read_past(down_to), follower.catch_up())
+    )
     return follower.analysis
 
 
-async def token_at(document: Document, position: types.Position) -> Span | None:
+async def token_at(document: Document, position: types.Position, *, early: bool = False) -> Span | None:
     line, column = document.locate(position)
-    return (await analysis_of(document)).token_at(line + 1, column + 1)
+    return (await analysis_of(document, line if early else None)).token_at(line + 1, column + 1)
 
 
 async def named_at(document: Document, position: types.Position) -> tuple[Span, Name] | None:

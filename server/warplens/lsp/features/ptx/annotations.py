@@ -69,7 +69,7 @@ async def visible_tokens(
 ) -> types.SemanticTokens:
     start, end = params.range.start, params.range.end
     lines = range(start.line, end.line + (end.character > 0))
-    tokens = classify(_statements_in(await analysis_of(document), params.range))
+    tokens = classify(_statements_in(await analysis_of(document, end.line), params.range))
     return await _encoded(document, (token if token and token.line in lines else None for token in tokens))
 
 
@@ -107,7 +107,8 @@ async def inlay_hints(
 ) -> list[types.InlayHint]:
     if not server.settings.inlay_hints:
         return []
-    found = (await collect(_hinted(_statements_in(await analysis_of(document), params.range))))[:_MOST_HINTS]
+    analysis = await analysis_of(document, params.range.end.line)
+    found = (await collect(_hinted(_statements_in(analysis, params.range))))[:_MOST_HINTS]
     names = await demangled(word for _, word in found)
 
     def hint(span: Span, word: str) -> types.InlayHint | None:

@@ -4,7 +4,16 @@ from lsprotocol import types
 
 from ptxsim import isa
 from ptxsim.analysis.editing import literals, sources, structure
-from ptxsim.analysis.editing.names import Name, name_at, occurrences, statement_of, text_of, written_tokens
+from ptxsim.analysis.editing.names import (
+    DEBUG_STATEMENTS,
+    Name,
+    is_in_module,
+    name_at,
+    occurrences,
+    statement_of,
+    text_of,
+    written_tokens,
+)
 from ptxsim.analysis.editing.reaching import reaching_writes
 from ptxsim.analysis.kinds import Kind
 from ptxsim.analysis.operands import Operands
@@ -28,7 +37,9 @@ _SPACES = {"const": "constant", "param": "parameter", "tex": "texture"}
 
 @provides(types.TEXT_DOCUMENT_HOVER, order=10)
 async def hover(server: Server, document: Document, params: types.HoverParams) -> types.Hover | None:
-    span = await token_at(document, params.position)
+    span = await token_at(document, params.position, early=True)
+    if span and _depends_on_later_lines(span):
+        span = await token_at(document, params.position)
     if span is None:
         return None
     shape = statement_of(span).shape
@@ -46,6 +57,12 @@ async def hover(server: Server, document: Document, params: types.HoverParams) -
         name = name_at(span)
         paragraphs = _named(span, name) if name else _special(span)
     return types.Hover(markdown.content(*paragraphs), to_range(document, span)) if paragraphs else None
+
+
+def _depends_on_later_lines(span: Span) -> bool:
+    """A `.file`, and the definition of a name of the module, may come after their use."""
+    name = name_at(span)
+    return statement_of(span).shape.kind in DEBUG_STATEMENTS or bool(name and is_in_module(name.symbol))
 
 
 def _footer(description: isa_help.Description) -> str:

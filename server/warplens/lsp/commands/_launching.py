@@ -1,0 +1,91 @@
+"""Finds or writes the launch file of a kernel, for the editor to hand to the debugger."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from ptxsim.analysis.invalid import InvalidProgram
+from ptxsim.analysis.program import Function, Program
+from ptxsim.launch.drafting import draft_launch_file
+from ptxsim.launch.names import find_kernel, kernels_of, labels
+from ptxsim.launch.reading import Launch, read_launch_file
+from ptxsim.launch.sources import read_program, refusal
+from ptxsim.report import LaunchError
+from warplens.lsp.document import path_of
+from warplens.lsp.registry import Refusal
+
+_SUFFIX = ".launch.json"
+_LARGEST_UNMARKED = 1 << 20  # bytes; a larger JSON file is more likely a trace
+
+
+def _launches_of(path: Path) -> Iterator[Launch]:
+    """The launch files beside a program that name it, those that are called after it first."""
+    own = f"{path.stem}."
+    for file in sorted(path.parent.glob("*.json"), key=lambda one: (not one.name.startswith(own), one.name)):
+        try:
+            if file.is_file() and (file.name.endswith(_SUFFIX) or file.stat().st_size <= _LARGEST_UNMARKED):
+                launch = read_launch_file(file)
+                if launch.program.resolve() == path.resolve():
+                    yield launch
+        except LaunchError:
+            # A mistake in the user's own launch file must be shown, and not hidden by a fresh one.
+            if file.name.startswith(own) and file.name.endswith(_SUFFIX):
+                raise
+
+
+def _launches(launch: Launch, program: Program, kernel: Function) -> bool:
+    steps = launch.spec.steps
+    names = [launch.spec.kernel] if steps is None else [step["kernel"] for step in steps if "kernel" in step]
+    with suppress(LaunchError):
+        return any(find_kernel(program, name and str(name)) is kernel for name in names)
+    return False
+
+
+def _write(path: Path, label: str, text: str) -> Path:
+    """Under the first name that is free."""
+    kernel = re.sub(r"\W+", "_", label).strip("_")[:60]
+    stem = f"{path.stem}.{kernel}" if kernel else path.stem
+    for number in count():
+        file = path.with_name(stem + ("", path.suffix, f".{number}")[min(number, 2)] + _SUFFIX)
+        with suppress(FileExistsError), file.open("x", encoding="utf-8") as opened:
+            opened.write(text)
+            break
+    return file
+
+
+def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
+    def answer(file: Path | None, *, created: bool = False) -> dict[str, object]:
+        configuration = {"type": "ptx", "request": "launch", "name": path.name, "launchFile": str(file)}
+        return {"configuration": configuration | {"noDebug": not debug}, "created": created}
+
+    launches = list(_launches_of(path))
+    if name is None and len(launches) == 1:
+        return answer(launches[0].path)
+    flags = launches[0].spec.nvcc_flags if launches else []
+    _, program = read_program(path, flags, path.parent)
+    kernels = labels([kernel.name for kernel in kernels_of(program)])
+    if name is None and len(kernels) > 1:
+        return {"kernels": [{"name": name, "label": label} for name, label in kernels.items()]}
+    kernel = find_kernel(program, name)
+    if launch := next((one for one in launches if _launches(one, program, kernel)), None):
+        return answer(launch.path)
+    text = draft_launch_file(path, program, kernel, path.parent, flags)
+    return answer(_write(path, kernels[kernel.name] if len(kernels) > 1 else "", text), created=True)
+
+
+async def prepare(uri: object, kernel: object, *, debug: bool) -> dict[str, object]:
+    """A debug configuration, or the kernels to choose from. It reads the file as saved."""
+    if not isinstance(uri, str) or not isinstance(kernel, str | None):
+        raise Refusal("The arguments are the URI of a .ptx or .cu file, and a kernel's name.")
+    path = path_of(uri)
+    if path is None:
+        raise Refusal("Save the file first: its launch file goes beside it.")
+    try:
+        return await asyncio.to_thread(_prepare, path, kernel, debug)
+    except InvalidProgram as invalid:
+        raise Refusal(str(refusal(path, invalid))) from None
+    except (LaunchError, OSError) as error:
+        raise Refusal(str(error)) from None
