@@ -30,6 +30,9 @@ _SIGNS = [
     ),
     (r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[', Format("kineto", "json", "kineto")),
     (r'\A\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json", "kineto")),
+]
+# These may come after any amount of a program's own output.
+_LINE_SIGNS = [
     (
         r"(?m)^[ \t]*(?:\d+:\d+ (?:\d+:\d+ (?:\w+\(|.+:\d+:\d+\s*$)|async-copy:)"
         r'|\d+ \d+:\d+ \d:\d+:"|ROCTracer \()',
@@ -51,8 +54,11 @@ def recognize(head: str) -> Format | None:
     head = without_preamble(head)
     if "\n" not in head:
         head = head.replace("\r", "\n")
-    for sign, format_ in _SIGNS:
-        if re.search(sign, head):
-            return format_
+    if format_ := _first_match(_SIGNS, head):
+        return format_
     layout = find_layout(head)
-    return Format(layout.profiler, "csv", "csv_trace") if layout else None
+    return Format(layout.profiler, "csv", "csv_trace") if layout else _first_match(_LINE_SIGNS, head)
+
+
+def _first_match(signs: list[tuple[str, Format]], head: str) -> Format | None:
+    return next((format_ for sign, format_ in signs if re.search(sign, head)), None)
