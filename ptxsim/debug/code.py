@@ -1,0 +1,80 @@
+"""A kernel's steps, as the debugger needs them: which instruction each pc belongs to."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ptxsim.analysis.program import Function
+from ptxsim.debug.listing import Position, inline_chain
+from ptxsim.debug.uses import Uses
+from ptxsim.engine.kernel import Kernel
+
+Lines = tuple[tuple[int, int], ...]  # a file and a line for each inlined call, the outermost first
+
+
+def lines_of(position: Position) -> Lines:
+    source = position.instruction.source if position.instruction else None
+    return tuple((location.file, location.line) for location in inline_chain(source))
+
+
+class Code:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.pcs: dict[Function, list[int]] = {function: [] for function in kernel.layout.frames}
+        for step in kernel.steps:
+            if step.weight:
+                self.pcs[step.function].append(step.pc)
+        self._uses: dict[Function, Uses] = {}
+
+    def uses(self, function: Function) -> Uses:
+        if function not in self._uses:
+            self._uses[function] = Uses(function)
+        return self._uses[function]
+
+    def pc_of(self, position: Position) -> int | None:
+        """None for a function that this kernel never calls."""
+        pcs = self.pcs.get(position.function)
+        return pcs[position.number] if pcs else None
+
+    def owner_of(self, pc: int) -> Position:
+        """The instruction that a step is part of, or follows."""
+        function = self.kernel.steps[pc].function
+        return Position(function, max(bisect_right(self.pcs[function], pc) - 1, 0))
+
+    def next_at(self, pc: int) -> tuple[Position, bool]:
+        """The instruction that lanes parked at `pc` are at, and whether they have begun it."""
+        steps, function = self.kernel.steps, self.kernel.steps[pc].function
+        while pc + 1 < len(steps) and steps[pc + 1].function is function:
+            if steps[pc].name != "head" and steps[pc].instruction is not None:
+                return self.owner_of(pc), not steps[pc].weight
+            pc += 1
+        if steps[pc].weight:
+            return self.owner_of(pc), False
+        return Position(function, len(self.pcs[function])), True
+
+    @cached_property
+    def exits(self) -> list[int]:
+        """The instructions at which a thread may end."""
+        return [
+            pc
+            for function, pcs in self.pcs.items()
+            for pc, instruction in zip(pcs, function.body.instructions, strict=True)
+            if instruction.opcode.name == "exit"
+            or (function.is_kernel and (instruction.opcode.name == "ret" or pc == pcs[-1]))
+        ]
+
+    @cached_property
+    def places(self) -> tuple[list[tuple[Function, Lines]], NDArray[np.intp]]:
+        """The distinct places in the source, and the number of each step's place."""
+        numbers: dict[tuple[Function, Lines], int] = {}
+        by_pc = np.zeros(len(self.kernel.steps), np.intp)
+        for function, pcs in self.pcs.items():
+            source, number = None, -1
+            for index, (pc, instruction) in enumerate(zip(pcs, function.body.instructions, strict=True)):
+                if instruction.source is not source or number < 0:
+                    source = instruction.source
+                    number = numbers.setdefault((function, lines_of(Position(function, index))), len(numbers))
+                by_pc[pc] = number
+        return list(numbers), by_pc

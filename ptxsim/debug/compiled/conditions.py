@@ -1,0 +1,126 @@
+"""Generates the code for a breakpoint's condition, and the pieces that Python's evaluator shares with it."""
+
+from functools import cache
+
+from ptxsim.debug.compiled.controls import Controls
+from ptxsim.debug.expressions.terms import (
+    OPERATORS,
+    Binary,
+    Choice,
+    Constant,
+    Converted,
+    InMemory,
+    InRegister,
+    Special,
+    Term,
+    Widened,
+)
+from ptxsim.engine import addressing
+from ptxsim.engine.context import Context
+from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, store, when
+from ptxsim.engine.native.lanes import F32, U8, U32, U64, WARP, Type, Value, where
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers import Access
+from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
+from ptxsim.engine.special import special_register
+from ptxsim.engine.state import WINDOW_SHIFT, Space, Warp
+
+_READ = Access("generic", 1, "read")
+
+
+@cache
+def special_values(name: str) -> Routine:
+    @routine(Warp, U64, variant=name)
+    def fill(warp: Warp, target: Value) -> None:
+        store(target, U64(special_register(name, warp.core, warp)).spread())
+
+    return fill
+
+
+@cache
+def widened_values(format: str) -> Routine:
+    @routine(U64, U32, variant=format)
+    def widen_in_place(address: Value, count: Value) -> None:
+        with count_to(count) as index:
+            Elements(address, F32)[index] = widen(Elements(address, U32)[index], FORMATS[format])
+
+    return widen_in_place
+
+
+@routine(Warp, U64, U32, U32, result=U64)
+def _peek(warp: Warp, address: Value, size: Value, lane: Value) -> Value:
+    """Reads what no observer hears of, and never faults."""
+    space, base = addressing.space_of(_READ, address)
+    region = addressing.region_near(warp.core, space, address - base)
+    offset = address - base - region.start
+    is_readable = addressing.within(_READ, region, offset, U64(size))
+    Controls(warp.core.debugger).is_unreadable = ~is_readable
+    with when(~is_readable):
+        leave(U64(0))
+    bits = Variable(U64(0))
+    with count_to(U64(size)) as byte:
+        local = addressing.local_host(warp, region, offset + byte) + U64(lane) * 4
+        host = where(
+            space == Space.LOCAL, local, addressing.place_in(warp, space, region, offset + byte).host
+        )
+        bits.value |= U64(load(host, U8)) << byte * 8
+    return bits.value
+
+
+class _Generator:
+    def __init__(self, c: Context) -> None:
+        self._c = c
+        self.valueless = U32(0)  # a mask of lanes
+
+    def value(self, term: Term, needed: Value) -> Value:
+        match term:
+            case Constant(type, value):
+                return type(value)
+            case InRegister(type, home):
+                return self._c.read(home, type)
+            case Special(type, name):
+                return self._c.read(name, type)
+            case InMemory(type, address):
+                return self._load(type, self.value(address, needed), needed)
+            case Converted(type, operand, keeps_bits):
+                value = self.value(operand, needed)
+                return value.view(type) if keeps_bits else value.to(type)
+            case Widened(_, operand, format):
+                return widen(self.value(operand, needed), FORMATS[format])
+            case Choice(_, condition, if_true, if_false):
+                chosen = self.value(condition, needed)
+                first = self.value(if_true, needed & chosen.bits())
+                return where(chosen, first, self.value(if_false, needed & ~chosen.bits()))
+            case Binary(_, operator, left, right):
+                return self._binary(operator, self.value(left, needed), self.value(right, needed), needed)
+        raise AssertionError(term)
+
+    def _binary(self, operator: str, left: Value, right: Value, needed: Value) -> Value:
+        if operator in ("/", "%") and not left.type.is_float:
+            self.valueless |= (right == 0).bits() & needed
+            return left // right if operator == "/" else left % right
+        result: Value = OPERATORS[operator](left, right)
+        return result
+
+    def _load(self, type: Type, addresses: Value, needed: Value) -> Value:
+        warp, controls = self._c.warp, Controls(self._c.core.debugger)
+        bits, failed = Elements(scratch(8 * WARP), U64, WARP), Variable(U32(0))
+        first = needed.trailing_zeros()
+        shared = addresses[first]
+        is_shared = ((addresses != shared).bits() & needed == 0) & (shared >> WINDOW_SHIFT != Space.LOCAL)
+        bits.vector = U64(0)
+        with when(is_shared & (needed != 0)):
+            bits.vector = _peek(warp, shared, type.bytes, first)
+            failed.value = where(controls.is_unreadable != 0, needed, 0)
+        with each_bit(where(is_shared, 0, needed)) as lane:
+            bits[lane] = _peek(warp, addresses[lane], type.bytes, lane)
+            failed.value |= controls.is_unreadable << lane
+        self.valueless |= failed.value
+        return bits.vector.to(type.unsigned).view(type)
+
+
+def lanes_where(c: Context, condition: Term) -> Value:
+    """A mask. It leaves out the lanes for which the condition has no value."""
+    generator = _Generator(c)
+    return generator.value(condition, c.mask).bits() & ~generator.valueless

@@ -1,0 +1,148 @@
+"""Commands for breakpoints and watchpoints."""
+
+import re
+
+from ptxsim.debug import breakpoints
+from ptxsim.debug.breakpoints import Options, Place
+from ptxsim.debug.console.commands import Console, command
+from ptxsim.debug.console.controlling import whole_number
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.targets import target_of
+from ptxsim.debug.watchpoints import AccessType
+
+_LINE = re.compile(r"(?:(.+):)?(\d{1,9})(?:\s+(\d{1,19}))?")
+_ACCESS_WORDS = {"write": "writes", "read": "reads", "readWrite": "reads and writes"}
+
+
+def _clauses(text: str, *keywords: str) -> dict[str, str]:
+    """What comes before the first keyword is under "". A log message runs to the end."""
+    clauses = {}
+    if "log" in keywords and (message := re.search(r"\slog\s+(.*)", text)):
+        text, clauses["log"] = text[: message.start()], message[1]
+    first, *rest = re.split(rf"\s+({'|'.join(keywords)})(?:\s+|$)", text)
+    clauses.update({"": first.strip(), **dict(zip(rest[::2], rest[1::2], strict=True))})
+    for keyword, value in clauses.items():
+        if keyword and not value.strip():
+            raise DebugError(f"something must follow `{keyword}`")
+    return clauses
+
+
+def _place(console: Console, text: str) -> tuple[Place, str | None]:
+    """And the thread's number, if one is given."""
+    listing, inspector = console.session.listing, console.inspector
+    if text.startswith(("*", "0x")):
+        address = console.scope.integer_of(text.removeprefix("*"))
+        return breakpoints.at_address(listing, address), None
+    if line := _LINE.fullmatch(text):
+        thread = inspector.thread(inspector.focus)
+        shown = inspector.frames(thread)[console.depth].file if thread else None
+        file = line[1] or (str(shown) if shown else None)
+        return breakpoints.at_line(listing, file, int(line[2])), line[3]
+    return breakpoints.at_function(listing, text), None
+
+
+def _options(options: Options) -> str:
+    named = zip(("if", "hits", "log"), options, strict=True)
+    return "".join(f" {keyword} {value}" for keyword, value in named if value)
+
+
+@command("break b", "PLACE [THREAD] [hits COUNT] [if CONDITION] [log MESSAGE]", "hits if log")
+def add_breakpoint(console: Console, text: str) -> str:
+    """Stop at LINE, FILE:LINE, a function or *ADDRESS.
+
+    THREAD, after a line, numbers the threads from 1 across the grid. COUNT is 5, >= 5 or % 5.
+    With `log`, print the message instead of stopping; {EXPRESSION} in it gives a value.
+    """
+    clauses = _clauses(text, "if", "hits", "log")
+    (place, thread), condition = _place(console, clauses[""]), clauses.get("if", "")
+    if thread is not None and not int(thread):
+        raise DebugError("threads are numbered from 1")
+    if thread:
+        condition = f"threadNumber == {thread}" + f" && ({condition})" * bool(condition)
+    triggers, options = (
+        console.session.triggers,
+        Options(condition, clauses.get("hits", ""), clauses.get("log", "")),
+    )
+    added = triggers.breakpoints.add(place, options)
+    triggers.install()
+    return f"Breakpoint {added.number} at {place.label}{_options(options)}" + f" ({place.note})" * bool(
+        place.note
+    )
+
+
+def _watch(console: Console, text: str, access: AccessType) -> str:
+    clauses, scope = _clauses(text, "if", "hits", "bytes"), console.scope
+    expression = clauses[""]
+    if re.fullmatch(r"[0-9A-Fa-f]+", expression) and expression not in scope.names:
+        expression = f"0x{expression}"
+    size = scope.integer_of(clauses["bytes"]) if "bytes" in clauses else None
+    triggers, options = console.session.triggers, Options(clauses.get("if", ""), clauses.get("hits", ""))
+    added = triggers.watchpoints.add(target_of(scope, scope.bind(expression), size), access, options)
+    triggers.install()
+    return f"Watchpoint {added.number} on {_ACCESS_WORDS[access]} of {added.target}{_options(options)}"
+
+
+_WATCH = "TARGET [bytes SIZE] [hits COUNT] [if CONDITION]", "bytes hits if old new"
+
+
+@command("watch w", *_WATCH)
+def watch_writes(console: Console, text: str) -> str:
+    """Stop after a write to an element, a slice, a variable, a register or a hexadecimal address.
+
+    In the condition, `old` and `new` are the element's values. A register or local memory is the focused
+    thread's, and shared memory its block's, unless the condition names a thread or a block.
+    """
+    return _watch(console, text, "write")
+
+
+@command("rwatch", *_WATCH)
+def watch_reads(console: Console, text: str) -> str:
+    """Like watch, for reads."""
+    return _watch(console, text, "read")
+
+
+@command("awatch", *_WATCH)
+def watch_accesses(console: Console, text: str) -> str:
+    """Like watch, for reads and writes."""
+    return _watch(console, text, "readWrite")
+
+
+@command("delete d", "[NUMBER...]")
+def delete(console: Console, text: str) -> str:
+    """Remove these breakpoints and watchpoints, or all."""
+    triggers = console.session.triggers
+    known = [*triggers.breakpoints.all, *triggers.watchpoints.all]
+    numbers = [whole_number(word, "a breakpoint's number") for word in text.split()] or known
+    for number in numbers:
+        if number not in known:
+            raise DebugError(f"there is no breakpoint or watchpoint {number}")
+    triggers.remove(numbers)
+    triggers.install()
+    return f"Deleted {', '.join(map(str, sorted(numbers)))}" if numbers else "There was nothing to delete"
+
+
+@command("breakpoints info")
+def list_breakpoints(console: Console, _: str) -> str:
+    """List the breakpoints and watchpoints."""
+    triggers = console.session.triggers
+    rows = {n: (f"at {b.place.label}", b.options, b.hits) for n, b in triggers.breakpoints.all.items()}
+    rows |= {
+        n: (f"on {_ACCESS_WORDS[w.access]} of {w.target}", w.options, w.hits)
+        for n, w in triggers.watchpoints.all.items()
+    }
+    lines = (
+        f"{number}  {what}{_options(options)}  (hits: {len(hits.times)})"
+        for number, (what, options, hits) in sorted(rows.items())
+    )
+    return "\n".join(lines) or "There are no breakpoints or watchpoints"
+
+
+@command("who", "TARGET")
+def last_writer(console: Console, text: str) -> str:
+    """Name the last thread and line that wrote an element, a variable, a register or an address."""
+    target = target_of(console.scope, console.scope.bind(text))
+    stop = console.session.last_write(target)
+    if stop:
+        return stop.description
+    is_whole = console.session.history.earliest.clock == 0
+    return f"Nothing has written {target} since {'it was allocated' if is_whole else 'history begins'}"

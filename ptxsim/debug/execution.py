@@ -1,0 +1,226 @@
+"""Walks a plan's writes and launches on one clock, which gives each point of the run a name."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ptxsim.debug.code import Code
+from ptxsim.debug.compiled.controls import MOST_HITS, NEVER, Controls, Hit
+from ptxsim.debug.compiled.probes import Tracer
+from ptxsim.debug.compiled.watching import Watcher
+from ptxsim.debug.snapshot import Snapshot
+from ptxsim.debug.threads import ThreadId
+from ptxsim.engine.machine import SLICE, Machine
+from ptxsim.engine.memory import Bytes, HostWrite
+from ptxsim.engine.observers import Observer
+from ptxsim.engine.state import ALL_LANES, Event
+from ptxsim.engine.views import WarpView
+from ptxsim.launch.running import Action, KernelLaunch
+from ptxsim.report import Fault, Finding, Report
+
+
+class Phase(IntEnum):
+    BETWEEN = 0  # somewhere between two instructions: no place to stop, since no replay can find it again
+    HALTED = 1  # in front of an instruction whose probes are still to come, or between two actions
+    ARRIVED = 2  # in front of an instruction, and past its probes
+    FAULTED = 3
+
+
+class Moment(NamedTuple):
+    """The clock moves with each attempt at an instruction, each host write, and each end of a launch."""
+
+    clock: int
+    phase: Phase
+
+
+class Trace(NamedTuple):
+    """What to look for at every instruction. Runs are not fused meanwhile."""
+
+    until: int = NEVER  # stop at the first instruction from this time on
+    halts: bool = False  # and be HALTED there
+    wanted: Bytes | None = None  # a flag for each pc
+    thread: ThreadId | None = None  # None stands for all
+    stops_if_wanted: bool = False
+
+
+NEXT_INSTRUCTION = Trace(until=0, halts=True)
+
+
+@dataclass
+class _Progress:
+    """All that changes as the plan is walked."""
+
+    action: int = 0
+    machine: Machine | None = None
+    base: int = 0  # the clock, less the machine's share
+    phase: Phase = Phase.HALTED
+    fault: Fault | None = None
+    instructions: int = 0  # of finished launches, as are the findings
+    findings: list[Finding] = field(default_factory=list)
+    new_findings: list[Finding] = field(default_factory=list)
+    known_places: set[tuple[str, int]] = field(default_factory=set)  # of the running launch's findings
+    output: list[str] = field(default_factory=list)
+
+
+class Execution:
+    def __init__(self, actions: Sequence[Action], checks: Sequence[Observer], limit: int | None) -> None:
+        self.actions, self.checks, self._limit = actions, checks, limit
+        self.watcher, self._progress = Watcher(), _Progress()
+        self.hits = np.zeros(MOST_HITS, np.dtype(Hit.structure))
+        self.controls = Controls.new(armed=ALL_LANES, hits=self.hits.ctypes.data)
+        kernels = dict.fromkeys(action.kernel for action in actions if isinstance(action, KernelLaunch))
+        self.codes = {kernel: Code(kernel) for kernel in kernels}
+        self.last_wanted: int | None = None  # when the last advance last met a wanted instruction
+
+    @property
+    def machine(self) -> Machine | None:
+        return self._progress.machine
+
+    @property
+    def fault(self) -> Fault | None:
+        return self._progress.fault
+
+    @property
+    def output(self) -> list[str]:
+        return self._progress.output
+
+    @property
+    def next_action(self) -> Action | None:
+        """Or the launch that is running."""
+        return self.actions[self._progress.action] if self._progress.action < len(self.actions) else None
+
+    @property
+    def is_over(self) -> bool:
+        return self.next_action is None or self.fault is not None
+
+    @property
+    def code(self) -> Code:
+        """That of the launch that is running, or else the next, or else the last."""
+        at = self._progress.action
+        if self.machine:
+            return self.codes[self.machine.kernel]
+        nearest = (*self.actions[at:], *self.actions[:at][::-1])
+        return self.codes[next(action.kernel for action in nearest if isinstance(action, KernelLaunch))]
+
+    @property
+    def now(self) -> Moment:
+        core = self.machine.core if self.machine else None
+        return Moment(
+            self._progress.base + (core.executed + core.retries if core else 0), self._progress.phase
+        )
+
+    @property
+    def launch_start(self) -> int:
+        """The time at which the running launch began."""
+        return self._progress.base
+
+    @property
+    def running(self) -> WarpView:
+        assert self.machine is not None
+        return WarpView(self.machine.core.warp)
+
+    @property
+    def report(self) -> Report:
+        progress, own = self._progress, self.machine.report if self.machine else Report()
+        instructions, findings = progress.instructions + own.instructions, progress.findings + own.findings
+        return Report(instructions, "".join(progress.output), findings)
+
+    def take_findings(self) -> list[Finding]:
+        """Those that are new since the last call."""
+        if self.machine:
+            self._note(self.machine.report.findings)
+        findings, self._progress.new_findings = self._progress.new_findings, []
+        return findings
+
+    def _note(self, findings: list[Finding]) -> None:
+        progress = self._progress
+        progress.new_findings += [f for f in findings if (f.kind, f.line) not in progress.known_places]
+        progress.known_places.update((finding.kind, finding.line) for finding in findings)
+
+    def snapshot(self) -> Snapshot:
+        kernels = list(self.codes)
+        parameters = [kernel.layout.parameters for kernel in kernels]
+        return Snapshot([self._progress, kernels[0].device, *parameters, *self.checks])
+
+    def restore(self, snapshot: Snapshot) -> None:
+        snapshot.restore()
+        self.controls.hit_count = 0
+        self.refresh_watches()
+
+    def refresh_watches(self) -> None:
+        for space in self.machine.spaces.values() if self.machine else ():
+            for allocation in space.allocations:
+                self.watcher.on_allocated(allocation)
+
+    def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> Event:
+        """DONE stands for the end of any action, and FAULT leaves the fault in `fault`."""
+        progress, action = self._progress, self.next_action
+        assert action is not None and progress.fault is None
+        self.last_wanted = None
+        if progress.machine:
+            return self._run(progress.machine, instructions, trace)
+        progress.base += 1
+        if isinstance(action, HostWrite):
+            for observer in self.checks:
+                observer.host_writes(action)
+            action.apply()
+            progress.action += 1
+            return Event.DONE
+        progress.machine = Machine(action.kernel, action.shape, [*self.checks, self.watcher])
+        progress.machine.core.debugger = ctypes.addressof(self.controls)
+        progress.machine.output, progress.phase = progress.output, Phase.BETWEEN
+        return Event.SLICE
+
+    def _run(self, machine: Machine, instructions: int, trace: Trace | None) -> Event:
+        progress, core = self._progress, machine.core
+        self._set_trace(machine, trace)
+        left = NEVER if self._limit is None else self._limit - progress.instructions
+        try:
+            event = machine.run(max(min(instructions, left - core.executed + 1), 1))
+            if event == Event.SLICE and core.executed > left and machine.progress < 1:
+                raise machine.stopped(f"stopped at the limit of {self._limit:,} instructions")
+        except Fault as fault:
+            event, progress.fault = Event.FAULT, fault.with_traceback(None)
+        if self.controls.last_wanted != NEVER:
+            self.last_wanted = progress.base + self.controls.last_wanted
+        core.attention, progress.phase = 0, Phase.BETWEEN
+        if event == Event.PROBE:
+            halts = trace is not None and trace.halts and self.now.clock >= trace.until
+            core.skip_probe, progress.phase = not halts, Phase.HALTED if halts else Phase.ARRIVED
+        elif event == Event.FAULT:
+            progress.phase = Phase.FAULTED
+        elif event == Event.DONE:
+            self._finish(machine)
+        return event
+
+    def _set_trace(self, machine: Machine, trace: Trace | None) -> None:
+        controls = self.controls
+        controls.last_wanted = NEVER
+        if machine.kernel.is_tracing != (trace is not None):
+            machine.kernel.trace(Tracer() if trace else None)
+        if trace is None:
+            return
+        controls.until = max(trace.until - self._progress.base, 0)
+        controls.follows_all, controls.stops_if_wanted = trace.thread is None, trace.stops_if_wanted
+        controls.lanes = 0 if trace.wanted is None else 1 << trace.thread.lane if trace.thread else ALL_LANES
+        if trace.wanted is not None:
+            assert len(trace.wanted) == len(machine.kernel.steps)
+            controls.wanted = trace.wanted.ctypes.data
+        if trace.thread:
+            controls.block[:], controls.warp = trace.thread.warp
+
+    def _finish(self, machine: Machine) -> None:
+        progress = self._progress
+        with machine:
+            report = machine.report
+        progress.base = self.now.clock + 1
+        progress.instructions += report.instructions
+        progress.findings += report.findings
+        self._note(report.findings)
+        progress.known_places.clear()
+        progress.machine, progress.phase = None, Phase.HALTED
+        progress.action += 1

@@ -1,0 +1,1 @@
+"""C-like expressions: parsed, bound to typed terms, and evaluated over lanes."""

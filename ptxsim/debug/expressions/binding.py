@@ -1,0 +1,202 @@
+"""Gives a parsed expression its meaning and its type, by C's rules. Addresses add in bytes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.evaluating import Evaluator
+from ptxsim.debug.expressions.syntax import Node
+from ptxsim.debug.expressions.terms import (
+    Array,
+    Binary,
+    Bound,
+    Choice,
+    Constant,
+    Converted,
+    InMemory,
+    InRegister,
+    Scalar,
+    Term,
+    Widened,
+    displaced,
+    element_size,
+    stored_at,
+)
+from ptxsim.debug.memory import Memory
+from ptxsim.engine.context import lane_type
+from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
+from ptxsim.engine.semantics.numerics.formats import FORMATS
+from ptxsim.engine.state import WINDOW_SHIFT, Space, generic_base
+
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_INTEGERS_ONLY = ("%", "&", "|", "^", "<<", ">>")
+
+
+def _plain(term: Term) -> Scalar:
+    return Scalar(term, "pred" if term.type == PRED else f"{term.type.kind}{term.type.bits}")
+
+
+def _to(term: Term, type: Type) -> Term:
+    return term if term.type == type else Converted(type, term)
+
+
+def _decayed(bound: Bound) -> Scalar:
+    return Scalar(bound.address, "u64", bound.type) if isinstance(bound, Array) else bound
+
+
+def number(bound: Bound) -> Term:
+    """A term of at least 32 bits to calculate with."""
+    term, type, _, _ = _decayed(bound)
+    if type in FORMATS:
+        return Widened(F32, term, type)
+    if term.type.bits > 64:
+        raise DebugError("a 128-bit value can be shown, but not calculated with")
+    return _to(term, S32) if term.type.bits < 32 else term
+
+
+def truth(bound: Bound) -> Term:
+    if isinstance(bound, Scalar) and bound.term.type == PRED:
+        return bound.term
+    term = number(bound)
+    return Binary(PRED, "!=", term, Constant(term.type, 0))
+
+
+def _integer(bound: Bound, role: str) -> Term:
+    term = number(bound)
+    if term.type.is_float:
+        raise DebugError(f"{role} must be an integer; `VALUE as u32` gives a float's bits")
+    return term
+
+
+def _common(left: Term, right: Term) -> tuple[Term, Term]:
+    types = [left.type, right.type]
+    if F32 in types and any(isinstance(term, Constant) and term.type == F64 for term in (left, right)):
+        type = F32  # so that `%f1 == 0.1` can hold
+    else:
+        type = max(types, key=lambda type: (type.is_float, type.bits, not type.is_signed))
+    return _to(left, type), _to(right, type)
+
+
+def address_in(bound: Bound) -> Term:
+    """The generic address that a value stands for."""
+    address, space = _to(_integer(bound, "an address"), U64), _decayed(bound).space
+    if not space:
+        return address
+    is_near = Binary(PRED, "<", address, Constant(U64, 1 << WINDOW_SHIFT))
+    return Choice(U64, is_near, displaced(address, generic_base(Space[space.upper()])), address)
+
+
+class Binder:
+    """With `memory`, what a pointer points at and a slice's bounds may depend on present values."""
+
+    def __init__(self, look_up: Callable[[str], Bound], memory: Memory | None = None) -> None:
+        self._look_up, self._memory = look_up, memory
+
+    def bind(self, node: Node) -> Bound:
+        match node.kind, [self.bind(child) for child in node.children]:
+            case "number", _:
+                return _plain(Constant(lane_type(node.text), node.number))
+            case "name", _:
+                return self._look_up(node.text)
+            case "index", [array, index]:
+                return self._element(array, _integer(index, "an index"))
+            case "slice", [array, *limits]:
+                return self._slice(array, limits)
+            case "cast", [operand]:
+                return self._cast(operand, node.text)
+            case "pointer", [operand]:
+                pointer = _decayed(operand)
+                return Scalar(
+                    address_in(pointer._replace(space=node.space or pointer.space)), "u64", node.text
+                )
+            case "as", [operand]:
+                return self._reinterpreted(operand, node.text)
+            case "?", [condition, first, second]:
+                if_true, if_false = _common(number(first), number(second))
+                return _plain(Choice(if_true.type, truth(condition), if_true, if_false))
+            case operator, [operand]:
+                return self._unary(operator, operand)
+            case operator, operands:
+                return self._binary(operator, *operands)
+        raise AssertionError(node)
+
+    def _now(self, term: Term, needed_for: str) -> int:
+        if self._memory is None:
+            raise DebugError(needed_for)
+        return int(Evaluator(self._memory).one(term))
+
+    def _pointee(self, pointer: Bound) -> str:
+        if known := _decayed(pointer).pointee:
+            return known
+        address = self._now(address_in(pointer), "say what the pointer points at, as in `*(f32*)%rd1`")
+        assert self._memory is not None
+        return self._memory.element_type(address)
+
+    def _element(self, array: Bound, index: Term) -> Scalar:
+        type = self._pointee(array)
+        distance = Binary(U64, "*", _to(index, U64), Constant(U64, element_size(type)))
+        return stored_at(Binary(U64, "+", address_in(array), distance), type)
+
+    def _slice(self, array: Bound, limits: list[Bound]) -> Array:
+        start, *given = (self._now(_integer(one, "an index"), "a slice is no condition") for one in limits)
+        if not given and not isinstance(array, Array):
+            raise DebugError("a slice of a pointer needs an end")
+        length = array.length if isinstance(array, Array) else given[0]
+        stop, type = given[0] if given else length, self._pointee(array)
+        if not 0 <= start <= stop <= length:
+            raise DebugError(f"[{start}:{stop}] is not a range of the {length} elements")
+        return Array(displaced(address_in(array), start * element_size(type)), type, stop - start, start)
+
+    @staticmethod
+    def _cast(operand: Bound, type: str) -> Scalar:
+        if type == "pred":
+            return _plain(truth(operand))
+        if type not in ("f32", "f64") and not (type[0] in "bsu" and type[1:].isdigit()):
+            raise DebugError(f"nothing converts to `{type}` here; `VALUE as {type}` reads bits as one")
+        return Scalar(Converted(lane_type(type), number(operand)), type)
+
+    @staticmethod
+    def _reinterpreted(operand: Bound, type: str) -> Bound:
+        if isinstance(operand, Array):
+            return Array(operand.address, type, operand.size // element_size(type))
+        term, wanted = operand.term, lane_type(type)
+        if term.type.bits != wanted.bits:
+            raise DebugError(f"`{type}` has {wanted.bits} bits, and the value has {term.type.bits}")
+        is_stored = isinstance(term, InRegister | InMemory)
+        return Scalar(replace(term, type=wanted) if is_stored else Converted(wanted, term, True), type)
+
+    def _unary(self, operator: str, operand: Bound) -> Bound:
+        if operator == "*":
+            return self._element(operand, Constant(U64, 0))
+        if operator == "!":
+            return _plain(Binary(PRED, "^", truth(operand), Constant(PRED, 1)))
+        if operator == "&":
+            if isinstance(operand, Array):
+                return _decayed(operand)
+            if not isinstance(operand.term, InMemory):
+                raise DebugError("only what is in memory has an address")
+            return Scalar(operand.term.address, "u64", operand.type)
+        term = _integer(operand, "the operand of `~`") if operator == "~" else number(operand)
+        if operator == "+":
+            return _plain(term)
+        if operator == "-" and isinstance(term, Constant) and term.type.is_float:
+            return _plain(Constant(term.type, -term.value))
+        minus_one = Constant(term.type, -1 if term.type.kind != "u" else term.type.max)
+        return _plain(Binary(term.type, "^" if operator == "~" else "*", term, minus_one))
+
+    @staticmethod
+    def _binary(operator: str, first: Bound, second: Bound) -> Bound:
+        if operator == "&&":
+            return _plain(Choice(PRED, truth(first), truth(second), Constant(PRED, 0)))
+        if operator == "||":
+            return _plain(Choice(PRED, truth(first), Constant(PRED, 1), truth(second)))
+        role = f"an operand of `{operator}`"
+        left, right = (
+            _integer(x, role) if operator in _INTEGERS_ONLY else number(x) for x in (first, second)
+        )
+        left, right = (left, _to(right, left.type)) if operator in ("<<", ">>") else _common(left, right)
+        result = _plain(Binary(PRED if operator in _COMPARISONS else left.type, operator, left, right))
+        pointer, other = _decayed(first), _decayed(second)
+        if operator in ("+", "-") and other.pointee is None:
+            return result._replace(pointee=pointer.pointee, space=pointer.space)
+        return result

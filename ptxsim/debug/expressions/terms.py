@@ -1,0 +1,131 @@
+"""What an expression comes to once its names are bound: terms, with every conversion spelt out."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ptxsim.engine.context import lane_type
+from ptxsim.engine.native.lanes import U64, Type
+from ptxsim.engine.steps import Reg
+from ptxsim.isa import TYPE_BITS
+
+# NumPy's arrays and the engine's lane values both overload these, to the same effect.
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Constant(Term):
+    value: int | float
+
+
+@dataclass(frozen=True, slots=True)
+class InRegister(Term):
+    home: Reg
+
+
+@dataclass(frozen=True, slots=True)
+class Special(Term):
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class InMemory(Term):
+    address: Term  # generic
+
+
+@dataclass(frozen=True, slots=True)
+class Watched(Term):
+    """The element that tripped a watchpoint."""
+
+    age: str  # "old" or "new"
+
+
+@dataclass(frozen=True, slots=True)
+class Converted(Term):
+    """As in C, except that a float saturates. With `keeps_bits`, the same bits as another type."""
+
+    operand: Term
+    keeps_bits: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Widened(Term):
+    """A narrow float's bits, as an f32."""
+
+    operand: Term
+    format: str
+
+
+@dataclass(frozen=True, slots=True)
+class Binary(Term):
+    """Both operands have one type. Dividing an integer by zero has no value; a shift count wraps."""
+
+    operator: str
+    left: Term
+    right: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Choice(Term):
+    """Only the side that is chosen needs to have a value."""
+
+    condition: Term
+    if_true: Term
+    if_false: Term
+
+
+class Scalar(NamedTuple):
+    term: Term
+    type: str  # as PTX spells it
+    pointee: str | None = None  # the type of what it is known to point at
+    space: str = ""  # the space that it points into, if it may not be a generic address
+
+
+class Array(NamedTuple):
+    address: Term
+    type: str
+    length: int
+    first: int = 0  # the number that a slice's first element has in the whole
+
+    @property
+    def size(self) -> int:
+        return self.length * element_size(self.type)
+
+
+Bound = Scalar | Array
+
+
+def element_size(type: str) -> int:
+    return max(TYPE_BITS[type] // 8, 1)
+
+
+def displaced(address: Term, distance: int) -> Term:
+    if isinstance(address, Constant):
+        return Constant(U64, (int(address.value) + distance) % (1 << 64))
+    return Binary(U64, "+", address, Constant(U64, distance % (1 << 64)))
+
+
+def stored_at(address: Term, type: str) -> Scalar:
+    return Scalar(InMemory(lane_type("u8" if type == "pred" else type), address), type)

@@ -1,0 +1,147 @@
+"""What there is to see at a stop: warps, the lane in focus in each, and its frames."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxsim.debug.code import Lines, lines_of
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.execution import Execution
+from ptxsim.debug.listing import Listing, Position, inline_chain, readable
+from ptxsim.debug.memory import Memory
+from ptxsim.debug.names import Names, Symbols
+from ptxsim.debug.scope import Scope
+from ptxsim.debug.stops import Stop, View
+from ptxsim.debug.threads import Activation, Thread, ThreadId, WarpId
+from ptxsim.engine.memory import Allocation
+from ptxsim.engine.views import WarpView, lanes_in
+
+MOST_WARPS = 256  # in a list
+
+
+class Frame(NamedTuple):
+    name: str
+    file: Path | None  # None for the PTX
+    line: int
+    column: int
+    activation: Activation
+
+
+class Inspector:
+    def __init__(
+        self, execution: Execution, listing: Listing, buffers: Mapping[str, Allocation], view: View
+    ) -> None:
+        self._execution, self.listing, self.view = execution, listing, view
+        self.symbols = {code: Symbols(code, buffers) for code in execution.codes.values()}
+        self.as_hex = False
+        self.stop = Stop("entry")
+        self.focus: ThreadId | None = None
+        self._lanes: dict[WarpId, int] = {}
+
+    def show(self, stop: Stop) -> None:
+        self.stop, self.view = stop, stop.view or self.view
+        self.set_focus(stop.thread)
+
+    def set_focus(self, thread: ThreadId | None) -> None:
+        self.focus = thread
+        if thread:
+            self._lanes[thread.warp] = thread.lane
+
+    # Threads
+
+    def warps(self) -> list[WarpId]:
+        """The first live ones, and the one in focus."""
+        machine = self._execution.machine
+        live = [WarpId.of(warp) for warp in islice(machine.live_warps(), MOST_WARPS)] if machine else []
+        return live if self.focus is None or self.focus.warp in live else [*live, self.focus.warp]
+
+    def view_of(self, warp: WarpId) -> WarpView | None:
+        return warp.find(self._execution.machine) if self._execution.machine else None
+
+    def thread_in(self, warp: WarpId) -> ThreadId:
+        """The lane that last had the focus, if it lives; or else the first to run next."""
+        if self.focus and self.focus.warp == warp:
+            return self.focus
+        view, lane = self.view_of(warp), self._lanes.get(warp)
+        if view and view.groups() and (lane is None or not view.record.live >> lane & 1):
+            lane = lanes_in(view.groups()[0][1])[0]
+        return ThreadId(warp, lane or 0)
+
+    def thread(self, id: ThreadId | None) -> Thread | None:
+        """As the user is to see it. None for one that is not running."""
+        warp, code, stop = id and self.view_of(id.warp), self._execution.code, self.stop
+        if id is None or warp is None:
+            return None
+        thread = Thread.of(code, warp, id.lane)
+        if not (stop.position and stop.thread and stop.thread.warp == id.warp and stop.lanes >> id.lane & 1):
+            return thread
+        if thread is None or thread.position.function is not stop.position.function:
+            return Thread(code, warp, id.lane, code.pc_of(stop.position) or 0, stop.position, True)
+        return replace(thread, position=stop.position, has_begun=self._execution.fault is None)
+
+    def need_thread(self) -> Thread:
+        thread = self.thread(self.focus)
+        if thread is None:
+            raise DebugError("no thread is running here")
+        return thread
+
+    # Frames
+
+    def visible_lines(self, thread: Thread) -> Lines:
+        """Empty where the PTX is shown."""
+        is_stopped = self.stop.thread is not None and self.stop.thread.warp == thread.id.warp
+        lines = lines_of(thread.position) if self.view == "source" else ()
+        return lines[: self.stop.inline_depth] if is_stopped else lines
+
+    def frames(self, thread: Thread) -> list[Frame]:
+        """The innermost first."""
+        frames = []
+        for activation in thread.activations():
+            instruction, name = activation.position.instruction, readable(activation.position.function.name)
+            chain = inline_chain(instruction.source) if instruction and self.view == "source" else []
+            if not frames:
+                chain = chain[: len(self.visible_lines(thread))]
+            if not chain or any(location.file not in self.listing.files for location in chain):
+                column = instruction.column if instruction else 1
+                frames.append(Frame(name, None, activation.position.line, column, activation))
+                continue
+            for location in reversed(chain):
+                own = f"{readable(location.function or '?')} [inlined]" if location.inlined_at else name
+                file = self.listing.files[location.file]
+                frames.append(Frame(own, file, location.line, max(location.column, 1), activation))
+        return frames
+
+    def place_of(self, position: Position) -> str:
+        """`line 40`, with the outermost source line if there is one."""
+        lines = lines_of(position)
+        file = self.listing.files.get(lines[0][0]) if lines else None
+        return f"line {position.line}" + (f" ({file.name}:{lines[0][1]})" if file else "")
+
+    def declaration_line(self, address: int) -> int | None:
+        allocations = self.symbols[self._execution.code].allocations
+        return next((v.line for v, home in allocations.items() if home.generic_address == address), None)
+
+    # Scopes
+
+    def memory_of(self, warp: WarpView | None, lane: int = 0) -> Memory:
+        code = self._execution.code
+        return Memory(code.kernel, self.symbols[code].labels, warp, lane)
+
+    def scope_of(self, warp: WarpView | None, lane: int, activation: Activation | None) -> Scope:
+        return Scope(
+            Names(self.symbols[self._execution.code], activation), self.memory_of(warp, lane), self.as_hex
+        )
+
+    def scope(self, id: ThreadId | None, depth: int = 0) -> Scope:
+        """That of one of a thread's frames, or the host's."""
+        thread = self.thread(id)
+        if thread is None:
+            return self.scope_of(None, 0, None)
+        if depth == 0:
+            return self.scope_of(thread.warp, thread.lane, Activation(thread.position, thread.has_begun))
+        frames = self.frames(thread)
+        if depth >= len(frames):
+            raise DebugError(f"the thread has no frame {depth}")
+        return self.scope_of(thread.warp, thread.lane, frames[depth].activation)

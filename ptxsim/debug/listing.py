@@ -1,0 +1,171 @@
+"""The code that a launch can reach: its text, its addresses, and the source that it came from."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from ptxsim.analysis.program import Function, Instruction, SourceLocation
+from ptxsim.debug.errors import DebugError
+from ptxsim.launch.loaded import Loaded
+from ptxsim.launch.names import spellings
+from ptxsim.syntax.source import split_lines
+from traceformats.symbols import demangle
+
+FIRST_ADDRESS = 0x2000_0000
+INSTRUCTION_BYTES = 8
+
+
+class Position(NamedTuple):
+    function: Function
+    number: int  # of an instruction; the function's length stands for its closing brace
+
+    @property
+    def instruction(self) -> Instruction | None:
+        instructions = self.function.body.instructions
+        return instructions[self.number] if self.number < len(instructions) else None
+
+    @property
+    def line(self) -> int:
+        return self.instruction.line if self.instruction else self.function.end_line
+
+
+def inline_chain(location: SourceLocation | None) -> list[SourceLocation]:
+    """The outermost call first. Empty for code that belongs to no line."""
+    chain = []
+    while location is not None:
+        chain.append(location)
+        location = location.inlined_at
+    return chain[::-1] if chain and all(location.line for location in chain) else []
+
+
+def readable(name: str) -> str:
+    symbol = demangle(name) if name.startswith("_Z") else None
+    return symbol.short if symbol else name
+
+
+class Listing:
+    def __init__(self, module: Loaded, functions: Iterable[Function]) -> None:
+        self.module = module
+        self.functions = sorted(set(functions), key=lambda function: function.line)
+        self._starts = [0, *accumulate(len(function.body.instructions) for function in self.functions)]
+        self._first = dict(zip(self.functions, self._starts, strict=False))
+        assert module.path is not None
+        # A compiled program's PTX is in no file, and so has only a name.
+        self.path = module.path.with_suffix(".ptx") if module.is_compiled else module.path
+        self.files = {number: _located(name, module.path) for number, name in module.program.files.items()}
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.module.text)
+
+    def text_of(self, instruction: Instruction) -> str:
+        lines = self.lines[instruction.line - 1 : instruction.end_line]
+        lines[0] = lines[0][instruction.column - 1 :]
+        code = " ".join(line.partition("//")[0] for line in lines).partition(";")[0]
+        return " ".join(code.split())
+
+    # Addresses
+
+    def address_of(self, position: Position) -> int:
+        return FIRST_ADDRESS + (self._first[position.function] + position.number) * INSTRUCTION_BYTES
+
+    def at_address(self, address: int) -> Position | None:
+        number, misalignment = divmod(address - FIRST_ADDRESS, INSTRUCTION_BYTES)
+        if misalignment or not 0 <= number < self._starts[-1]:
+            return None
+        function = self.functions[bisect_right(self._starts, number) - 1]
+        return Position(function, number - self._first[function])
+
+    # Finding places by name
+
+    def is_ptx(self, file: str) -> bool:
+        return file == self.path.name or (not self.module.is_compiled and bool(_matching(file, [self.path])))
+
+    def source_files(self, file: str) -> set[int]:
+        paths = _matching(file, list(self.files.values()))
+        return {number for number, path in self.files.items() if path in paths}
+
+    def at_ptx_line(self, line: int) -> Position:
+        """The first instruction that ends on this line or later."""
+        holder = next(
+            (f for f in self.module.program.functions.values() if f.line <= line <= f.end_line), None
+        )
+        if holder is not None and holder.is_defined and holder not in self._first:
+            raise DebugError(f"this launch never reaches `{readable(holder.name)}`")
+        for function in self.functions:
+            instructions = function.body.instructions
+            if instructions and line <= instructions[-1].end_line:
+                return Position(function, bisect_left(instructions, line, key=lambda one: one.end_line))
+        raise DebugError(f"no instruction of this launch is on or after line {line}")
+
+    @cached_property
+    def _line_starts(self) -> dict[tuple[int, int], list[tuple[Position, int]]]:
+        """Where straight-line code first comes to each source line, and how deeply it is inlined there."""
+        starts: dict[tuple[int, int], list[tuple[Position, int]]] = {}
+        for function in self.functions:
+            targets = _branch_targets(function)
+            seen: set[tuple[tuple[int, int], ...]] = set()
+            for number, instruction in enumerate(function.body.instructions):
+                if number in targets:
+                    seen.clear()
+                chain = tuple((one.file, one.line) for one in inline_chain(instruction.source))
+                for depth in range(1, len(chain) + 1):
+                    if chain[:depth] not in seen:
+                        seen.add(chain[:depth])
+                        starts.setdefault(chain[depth - 1], []).append((Position(function, number), depth))
+        return starts
+
+    def at_source_line(self, files: set[int], line: int) -> tuple[int, dict[Position, int]]:
+        """The first line from this one on that has code, and that code's positions and inlining depths."""
+        lines = [other for file, other in self._line_starts if file in files and other >= line]
+        if not lines:
+            raise DebugError(f"no instruction of this launch comes from line {line} or a later one")
+        found = min(lines)
+        return found, dict(start for file in files for start in self._line_starts.get((file, found), ()))
+
+    def at_function(self, name: str) -> dict[Position, int]:
+        """The start of each function of that name, and of each place where one is inlined."""
+        starts: dict[str, dict[Position, int]] = {}
+        for function in self.functions:
+            if function.body.instructions:
+                starts.setdefault(function.name, {})[Position(function, 0)] = 1
+            calls = set()
+            for number, instruction in enumerate(function.body.instructions):
+                for depth, location in enumerate(inline_chain(instruction.source), 1):
+                    if location.function and location.inlined_at not in calls:
+                        calls.add(location.inlined_at)
+                        starts.setdefault(location.function, {})[Position(function, number)] = depth
+        wanted = "".join(name.split())
+        matches = [
+            own for own, forms in spellings(starts).items() if wanted in ("".join(f.split()) for f in forms)
+        ]
+        if not matches:
+            raise DebugError(f"this launch reaches no function `{name}`")
+        return {position: depth for own in matches for position, depth in starts[own].items()}
+
+
+def _located(name: str, program: Path) -> Path:
+    """PTX keeps the path that its source had when it was compiled, and the two are often moved together."""
+    recorded, beside = program.parent / name, program.with_name(PureWindowsPath(name).name or program.name)
+    has_moved = beside.is_file() and (beside.stem == program.stem or not recorded.is_file())
+    return (beside if has_moved else recorded).absolute()
+
+
+def _branch_targets(function: Function) -> set[int]:
+    """Debug information has labels too, which nothing branches to."""
+    operands = (i.operands[-1] for i in function.body.instructions if i.opcode.name in ("bra", "brx.idx"))
+    return {label.index for last in operands for label in getattr(last, "items", [last])}
+
+
+def _matching(file: str, paths: list[Path]) -> list[Path]:
+    """The paths that are this file, or else end as it does: code is often built in another folder."""
+    given = Path(file)
+    if same := [path for path in paths if given.is_absolute() and path.resolve() == given.resolve()]:
+        return same
+    named = [path for path in paths if PureWindowsPath(path).name == given.name]
+    if given.is_absolute():
+        return [path for path in named if not path.exists()]
+    return [path for path in named if path.parts[-len(given.parts) :] == given.parts or len(given.parts) == 1]

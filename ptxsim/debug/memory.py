@@ -1,0 +1,80 @@
+"""The device's memory as one lane sees it, by generic address. No observer hears of these accesses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptxsim.debug.errors import DebugError
+from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.memory import Allocation
+from ptxsim.engine.state import WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.views import WarpView
+
+
+@dataclass(frozen=True)
+class Memory:
+    kernel: Kernel
+    # The name to show for an allocation, and the type of its elements.
+    labels: Callable[[Allocation], tuple[str, str]]
+    warp: WarpView | None = None
+    lane: int = 0
+
+    def need_warp(self) -> WarpView:
+        if self.warp is None:
+            raise DebugError("this needs a thread, and none is running here")
+        return self.warp
+
+    def nearest(self, address: int) -> tuple[Allocation, int] | None:
+        """The allocation that an address is in or beside, and the offset from its start."""
+        window, device, layout = address >> WINDOW_SHIFT, self.kernel.device, self.kernel.layout
+        if 0 < window < len(Space):
+            spaces = {
+                Space.SHARED: layout.shared,
+                Space.LOCAL: layout.local,
+                Space.CONST: device.constants,
+                Space.PARAM: layout.parameters,
+            }
+            near = address - generic_base(Space(window))
+            allocation = spaces[Space(window)].nearest(near) if -(1 << 24) < near < 1 << 24 else None
+        else:
+            allocation = device.globals.nearest(address)
+        return None if allocation is None else (allocation, address - allocation.generic_address)
+
+    def locate(self, address: int, size: int) -> tuple[Allocation, int]:
+        found = self.nearest(address)
+        if found is None:
+            raise DebugError(f"address {address:#x} is in no buffer or variable")
+        allocation, offset = found
+        name = self.labels(allocation)[0]
+        if allocation.is_freed:
+            raise DebugError(f"`{name}` has been freed")
+        if not 0 <= offset <= allocation.size - size:
+            raise DebugError(
+                f"{size} bytes at {name}{offset:+} are outside `{name}`, which has {allocation.size}"
+            )
+        return found
+
+    def element_type(self, address: int) -> str:
+        return self.labels(self.locate(address, 0)[0])[1]
+
+    def describe(self, address: int) -> str | None:
+        """`y+20`, or None for a number that points near nothing."""
+        allocation, offset = self.nearest(address) or (None, 0)
+        if allocation is None or not -(1 << 30) < offset < allocation.size + (1 << 30):
+            return None
+        name = self.labels(allocation)[0]
+        return f"{name}{offset:+}" if offset else name
+
+    def read(self, address: int, size: int, lane: int | None = None) -> bytes:
+        allocation, offset = self.locate(address, size)
+        if allocation.data is not None:
+            return allocation.data[offset : offset + size].tobytes()
+        return self.need_warp().peek(allocation, offset, size, self.lane if lane is None else lane)
+
+    def write(self, address: int, content: bytes) -> None:
+        allocation, offset = self.locate(address, len(content))
+        if allocation.data is None:
+            self.need_warp().poke(allocation, offset, content, self.lane)
+        else:
+            allocation.data[offset : offset + len(content)] = np.frombuffer(content, np.uint8)

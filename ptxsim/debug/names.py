@@ -1,0 +1,231 @@
+"""What the names in an expression stand for."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from ptxsim.analysis.program import Function, Register, Variable
+from ptxsim.debug.code import Code
+from ptxsim.debug.compiled.conditions import special_values
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.binding import Binder
+from ptxsim.debug.expressions.syntax import parse
+from ptxsim.debug.expressions.terms import (
+    Array,
+    Bound,
+    Constant,
+    Converted,
+    InRegister,
+    Scalar,
+    Special,
+    Term,
+    displaced,
+    element_size,
+    stored_at,
+)
+from ptxsim.debug.threads import Activation
+from ptxsim.engine.context import lane_type
+from ptxsim.engine.layout import FRAME_BASE
+from ptxsim.engine.memory import Allocation
+from ptxsim.engine.native.jit import from_python
+from ptxsim.engine.native.lanes import U64
+from ptxsim.engine.special import UnknownSpecialRegister
+from ptxsim.engine.state import Space, generic_base
+from ptxsim.isa import TYPE_BITS, special
+from ptxsim.isa.types import BITS
+from ptxsim.launch.names import spellings
+from ptxsim.launch.usage import Usage
+
+_CUDA_VECTORS = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
+BUILT_IN = {
+    **{f"{name}.{axis}": f"{register}.{axis}" for name, register in _CUDA_VECTORS.items() for axis in "xyz"},
+    "warpSize": "32",
+    "true": "(bool)1",
+    "false": "(bool)0",
+    "inf": "0f7F800000",
+    "nan": "0f7FFFFFFF",
+    # From 1 across the grid.
+    "threadNumber": "(((u64)%ctaid.z * %nctaid.y + %ctaid.y) * %nctaid.x + %ctaid.x)"
+    " * (%ntid.x * %ntid.y * %ntid.z) + %warpid * 32 + %laneid + 1",
+}
+_IDENTITIES = ("%tid", "%ctaid", "%laneid", "%warpid", "%cluster", "threadIdx", "blockIdx", "threadNumber")
+
+
+def names_a_thread(expression: str) -> bool:
+    return any(name.startswith(_IDENTITIES) for name in parse(expression).names())
+
+
+def _stored(address: Term, type: str, size: int, is_array: bool) -> Bound:
+    if is_array or size != element_size(type):
+        return Array(address, type, size // element_size(type))
+    return stored_at(address, type)
+
+
+class Symbols:
+    """The buffers and variables that one kernel can reach."""
+
+    def __init__(self, code: Code, buffers: Mapping[str, Allocation]) -> None:
+        self.code, self.buffers = code, buffers
+        layout = code.kernel.layout
+        self.allocations: dict[Variable, Allocation] = {**code.kernel.device.variables, **layout.variables}
+        for frame in layout.frames.values():
+            self.allocations.update(frame.variables)
+        self._variables = {
+            allocation: variable for variable, allocation in reversed(self.allocations.items())
+        }
+        self._registers: dict[Function, dict[str, list[Register]]] = {}
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """`tile` for `_ZZ6matmulE4tile`, where that means no other."""
+        forms = spellings([variable.name for variable in self.allocations if variable.name.startswith("_Z")])
+        taken = [*(found[0] for found in forms.values()), *self.buffers, *(v.name for v in self.allocations)]
+        return {
+            name: found[0]
+            for name, found in forms.items()
+            if found[0].isidentifier() and taken.count(found[0]) == 1
+        }
+
+    def name_of(self, variable: Variable) -> str:
+        return self.short_names.get(variable.name, variable.name)
+
+    def registers(self, function: Function) -> dict[str, list[Register]]:
+        if function not in self._registers:
+            self._registers[function] = {}
+            for register in function.body.registers:
+                self._registers[function].setdefault(register.name, []).append(register)
+        return self._registers[function]
+
+    @cached_property
+    def _parameters(self) -> dict[Variable, str]:
+        kernel = self.code.kernel.function
+        usage = Usage(kernel)
+        scalars = [p for p in kernel.body.parameters if isinstance(p, Variable) and not p.is_array]
+        return {p: field.type for p in scalars for field in usage.fields(p)}
+
+    def type_of(self, variable: Variable) -> str:
+        """Compilers declare most arrays as bytes, so those have the type that they are used as."""
+        type = variable.type
+        if variable.space == "param" and variable in self._parameters:
+            return self._parameters[variable]
+        if type in BITS and not (variable.space == "param" and variable.is_array):
+            uses = (self.code.uses(function).element_types for function in reversed(self.code.pcs))
+            used_as = next((types[variable] for types in uses if variable in types), type)
+            if variable.size % element_size(used_as) == 0 and (
+                variable.is_array or variable.size == element_size(used_as)
+            ):
+                type = used_as
+        return type if 8 <= TYPE_BITS.get(type, 128) <= 64 else "b64" if type == "b128" else "b8"
+
+    def labels(self, allocation: Allocation) -> tuple[str, str]:
+        variable = self._variables.get(allocation)
+        if variable is None or (allocation.type not in BITS and allocation in self.buffers.values()):
+            return allocation.name, allocation.type
+        return self.name_of(variable), self.type_of(variable)
+
+
+class Names:
+    """The names at one instruction. With no activation, there are no registers or local variables."""
+
+    def __init__(self, symbols: Symbols, activation: Activation | None = None) -> None:
+        self.symbols, self.activation = symbols, activation
+        self._layout = symbols.code.kernel.layout
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """Inner scopes hide outer ones."""
+        symbols, own = self.symbols, []
+        if self.activation:
+            frame, line = (
+                self._layout.frames[self.activation.position.function],
+                self.activation.position.line,
+            )
+            # Each call declares its own `param0`. The last one before this line comes last.
+            own = sorted([*frame.variables, *frame.stack_variables], key=lambda v: (v.line <= line, v.line))
+        reachable = [*symbols.code.kernel.device.variables, *self._layout.variables, *own]
+        return {symbols.name_of(variable): variable for variable in reachable}
+
+    @property
+    def registers(self) -> dict[str, list[Register]]:
+        return self.symbols.registers(self.activation.position.function) if self.activation else {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.registers, *self.variables, *self.symbols.buffers, *BUILT_IN]))
+
+    def look_up(self, name: str) -> Bound:
+        if name in self.registers:
+            return self._register(name)
+        if buffer := self.symbols.buffers.get(name):
+            address, type = Constant(U64, buffer.generic_address), self.symbols.labels(buffer)[1]
+            declared = self.variables.get(name)
+            is_scalar = (
+                declared and not declared.is_array and self.symbols.allocations.get(declared) is buffer
+            )
+            return _stored(address, type, buffer.size, not is_scalar)
+        if variable := self.variables.get(self.symbols.short_names.get(name, name)):
+            return self.variable(variable)
+        if name in BUILT_IN:
+            return Binder(self.look_up).bind(parse(BUILT_IN[name]))
+        if f"%{name}" in self.registers:
+            return self._register(f"%{name}")
+        return self._special(name)
+
+    def _special(self, name: str) -> Scalar:
+        family, _, axis = name.partition(".")
+        found = special(family)
+        if found and found.is_vector == bool(axis) and axis in "xyzw":
+            try:
+                from_python(special_values(name))
+            except UnknownSpecialRegister:
+                raise DebugError(f"the simulator has no `{name}`") from None
+            return Scalar(Special(lane_type(found.type), name), found.type)
+        if family in _CUDA_VECTORS or (found and found.is_vector):
+            raise DebugError(f"`{family}` needs a component: `.x`, `.y` or `.z`")
+        if name.startswith("%") and self.activation is None:
+            raise DebugError(f"no thread is running here, so there is no `{name}`")
+        similar = difflib.get_close_matches(
+            name, [other for other in self if other[:1] == name[:1]][:2000], 1
+        )
+        hint = f"; did you mean `{similar[0]}`?" if similar else ""
+        raise DebugError(f"nothing here is named `{name}`{hint}")
+
+    def _register(self, name: str) -> Scalar:
+        assert self.activation is not None
+        (function, number), has_begun, _ = self.activation
+        uses, found = self.symbols.code.uses(function), self.registers[name]
+        register = found[0] if len(found) == 1 else uses.nearest(found, number)
+        scalar = self._in_register(register, uses.type_before(register, number + has_begun))
+        if variable := uses.points_into.get(register):
+            is_on_stack = variable.space == "param" and variable not in self._layout.variables
+            space = "local" if is_on_stack else variable.space
+            return scalar._replace(pointee=self.symbols.type_of(variable), space=space)
+        return scalar
+
+    def _in_register(self, register: Register, type: str) -> Scalar:
+        assert self.activation is not None
+        frame = self._layout.frames[self.activation.position.function]
+        home = frame.registers[register]
+        if self.activation.saved_at is None:
+            return Scalar(InRegister(lane_type(type), home), type)
+        return stored_at(self._saved(frame.saved[home]), type)
+
+    def _saved(self, offset: int) -> Term:
+        assert self.activation is not None and self.activation.saved_at is not None
+        return Constant(U64, generic_base(Space.LOCAL) + self.activation.saved_at + offset)
+
+    def variable(self, variable: Variable) -> Bound:
+        allocation, address = self.symbols.allocations.get(variable), None
+        if self.activation:
+            frame = self._layout.frames[self.activation.position.function]
+            if variable in frame.stack_variables:
+                base = self._in_register(FRAME_BASE, "u32").term
+                address = displaced(
+                    Converted(U64, base), generic_base(Space.LOCAL) + frame.stack_variables[variable]
+                )
+            elif self.activation.saved_at is not None and allocation and allocation in frame.saved:
+                address = self._saved(frame.saved[allocation])
+        if address is None:
+            assert allocation is not None
+            address = Constant(U64, allocation.generic_address)
+        size = allocation.size if allocation and variable.is_extern else variable.size
+        return _stored(address, self.symbols.type_of(variable), size, variable.is_array)

@@ -1,0 +1,35 @@
+"""Why the run stands still."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ptxsim.debug.listing import Position
+from ptxsim.debug.threads import ThreadId
+
+Reason = Literal[
+    "entry",
+    "step",
+    "pause",
+    "breakpoint",
+    "function breakpoint",
+    "instruction breakpoint",
+    "data breakpoint",
+    "exception",
+    "end",
+]
+View = Literal["ptx", "source"]
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: Reason
+    description: str = ""
+    thread: ThreadId | None = None  # None for the host
+    # The instruction to show these lanes at, if the stop is about one that they have been through.
+    position: Position | None = None
+    lanes: int = 0
+    line: int | None = None  # of the PTX, for a stop with no thread
+    breakpoints: tuple[int, ...] = ()
+    kind: str = ""  # of a fault or a finding
+    view: View | None = None  # that of the breakpoint
+    inline_depth: int | None = None  # inlined calls past this depth count as not yet entered

@@ -1,0 +1,113 @@
+"""Runs on a little, and says what stops that led to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+from ptxsim.debug.breakpoints import Breakpoints
+from ptxsim.debug.code import Code
+from ptxsim.debug.compiled.probes import AnyOf
+from ptxsim.debug.execution import Execution, Phase, Trace
+from ptxsim.debug.expressions.terms import Term
+from ptxsim.debug.history import History
+from ptxsim.debug.inspection import Inspector
+from ptxsim.debug.stops import Stop
+from ptxsim.debug.threads import ThreadId, WarpId
+from ptxsim.debug.watchpoints import Watchpoints
+from ptxsim.engine.machine import SLICE
+from ptxsim.engine.state import Event
+from ptxsim.report import Finding
+
+_LOOK_AHEAD = 10 * SLICE
+
+
+class Triggers:
+    """Breakpoints and watchpoints share one series of numbers. Call `install` after changing either."""
+
+    def __init__(
+        self, execution: Execution, history: History, inspector: Inspector, numbers: Iterator[int]
+    ) -> None:
+        self._execution, self._history, self._inspector = execution, history, inspector
+        self.breakpoints = Breakpoints(inspector, numbers)
+        self.watchpoints = Watchpoints(execution, inspector, numbers)
+        self._installed: dict[Code, dict[int, AnyOf]] = {}
+
+    def __contains__(self, number: int) -> bool:
+        return number in self.breakpoints.all or number in self.watchpoints.all
+
+    def remove(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self.breakpoints.all.pop(number, None)
+            self.watchpoints.all.pop(number, None)
+
+    def install(self) -> None:
+        self.watchpoints.install()
+        conditions: defaultdict[tuple[Code, int], list[Term]] = defaultdict(list)
+        for place, condition in chain(self.breakpoints.conditions(), self.watchpoints.conditions()):
+            conditions[place].append(condition)
+        for code in self._execution.codes.values():
+            probes = {pc: AnyOf(tuple(terms)) for (owner, pc), terms in conditions.items() if owner is code}
+            if probes != self._installed.get(code, {}):
+                code.kernel.set_probes(probes)
+                self._installed[code] = probes
+
+    def forget_after(self, clock: int) -> None:
+        for breakpoint in self.breakpoints.all.values():
+            breakpoint.hits.forget_after(clock)
+        for watchpoint in self.watchpoints.all.values():
+            watchpoint.hits.forget_after(clock)
+
+    def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> tuple[Stop | None, bool]:
+        """Returns a watchpoint's stop, and whether there may be new findings. It may end BETWEEN, too."""
+        execution, history, watchpoints = self._execution, self._history, self.watchpoints
+        touches = watchpoints.ahead()
+        if touches and execution.machine:
+            history.settle()
+            touches, event = [*map(watchpoints.completed, touches)], Event.ATTENTION
+        else:
+            event = history.advance(instructions, trace)
+        touches += watchpoints.logged()
+        return watchpoints.stop_for(touches) if touches else None, event not in (Event.PROBE, Event.SLICE)
+
+    def breakpoint_stop(self, log: Callable[[str], None] | None, *, passing: bool = False) -> Stop | None:
+        execution = self._execution
+        if execution.now.phase != Phase.ARRIVED or not self.breakpoints.all:
+            return None
+        return self.breakpoints.stop_at(
+            execution.code, execution.running, execution.now.clock, log, passing=passing
+        )
+
+    def finding_stops(self) -> list[Stop]:
+        findings = self._execution.take_findings()
+        if self._execution.machine and any(finding.kind == "uninitialized" for finding in findings):
+            findings = self._lasting(findings)
+        return [*map(self._finding_stop, findings)]
+
+    def _lasting(self, findings: list[Finding]) -> list[Finding]:
+        """An undefined value that the launch goes on to overwrite was only a copy, so this looks ahead."""
+        execution, history = self._execution, self._history
+        with history.excursion(), history.disarmed():
+            earlier, end = len(execution.report.findings), execution.now.clock + _LOOK_AHEAD
+            earlier -= len(execution.machine.findings) if execution.machine else 0
+            while execution.machine and not execution.fault and execution.now.clock < end:
+                execution.advance()
+            lasting = {(finding.kind, finding.line) for finding in execution.report.findings[earlier:]}
+        return [finding for finding in findings if (finding.kind, finding.line) in lasting]
+
+    def _finding_stop(self, finding: Finding) -> Stop:
+        machine, description = self._execution.machine, f"{finding.kind}: {finding.message}"
+        if machine is None:
+            return Stop("exception", description, line=finding.line, kind=finding.kind)
+        thread = ThreadId.at(finding.block, finding.thread, machine.shape)
+        position = self._inspector.listing.at_ptx_line(finding.line)
+        return Stop(
+            "exception", description, thread, position, 1 << thread.lane, finding.line, kind=finding.kind
+        )
+
+    def fault_stop(self) -> Stop:
+        machine, fault = self._execution.machine, self._execution.fault
+        assert machine is not None and machine.culprit is not None and fault is not None
+        warp, lane, pc = machine.culprit
+        thread, position = ThreadId(WarpId.of(warp), lane), self._execution.code.owner_of(pc)
+        description = f"{fault.kind}: {fault.message}"
+        return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)

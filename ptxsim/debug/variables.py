@@ -1,0 +1,164 @@
+"""The tree that an editor's Variables pane shows. Nothing is read until its parent is opened."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.terms import (
+    Array,
+    Bound,
+    InMemory,
+    InRegister,
+    Scalar,
+    displaced,
+    element_size,
+    stored_at,
+)
+from ptxsim.debug.scope import Scope
+from ptxsim.engine.native.lanes import WARP
+from ptxsim.engine.views import WarpView
+
+MOST_UNPAGED = 1024
+_MOST_PAGED = 1 << 16
+_THREAD = [f"{name}.{axis}" for name in ("threadIdx", "blockIdx", "blockDim", "gridDim") for axis in "xyz"]
+_GROUPS = {
+    "param": "Parameters",
+    "global": "Buffers",
+    "shared": "Shared",
+    "local": "Local",
+    "const": "Constant",
+}
+
+
+def lane_state(warp: WarpView, lane: int, focus: int) -> str:
+    """Empty for a lane that runs together with the one in focus."""
+    if not warp.record.present >> lane & 1:
+        return "no thread"
+    if not warp.record.live >> lane & 1:
+        return "exited"
+    return "" if any(lanes >> lane & lanes >> focus & 1 for _, lanes in warp.groups()) else "inactive"
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    scope: Scope
+    expression: str = ""  # empty for a group
+    bound: Bound | None = None
+    members: Sequence[str] = ()  # a group's expressions
+    note: str = ""
+    is_lane: bool = False
+
+    @classmethod
+    def of(cls, scope: Scope, expression: str) -> "Item":
+        return cls(expression, scope, expression, scope.bind(expression))
+
+    @property
+    def type(self) -> str:
+        if isinstance(self.bound, Array):
+            return f"{self.bound.type}[{self.bound.length}]"
+        return self.bound.type if self.bound else ""
+
+    @property
+    def value(self) -> str:
+        try:
+            text = self.scope.show(self.bound, with_number=False) if self.bound else ""
+        except DebugError as error:
+            text = f"<{error}>"
+        return f"{text} ({self.note})" if self.note else text
+
+    @property
+    def address(self) -> int | None:
+        """Of the memory that it points at, or else that it is in."""
+        bound = self.bound
+        try:
+            address = self.scope.address(bound) if bound else None
+            is_stored = isinstance(bound, Scalar) and isinstance(bound.term, InMemory)
+            return self.scope.integer(bound.term.address) if address is None and is_stored else address  # type: ignore[union-attr]
+        except DebugError:
+            return None
+
+    @property
+    def length(self) -> int:
+        """How many children it has."""
+        if isinstance(self.bound, Array):
+            return self.bound.length
+        if self.bound is None:
+            return len(self.members)
+        return WARP if isinstance(self.bound.term, InRegister) and not self.is_lane else 0
+
+    def with_hex(self, as_hex: bool) -> "Item":
+        return replace(self, scope=replace(self.scope, as_hex=as_hex))
+
+    def children(self, start: int = 0, count: int | None = None) -> list["Item"]:
+        """With no `count`, too many to list come in ranges."""
+        stop = self.length if count is None else min(self.length, start + min(count, _MOST_PAGED))
+        if count is None and stop - start > MOST_UNPAGED:
+            width = 100 ** ((len(str(stop - start - 1)) - 1) // 2)
+            return [self._range(at, min(at + width, stop)) for at in range(start, stop, width)]
+        return [*map(self._child, range(start, stop))]
+
+    def child_named(self, name: str) -> "Item":
+        if name in self.members:
+            return self._child(self.members.index(name))
+        if self.bound and (numbered := re.fullmatch(r"(?:lane |\[)?(\d{1,18})\]?", name)):
+            number = int(numbered[1]) - (self.bound.first if isinstance(self.bound, Array) else 0)
+            if 0 <= number < self.length:
+                return self._child(number)
+        raise DebugError(f"`{self.name}` has no member `{name}`")
+
+    def _subscript(self) -> Callable[[str], str]:
+        """A slice's elements are named as those of the whole."""
+        sliced = re.fullmatch(r"([%\w$]+)(?:\[\d*:\d*\])?", self.expression.strip())
+        return (lambda text: f"{sliced[1]}[{text}]") if sliced else (lambda text: "")
+
+    def _range(self, start: int, stop: int) -> "Item":
+        array = self.bound
+        if not isinstance(array, Array):
+            name = f"{self.members[start]} to {self.members[stop - 1]}"
+            return Item(name, self.scope, members=self.members[start:stop])
+        address, limits = (
+            displaced(array.address, start * element_size(array.type)),
+            f"{array.first + start}:{array.first + stop}",
+        )
+        return Item(
+            f"[{limits}]",
+            self.scope,
+            self._subscript()(limits),
+            Array(address, array.type, stop - start, array.first + start),
+        )
+
+    def _child(self, number: int) -> "Item":
+        bound = self.bound
+        if bound is None:
+            name = self.members[number]
+            return Item(name, self.scope, name, self.scope.names.look_up(name))
+        if isinstance(bound, Array):
+            index, element = (
+                bound.first + number,
+                stored_at(displaced(bound.address, number * element_size(bound.type)), bound.type),
+            )
+            return Item(f"[{index}]", self.scope, self._subscript()(str(index)), element)
+        note = lane_state(self.scope.memory.need_warp(), number, self.scope.memory.lane)
+        return Item(f"lane {number}", self.scope.for_lane(number), "", bound, note=note, is_lane=True)
+
+
+def _natural(name: str) -> tuple[str, int]:
+    stem = name.rstrip("0123456789")
+    return stem, int(name[len(stem) :][:18] or 0)
+
+
+def groups(scope: Scope) -> list[Item]:
+    """The top of the tree, without the groups that would be empty."""
+    names = scope.names
+    members: dict[str, list[str]] = {title: [] for title in ("Registers", "Thread", *_GROUPS.values())}
+    members["Registers"] = sorted(names.registers, key=_natural)
+    members["Thread"] = _THREAD if scope.memory.warp else []
+    members["Buffers"] = [
+        name for name, home in names.symbols.buffers.items() if home not in names.symbols.allocations.values()
+    ]
+    for name, variable in names.variables.items():
+        if scope.memory.warp or variable.space not in ("shared", "local"):
+            members[_GROUPS[variable.space]].append(name)
+    return [Item(title, scope, members=listed) for title, listed in members.items() if listed]

@@ -1,0 +1,256 @@
+"""The adapter's state, and its loop: decoding, error replies and the events around a motion are written once."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+from time import monotonic
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+import msgspec
+
+from ptxsim.debug.console import Console
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.inspection import Inspector
+from ptxsim.debug.scope import Scope
+from ptxsim.debug.session import Session
+from ptxsim.debug.stops import Stop
+from ptxsim.debug.targets import Target
+from ptxsim.debug.threads import WarpId
+from ptxsim.debug.variables import Item
+from ptxsim.report import LaunchError
+from warplens.cli._preview import previews
+from warplens.dap import messages
+from warplens.dap.client import Client, Handles, LastingHandles
+from warplens.dap.transport import Closed, Malformed, Transport
+
+Body = dict[str, Any] | None
+Handle = TypeVar("Handle", bound=Callable[["Adapter", Any], Body])
+
+_INTERRUPTS = ("pause", "disconnect", "terminate", "cancel")
+_PATIENCE = 0.01  # seconds; requests sent just behind a short step wait for its end
+
+
+class _Handler(NamedTuple):
+    handle: Callable[["Adapter", Any], Body]
+    arguments: Any
+    while_running: bool
+
+
+_HANDLERS: dict[str, _Handler] = {}
+
+
+def handles(command: str, *, while_running: bool = False) -> Callable[[Handle], Handle]:
+    """The handler's annotation of `arguments` says what they are decoded as."""
+
+    def register(handle: Handle) -> Handle:
+        _HANDLERS[command] = _Handler(handle, get_type_hints(handle)["arguments"], while_running)
+        return handle
+
+    return register
+
+
+@dataclass(eq=False)
+class Requested:
+    """A breakpoint that the client has asked for."""
+
+    wanted: messages.Conditional
+    number: int
+    add: Callable[[int], messages.Breakpoint]
+    answer: messages.Breakpoint = field(default_factory=lambda: messages.Breakpoint(False))
+
+
+class Adapter:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self.client = Client(messages.Initialize())
+        self.options = messages.LaunchOptions()
+        self.launched: Console | None = None
+        self.is_configured = self.has_started = self.has_ended = False
+        self.threads = LastingHandles[WarpId | None]("thread")  # None is the host
+        self.frames = LastingHandles[tuple[WarpId | None, int]]("frame")
+        self.targets = LastingHandles[Target]("data breakpoint")
+        self.items = Handles[Item]("variable reference")
+        self.breakpoints: dict[object, list[Requested]] = {}  # the sets that the client replaces as wholes
+        self.numbers = count(1)  # shared with the console's breakpoints
+        self._afterwards: deque[Callable[[], object]] = deque()
+        self._deferred: deque[object] = deque()
+        self._running_since: float | None = None
+
+    @property
+    def console(self) -> Console:
+        if self.launched is None:
+            raise DebugError("nothing has been launched")
+        return self.launched
+
+    @property
+    def session(self) -> Session:
+        return self.console.session
+
+    @property
+    def inspector(self) -> Inspector:
+        return self.console.inspector
+
+    @property
+    def is_running(self) -> bool:
+        return self._running_since is not None
+
+    def scope(self, frame_id: int | None) -> Scope:
+        """With no frame, the top one of the thread in focus."""
+        if not frame_id:
+            return self.inspector.scope(self.inspector.focus)
+        warp, depth = self.frames[frame_id]
+        return self.inspector.scope(warp and self.inspector.thread_in(warp), depth)
+
+    def as_hex(self, arguments: messages.Formatted) -> bool:
+        return bool(arguments.format and arguments.format.hex) or self.inspector.as_hex
+
+    # Messages
+
+    def serve(self) -> None:
+        try:
+            while True:
+                self._handle(self._deferred.popleft() if self._deferred else self._transport.receive())
+        except Closed:
+            pass
+
+    def poll(self) -> None:
+        """Answers requests while the launch runs. While another request is being answered, they wait."""
+        if self._running_since is not None and monotonic() - self._running_since < _PATIENCE:
+            return
+        while self._transport.has_message or (self._deferred and self.is_running):
+            if self.is_running:
+                self._handle(self._deferred.popleft() if self._deferred else self._transport.receive())
+                continue
+            self._deferred.append(message := self._transport.receive())
+            if isinstance(message, dict) and message.get("command") in _INTERRUPTS:
+                self.session.pause()
+
+    def _handle(self, message: object) -> None:
+        try:
+            if isinstance(message, Malformed):
+                raise DebugError(message.reason)
+            request = msgspec.convert(message, messages.Request)
+        except (DebugError, msgspec.ValidationError) as error:
+            seq = message.get("seq") if isinstance(message, dict) else None
+            if type(seq) is int:
+                return self._reply(messages.Request(seq, ""), error=f"malformed request: {error}")
+            return self.output("stderr", f"Ignored a malformed message: {error}\n")
+        try:
+            self._reply(request, self._answer(request))
+        except (DebugError, LaunchError) as error:
+            self._reply(request, error=str(error))
+        except Closed:
+            raise
+        except Exception as error:
+            logging.exception("%s failed", request.command)
+            self._reply(request, error=f"internal error in `{request.command}`: {error!r}")
+        while self._afterwards:
+            self._afterwards.popleft()()
+
+    def _answer(self, request: messages.Request) -> Body:
+        handler = _HANDLERS.get(request.command)
+        if handler is None:
+            raise DebugError(f"`{request.command}` is not a request that this adapter supports")
+        if self.is_running and not handler.while_running:
+            raise DebugError("the launch is running; pause it first")
+        try:
+            arguments = msgspec.convert(
+                {} if request.arguments is None else request.arguments, handler.arguments
+            )
+        except msgspec.ValidationError as error:
+            raise DebugError(f"bad arguments for `{request.command}`: {error}") from None
+        return handler.handle(self, arguments)
+
+    def _reply(self, request: messages.Request, body: Body = None, error: str | None = None) -> None:
+        reply = {
+            "type": "response",
+            "request_seq": request.seq,
+            "command": request.command,
+            "success": not error,
+        }
+        if error:
+            # Braces in a format name variables, so the user's own text goes in as one.
+            details = (
+                {"id": 1, "format": "{_text}", "variables": {"_text": error}}
+                if "{" in error
+                else {"id": 1, "format": error}
+            )
+            reply |= {
+                "message": error,
+                "body": {"error": details | {"showUser": request.command == "launch"}},
+            }
+        elif body is not None:
+            reply["body"] = msgspec.to_builtins(body)
+        self._transport.send(reply)
+
+    def event(self, name: str, **body: Any) -> None:
+        self._transport.send({"type": "event", "event": name, "body": msgspec.to_builtins(body)})
+
+    def output(self, category: str, text: str) -> None:
+        self.event("output", category=category, output=text)
+
+    def afterwards(self, action: Callable[[], object]) -> None:
+        """Does something once the response has gone out."""
+        self._afterwards.append(action)
+
+    # Motions
+
+    def move(self, motion: Callable[[], Stop], *, announce: bool = False) -> None:
+        """A client takes its own requests to resume the run, and must be told of any other cause."""
+        if not self.has_started or self.has_ended:
+            raise DebugError("the launch has ended" if self.has_ended else "the launch has not started")
+        self.afterwards(lambda: self._move(motion, announce))
+
+    def _move(self, motion: Callable[[], Stop], announce: bool) -> None:
+        if announce:
+            self.event("continued", threadId=self._focused_thread(), allThreadsContinued=True)
+        self.items.clear()
+        self._running_since = monotonic()
+        try:
+            stop = motion()
+        except Closed:
+            raise
+        except Exception as error:
+            logging.exception("the launch failed")
+            self.output("stderr", f"The launch cannot go on: {error!r}\n")
+            return self.end(1)
+        finally:
+            self._running_since = None
+        if stop.reason == "end" or self.has_ended:
+            return self._finish()
+        self._stopped(stop)
+
+    def _focused_thread(self) -> int:
+        focus = self.inspector.focus
+        return self.threads.add(focus and focus.warp)
+
+    def _stopped(self, stop: Stop) -> None:
+        details: dict[str, Any] = {"description": stop.description, "hitBreakpointIds": stop.breakpoints}
+        if stop.reason in ("exception", "data breakpoint"):
+            # Editors show little of a description, and none once the run goes on.
+            self.output("stderr" if stop.kind else "console", stop.description + "\n")
+            details["text"] = stop.kind or stop.description
+        details = {key: value for key, value in details.items() if value}
+        self.event(
+            "stopped", reason=stop.reason, threadId=self._focused_thread(), allThreadsStopped=True, **details
+        )
+
+    def _finish(self) -> None:
+        if not self.has_ended:
+            execution = self.session.execution
+            outcome = f"{'Stopped' if execution.fault else 'Finished'} after {execution.report.instructions:,} instructions"
+            self.output("console", "\n".join([*previews(self.session.plan.buffers), outcome, ""]))
+            self.end(int(self.session.met_problem))
+
+    def end(self, exit_code: int | None) -> None:
+        if not self.has_ended:
+            self.has_ended = True
+            if exit_code is not None:
+                self.event("exited", exitCode=exit_code)
+            self.event("terminated")
+
+    def values_changed(self) -> None:
+        if self.client.settings.supports_invalidated_event:
+            self.afterwards(lambda: self.event("invalidated", areas=["variables"]))

@@ -1,0 +1,154 @@
+"""Breakpoints and watchpoints. Each request replaces one set, and leaves the console's own alone."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from ptxsim.debug import breakpoints
+from ptxsim.debug.breakpoints import Options, Place
+from ptxsim.debug.errors import DebugError
+from ptxsim.debug.targets import target_of
+from warplens.dap import messages
+from warplens.dap.adapter import Adapter, Body, Requested, handles
+from warplens.dap.client import address_of
+
+Wanted = TypeVar("Wanted", bound=messages.Conditional)
+
+
+def _options(wanted: messages.Conditional) -> Options:
+    return Options(wanted.condition or "", wanted.hit_condition or "", wanted.log_message or "")
+
+
+def _answer(adapter: Adapter, requested: Requested) -> None:
+    if adapter.launched is None or adapter.options.no_debug:
+        reason = "this run is not being debugged" if adapter.launched else "the launch has not begun"
+        requested.answer = messages.Breakpoint(False, requested.number, reason)
+        return
+    try:
+        requested.answer = requested.add(requested.number)
+    except DebugError as error:
+        requested.answer = messages.Breakpoint(False, requested.number, str(error))
+
+
+def _replace(
+    adapter: Adapter,
+    group: object,
+    wanted: Sequence[Wanted],
+    add: Callable[[Wanted, int], messages.Breakpoint],
+) -> Body:
+    """A breakpoint that stays as it was keeps its number and its count of hits."""
+    triggers = adapter.launched and adapter.session.triggers
+    earlier, present = adapter.breakpoints.get(group, []), []
+    for one in wanted:
+        kept = next(
+            (old for old in earlier if old.wanted == one and triggers and old.number in triggers), None
+        )
+        if kept:
+            earlier.remove(kept)
+        else:
+            kept = Requested(one, next(adapter.numbers), partial(add, one))
+            _answer(adapter, kept)
+        present.append(kept)
+    adapter.breakpoints[group] = present
+    if triggers:
+        triggers.remove(old.number for old in earlier)
+        triggers.install()
+    return {"breakpoints": [requested.answer for requested in present]}
+
+
+def place_waiting(adapter: Adapter) -> None:
+    """Sets the breakpoints that came before the launch."""
+    for requested in (one for group in adapter.breakpoints.values() for one in group):
+        _answer(adapter, requested)
+        adapter.event("breakpoint", reason="changed", breakpoint=requested.answer)
+    adapter.session.triggers.install()
+
+
+def _add(
+    adapter: Adapter,
+    place: Place,
+    wanted: messages.Conditional,
+    number: int,
+    source: messages.Source | None = None,
+) -> messages.Breakpoint:
+    listing = adapter.session.listing
+    adapter.session.triggers.breakpoints.add(place, _options(wanted), number)
+    return messages.Breakpoint(
+        verified=True,
+        id=number,
+        message=place.note or None,
+        source=source or adapter.client.source(listing, None),
+        line=place.line + adapter.client.line_shift,
+        instruction_reference=hex(listing.address_of(next(iter(place.positions)))),
+    )
+
+
+@handles("setBreakpoints", while_running=True)
+def set_breakpoints(adapter: Adapter, arguments: messages.SetBreakpoints) -> Body:
+    file = adapter.client.file_of(arguments.source)
+
+    def add(wanted: messages.SourceBreakpoint, number: int) -> messages.Breakpoint:
+        place = breakpoints.at_line(adapter.session.listing, file, wanted.line - adapter.client.line_shift)
+        return _add(adapter, place, wanted, number, arguments.source)
+
+    wanted = arguments.breakpoints
+    if wanted is None:
+        wanted = [messages.SourceBreakpoint(line) for line in arguments.lines or ()]
+    return _replace(adapter, file and Path(file), wanted, add)
+
+
+@handles("setFunctionBreakpoints", while_running=True)
+def set_function_breakpoints(adapter: Adapter, arguments: messages.SetFunctionBreakpoints) -> Body:
+    def add(wanted: messages.FunctionBreakpoint, number: int) -> messages.Breakpoint:
+        return _add(adapter, breakpoints.at_function(adapter.session.listing, wanted.name), wanted, number)
+
+    return _replace(adapter, "functions", arguments.breakpoints, add)
+
+
+@handles("setInstructionBreakpoints", while_running=True)
+def set_instruction_breakpoints(adapter: Adapter, arguments: messages.SetInstructionBreakpoints) -> Body:
+    def add(wanted: messages.InstructionBreakpoint, number: int) -> messages.Breakpoint:
+        address = address_of(wanted.instruction_reference, wanted.offset)
+        return _add(adapter, breakpoints.at_address(adapter.session.listing, address), wanted, number)
+
+    return _replace(adapter, "instructions", arguments.breakpoints, add)
+
+
+@handles("setExceptionBreakpoints", while_running=True)
+def set_exception_breakpoints(adapter: Adapter, arguments: messages.Nothing) -> Body:
+    """There are no filters: every fault and finding stops. Some clients send this all the same."""
+    return {}
+
+
+@handles("dataBreakpointInfo")
+def data_breakpoint_info(adapter: Adapter, arguments: messages.DataBreakpointInfo) -> Body:
+    try:
+        if arguments.variables_reference:
+            item = adapter.items[arguments.variables_reference].child_named(arguments.name)
+            scope, bound = item.scope, item.bound
+        else:
+            scope = adapter.scope(arguments.frame_id)
+            bound = scope.bind(arguments.name)
+        assert bound is not None
+        target = target_of(scope, bound, arguments.bytes, as_address=arguments.as_address)
+    except DebugError as error:
+        return {"dataId": None, "description": str(error)}
+    access_types = ["read", "write", "readWrite"]
+    return {
+        "dataId": str(adapter.targets.add(target)),
+        "description": str(target),
+        "accessTypes": access_types,
+    }
+
+
+@handles("setDataBreakpoints", while_running=True)
+def set_data_breakpoints(adapter: Adapter, arguments: messages.SetDataBreakpoints) -> Body:
+    def add(wanted: messages.DataBreakpoint, number: int) -> messages.Breakpoint:
+        if not (wanted.data_id.isdecimal() and len(wanted.data_id) < 20):
+            raise DebugError(f"`{wanted.data_id}` is not a dataId from this session")
+        target, access = adapter.targets[int(wanted.data_id)], wanted.access_type or "write"
+        adapter.session.triggers.watchpoints.add(target, access, _options(wanted), number)
+        return messages.Breakpoint(True, number)
+
+    return _replace(adapter, "data", arguments.breakpoints, add)

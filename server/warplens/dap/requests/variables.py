@@ -1,0 +1,86 @@
+"""The Variables pane."""
+
+from typing import Any
+
+from ptxsim.debug.variables import MOST_UNPAGED, Item, groups
+from warplens.dap import messages
+from warplens.dap.adapter import Adapter, Body, handles
+
+_HINTS = {"Registers": "registers", "Parameters": "arguments"}
+
+
+def _is_indexed(item: Item) -> bool:
+    """Clients ask for indexed children a page at a time."""
+    return item.length > (MOST_UNPAGED if item.bound is None else 0)
+
+
+def _variable(adapter: Adapter, item: Item) -> messages.Variable:
+    address = item.address
+    return messages.Variable(
+        item.name,
+        item.value,
+        adapter.items.add(item) if item.length else 0,
+        item.type or None,
+        item.expression or None,
+        item.length if _is_indexed(item) else None,
+        None if address is None else hex(address),
+    )
+
+
+def described(adapter: Adapter, item: Item, key: str, value: str | None = None) -> dict[str, Any]:
+    """The body of a response about one value, which the protocol puts under different keys."""
+    variable = _variable(adapter, item)
+    body = {
+        key: variable.value if value is None else value,
+        "type": variable.type,
+        "variablesReference": variable.variables_reference,
+        "indexedVariables": variable.indexed_variables,
+        "memoryReference": variable.memory_reference,
+    }
+    return {name: content for name, content in body.items() if content is not None}
+
+
+@handles("scopes")
+def scopes(adapter: Adapter, arguments: messages.Scopes) -> Body:
+    return {
+        "scopes": [
+            messages.Scope(
+                group.name,
+                adapter.items.add(group),
+                expensive=False,
+                presentation_hint=_HINTS.get(group.name),
+                indexed_variables=group.length if _is_indexed(group) else None,
+            )
+            for group in groups(adapter.scope(arguments.frame_id))
+        ]
+    }
+
+
+@handles("variables")
+def variables(adapter: Adapter, arguments: messages.Variables) -> Body:
+    item = adapter.items[arguments.variables_reference].with_hex(adapter.as_hex(arguments))
+    if arguments.filter and (arguments.filter == "indexed") != _is_indexed(item):
+        return {"variables": []}
+    return {
+        "variables": [
+            _variable(adapter, child) for child in item.children(arguments.start, arguments.count or None)
+        ]
+    }
+
+
+def _set(adapter: Adapter, item: Item, value: str) -> Body:
+    adapter.session.assign(item.scope, item.bound, value)
+    adapter.values_changed()
+    return described(adapter, item, "value")
+
+
+@handles("setVariable")
+def set_variable(adapter: Adapter, arguments: messages.SetVariable) -> Body:
+    parent = adapter.items[arguments.variables_reference].with_hex(adapter.as_hex(arguments))
+    return _set(adapter, parent.child_named(arguments.name), arguments.value)
+
+
+@handles("setExpression")
+def set_expression(adapter: Adapter, arguments: messages.SetExpression) -> Body:
+    item = Item.of(adapter.scope(arguments.frame_id), arguments.expression)
+    return _set(adapter, item.with_hex(adapter.as_hex(arguments)), arguments.value)
