@@ -13,18 +13,16 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import Binder, truth
 from ptxsim.debug.expressions.evaluating import Evaluator
 from ptxsim.debug.expressions.syntax import parse
-from ptxsim.debug.expressions.terms import OPERATORS, Constant, Term
+from ptxsim.debug.expressions.terms import ALWAYS, OPERATORS, Term
 from ptxsim.debug.inspection import Inspector
 from ptxsim.debug.listing import Listing, Position
 from ptxsim.debug.names import Names
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.stops import Reason, Stop, View
 from ptxsim.debug.threads import Activation, ThreadId, WarpId
-from ptxsim.engine.native.lanes import PRED
 from ptxsim.engine.special import CLOCKS
 from ptxsim.engine.views import WarpView, lanes_in
 
-ALWAYS = Constant(PRED, 1)
 _HIT_CONDITION = re.compile(r"\s*(==?|!=|<=?|>=?|%|)\s*(\d{1,18})\s*")
 _INTERPOLATION = re.compile(r"\{([^{}]*)\}")
 
@@ -142,7 +140,7 @@ class Breakpoints:
     def stop_at(
         self, code: Code, warp: WarpView, clock: int, log: Callable[[str], None] | None, *, passing: bool
     ) -> Stop | None:
-        """For the group that has just arrived. One that is `passing` stops only where the user singled it out."""
+        """For the group that has just arrived. One that is `passing` stops only at a condition or a count."""
         record = warp.record
         pc, arrivals = record.suspended_pc, record.suspended & ~record.retrying
         fired: list[tuple[Breakpoint, int]] = []
@@ -180,7 +178,7 @@ def _bound(options: Options, names: Names) -> Term:
     for expression in _INTERPOLATION.findall(options.log_message):
         for name in parse(expression).names():
             names.look_up(name)
-    if not options.condition.strip():
+    if not options.condition:
         return ALWAYS
     node = parse(options.condition)
     # A fused run brings the clock up to date only at its end.

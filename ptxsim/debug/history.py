@@ -1,7 +1,8 @@
 """Going back: restore a checkpoint, and run forward again. Launches are deterministic, so that is exact.
 
-Checkpoints are spaced by what they cost, so that a short run takes none. A value that the user changed is part of
-history: the state after the change is a checkpoint, and a run that comes to it goes on from there.
+Checkpoints are spaced by what they cost, so that a short run takes only the first. A value that the user
+changed is part of history: the state after the change is a checkpoint, and a run that comes to it goes on
+from there.
 """
 
 from bisect import bisect_left, bisect_right

@@ -97,7 +97,7 @@ class Inspector:
 
     def frames(self, thread: Thread) -> list[Frame]:
         """The innermost first."""
-        frames = []
+        frames: list[Frame] = []
         for activation in thread.activations():
             instruction, name = activation.position.instruction, readable(activation.position.function.name)
             chain = inline_chain(instruction.source) if instruction and self.view == "source" else []

@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import count
 from typing import Literal, NamedTuple
 
-from ptxsim.debug.breakpoints import Options
 from ptxsim.debug.code import lines_of
 from ptxsim.debug.compiled.watching import Watcher
 from ptxsim.debug.editing import assign
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
+from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
 from ptxsim.debug.expressions.terms import Bound
 from ptxsim.debug.history import DEFAULT_BUDGET, History
 from ptxsim.debug.inspection import Inspector
 from ptxsim.debug.listing import Listing
+from ptxsim.debug.rewinding import Rewinder
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.stepping import Step, Stride, first_thread, line_starts
 from ptxsim.debug.stops import Reason, Stop, View
@@ -22,8 +22,6 @@ from ptxsim.debug.targets import Target
 from ptxsim.debug.threads import ThreadId
 from ptxsim.debug.triggers import Triggers
 from ptxsim.engine import checks
-from ptxsim.engine.machine import SLICE
-from ptxsim.engine.memory import Bytes
 from ptxsim.engine.observers import Mode
 from ptxsim.launch.plan import Plan
 from ptxsim.launch.reading import Launch
@@ -65,6 +63,7 @@ class Session:
         self.inspector = Inspector(execution, self.listing, buffers, view)
         self.history = History(execution, history_bytes, poll)
         self.triggers = Triggers(execution, self.history, self.inspector, numbers or count(1))
+        self._rewinder = Rewinder(execution, self.history, self.triggers, lambda: self.is_pausing)
         self._pending: list[Stop] = []  # more stops at this moment
         self._trail: list[_Footprint] = []
         self._printed = 0
@@ -94,36 +93,26 @@ class Session:
         return self._arrive(*self._pending) if self._pending else self._run()
 
     def step(self, stride: Stride, *, by_instruction: bool = False) -> Stop:
-        execution, inspector = self.execution, self.inspector
         if self._pending:
             return self.resume()
-        start, thread = (execution.now, inspector.stop, inspector.focus), inspector.thread(inspector.focus)
-        if thread is None or execution.is_over or not thread.warp.record.live >> thread.lane & 1:
-            stop = self._run(halt="step")
-        elif (lines := () if by_instruction else inspector.visible_lines(thread)) and (
-            stride == "into" and len(lines) < len(lines_of(thread.position))
-        ):
-            stop = self._arrive(
-                replace(
-                    inspector.stop,
-                    reason="step",
-                    description="",
-                    thread=thread.id,
-                    breakpoints=(),
-                    inline_depth=len(lines) + 1,
-                )
-            )
-        else:
-            is_running = thread.warp.address == execution.running.address
-            has_arrived = (
-                is_running
-                and execution.now.phase == Phase.ARRIVED
-                and thread.warp.record.suspended >> thread.lane & 1
-            )
-            stop = self._run(Step(thread, stride, lines, has_arrived=bool(has_arrived)))
-        if start[0].phase != Phase.FAULTED:
-            self._trail.append(_Footprint(*start, execution.now))
+        start = self.execution.now, self.inspector.stop, self.inspector.focus
+        stop = self._step(stride, by_instruction)
+        if self.execution.now != start[0] or stop.reason == "step":
+            self._trail.append(_Footprint(*start, self.execution.now))
         return stop
+
+    def _step(self, stride: Stride, by_instruction: bool) -> Stop:
+        execution, inspector = self.execution, self.inspector
+        thread = inspector.thread(inspector.focus)
+        if thread is None or execution.is_over or not thread.warp.record.live >> thread.lane & 1:
+            return self._run(halt="step")
+        lines = () if by_instruction else inspector.visible_lines(thread)
+        if stride == "into" and 0 < len(lines) < len(lines_of(thread.position)):
+            # An inlined call is entered without running anything.
+            return self._arrive(replace(inspector.stop.as_step(thread.id), inline_depth=len(lines) + 1))
+        is_running = thread.warp.record.suspended >> thread.lane & 1
+        has_arrived = bool(is_running) and execution.now.phase == Phase.ARRIVED
+        return self._run(Step(thread, stride, lines, has_arrived=has_arrived))
 
     def _run(self, step: Step | None = None, halt: Reason | None = None) -> Stop:
         """With `halt`, only as far as the next instruction."""
@@ -179,112 +168,50 @@ class Session:
     # Backward
 
     def step_back(self, *, by_instruction: bool = False) -> Stop:
-        """Undoes the last step, if that is what led here; or else goes to the thread's previous instruction."""
-        execution, inspector = self.execution, self.inspector
-        origin, earliest = execution.now, self.history.earliest
-        if self._trail and self._trail[-1].end == origin and inspector.focus == inspector.stop.thread:
-            start, stop, focus, _ = self._trail.pop()
-            if start >= earliest:
-                self.history.seek(start)
-                return self._arrive(
-                    replace(
-                        stop, reason="step", description="", breakpoints=(), view=None, kind="", thread=focus
-                    )
-                    if focus == stop.thread
-                    else Stop("step", thread=focus)
-                )
+        """Undoes the step that led here; if none did, goes to the thread's previous instruction or line."""
+        inspector, history, origin = self.inspector, self.history, self.execution.now
+        last = self._trail.pop() if self._trail else None
+        if (
+            last
+            and last.end == origin
+            and last.start >= history.earliest
+            and inspector.focus == inspector.stop.thread
+        ):
+            history.seek(last.start)
+            return self._arrive(last.stop.as_step(last.focus))
         self._trail.clear()
-        thread = inspector.thread(inspector.focus)
-        if thread:
-            lines = () if by_instruction else inspector.visible_lines(thread)
-            if self._seek_previous(thread.id, line_starts(thread.code, lines)):
-                return self._arrive(Stop("step", thread=thread.id, inline_depth=len(lines) or None))
-            self.history.seek(min(origin, origin._replace(phase=Phase.ARRIVED)))
-        if self.is_pausing:
-            return self._arrive(self._here("pause"))
-        if self._seek_previous(None, None):
+        if thread := inspector.thread(inspector.focus):
+            id, lines = thread.id, () if by_instruction else inspector.visible_lines(thread)
+            found = self._rewinder.previous_instruction(id, line_starts(thread.code, lines))
+            history.seek(found or min(origin, origin._replace(phase=Phase.ARRIVED)))
+            if found:
+                return self._arrive(Stop("step", thread=id, inline_depth=len(lines) or None))
+        if found := self._rewinder.previous_instruction(None, None):
+            history.seek(found)
             return self._arrive(self._here("step"))
-        return self._to_start(origin)
-
-    def _seek_previous(self, thread: ThreadId | None, wanted: Bytes | None) -> bool:
-        """Goes to the last wanted instruction of a thread of this launch, or to the last of any thread."""
-        execution, history = self.execution, self.history
-        origin, launch = execution.now, execution.machine and execution.launch_start
-        before = origin.clock + (origin.phase == Phase.FAULTED)
-        for end in history.windows():
-            until, found = min(end.clock + 1, before), None
-            has_started = execution.launch_start == launch and thread and self.inspector.view_of(thread.warp)
-            with history.disarmed():
-                while execution.now.clock < until and not execution.is_over:
-                    is_relevant = thread is None or execution.launch_start == launch
-                    flags = line_starts(execution.code, ()) if wanted is None else wanted
-                    history.advance(trace=Trace(until, True, flags if is_relevant else None, thread))
-                    found = found if execution.last_wanted is None else execution.last_wanted
-            if found is not None:
-                history.seek(Moment(found, Phase.ARRIVED))
-                return True
-            if self.is_pausing or (thread and not has_started):
-                break
-        return False
-
-    def _to_start(self, origin: Moment) -> Stop:
-        """As far back as history goes, and then on to the first instruction, if that is not ahead of us."""
-        execution, history = self.execution, self.history
-        history.seek(history.earliest)
-        with history.disarmed():
-            while execution.now < origin and (
-                execution.machine is None or execution.now.phase == Phase.BETWEEN
-            ):
-                history.advance(trace=NEXT_INSTRUCTION)
-        return self._arrive(self._here("entry", "history goes back no further"))
+        return self._found_nothing(origin)
 
     def reverse(self) -> Stop:
         """Goes back to the last breakpoint or watchpoint."""
-        origin = self.execution.now
-        found = self._search_back()
+        origin, found = self.execution.now, self._rewinder.previous_stop()
         self._trail.clear()
-        if found:
-            self.history.seek(found[0])
-            return self._arrive(found[1])
-        if self.is_pausing:
-            self.history.seek(
-                min(origin._replace(phase=Phase.HALTED), Moment(self.execution.now.clock, Phase.HALTED))
-            )
-            return self._arrive(self._here("pause"))
-        return self._to_start(origin)
+        if found is None:
+            return self._found_nothing(origin)
+        self.history.seek(found[0])
+        return self._arrive(found[1])
 
-    def _search_back(self, *, inclusive: bool = False) -> tuple[Moment, Stop] | None:
-        execution, triggers, origin = self.execution, self.triggers, self.execution.now
-        if self.history.earliest >= origin or not (triggers.breakpoints.all or triggers.watchpoints.all):
-            return None
-        for end in self.history.windows():
-            found, last = None, min(end.clock, origin.clock)
-            while execution.now.clock <= last and execution.now < origin and not execution.is_over:
-                stop, _ = triggers.advance(min(last + 1 - execution.now.clock, SLICE))
-                if stop and execution.now.phase == Phase.BETWEEN:
-                    self.history.settle()
-                stop = stop or triggers.breakpoint_stop(None)
-                if stop and (execution.now < origin or (inclusive and execution.now == origin)):
-                    found = execution.now, stop
-                if self.is_pausing:
-                    return None
-            if found:
-                return found
-        return None
+    def _found_nothing(self, origin: Moment) -> Stop:
+        if self.is_pausing:
+            self.history.seek(Moment(min(origin.clock, self.execution.now.clock), Phase.HALTED))
+            return self._arrive(self._here("pause"))
+        self._rewinder.to_start(origin)
+        return self._arrive(self._here("entry", "history goes back no further"))
 
     def last_write(self, target: Target) -> Stop | None:
-        """Searches history with a watchpoint on the target, and with no other."""
-        triggers = self.triggers
-        kept = triggers.breakpoints.all, triggers.watchpoints.all
-        with self.history.excursion():
-            triggers.breakpoints.all, triggers.watchpoints.all = {}, {}
-            try:
-                triggers.watchpoints.add(target, "write", Options(), number=0)
-                triggers.install()
-                found = self._search_back(inclusive=True)
-            finally:
-                triggers.breakpoints.all, triggers.watchpoints.all = kept
-                triggers.install()
+        self.history.require()
+        self.is_pausing = False
+        with self.history.excursion(), self.triggers.only_watching(target):
+            found = self._rewinder.previous_stop(or_present=True)
         if self.is_pausing:
             self.is_pausing = False
             raise DebugError("the search was interrupted")

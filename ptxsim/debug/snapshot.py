@@ -1,7 +1,7 @@
 """Saves everything that some objects can reach, and puts it back in place.
 
-Generated code holds pointers into this state, so restoring may not move any of it. Walking the objects, rather
-than asking each for its state, means that a new check or instruction cannot forget to take part.
+Generated code holds pointers into this state, so restoring may not move any of it. Walking the objects,
+rather than asking each for its state, means that a new check or instruction cannot forget to take part.
 """
 
 import ctypes

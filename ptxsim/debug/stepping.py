@@ -27,7 +27,7 @@ def _shared_depth(first: Lines, second: Lines) -> int:
 
 
 def line_starts(code: Code, lines: Lines) -> Bytes:
-    """Where a step back from `lines` may end: at any instruction, or at the start of any other source line."""
+    """Where a step back from `lines` may end: at the start of a source line, or with none anywhere."""
     wanted = np.ones(len(code.kernel.steps), np.uint8)
     if lines:
         places, by_pc = code.places

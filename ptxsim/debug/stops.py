@@ -33,3 +33,9 @@ class Stop:
     kind: str = ""  # of a fault or a finding
     view: View | None = None  # that of the breakpoint
     inline_depth: int | None = None  # inlined calls past this depth count as not yet entered
+
+    def as_step(self, thread: ThreadId | None) -> "Stop":
+        """The same place, come to again with no cause to report."""
+        if thread is None or self.thread is None or thread.warp != self.thread.warp:
+            return Stop("step", thread=thread, line=self.line)
+        return Stop("step", "", thread, self.position, self.lanes, self.line, inline_depth=self.inline_depth)

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 
-from ptxsim.debug.breakpoints import Breakpoints
+from ptxsim.debug.breakpoints import Breakpoints, Options
 from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.probes import AnyOf
 from ptxsim.debug.execution import Execution, Phase, Trace
@@ -12,7 +13,9 @@ from ptxsim.debug.expressions.terms import Term
 from ptxsim.debug.history import History
 from ptxsim.debug.inspection import Inspector
 from ptxsim.debug.stops import Stop
+from ptxsim.debug.targets import Target
 from ptxsim.debug.threads import ThreadId, WarpId
+from ptxsim.debug.touches import Touches
 from ptxsim.debug.watchpoints import Watchpoints
 from ptxsim.engine.machine import SLICE
 from ptxsim.engine.state import Event
@@ -30,6 +33,7 @@ class Triggers:
         self._execution, self._history, self._inspector = execution, history, inspector
         self.breakpoints = Breakpoints(inspector, numbers)
         self.watchpoints = Watchpoints(execution, inspector, numbers)
+        self._touches = Touches(execution)
         self._installed: dict[Code, dict[int, AnyOf]] = {}
 
     def __contains__(self, number: int) -> bool:
@@ -41,15 +45,27 @@ class Triggers:
             self.watchpoints.all.pop(number, None)
 
     def install(self) -> None:
-        self.watchpoints.install()
+        self._touches.install(watchpoint.watch for watchpoint in self.watchpoints.all.values())
         conditions: defaultdict[tuple[Code, int], list[Term]] = defaultdict(list)
-        for place, condition in chain(self.breakpoints.conditions(), self.watchpoints.conditions()):
+        for place, condition in chain(self.breakpoints.conditions(), self._touches.conditions()):
             conditions[place].append(condition)
         for code in self._execution.codes.values():
             probes = {pc: AnyOf(tuple(terms)) for (owner, pc), terms in conditions.items() if owner is code}
             if probes != self._installed.get(code, {}):
                 code.kernel.set_probes(probes)
                 self._installed[code] = probes
+
+    @contextmanager
+    def only_watching(self, target: Target) -> Iterator[None]:
+        kept = self.breakpoints.all, self.watchpoints.all
+        self.breakpoints.all, self.watchpoints.all = {}, {}
+        try:
+            self.watchpoints.add(target, "write", Options(), number=0)
+            self.install()
+            yield
+        finally:
+            self.breakpoints.all, self.watchpoints.all = kept
+            self.install()
 
     def forget_after(self, clock: int) -> None:
         for breakpoint in self.breakpoints.all.values():
@@ -59,15 +75,17 @@ class Triggers:
 
     def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> tuple[Stop | None, bool]:
         """Returns a watchpoint's stop, and whether there may be new findings. It may end BETWEEN, too."""
-        execution, history, watchpoints = self._execution, self._history, self.watchpoints
-        touches = watchpoints.ahead()
-        if touches and execution.machine:
-            history.settle()
-            touches, event = [*map(watchpoints.completed, touches)], Event.ATTENTION
+        touches = self._touches.ahead() if self.watchpoints.all else []
+        if touches and self._execution.machine:
+            self._history.settle()
+            touches, event = [*map(self._touches.completed, touches)], Event.ATTENTION
         else:
-            event = history.advance(instructions, trace)
-        touches += watchpoints.logged()
-        return watchpoints.stop_for(touches) if touches else None, event not in (Event.PROBE, Event.SLICE)
+            event = self._history.advance(instructions, trace)
+        touches += self._touches.logged()
+        return self.watchpoints.stop_for(touches) if touches else None, event not in (
+            Event.PROBE,
+            Event.SLICE,
+        )
 
     def breakpoint_stop(self, log: Callable[[str], None] | None, *, passing: bool = False) -> Stop | None:
         execution = self._execution

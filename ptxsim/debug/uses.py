@@ -82,7 +82,7 @@ class Uses:
         """The type that the value in a register was last used as, or else will next be used as."""
         if register.type not in BITS and register.type[0] not in "su":
             return register.type
-        return self._used_as(register, number) or self._copied_as(register, number) or register.type
+        return self._used_as(register, number) or self._copied_as(register) or register.type
 
     def _used_as(self, register: Register, number: int) -> str | None:
         uses = self.of[register]
@@ -99,15 +99,21 @@ class Uses:
                 return uses[position].type
         return None
 
-    def _copied_as(self, register: Register, number: int) -> str | None:
+    def type_at(self, register: Register, number: int, is_write: bool) -> str:
+        """The type that one instruction reads or writes a register as."""
+        own = (use.type for use in self.of[register] if (use.number, use.is_write) == (number, is_write))
+        return next(own, None) or self.type_before(register, number + is_write)
+
+    def _copied_as(self, register: Register) -> str | None:
         """A register that is only ever moved has the type of its copies."""
         for use in self.of[register]:
             instruction = self._instructions[use.number]
-            if instruction.opcode.name in ("mov", "selp"):
-                for other in instruction.operands[:3]:
-                    if isinstance(other, Register) and other is not register:
-                        if type := self._used_as(other, use.number + (other in instruction.writes)):
-                            return type
+            is_copy = instruction.opcode.name in ("mov", "selp")
+            for other in instruction.operands[:3] if is_copy else ():
+                if not isinstance(other, Register) or other is register:
+                    continue
+                if type := self._used_as(other, use.number + (other in instruction.writes)):
+                    return type
         return None
 
     def nearest(self, registers: list[Register], number: int) -> Register:

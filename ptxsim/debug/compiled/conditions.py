@@ -9,6 +9,7 @@ from ptxsim.debug.expressions.terms import (
     Choice,
     Constant,
     Converted,
+    Generic,
     InMemory,
     InRegister,
     Special,
@@ -75,8 +76,8 @@ class _Generator:
 
     def value(self, term: Term, needed: Value) -> Value:
         match term:
-            case Constant(type, value):
-                return type(value)
+            case Constant(type, number):
+                return type(number)
             case InRegister(type, home):
                 return self._c.read(home, type)
             case Special(type, name):
@@ -88,6 +89,9 @@ class _Generator:
                 return value.view(type) if keeps_bits else value.to(type)
             case Widened(_, operand, format):
                 return widen(self.value(operand, needed), FORMATS[format])
+            case Generic(_, operand, base):
+                value = self.value(operand, needed)
+                return where(value >> WINDOW_SHIFT == 0, value + base, value)
             case Choice(_, condition, if_true, if_false):
                 chosen = self.value(condition, needed)
                 first = self.value(if_true, needed & chosen.bits())

@@ -92,9 +92,9 @@ def _if_near(
 ) -> None:
     with when(region.debugger != 0, likely=False):
         extent, writes = Extent(region.debugger), access.kind != "read"
-        with when((start < extent.ends[writes]) & (end > extent.starts[writes]), likely=False):
-            with when(Controls(site.core.debugger).armed != 0):
-                log()
+        overlaps = (start < extent.ends[writes]) & (end > extent.starts[writes])
+        with when(overlaps, likely=False), when(Controls(site.core.debugger).armed != 0):
+            log()
 
 
 class Watcher(Observer):

@@ -191,9 +191,8 @@ def list_warps(console: Console, _: str) -> str:
                 lanes_at[thread.position.line].append(lane)
         places = "; ".join(f"{numbers('lane', lanes)} at line {line}" for line, lanes in lanes_at.items())
         waits = ", waiting at the barrier" * bool(view and view.block.sleeping >> warp.number & 1)
-        rows.append(
-            f"{'*' if inspector.focus and warp == inspector.focus.warp else ' '} {warp}: {places or 'exited'}{waits}"
-        )
+        mark = "*" if inspector.focus and warp == inspector.focus.warp else " "
+        rows.append(f"{mark} {warp}: {places or 'exited'}{waits}")
     if len(warps) >= MOST_WARPS:
         rows.append(f"  The list ends at {MOST_WARPS} warps; `focus` reaches the others")
     return "\n".join(rows) or "No warp is running"
@@ -235,8 +234,8 @@ def focus(console: Console, text: str) -> Reply | str:
         chosen = inspector.thread_in(chosen.warp)
     if inspector.view_of(chosen.warp) is None:
         raise DebugError(
-            f"block {shown(block)} is not running: blocks run in order, so use a breakpoint with a condition on "
-            "`blockIdx`, and `continue` or `reverse`"
+            f"block {shown(block)} is not running: blocks run in order, so set a breakpoint with a "
+            "condition on `blockIdx`, and `continue` or `reverse`"
         )
     if inspector.thread(chosen) is None:
         raise DebugError(f"{chosen.describe(machine.shape)} has exited")

@@ -13,6 +13,7 @@ from ptxsim.debug.expressions.terms import (
     Choice,
     Constant,
     Converted,
+    Generic,
     InMemory,
     InRegister,
     Scalar,
@@ -26,7 +27,7 @@ from ptxsim.debug.memory import Memory
 from ptxsim.engine.context import lane_type
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
 from ptxsim.engine.semantics.numerics.formats import FORMATS
-from ptxsim.engine.state import WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.state import Space, generic_base
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _INTEGERS_ONLY = ("%", "&", "|", "^", "<<", ">>")
@@ -80,10 +81,7 @@ def _common(left: Term, right: Term) -> tuple[Term, Term]:
 def address_in(bound: Bound) -> Term:
     """The generic address that a value stands for."""
     address, space = _to(_integer(bound, "an address"), U64), _decayed(bound).space
-    if not space:
-        return address
-    is_near = Binary(PRED, "<", address, Constant(U64, 1 << WINDOW_SHIFT))
-    return Choice(U64, is_near, displaced(address, generic_base(Space[space.upper()])), address)
+    return Generic(U64, address, generic_base(Space[space.upper()])) if space else address
 
 
 class Binder:

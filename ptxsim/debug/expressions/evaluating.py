@@ -1,6 +1,5 @@
 """Works out terms in Python, for many lanes at once. Conditions in generated code must agree with it."""
 
-import ctypes
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from ptxsim.debug.expressions.terms import (
     Choice,
     Constant,
     Converted,
+    Generic,
     InMemory,
     InRegister,
     Special,
@@ -25,6 +25,7 @@ from ptxsim.debug.expressions.terms import (
 from ptxsim.debug.memory import Memory
 from ptxsim.engine.native.jit import from_python
 from ptxsim.engine.native.lanes import PRED, WARP, Type
+from ptxsim.engine.state import WINDOW_SHIFT
 
 Values = NDArray[Any]
 Flags = NDArray[np.bool_]
@@ -80,7 +81,7 @@ class Evaluator:
                 warp = self._memory.need_warp()
                 if type == PRED:
                     return _from_bits(int(warp.mask(home)[0]) >> self._lanes & 1, type)
-                return warp.register_bytes(home).view(_dtype(type))[self._lanes, 0]
+                return warp.register_bytes(home).view(_dtype(type)).take(self._lanes)
             case Special(type, name):
                 return _from_bits(self._special(name)[self._lanes], type)
             case Watched(type, age):
@@ -94,6 +95,9 @@ class Evaluator:
                 words = self._value(operand, needed).astype(np.uint32)
                 from_python(widened_values(format))(words.ctypes.data, len(words))
                 return words.view(np.float32)
+            case Generic(_, operand, base):
+                addresses = self._value(operand, needed)
+                return np.where(addresses >> WINDOW_SHIFT == 0, addresses + base, addresses)
             case Choice(_, condition, if_true, if_false):
                 chosen = self._value(condition, needed)
                 return np.where(
@@ -104,9 +108,9 @@ class Evaluator:
         raise AssertionError(term)
 
     def _special(self, name: str) -> Values:
-        values = (ctypes.c_uint64 * WARP)()
-        from_python(special_values(name))(self._memory.need_warp().address, ctypes.addressof(values))
-        return np.frombuffer(values, np.uint64)
+        values = np.empty(WARP, np.uint64)
+        from_python(special_values(name))(self._memory.need_warp().address, values.ctypes.data)
+        return values
 
     def _load(self, type: Type, addresses: Values, needed: Flags) -> Values:
         bits = np.zeros(len(needed), np.uint64)

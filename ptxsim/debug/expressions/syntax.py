@@ -8,7 +8,8 @@ from typing import NamedTuple, NoReturn
 from ptxsim.debug.errors import DebugError
 from ptxsim.isa import TYPE_BITS
 
-MOST_TOKENS = 200  # which also bounds how deep anything recurses
+MOST_TOKENS = 200
+DEEPEST = 32
 SPACES = ("global", "shared", "local", "const", "param")
 
 _C_TYPES = {
@@ -74,7 +75,7 @@ class _Parser:
             self._tokens.append((token.lastgroup or "", token[token.lastgroup or 0]))
             if len(self._tokens) > MOST_TOKENS:
                 raise DebugError(f"the expression has more than {MOST_TOKENS} tokens")
-        self._at = 0
+        self._at = self._depth = 0
 
     def _peek(self, ahead: int = 0) -> str:
         position = self._at + ahead
@@ -123,6 +124,14 @@ class _Parser:
             left = Node(operator, (left, self._binary(_PRECEDENCE[operator] + 1)))
 
     def _unary(self) -> Node:
+        self._depth += 1
+        if self._depth > DEEPEST:
+            raise DebugError(f"the expression is nested more than {DEEPEST} deep")
+        node = self._operand()
+        self._depth -= 1
+        return node
+
+    def _operand(self) -> Node:
         if operator := self._accept("-", "+", "!", "~", "*", "&"):
             return Node(operator, (self._unary(),))
         if self._peek() == "(" and (cast := self._cast()):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ptxsim.engine.context import lane_type
-from ptxsim.engine.native.lanes import U64, Type
+from ptxsim.engine.native.lanes import PRED, U64, Type
 from ptxsim.engine.steps import Reg
 from ptxsim.isa import TYPE_BITS
 
@@ -79,6 +79,14 @@ class Widened(Term):
 
 
 @dataclass(frozen=True, slots=True)
+class Generic(Term):
+    """An address in some space as a generic one, unless it is generic already."""
+
+    operand: Term
+    base: int
+
+
+@dataclass(frozen=True, slots=True)
 class Binary(Term):
     """Both operands have one type. Dividing an integer by zero has no value; a shift count wraps."""
 
@@ -94,6 +102,9 @@ class Choice(Term):
     condition: Term
     if_true: Term
     if_false: Term
+
+
+ALWAYS = Constant(PRED, 1)
 
 
 class Scalar(NamedTuple):

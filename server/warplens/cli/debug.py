@@ -1,6 +1,7 @@
 """`warplens debug`."""
 
 import contextlib
+import io
 import os
 import signal
 import sys
@@ -77,7 +78,7 @@ def _interrupting(pause: Callable[[], None]) -> Iterator[None]:
 
 def _piped() -> Iterator[str]:
     """Each command is echoed, so that the output reads as a session."""
-    for line in click.get_text_stream("stdin", "utf-8-sig", "replace"):
+    for line in io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "replace"):
         if line.strip():
             click.echo(_PROMPT + line.strip())
             yield line

@@ -1,4 +1,4 @@
-"""The adapter's state, and its loop: decoding, error replies and the events around a motion are written once."""
+"""The adapter's state and its loop: decoding, error replies, and the events around a motion."""
 
 import logging
 from collections import deque
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import msgspec
 
-from ptxsim.debug.console import Console
+from ptxsim.debug.console import Console, describe_stop
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.inspection import Inspector
 from ptxsim.debug.scope import Scope
@@ -239,8 +239,7 @@ class Adapter:
 
     def _finish(self) -> None:
         if not self.has_ended:
-            execution = self.session.execution
-            outcome = f"{'Stopped' if execution.fault else 'Finished'} after {execution.report.instructions:,} instructions"
+            outcome = describe_stop(self.console, Stop("end"))
             self.output("console", "\n".join([*previews(self.session.plan.buffers), outcome, ""]))
             self.end(int(self.session.met_problem))
 

@@ -17,7 +17,9 @@ Wanted = TypeVar("Wanted", bound=messages.Conditional)
 
 
 def _options(wanted: messages.Conditional) -> Options:
-    return Options(wanted.condition or "", wanted.hit_condition or "", wanted.log_message or "")
+    return Options(
+        (wanted.condition or "").strip(), (wanted.hit_condition or "").strip(), wanted.log_message or ""
+    )
 
 
 def _answer(adapter: Adapter, requested: Requested) -> None:

@@ -1,7 +1,5 @@
 """Expressions, and the commands of the debug console."""
 
-from dataclasses import replace
-
 from ptxsim.debug.console import Console
 from ptxsim.debug.variables import MOST_UNPAGED, Item
 from warplens.dap import messages
@@ -42,9 +40,7 @@ def evaluate(adapter: Adapter, arguments: messages.Evaluate) -> Body:
         adapter.move(reply.motion, announce=True)
     elif reply.effect == "frames" and adapter.has_started and not adapter.has_ended:
         # Only a new stop moves an editor's focus.
-        adapter.move(
-            lambda: replace(inspector.stop, reason="step", description="", breakpoints=()), announce=True
-        )
+        adapter.move(lambda: inspector.stop.as_step(inspector.focus), announce=True)
     elif reply.effect == "values":
         adapter.values_changed()
     elif reply.effect == "quit":

@@ -83,7 +83,7 @@ def _run_through(adapter: Adapter) -> Stop:
     while (stop := session.resume()).reason != "end" and not adapter.has_ended:
         pass
     for found in filter(None, [*session.execution.report.findings, session.execution.fault]):
-        adapter.output("stderr", problem(session.plan.module, found) + "\n")  # type: ignore[arg-type]
+        adapter.output("stderr", problem(session.plan.module, found) + "\n")
     return stop
 
 

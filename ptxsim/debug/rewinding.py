@@ -1,0 +1,80 @@
+"""Searches of the past: replay a stretch, note the last match, and try a longer stretch if there was none."""
+
+from collections.abc import Callable
+
+from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
+from ptxsim.debug.history import History
+from ptxsim.debug.stepping import line_starts
+from ptxsim.debug.stops import Stop
+from ptxsim.debug.threads import ThreadId
+from ptxsim.debug.triggers import Triggers
+from ptxsim.engine.machine import SLICE
+from ptxsim.engine.memory import Bytes
+
+
+class Rewinder:
+    """A search leaves the run at some earlier time. It finds nothing once `is_interrupted`."""
+
+    def __init__(
+        self, execution: Execution, history: History, triggers: Triggers, is_interrupted: Callable[[], bool]
+    ) -> None:
+        self._execution, self._history, self._triggers = execution, history, triggers
+        self._is_interrupted = is_interrupted
+
+    def previous_instruction(self, thread: ThreadId | None, wanted: Bytes | None) -> Moment | None:
+        """The last wanted instruction of a thread of this launch, or the last one of any thread."""
+        execution, history = self._execution, self._history
+        origin, launch = execution.now, execution.launch_start
+        before = origin.clock + (origin.phase == Phase.FAULTED)
+        for end in history.windows():
+            until, found, machine = min(end.clock + 1, before), None, execution.machine
+            has_started = (
+                thread and machine and execution.launch_start == launch and thread.warp.find(machine)
+            )
+            with history.disarmed():
+                while execution.now.clock < until and not execution.is_over:
+                    if self._is_interrupted():
+                        return None
+                    if thread is None:
+                        wanted = line_starts(execution.code, ())
+                    is_relevant = thread is None or execution.launch_start == launch
+                    history.advance(trace=Trace(until, True, wanted if is_relevant else None, thread))
+                    found = found if execution.last_wanted is None else execution.last_wanted
+            if found is not None:
+                return Moment(found, Phase.ARRIVED)
+            if thread and not has_started:
+                break
+        return None
+
+    def previous_stop(self, *, or_present: bool = False) -> tuple[Moment, Stop] | None:
+        """The last stop that a breakpoint or a watchpoint would have made."""
+        execution, history, triggers, origin = (
+            self._execution,
+            self._history,
+            self._triggers,
+            self._execution.now,
+        )
+        if not (triggers.breakpoints.all or triggers.watchpoints.all):
+            return None
+        for end in history.windows():
+            found = None
+            while execution.now.clock <= end.clock and execution.now < origin and not execution.is_over:
+                if self._is_interrupted():
+                    return None
+                stop, _ = triggers.advance(min(end.clock + 1 - execution.now.clock, SLICE))
+                if stop and execution.now.phase == Phase.BETWEEN:
+                    history.settle()
+                if execution.now < origin or (or_present and execution.now == origin):
+                    stop = stop or triggers.breakpoint_stop(None)
+                    found = (execution.now, stop) if stop else found
+            if found:
+                return found
+        return None
+
+    def to_start(self, origin: Moment) -> None:
+        """As far back as history goes, and from there to the first instruction, but not past `origin`."""
+        execution, history = self._execution, self._history
+        history.seek(history.earliest)
+        with history.disarmed():
+            while execution.now < origin and not (execution.machine and execution.now.phase != Phase.BETWEEN):
+                history.advance(trace=NEXT_INSTRUCTION)
