@@ -9,6 +9,7 @@ from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Label, Variable, section, when
 from ptxsim.engine.native.lanes import (
+    PRED,
     U32,
     U64,
     WARP,
@@ -18,6 +19,7 @@ from ptxsim.engine.native.lanes import (
     concatenate,
     constants,
     deinterleave,
+    fold,
     interleave,
     join,
     split,
@@ -25,13 +27,14 @@ from ptxsim.engine.native.lanes import (
 )
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.observers import HALF, Access, Place
-from ptxsim.engine.state import ROW, Event, Space
+from ptxsim.engine.state import ALL_LANES, ROW, Event, Space
 from ptxsim.engine.steps import Items, Operand, Sum
 
 # Address patterns, as bits.
 CONSECUTIVE = 1  # within each half-warp, each lane follows the one before
 SAME = 2  # within each half-warp, one address
 LOCAL_ROW = 4  # one local address
+SCATTERED = 8
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
@@ -76,6 +79,10 @@ def order_of(c: Context) -> Literal["weak", "strong"]:
     return "strong" if c.has(*_STRONG) else "weak"
 
 
+def _by_half(pair: Sequence[Value]) -> Value:
+    return concatenate([value.spread(HALF) for value in pair])
+
+
 def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Value]]:
     """Whether each half-warp steps by `stride`, and the base address of each half's first lane."""
     form = at.base.indexed
@@ -83,16 +90,17 @@ def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Va
         form = Indexed(at.base.type(0), at.base, 1)
     step = stride // form.scale
     origins = form.element - constants(form.element.type, (lane % HALF * step for lane in range(WARP)))
-    if not at.base.width:
-        origins = origins.spread()
-    if lanes.known is not None:
-        firsts = [origins[0], origins[HALF]]
-    else:
-        # An idle half borrows the other's address, which is in bounds whenever that is.
-        high = lanes & ~0xFFFF
-        firsts = [origins[lanes.trailing_zeros()], origins[where(high == 0, lanes, high).trailing_zeros()]]
-    expected = concatenate([first.spread(HALF) for first in firsts])
-    matches = (origins != expected).bits() & lanes == 0
+    firsts = [origins[0], origins[HALF]]
+    matches = fold("or", origins ^ _by_half(firsts)) == 0
+    if lanes.known is None:
+        found = [Variable(value) for value in (matches, *firsts)]
+        with when(lanes != ALL_LANES, likely=False):
+            # An idle half borrows the other's address, which is in bounds whenever that is.
+            high = where(lanes & ~0xFFFF == 0, lanes, lanes & ~0xFFFF)
+            firsts = [origins[lanes.trailing_zeros()], origins[high.trailing_zeros()]]
+            found[0].value = (origins != _by_half(firsts)).bits() & lanes == 0
+            found[1].value, found[2].value = firsts
+        matches, *firsts = (variable.value for variable in found)
     return matches, [at.base.type(form.base) + at.base.type(first) * form.scale for first in firsts]
 
 
@@ -178,9 +186,10 @@ def _load_rows(host: Value, type: Type, count: int) -> list[Value]:
 
 
 def _store_lanes(host: Value, value: Value, chosen: Value | None) -> None:
-    flow.store(
-        host, value if chosen is None else where(chosen, value, flow.load(host, value.type, value.width))
-    )
+    if chosen is None:
+        flow.store(host, value)
+    else:
+        flow.store_where(chosen, host, value)
 
 
 def _store_rows(host: Value, values: Sequence[Value], lanes: Value) -> None:
@@ -217,21 +226,16 @@ def load(
     patterns = SAME if is_uniform else transfer.patterns()
     with section() as done:
         if patterns & CONSECUTIVE:
-            with transfer.by_halves(access.size, done) as hosts:
+            with when(c.may_meet(CONSECUTIVE)), transfer.by_halves(access.size, done) as hosts:
                 keep(
                     deinterleave(concatenate([flow.load(host, type, HALF * count) for host in hosts]), count)
                 )
         if patterns & SAME:
-            with transfer.by_halves(0, done) as hosts:
+            with when(PRED(1) if is_uniform else c.may_meet(SAME)), transfer.by_halves(0, done) as hosts:
                 pairs = [
                     [flow.load(host + item * type.bytes, type) for host in hosts] for item in range(count)
                 ]
-                keep(
-                    [
-                        pair[0] if is_uniform else concatenate([half.spread(HALF) for half in pair])
-                        for pair in pairs
-                    ]
-                )
+                keep([pair[0] if is_uniform else _by_half(pair) for pair in pairs])
         if patterns & LOCAL_ROW:
             with transfer.by_rows(done) as host:
                 keep(_load_rows(host, type, count))

@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 
-from ptxsim.analysis.program import Address, Function, Instruction, Offset, Program, Variable
+from ptxsim.analysis.program import Address, Function, Instruction, Offset, Program, Special, Variable
+
+# What a GPU sets aside in each block for the system's software. Cooperative groups keep their scratch there.
+RESERVED_SHARED = Variable("the reserved shared memory", "shared", "b8", 1024, 16, 0)
+RESERVED_OFFSETS = {
+    f"%reserved_smem_offset_{name}": offset
+    for name, offset in {"begin": 0, "0": 0, "1": 64, "end": 1024, "cap": 1024}.items()
+}
 
 
 def _symbols(function: Function) -> Iterator[tuple[Instruction, Variable | Function]]:
@@ -12,6 +19,8 @@ def _symbols(function: Function) -> Iterator[tuple[Instruction, Variable | Funct
             symbol = operand.base if isinstance(operand, Offset | Address) else operand
             if isinstance(symbol, Variable | Function):
                 yield instruction, symbol
+            elif isinstance(symbol, Special) and symbol.name in RESERVED_OFFSETS:
+                yield instruction, RESERVED_SHARED
 
 
 def _postorder(

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 from ptxsim.engine.groups import FUEL, park
-from ptxsim.engine.native.flow import load, section, store, when
+from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
 from ptxsim.engine.observers import Mode, Site
@@ -16,7 +16,7 @@ from ptxsim.engine.state import ALL_LANES, Core, Event, Slot, Trouble, Warp
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
 
-HANDLER = Signature([Slot, Warp, Core, U32], U32)  # slot, warp, core, mask -> Event
+HANDLER = Signature([Slot, Warp, Core, U32], U32, saves_registers=False)  # slot, warp, core, mask -> Event
 
 
 class Unsupported(Exception):
@@ -174,9 +174,13 @@ class Context(ABC):
     def store_registers(self, values: dict[Reg, Value], lanes: Value) -> None:
         def store_all(partly: bool) -> None:
             for register, value in values.items():
-                if partly:
-                    value = where(lanes.lanes(), value, self.load_register(register).view(value.type))
-                store(self._home(register), value.bits() if register.bits == 1 else value.spread())
+                if register.bits == 1:
+                    value = where(lanes.lanes(), value, self.load_register(register)) if partly else value
+                    store(self._home(register), value.bits())
+                elif partly:
+                    store_where(lanes.lanes(), self._home(register), value)
+                else:
+                    store(self._home(register), value.spread())
 
         if lanes.known is not None or self.expects_divergence or not values:
             store_all(partly=lanes.known is None)
@@ -247,6 +251,10 @@ class Context(ABC):
     @abstractmethod
     def patterns(self, possible: int) -> int:
         """Which of the possible address patterns deserve code of their own."""
+
+    @abstractmethod
+    def may_meet(self, pattern: int) -> Value:
+        """False while another pattern has served every time."""
 
     @abstractmethod
     def saw_pattern(self, pattern: int) -> None: ...

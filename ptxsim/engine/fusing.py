@@ -15,7 +15,7 @@ from ptxsim.engine.groups import lowest_pc
 from ptxsim.engine.handlers import emit_step
 from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import Label, Variable, leave, when
-from ptxsim.engine.native.lanes import F32, U32, U64, WARP, Type, Value, where
+from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import ALL_LANES, Core, Event, Slot, Warp
 from ptxsim.engine.steps import Imm, Reg, Step, Sum
@@ -103,8 +103,9 @@ class RunContext(Context):
         self.whole_warp = plan.whole_warp
         self._plan, self._lessons = plan, lessons
         self._inside = set(plan.steps)
-        self._targets = {target for step in plan.steps for target in step.targets}
-        self._joins = {step: _Join() for step in plan.steps if step in self._targets}
+        targets = {target for step in plan.steps for target in step.targets}
+        self._joins = {step: _Join() for step in plan.steps if step in targets}
+        self._rejoin = lowest_pc(warp.ready)
         self._dirty: Registers = {}  # newer than memory
         self._clean: Registers = {}
         self._executed = Variable(U64(0))
@@ -126,6 +127,9 @@ class RunContext(Context):
 
     def patterns(self, possible: int) -> int:
         return possible & self._plan.patterns[self._step]
+
+    def may_meet(self, pattern: int) -> Value:
+        return PRED(1)
 
     def saw_pattern(self, pattern: int) -> None:
         pass
@@ -238,8 +242,8 @@ class RunContext(Context):
         self.begin(step.operation, U32(step.pc))
         if step.name != "head":
             self._execute(step)
-        elif step in self._targets and not self.whole_warp:
-            with when(lowest_pc(self.warp.ready) <= step.pc):
+        elif not self.whole_warp:
+            with when(self._rejoin <= step.pc):
                 self._exit_to(step)
         if not step.falls_through:
             return False

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from ptxsim.engine.access import SCATTERED
 from ptxsim.engine.context import HANDLER, Context, Unsupported
 from ptxsim.engine.emitters import emitter_for
 from ptxsim.engine.native.builder import Builder, Unit
@@ -68,6 +69,10 @@ class HandlerContext(Context):
 
     def patterns(self, possible: int) -> int:
         return possible
+
+    def may_meet(self, pattern: int) -> Value:
+        seen = self.slot.patterns
+        return (seen & (pattern | SCATTERED) != 0) | (seen == 0)
 
     def saw_pattern(self, pattern: int) -> None:
         self.slot.patterns |= pattern

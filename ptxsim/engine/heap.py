@@ -39,8 +39,7 @@ class Heap:
         self._freed[address] = block
         while len(self._freed) > _KEPT_BLOCKS or self._freed_bytes > _KEPT_BYTES:
             oldest = self._freed.pop(next(iter(self._freed)))
-            assert oldest.data is not None
-            self._freed_bytes -= len(oldest.data)
+            self._freed_bytes -= oldest.size
             self._memory.remove(oldest)
         return True
 

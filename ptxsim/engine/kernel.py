@@ -44,8 +44,7 @@ class Kernel:
         self._fill_slots()
 
     def _lower(self, graph: CallGraph) -> list[Step]:
-        observed = bool(self.mode.observers)
-        parts = [FunctionLowering(self.device, self.layout, f, observed=observed) for f in graph.functions]
+        parts = [FunctionLowering(self.device, self.layout, f, self.mode) for f in graph.functions]
         # No function starts at pc 0, which stands for none.
         steps = [
             Step(Operation(opcode("trap")), self.function, None),

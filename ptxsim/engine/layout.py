@@ -8,10 +8,11 @@ on the thread's stack as it starts, and keeps its `.local` variables there.
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from ptxsim.analysis.program import Function, Offset, Operand, Register, Variable, Vector
-from ptxsim.engine.callgraph import CallGraph, calls_in
-from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned
+from ptxsim.engine.callgraph import RESERVED_SHARED, CallGraph, calls_in
+from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned, zeroed
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state import REGISTERS_OFFSET, ROW, Space
 from ptxsim.engine.steps import Reg
@@ -75,14 +76,19 @@ class Layout:
         self.frames: dict[Function, Frame] = {}
         self.variables: dict[Variable, Allocation] = {}  # the shared ones, and the kernel's parameters
         self.local = NearSpace(Space.LOCAL)
-        self.parameters = NearSpace(Space.PARAM)
-        for parameter in kernel.body.parameters:
-            if isinstance(parameter, Variable):
-                self.variables[parameter] = self.parameters.add(
-                    parameter.name, parameter.size, parameter.type
-                )
+        self._place_parameters([p for p in kernel.body.parameters if isinstance(p, Variable)])
         self._place_shared(graph.shared_variables)
         self._place_frames(graph)
+
+    def _place_parameters(self, parameters: list[Variable]) -> None:
+        self.parameters = NearSpace(Space.PARAM)
+        *starts, size = accumulate((aligned(parameter.size, 16) for parameter in parameters), initial=0)
+        self.arguments, self.argument_offsets = zeroed(size), dict(zip(parameters, starts, strict=True))
+        for parameter, start in self.argument_offsets.items():
+            storage = self.arguments[start : start + parameter.size]
+            self.variables[parameter] = self.parameters.add(
+                parameter.name, parameter.size, parameter.type, host=storage
+            )
 
     def _place_shared(self, variables: list[Variable]) -> None:
         fixed = [variable for variable in variables if variable.size or not variable.is_extern]
@@ -94,7 +100,8 @@ class Layout:
             self.variables[variable] = self.shared.add(
                 variable.name, variable.size, variable.type, host=self.shared_size, align=variable.align
             )
-            self.static_shared = aligned(self.static_shared, variable.align) + variable.size
+            if variable is not RESERVED_SHARED:
+                self.static_shared = aligned(self.static_shared, variable.align) + variable.size
             self.shared_size += aligned(variable.size, 64)
         # Every `.extern .shared` array starts at the same address. The launch gives the size.
         self.dynamic_shared = None

@@ -22,6 +22,7 @@ from ptxsim.engine.layout import (
 )
 from ptxsim.engine.liveness import mark_live
 from ptxsim.engine.memory import Allocation, aligned
+from ptxsim.engine.observers import Mode
 from ptxsim.engine.operands import OperandLowering
 from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
 
@@ -52,9 +53,9 @@ def refusal(text: str) -> Operation:
 class FunctionLowering:
     """`steps` are not numbered yet: `links` says which pcs to append to whose operands once they are."""
 
-    def __init__(self, device: Device, layout: Layout, function: ptx.Function, *, observed: bool) -> None:
+    def __init__(self, device: Device, layout: Layout, function: ptx.Function, mode: Mode) -> None:
         self._layout, self._function, self._frame = layout, function, layout.frames[function]
-        self._operands = OperandLowering(device, layout, self._frame)
+        self._operands = OperandLowering(device, layout, self._frame, mode)
         self._instruction: ptx.Instruction | None = None
         self._since_head = 0
         self._heads: dict[int, Step] = {}  # by the index of the instruction that follows
@@ -65,7 +66,7 @@ class FunctionLowering:
         self._enter_frame()
         first_own = len(self.steps)
         self._lower_body()
-        self._forget(first_own, observed)
+        self._forget(first_own, bool(mode.observers))
         if not function.is_kernel:
             self._leave_frame()
 

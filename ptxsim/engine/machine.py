@@ -70,6 +70,7 @@ class Machine:
         kernel, shape, core = self.kernel, self.shape, Core.new()
         core.slots, core.pool = ctypes.addressof(kernel.slots), kernel.pool.ctypes.data
         core.entries, core.entry_count = kernel.entries.ctypes.data, len(kernel.entries)
+        core.arguments = kernel.layout.arguments.ctypes.data
         core.entry = kernel.entry_pcs[kernel.function]
         core.grid[:], core.block_shape[:], core.cluster_shape[:] = (
             shape.grid,

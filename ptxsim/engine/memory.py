@@ -45,7 +45,7 @@ class Allocation:
 
     @property
     def size(self) -> int:
-        return int(self.region.readable)
+        return len(self.data) if self.is_freed and self.data is not None else int(self.region.readable)
 
     @property
     def generic_address(self) -> int:
@@ -141,15 +141,15 @@ class NearSpace:
         self._table: NDArray[np.uint64] | None = None
 
     def add(
-        self, name: str, size: int, type: str = "b8", *, host: int | None = None, align: int = 1
+        self, name: str, size: int, type: str = "b8", *, host: int | Bytes | None = None, align: int = 1
     ) -> Allocation:
-        """`host` is its offset in a block's or lane's storage. Without one, it has storage of its own."""
+        """`host` is its storage, or its offset in a block's or lane's. By default it gets its own."""
         address = aligned(self._end + (self._gap if self.allocations else GRANULE), max(GRANULE, align))
         if self.allocations:
             self._borders.append(aligned((self._end + address) // 2, GRANULE) - 1)
-        data = zeroed(size) if host is None else None
-        allocation = Allocation(name, self.space, address, type, data, is_defined=host is None)
-        self.allocations.append(allocation._bind(size, host or 0))
+        data = None if isinstance(host, int) else zeroed(size) if host is None else host
+        allocation = Allocation(name, self.space, address, type, data, is_defined=data is not None)
+        self.allocations.append(allocation._bind(size, host if isinstance(host, int) else 0))
         self._end, self._table = address + size, None
         return allocation
 

@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from ptxsim.analysis import program as ptx
+from ptxsim.engine.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
 from ptxsim.engine.context import Unsupported
 from ptxsim.engine.device import Device
 from ptxsim.engine.emitters import emitter_for
 from ptxsim.engine.layout import CARRY, FRAME_BASE, STACK_POINTER, Frame, Layout
 from ptxsim.engine.memory import Allocation
+from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
+from ptxsim.isa import TYPE_BITS
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _STACK_INSTRUCTIONS = ("alloca", "stacksave", "stackrestore")
@@ -34,8 +37,8 @@ def immediate_bits(immediate: ptx.Immediate, type: str | None) -> int:
 
 
 class OperandLowering:
-    def __init__(self, device: Device, layout: Layout, frame: Frame) -> None:
-        self._device, self._layout, self._frame = device, layout, frame
+    def __init__(self, device: Device, layout: Layout, frame: Frame, mode: Mode) -> None:
+        self._device, self._layout, self._frame, self._mode = device, layout, frame, mode
 
     def guard(self, instruction: ptx.Instruction, *, inverted: bool = False) -> Reg | Marked | None:
         if instruction.guard is None:
@@ -49,6 +52,8 @@ class OperandLowering:
         is_generic = not any(modifier.startswith(_SPACES) for modifier in opcode.modifiers)
         types = instruction.operand_types or (None,) * len(instruction.operands)
         operands = [self.lower(o, t, is_generic) for o, t in zip(instruction.operands, types, strict=True)]
+        if (offset := self._argument_offset(instruction)) is not None:
+            opcode, operands[1] = replace(opcode, name="ld.argument"), Imm(offset)
         for index in emitter_for(opcode.name, opcode.types).constant:
             if -len(operands) <= index < len(operands) and isinstance(constant := operands[index], Imm):
                 operands[index] = constant.bits
@@ -57,6 +62,19 @@ class OperandLowering:
         elif opcode.name in _STACK_INSTRUCTIONS:
             operands.append(STACK_POINTER)
         return Operation(opcode, tuple(operands), types, written=bool(instruction.writes))
+
+    def _argument_offset(self, instruction: ptx.Instruction) -> int | None:
+        """For a load that is plainly within a parameter of the kernel, and that nobody can be watching."""
+        match instruction.opcode.name, instruction.operands:
+            case "ld", (result, ptx.Address(ptx.Variable() as parameter, offset), *_) if (
+                not self._mode.debugging
+            ):
+                count = len(result.items) if isinstance(result, ptx.Vector) else 1
+                size = count * TYPE_BITS[instruction.opcode.types[0]] // 8
+                start = self._layout.argument_offsets.get(parameter)
+                if start is not None and 0 <= offset <= parameter.size - size and offset % size == 0:
+                    return start + offset
+        return None
 
     def _with_real_space(self, instruction: ptx.Instruction) -> ptx.Opcode:
         """Only a kernel's own parameters are in parameter space. Those of calls are in local memory."""
@@ -81,6 +99,8 @@ class OperandLowering:
             case ptx.Address(base, offset, extra):
                 address = self._address(base, offset, is_generic or bool(extra))  # a tensor map is generic
                 return Items((address, *(self.lower(item, "s32") for item in extra))) if extra else address
+            case ptx.Special(name) if name in RESERVED_OFFSETS:
+                return self._address(RESERVED_SHARED, RESERVED_OFFSETS[name], is_generic=False)
             case ptx.Special(name):
                 return name
             case ptx.Offset(base, offset):

@@ -124,6 +124,9 @@ def _result(c: Context) -> Value:
 
 
 def after_step(c: Context) -> None:
+    if c.opcode.name == "wgmma.mma_async":  # which changes its registers in place
+        c.results |= {register.companion: U32(0).lanes() for register in c.operation.writes}
+        return
     if not c.results:
         return
     undefined = _result(c)

@@ -16,7 +16,17 @@ from ptxsim.engine.checks.records import (
     LaunchChecks,
     Shadow,
 )
-from ptxsim.engine.native.flow import Label, Variable, each_bit, leave, load, section, store, when
+from ptxsim.engine.native.flow import (
+    Label,
+    Variable,
+    each_bit,
+    leave,
+    load,
+    section,
+    store,
+    store_where,
+    when,
+)
 from ptxsim.engine.native.lanes import (
     PRED,
     U16,
@@ -106,7 +116,10 @@ class _Filter:
         at_sites = self.planes[3 if is_read else 1] + granule * 2
 
         def put(at: Value, new: Value, changed: Value) -> None:
-            store(at, where(changed, new.spread(width), load(at, new.type, width)))
+            if changed.known:
+                store(at, new.spread(width))
+            else:
+                store_where(changed, at, new.spread(width))
 
         writes = load(at_writes, U32, width)
         failed = chosen & ~self._passes_write(writes, mine, is_alone)

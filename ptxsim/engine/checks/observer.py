@@ -128,6 +128,8 @@ class Checks(Observer):
 
     def allocated(self, machine: "Machine", allocation: Allocation) -> None:
         allocation.region.checks = 0
+        if allocation.is_freed:
+            return
         if allocation.space == Space.SHARED:
             allocation.region.checks = BlockChecks.size + len(self._shared) * Shadow.size
             self._shared.append(allocation)

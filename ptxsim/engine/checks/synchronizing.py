@@ -57,6 +57,12 @@ def after_step(c: Context) -> None:
     name = c.opcode.name
     if name == "bar.warp.sync" or name in _WARP_WIDE:
         ordering.sync_warp(c.warp)
+    elif name in ("wgmma.commit_group", "wgmma.wait_group"):
+        warpgroup = c.warp.block.address + U64(c.warp.index // WARPS)
+        if name == "wgmma.commit_group":
+            ordering.arrive(c.warp, warpgroup, is_wide=False)
+        else:
+            ordering.acquire(c.warp, warpgroup)
     elif name == "barrier.cluster":
         phase = c.warp.block.cluster.address + U64(c.warp.cluster_arrivals & 1)
         if c.has("arrive"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ptxsim.engine.native.builder import current
-from ptxsim.engine.native.lanes import U32, U64, WARP, Type, Value, computed, constants
+from ptxsim.engine.native.lanes import U32, U64, WARP, Type, Value, computed, constants, where
 
 _WEIGHTS = {None: "", True: ", !prof !1", False: ", !prof !2"}
 
@@ -108,6 +108,14 @@ def load(address: Value, type: Type, width: int = 0, *, fixed: bool = False) -> 
 
 def store(address: Value, value: Value) -> None:
     current().emit(f"store {value}, {pointer(address)}, align 1")
+
+
+def store_where(chosen: Value, address: Value, value: Value) -> None:
+    """Keeps the other lanes by writing them back. LLVM would make it a masked store, which AMD's CPUs run
+    many times slower, were the load not volatile."""
+    width = max(value.width, chosen.width)
+    old = computed(value.type, width, f"load volatile {value.type.ir(width)}, {pointer(address)}, align 1")
+    store(address, where(chosen, value, old))
 
 
 def copy_bytes(target: Value, source: Value, size: Value | int) -> None:

@@ -21,10 +21,14 @@ def symbol_of(key: str) -> str:
 
 
 class Signature:
-    def __init__(self, parameters: Sequence[Parameter], result: Type | None) -> None:
+    def __init__(
+        self, parameters: Sequence[Parameter], result: Type | None, *, saves_registers: bool = True
+    ) -> None:
         self.parameters, self.result = parameters, result
         self._types = [kind if isinstance(kind, Type) else U64 for kind in parameters]
-        self._result_ir = result.ir() if result else "void"
+        self._result_ir = ("" if saves_registers else "preserve_nonecc ") + (
+            result.ir() if result else "void"
+        )
 
     def unit(self, key: str, body: Callable[..., Value | None]) -> Unit:
         """A function of this signature. `body` gets its arguments, and may return its result."""

@@ -4,7 +4,7 @@ from ptxsim.engine.context import HANDLER, Context
 from ptxsim.engine.device import FIRST_FUNCTION_ADDRESS
 from ptxsim.engine.emitters import Needs, emits
 from ptxsim.engine.groups import lowest_pc, park
-from ptxsim.engine.native.flow import Variable, count_to, load, loop, scratch, section, store, when
+from ptxsim.engine.native.flow import Variable, count_to, load, loop, scratch, section, store_where, when
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, maximum, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.semantics.barriers import warp_exited
@@ -145,7 +145,7 @@ def copy_rows(c: Context) -> None:
     target, source = c.warp.address + c.operand(0, U64), c.warp.address + c.operand(1, U64)
     with count_to(c.constant(2)) as row:
         at = U64(row) * ROW
-        store(target + at, where(c.mask.lanes(), load(source + at, U32, WARP), load(target + at, U32, WARP)))
+        store_where(c.mask.lanes(), target + at, load(source + at, U32, WARP))
 
 
 @emits("forget")

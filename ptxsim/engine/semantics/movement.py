@@ -4,6 +4,7 @@ from ptxsim.engine import access
 from ptxsim.engine.context import Context
 from ptxsim.engine.emitters import emits
 from ptxsim.engine.groups import POLL_COST
+from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U32, U64, Type, Value, join, split, where
 from ptxsim.engine.state import RANK_SHIFT, WINDOW_SHIFT, Space, generic_base
 
@@ -28,6 +29,14 @@ def load(c: Context) -> None:
     c.write_all(*access.load(c, access.pointer(c, c.operands[1]), c.type, len(c.items(0)), order=order))
     if order == "strong":
         c.warp.fuel -= POLL_COST
+
+
+@emits("ld.argument")
+def load_argument(c: Context) -> None:
+    start = c.core.arguments + c.operand(1, U64)
+    c.write_all(
+        *(flow.load(start + item * c.type.bytes, c.type, fixed=True) for item in range(len(c.items(0))))
+    )
 
 
 @emits("st")
