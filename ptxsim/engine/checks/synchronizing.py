@@ -7,6 +7,7 @@ from ptxsim.engine.context import Context
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, lane_numbers, where
 from ptxsim.engine.semantics.barriers import barrier_operands
+from ptxsim.engine.semantics.matrices.warpgroup import WARPS
 
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
 _WITH_MEMBERS = ("shfl", "vote", "match", "redux", "elect")

@@ -170,8 +170,8 @@ def _send(space: str, size: int, reduction: Reduction | None, mode: Mode) -> Rou
 
 @emits("st.async", "red.async", needs=Needs.HANDLER)
 def send_to_block(c: Context) -> None:
-    if not c.has("mbarrier::complete_tx::bytes"):
-        raise Unsupported("the form without an mbarrier came after Hopper")
+    if len(c.operands) < 3:
+        raise Unsupported("it needs an mbarrier on Hopper")
     to, mbarrier = (access.pointer(c, c.operands[index]) for index in (0, 2))
     values = c.vector(1, c.type)
     size, operation = c.type.bytes * len(values), c.choice(*OPERATIONS)

@@ -104,12 +104,12 @@ def initialize(c: Context) -> None:
         raise Unsupported("this layout came after Hopper")
     count = c.operand(1, U32)
     c.fault("trap", f"an mbarrier counts 1 to {_MOST} arrivals", count - 1 >= _MOST)
-    access.store(c, access.pointer(c, c.operands[0]), [State(count, count, U32(0), U32(0)).word])
+    fresh = State(count, count, U32(0), U32(0))
+    access.store(c, access.pointer(c, c.operands[0]), [fresh.word], order="strong")
 
 
 @emits("mbarrier.inval")
 def invalidate(c: Context) -> None:
-    # Strong, since a thread may retire an mbarrier that others have only waited on.
     access.store(c, access.pointer(c, c.operands[0]), [U64(0)], order="strong")
 
 

@@ -27,7 +27,7 @@ from ptxsim.engine.native.lanes import (
 from ptxsim.engine.native.numeric import truncate_small
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.matrices.fragments import HEIGHT, LINES, QUAD
-from ptxsim.engine.semantics.numerics.formats import FORMATS, HALF, Format, narrow, widen
+from ptxsim.engine.semantics.numerics.formats import HALF, Format, narrow, widen
 from ptxsim.engine.semantics.numerics.operands import encode
 from ptxsim.engine.semantics.numerics.rounding import to_single
 
@@ -42,8 +42,13 @@ class Dot(NamedTuple):
     depth: int
     per_word: int
     kept_bits: int  # below the largest exponent
-    old: str  # the types of the sum
-    new: str
+    sum: str
+    mask: int  # only the products with `k & mask == match` take part
+    match: int
+
+    @property
+    def terms(self) -> list[int]:
+        return [k for k in range(self.depth) if k & self.mask == self.match]
 
 
 class Panel(NamedTuple):
@@ -62,9 +67,9 @@ class Panel(NamedTuple):
     def read(self, width: int = 0) -> tuple[Value, Value]:
         return flow.load(self.values, F32, width), flow.load(self.exponents, S16, width)
 
-    def write(self, bits: Value, type_name: str) -> None:
-        flow.store(self.values, widen(bits, FORMATS[type_name]))
-        flow.store(self.exponents, _exponent(bits, FORMATS[type_name]))
+    def write(self, bits: Value, format: Format) -> None:
+        flow.store(self.values, widen(bits, format))
+        flow.store(self.exponents, _exponent(bits, format))
 
 
 def _exponent(bits: Value, format: Format) -> Value:
@@ -87,7 +92,7 @@ def _terms(dot: Dot, a: Panel, b: Panel, k: Value | int) -> tuple[Value, Value, 
 
 
 def _old_sum(dot: Dot, bits: Value) -> tuple[Value, Value]:
-    if dot.old == "f16":
+    if dot.sum == "f16":
         return widen(bits, HALF), _exponent(HALF.storage(bits), HALF)
     return bits.view(F32), _exponent(bits, _SINGLE)
 
@@ -109,15 +114,15 @@ def _in_doubles(dot: Dot) -> Routine:
     @routine(*[U64] * 6, variant=dot)
     def add_products(*addresses: Value) -> None:
         a, b, sums, exponents = Panel(*addresses[:2]), Panel(*addresses[2:4]), *addresses[4:]
-        top = clamp(flow.load(exponents, S16, HEIGHT), _LOWEST_ALIGNMENT[dot.new], 300)
+        top = clamp(flow.load(exponents, S16, HEIGHT), _LOWEST_ALIGNMENT[dot.sum], 300)
         scale = _power_of_two(dot.kept_bits - top, F64)
         old, _ = _old_sum(dot, flow.load(sums, U32, HEIGHT))
         total = Variable(intrinsic("trunc", F64(old) * scale) + 0.0)
-        with count_to(dot.depth) as k:
+        with count_to(dot.depth) as k, when(k & dot.mask == dot.match):
             left, exponent, right, _ = _terms(dot, a, b, k)
             total.value += where(exponent == ABSENT, 0.0, intrinsic("trunc", F64(left) * F64(right) * scale))
         exact = total.value * _power_of_two(top - dot.kept_bits, F64)
-        if dot.new == "f16":
+        if dot.sum == "f16":
             flow.store(sums, U32(narrow(to_single(exact, "odd"), HALF)))
             return
         single = where(abs(exact) >= 2.0**128, F32(exact), to_single(exact, "rz"))
@@ -129,7 +134,7 @@ def _in_doubles(dot: Dot) -> Routine:
 def _in_singles(dot: Dot, a: Panel, b: Panel, old: Value, top: Value) -> Value:
     scale = _power_of_two(dot.kept_bits - top, F32)
     products = S32(0)
-    for k in range(dot.depth):
+    for k in dot.terms:
         left, _, right, _ = _terms(dot, a, b, k)
         products += truncate_small(left * right * scale, S32)
     carried = truncate_small(old * scale, S32)
@@ -144,11 +149,11 @@ def _in_singles(dot: Dot, a: Panel, b: Panel, old: Value, top: Value) -> Value:
 def add_products(dot: Dot, a: Panel, b: Panel, sums: Value) -> None:
     """Adds A times one column of B to the column of sums at an address. Each sum takes one word."""
     old, top = _old_sum(dot, flow.load(sums, U32, HEIGHT))
-    for k in range(dot.depth):
+    for k in dot.terms:
         _, left, _, right = _terms(dot, a, b, k)
         top = maximum(top, left + right)
     with section() as done:
-        if dot.new == "f32":
+        if dot.sum == "f32":
             lowest, highest = _ORDINARY
             is_unusual = (top > highest) | (top < lowest) & (top > _OF_ZERO // 2)
             with when(is_unusual.bits() == 0, likely=True):

@@ -1,7 +1,7 @@
 """Matrices spread over a warp's registers.
 
-One register holds 8 lines of 4 words: lane `4 * line + word`. A line is a row of A or of the sums, or a column
-of B. Further registers go on with the next 8 rows first, if there are 16, and then along the lines.
+One register holds 8 lines of 4 words: lane `4 * line + word`. A line is a row of A or of the sums, or a
+column of B. Further registers go on with the next 8 rows first, if there are 16, and then along the lines.
 """
 
 import re
@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from ptxsim.engine.context import Context
 from ptxsim.engine.native import flow
-from ptxsim.engine.native.lanes import U16, U32, U64, WARP, Type, Value, concatenate, split, where
+from ptxsim.engine.native.lanes import U16, U32, U64, WARP, Type, Value, concatenate, join, split, where
+from ptxsim.engine.semantics.numerics.operands import decode, encode, storage_of
 from ptxsim.engine.semantics.rendezvous import whole_warp
 from ptxsim.engine.state import ALL_LANES
 from ptxsim.isa import TYPE_BITS
@@ -34,6 +35,17 @@ def word_of(type_name: str) -> Type:
 
 def per_word(type_name: str) -> int:
     return word_of(type_name).bits // TYPE_BITS[type_name]
+
+
+def numbers(sums: Sequence[Value], type_name: str) -> list[Value]:
+    """The f16 or f32 elements of some registers, each as an f32."""
+    return [decode(part, type_name) for register in sums for part in split(register, storage_of(type_name))]
+
+
+def packed(values: Sequence[Value], type_name: str) -> list[Value]:
+    """The reverse of `numbers`."""
+    parts, count = [encode(value, type_name) for value in values], per_word(type_name)
+    return [join(parts[start : start + count], U32) for start in range(0, len(parts), count)]
 
 
 def stored(registers: Sequence[Value]) -> Value:

@@ -1,11 +1,9 @@
-"""`mma`, dense and sparse."""
+"""`mma`, dense and sparse. Hopper has no circuit for two of its forms, and builds them from other steps."""
 
 from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.emitters import Needs, emits
-from ptxsim.engine.native.lanes import (
-    U32,
-)
-from ptxsim.engine.semantics.matrices.fragments import gather_warp, shape_of, word_of
+from ptxsim.engine.native.lanes import U32, WARP, Value, concatenate
+from ptxsim.engine.semantics.matrices.fragments import gather_warp, numbers, packed, shape_of, word_of
 from ptxsim.engine.semantics.matrices.products import OPTIONS, Product, multiplied
 
 
@@ -14,10 +12,61 @@ def multiply_accumulate(c: Context) -> None:
     if any(modifier.startswith("kind::") for modifier in c.opcode.modifiers):
         raise Unsupported("this kind came after Hopper")
     gather_warp(c)
-    (m, _, k), types = shape_of(c), c.opcode.types
-    a, b, sums = (c.vector(index, word_of(types[0])) for index in (1, 2, 3))
-    product = Product(k, *types, option=c.choice(*OPTIONS))
+    (_, _, k), (new, left, right, _) = shape_of(c), c.opcode.types
+    a, b, sums = (c.vector(index, word_of(new)) for index in (1, 2, 3))
+    product = Product(k, new, left, right, c.choice(*OPTIONS))
     if c.has("sp", "sp::ordered_metadata"):
         product = product._replace(selector=c.constant(5))
         a.append(c.operand(4, U32))
-    c.write_all(*multiplied(product, a, b, sums))
+    if (left, k) == ("f16", 4):
+        c.write_all(*_four_small_products(c, a, b, sums))
+    elif left in ("e4m3", "e5m2"):
+        c.write_all(*_through_halves(product, a, b, sums))
+    else:
+        c.write_all(*multiplied(product, a, b, sums))
+
+
+def _through_halves(product: Product, a: list[Value], b: list[Value], sums: list[Value]) -> list[Value]:
+    """Two f16 products, of the low and the high half of A's words, and then a plain addition."""
+    product = product._replace(second_pass=2 if product.selector is None else 4)
+    totals = multiplied(product, a, b, [U32(0)] * len(sums))
+    pairs = zip(numbers(totals, product.sum), numbers(sums, product.sum), strict=True)
+    return packed([total + old for total, old in pairs], product.sum)
+
+
+def _place_of_sum(type_name: str, lane: int, element: int) -> tuple[int, int]:
+    """Its row and column in an `m8n8k4` product."""
+    if type_name == "f16":
+        return lane & 3 | lane >> 4 << 2, element
+    return lane & 1 | element & 2 | lane >> 4 << 2, element & 5 | lane & 2
+
+
+def _four_small_products(c: Context, a: list[Value], b: list[Value], sums: list[Value]) -> list[Value]:
+    """`m8n8k4`, in plain f32 arithmetic. Each quad of the lower half-warp works with its twin in the upper."""
+    new, _, _, old = c.opcode.types
+    a_layout, b_layout = (word for word in c.opcode.modifiers if word in ("row", "col"))
+    left, right, olds = (
+        concatenate([number.spread() for number in numbers(registers, name)])
+        for registers, name in ((a, "f16"), (b, "f16"), (sums, old))
+    )
+
+    def factor(lane: int, line: int, k: int, lane_holds_line: bool) -> int:
+        member, element = (line & 3, k) if lane_holds_line else (k, line & 3)
+        return element * WARP + (lane & 12 | line >> 2 << 4 | member)
+
+    homes = {
+        (lane & 12, _place_of_sum(old, lane, element)): element * WARP + lane
+        for lane in range(WARP)
+        for element in range(8)
+    }
+    results = []
+    for element in range(8):
+        places = [(lane, *_place_of_sum(new, lane, element)) for lane in range(WARP)]
+        p0, p1, p2, p3 = (
+            left.pick(factor(lane, row, k, a_layout == "row") for lane, row, _ in places)
+            * right.pick(factor(lane, column, k, b_layout == "col") for lane, _, column in places)
+            for k in range(4)
+        )
+        start = olds.pick(homes[lane & 12, (row, column)] for lane, row, column in places)
+        results.append(start + (p0 + p1) + (p2 + p3) if new == "f16" else p0 + 0.0 + p1 + p2 + p3 + start)
+    return packed(results, new)

@@ -9,7 +9,6 @@ from ptxsim.engine.native.flow import count_to
 from ptxsim.engine.native.lanes import (
     F32,
     F64,
-    S16,
     S32,
     U16,
     U32,
@@ -27,7 +26,7 @@ from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.matrices import fragments
 from ptxsim.engine.semantics.matrices.alignment import ABSENT, Dot, Panel, add_products, place_in_column
 from ptxsim.engine.semantics.matrices.fragments import HEIGHT, LINES, QUAD, per_word, word_of
-from ptxsim.engine.semantics.numerics.formats import FORMATS
+from ptxsim.engine.semantics.numerics.formats import FORMATS, HALF, narrow, widen
 from ptxsim.engine.semantics.numerics.rounding import multiply_add
 from ptxsim.isa import TYPE_BITS
 
@@ -36,13 +35,15 @@ OPTIONS = ("satfinite", "and", "xor", "rn", "rz", "rm", "rp")
 
 class Product(NamedTuple):
     k: int
-    d: str  # the types of the four matrices
+    sum: str  # the types of the matrices
     a: str
     b: str
-    c: str
     option: str = ""
     selector: int | None = None  # for a sparse A, whose metadata follows it as one more register
     is_negated: bool = False
+    second_pass: int = (
+        0  # the products whose k has this bit are added afterwards, with a rounding of their own
+    )
 
     @property
     def word(self) -> Type:
@@ -61,10 +62,10 @@ class Product(NamedTuple):
     def a_registers(self) -> int:
         return self.b_registers * (2 if self.selector is None else 1)
 
-
-def sum_registers(type_name: str) -> int:
-    """For one tile."""
-    return 2 if type_name == "f16" else 4
+    @property
+    def sum_registers(self) -> int:
+        """For one tile."""
+        return 2 if self.sum == "f16" else 4
 
 
 def _columns_of_a(product: Product, address: Value) -> Iterator[tuple[Value, Value | None]]:
@@ -98,26 +99,38 @@ Tile = Callable[[Value], Column]
 
 
 def _narrow_floats(product: Product, words: Value, present: Value | None) -> Tile:
-    storage, packed = FORMATS[product.a].storage, per_word(product.a)
+    storage, packed, bit = FORMATS[product.a].storage, per_word(product.a), product.second_pass
+    kept_bits = 13 if storage.bits == 8 and not bit else 25
+    passes = [Dot(product.k, packed, kept_bits, product.sum, bit, half) for half in sorted({0, bit})]
     a, b = Panel.new(product.k * HEIGHT), Panel.new(product.k * LINES)
+
+    def decode(panel: Panel, bits: Value, type_name: str) -> None:
+        format = FORMATS[type_name]
+        if storage.bits == 8 and bit:  # which changes the exponent of a subnormal
+            bits, format = narrow(widen(bits, format), HALF), HALF
+        panel.write(bits, format)
+
     with count_to(U64(product.words)) as index:
         word = flow.load(words + index * HEIGHT * 4, U32, HEIGHT)
         for position, bits in enumerate(split(word, storage)):
             panel = a.at((index * packed + position) * HEIGHT)
-            panel.write(bits, product.a)
+            decode(panel, bits, product.a)
             if present is not None:
                 given = split(flow.load(present + index * HEIGHT * 4, U32, HEIGHT), storage)[position]
-                flow.store(
-                    panel.exponents, where(given == 0, ABSENT, flow.load(panel.exponents, S16, HEIGHT))
-                )
-    dot = Dot(product.k, packed, 13 if storage.bits == 8 else 25, product.c, product.d)
+                flow.store(panel.exponents, where(given == 0, ABSENT, panel.read(HEIGHT)[1]))
+
+    def column(number: Value, sums: Value) -> None:
+        for dot in passes:
+            add_products(dot, a, b.at(number * QUAD * packed), sums)
 
     def tile(address: Value) -> Column:
         with count_to(U64(product.k * LINES // WARP)) as index:
-            b.at(index * WARP).write(
-                flow.load(address + index * WARP * storage.bytes, storage, WARP), product.b
+            decode(
+                b.at(index * WARP),
+                flow.load(address + index * WARP * storage.bytes, storage, WARP),
+                product.b,
             )
-        return lambda column, sums: add_products(dot, a, b.at(column * QUAD * packed), sums)
+        return column
 
     return tile
 
@@ -193,9 +206,9 @@ def _whole_words(product: Product, words: Value, present: Value | None) -> Tile:
     return lambda address: lambda column, sums: update(address, column, sums)
 
 
-def _columns_of_sums(type_name: str, address: Value) -> list[Value]:
-    registers = fragments.loaded(address, word_of(type_name), sum_registers(type_name))
-    if type_name == "f16":
+def _columns_of_sums(product: Product, address: Value) -> list[Value]:
+    registers = fragments.loaded(address, product.word, product.sum_registers)
+    if product.sum == "f16":
         return [U32(half) for word in fragments.to_columns(*registers) for half in split(word, U16)]
     evens, odds = (fragments.to_columns(*registers[parity::2]) for parity in (0, 1))
     return [column for pair in zip(evens, odds, strict=True) for column in pair]
@@ -229,14 +242,14 @@ def multiply(product: Product) -> Routine:
         prepare = kind(product, _stacked(list(words)), present)
         with count_to(tiles) as tile:
             update = prepare(b + tile * product.b_registers * row)
-            sums = _stacked(_columns_of_sums(product.c, c + tile * sum_registers(product.c) * row))
+            sums = _stacked(_columns_of_sums(product, c + tile * product.sum_registers * row))
             with count_to(U64(LINES)) as column:
                 update(column, sums + column * HEIGHT * word.bytes)
             columns = [
                 flow.load(sums + column * HEIGHT * word.bytes, word, HEIGHT) for column in range(LINES)
             ]
-            for index, register in enumerate(_registers_of_sums(product.d, columns)):
-                flow.store(d + (tile * sum_registers(product.d) + index) * row, register)
+            for index, register in enumerate(_registers_of_sums(product.sum, columns)):
+                flow.store(d + (tile * product.sum_registers + index) * row, register)
 
     return run
 
@@ -247,7 +260,7 @@ def multiplied(product: Product, a: list[Value], b: list[Value], c: list[Value])
     if is_low:
         a, c = [register for register in a for _ in range(2)], c * 2
     tiles = len(b) // product.b_registers
-    count = tiles * sum_registers(product.d)
+    count = tiles * product.sum_registers
     d = flow.scratch(count * WARP * product.word.bytes)
     multiply(product)(fragments.stored(a), fragments.stored(b), fragments.stored(c), d, tiles)
     return fragments.loaded(d, product.word, count // (2 if is_low else 1))

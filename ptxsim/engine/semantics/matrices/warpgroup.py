@@ -107,7 +107,6 @@ def multiply_accumulate(c: Context) -> None:
         d,
         a,
         b,
-        d,
         c.choice(*OPTIONS),
         c.constant(4) if c.has("sp") else None,
         len({s & 2 for s in signs}) > 1,

@@ -14,6 +14,8 @@ from ptxsim.engine.semantics.matrices.fragments import (
     LINES,
     QUAD,
     gather_warp,
+    numbers,
+    packed,
     per_word,
     shape_of,
     word_of,
@@ -90,10 +92,14 @@ def multiply_accumulate(c: Context) -> None:
     gather_warp(c)
     (m, n, k), (new, *inputs, old) = shape_of(c), c.opcode.types
     name = inputs[0] if inputs else "f16"
-    product = Product(k, new, name, name, old, c.choice(*OPTIONS))
+    product = Product(k, new if new == old else "f32", name, name, c.choice(*OPTIONS))
+    if name == "tf32":
+        product = product._replace(second_pass=4)
     if product.option == "satfinite" and name == "f16":
         raise Unsupported("`.satfinite` on floating-point sums was removed in PTX 6.5")
     a, b, sums = (c.vector(index, product.word) for index in (1, 2, 3))
+    if old != product.sum:
+        sums = packed(numbers(sums, old), product.sum)
     if m < n:
         m, n, a, b = n, m, b, a
     a, b = a[: m // LINES * product.b_registers], b[: n // LINES * product.b_registers]
@@ -101,7 +107,7 @@ def multiply_accumulate(c: Context) -> None:
     results = []
     for left, held in zip(_cut(a, parts), _cut(sums, parts), strict=True):
         results += multiplied(product, left, b, held)
-    c.write_all(*results)
+    c.write_all(*(results if new == product.sum else packed(numbers(results, product.sum), new)))
 
 
 def _cut(registers: list[Value], parts: int) -> list[list[Value]]:

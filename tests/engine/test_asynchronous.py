@@ -1,0 +1,173 @@
+"""Waiting, faults and findings around mbarriers and copies. The replay of a GPU covers what they move."""
+
+import numpy as np
+import pytest
+
+import ptxsim
+from ptxsim.engine.tensormap import encode_tiled
+
+from tests.engine.snippets import Snippet
+
+BYTES = "mbarrier::complete_tx::bytes"
+
+
+def with_mbarrier(count, body):
+    return Snippet(f"""
+        setp.eq.u32 %p0, %r0, 0;
+        @%p0 mbarrier.init.shared.b64 [flag], {count};
+        bar.sync 0;
+        {body}""")
+
+
+def wait(parity=0, label="wait"):
+    return f"{label}: mbarrier.try_wait.parity.shared.b64 %p1, [flag], {parity}; @!%p1 bra {label};"
+
+
+def fault_of(snippet, **options):
+    with pytest.raises(ptxsim.Fault) as caught:
+        snippet.launch(**options)
+    assert caught.value.line == snippet.line("// here")
+    return caught.value
+
+
+READ_TILE = "ld.shared.u32 %r4, [%r2]; // here\nst.global.u32 [%rd4], %r4;"
+BULK_LOAD = f"""
+    @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [flag], 256;
+    @%p0 cp.async.bulk.shared::cluster.global.{BYTES} [tile], [%rd1], 256, [flag];"""
+SMALL_LOAD = "cp.async.ca.shared.global [%r2], [%rd3], 4;"
+
+
+@pytest.mark.parametrize(
+    ("count", "copy", "waiting"),
+    [
+        (1, BULK_LOAD, wait()),
+        (1, SMALL_LOAD, "cp.async.wait_all;"),
+        (1, f"{SMALL_LOAD} cp.async.commit_group; cp.async.commit_group;", "cp.async.wait_group 1;"),
+        (1, f"{SMALL_LOAD} cp.async.commit_group; cp.async.wait_group 1;", "cp.async.wait_group 0;"),
+        (64, f"{SMALL_LOAD} cp.async.mbarrier.arrive.noinc.shared.b64 [flag];", wait()),
+    ],
+    ids=["bulk", "all", "older group", "newest group", "mbarrier"],
+)
+def test_a_copy_may_be_read_only_after_its_wait(count, copy, waiting):
+    patient, hasty = (with_mbarrier(count, f"{copy}\n{step}\n{READ_TILE}") for step in (waiting, ""))
+    assert patient.launch().findings == []
+    np.testing.assert_array_equal(patient.y[:64], patient.x[:64])
+    (finding,) = hasty.launch().findings
+    assert (finding.kind, finding.line) == ("uninitialized", hasty.line("// here"))
+
+
+def test_lanes_of_one_warp_wait_for_each_other():
+    snippet = with_mbarrier(1, f"""
+        setp.eq.u32 %p2, %r0, 31;
+        @%p2 bra last;
+        {wait()}
+        ld.shared.u32 %r4, [tile]; st.global.u32 [%rd4], %r4; ret;
+        last: st.shared.u32 [tile], 7; mbarrier.arrive.shared.b64 _, [flag];""")  # fmt: skip
+    assert snippet.launch(block=32).findings == []
+    assert snippet.y[:32].tolist() == [7] * 31 + [0]
+
+
+def test_a_wait_that_nothing_ends_gives_false():
+    snippet = with_mbarrier(1, """
+        mbarrier.try_wait.parity.shared.b64 %p1, [flag], 0;
+        selp.u32 %r4, 1, 2, %p1; st.global.u32 [%rd4], %r4;""")  # fmt: skip
+    snippet.launch()
+    assert set(snippet.y[:64]) == {2}
+
+
+def test_a_wait_gives_up_while_another_warp_spins():
+    snippet = with_mbarrier(1, """
+        setp.lt.u32 %p2, %r0, 32; @%p2 bra spin;
+        mbarrier.try_wait.parity.shared.b64 %p1, [flag], 0;
+        st.volatile.global.u32 [%rd2], 1; ret;
+        spin: ld.volatile.global.u32 %r4, [%rd2]; setp.eq.u32 %p1, %r4, 0; @%p1 bra spin;""")  # fmt: skip
+    snippet.launch(max_instructions=10**7)
+    assert snippet.y[0] == 1
+
+
+def test_bytes_that_never_come_are_a_deadlock():
+    snippet = with_mbarrier(1, BULK_LOAD.replace("[flag], 256", "[flag], 512") + f"\n{wait()} // here")
+    assert fault_of(snippet).kind == "deadlock"
+
+
+@pytest.mark.parametrize(
+    ("instruction", "kind", "words"),
+    [
+        ("mbarrier.arrive.shared.b64 _, [flag], 3", "trap", "more arrivals"),
+        ("mbarrier.arrive.noComplete.shared.b64 %rd5, [flag], 2", "trap", "noComplete"),
+        ("mbarrier.arrive.shared.b64 _, [flag+8]", "trap", "mbarrier.init"),
+        ("mbarrier.arrive.shared.b64 _, [flag+4]", "misaligned", "flag"),
+        ("mbarrier.init.shared.b64 [flag], %r0", "trap", "counts 1 to"),
+        ("cp.async.cg.shared.global [tile+8], [%rd1], 16", "misaligned", "tile"),
+        ("cp.async.cg.shared.global [tile], [%rd1+1024], 16, 4", "out-of-bounds", "args[0]"),
+        ("mov.u32 %r4, 8; cp.async.ca.shared.global [tile], [%rd1], 4, %r4", "trap", "source size"),
+        (f"cp.async.bulk.shared::cluster.global.{BYTES} [tile], [%rd1], 528, [flag]", "out-of-bounds", "tile"),
+        ("mov.u32 %r4, 24; cp.async.bulk.global.shared::cta.bulk_group [%rd2], [tile], %r4", "misaligned", "16"),
+        (
+            f"cp.async.bulk.shared::cluster.global.{BYTES}.multicast::cluster [tile], [%rd1], 16, [flag], 2",
+            "out-of-bounds",
+            "multicast",
+        ),
+        ("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%rd1, {%r0}], [tile]", "trap", "tensor map"),
+    ],
+)
+def test_misuse_is_a_fault(instruction, kind, words):
+    fault = fault_of(with_mbarrier(2, f"{instruction}; // here"), block=1)
+    assert fault.kind == kind
+    assert words in fault.message
+
+
+def test_a_copy_of_no_bytes_reads_nothing():
+    snippet = Snippet(f"cp.async.ca.shared.global [%r2], [%rd0], 4, 0; cp.async.wait_all; {READ_TILE}")
+    snippet.y[:] = 9
+    snippet.launch(checks=False)
+    assert set(snippet.y[:64]) == {0}
+
+
+class TestTensorCopies:
+    def launch(self, place, map):
+        snippet = with_mbarrier(1, f"""
+            @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [flag], 256;
+            @%p0 cp.async.bulk.tensor.{place.count(",") + 1}d.shared::cluster.global.{BYTES}
+                [tile], [%rd1, {{{place}}}], [flag];
+            {wait()} {READ_TILE}""")  # fmt: skip
+        report = ptxsim.loads(snippet.text).launch("k", block=64, args=[map, snippet.y])
+        assert report.findings == []
+        return snippet.y[:64].reshape(8, 8)
+
+    matrix = np.arange(1, 121, dtype="u4").reshape(10, 12)
+
+    def test_a_box_over_the_edge_is_filled(self):
+        box = self.launch("8, -3", ptxsim.TensorMap(self.matrix, (8, 8)))
+        np.testing.assert_array_equal(box, np.pad(self.matrix[:5, 8:], ((3, 0), (0, 4))))
+
+    @pytest.mark.parametrize(
+        ("place", "options", "kind"),
+        [
+            ("0, 0, 0", {}, "trap"),
+            ("1, 0", {}, "misaligned"),
+            ("0, 4", {"shape": (11, 12)}, "out-of-bounds"),
+            ("0, 0", {"swizzle": 128}, "out-of-bounds"),  # each row takes 128 bytes
+        ],
+    )
+    def test_a_bad_copy_is_a_fault(self, place, options, kind):
+        with pytest.raises(ptxsim.Fault) as caught:
+            self.launch(place, ptxsim.TensorMap(self.matrix, (8, 8), **options))
+        assert caught.value.kind == kind
+
+    def test_a_damaged_map_ends_in_a_result_or_a_fault(self):
+        snippet = Snippet(f"""
+            mbarrier.init.shared.b64 [flag], 1;
+            st.global.u64 [%rd1], %rd2;
+            cp.async.bulk.tensor.2d.shared::cluster.global.{BYTES} [tile], [%rd1, {{0, 1}}], [flag];
+            cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%rd1, {{4, 0}}], [tile];""")
+        module, random, outcomes = ptxsim.loads(snippet.text), np.random.default_rng(0), set()
+        for _ in range(2000):
+            map = np.frombuffer(encode_tiled("u32", 0, (16, 16), (64,), (8, 8)), "u1").copy()
+            map[random.integers(0, 112, 3)] = random.choice([1, 3, 15, 128, 255], 3)
+            try:
+                module.launch("k", args=[map, snippet.y], checks=False)
+                outcomes.add("result")
+            except ptxsim.Fault as fault:
+                outcomes.add(fault.kind)
+        assert outcomes >= {"result", "trap", "misaligned", "out-of-bounds"}

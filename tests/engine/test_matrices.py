@@ -1,0 +1,67 @@
+"""How warps meet at matrix instructions. The replay of a GPU covers the layouts and the arithmetic."""
+
+import pytest
+
+import ptxsim
+
+from tests.engine.snippets import Snippet
+
+ONES = 0x3C003C00
+# B is the first 256 bytes of `tile`, and the sums start unwritten.
+PRODUCT = f"""
+    mov.b32 %r8, {ONES};
+    mov.u64 %rd5, tile; shr.u64 %rd5, %rd5, 4; or.b64 %rd5, %rd5, {8 << 16};
+    wgmma.fence.sync.aligned;
+    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{%r4, %r5, %r6, %r7}}, {{%r8, %r8, %r8, %r8}}, %rd5,
+        0, 1, 1, 0;
+    wgmma.commit_group.sync.aligned;"""
+FILL = f"st.shared.u32 [%r2], {ONES}; fence.proxy.async; bar.sync 0;"
+WAIT = "wgmma.wait_group.sync.aligned 0;"
+REUSE = "setp.eq.u32 %p0, %r0, 0; @%p0 st.shared.u32 [tile], 0;"
+SAVE = "cvt.rni.u32.f32 %r4, %r4; st.global.u32 [%rd4], %r4;"
+
+
+def test_one_thread_may_reuse_the_inputs_once_its_warpgroup_has_waited():
+    snippet = Snippet(FILL + PRODUCT + WAIT + REUSE + SAVE)
+    assert snippet.launch(block=128).findings == []
+    assert set(snippet.y[:128]) == {16}
+
+
+def test_reusing_them_before_the_wait_is_a_race():
+    findings = Snippet(FILL + PRODUCT + REUSE + WAIT + SAVE).launch(block=128).findings
+    assert {finding.kind for finding in findings} == {"race"}
+
+
+@pytest.mark.parametrize(
+    ("body", "block", "kind"),
+    [
+        (PRODUCT, 64, "trap"),
+        (PRODUCT.replace(str(8 << 16), str(32 << 16)), 128, "out-of-bounds"),
+        ("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r4}, [%r2];", 32, "misaligned"),
+        ("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r4}, [tile];", 20, "unsupported"),
+        ("wmma.load.c.sync.aligned.row.m8n8k4.f64 {%rd5, %rd6}, [%rd1], 32;", 32, "out-of-bounds"),
+    ],
+    ids=["half a warpgroup", "descriptor", "row", "part of a warp", "stride"],
+)
+def test_misuse_is_a_fault(body, block, kind):
+    with pytest.raises(ptxsim.Fault) as caught:
+        Snippet(body).launch(block=block)
+    assert caught.value.kind == kind
+
+
+def test_lanes_that_took_different_paths_meet_again():
+    snippet = Snippet("""
+        and.b32 %r4, %r0, 1; setp.eq.u32 %p0, %r4, 0; mov.u32 %r5, %r0; @%p0 bra later;
+        meet: movmatrix.sync.aligned.m8n8.trans.b16 %r6, %r5;
+        st.global.u32 [%rd4], %r6; ret;
+        later: add.u32 %r5, %r5, 100; bra meet;""")
+    snippet.x[:] = [lane + 100 * (lane % 2 == 0) for lane in range(len(snippet.x))]
+    snippet.launch(block=32)
+    assert (snippet.y[:32].view("u2").reshape(8, 8) == snippet.x[:32].view("u2").reshape(8, 8).T).all()
+
+
+def test_later_forms_are_refused_by_name():
+    snippet = Snippet("ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%r4, %r5}, [tile];")
+    snippet.text = snippet.text.replace("8.5", "8.8").replace("sm_90a", "sm_100a")
+    with pytest.raises(ptxsim.Fault, match=r"unsupported.*m16n16"):
+        snippet.launch()
