@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ptxsim.engine.machine import Machine
     from ptxsim.engine.memory import Allocation, Bytes, HostWrite
     from ptxsim.engine.seats import Seat
+    from ptxsim.engine.views import WarpView
 
 HALF = 16
 
@@ -104,6 +105,9 @@ class Observer:
         """Called for each allocation that the launch can reach, in every space, and for each `malloc`."""
 
     def seat_added(self, machine: "Machine", seat: "Seat") -> None: ...
+
+    def edited(self, warp: "WarpView", lane: int, allocation: "Allocation", offset: int, size: int) -> None:
+        """A debugger has set these bytes, as one lane of a running launch sees them."""
 
     def slice_ends(self, machine: "Machine") -> None: ...
 

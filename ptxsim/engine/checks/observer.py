@@ -29,7 +29,9 @@ from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.observers import HALF, Access, Observer, Place, Site
 from ptxsim.engine.seats import Seat
-from ptxsim.engine.state import Barrier, Block, Core, Space
+from ptxsim.engine.state import ROW, Barrier, Block, Core, Space
+from ptxsim.engine.steps import Reg
+from ptxsim.engine.views import WarpView
 
 if TYPE_CHECKING:
     from ptxsim.engine.machine import Machine
@@ -153,6 +155,19 @@ class Checks(Observer):
             for index, warp in enumerate(warps):
                 warp.checks = block.checks + own_size + index * WarpChecks.size
                 self._warps.append(WarpChecks.at(warp.checks))
+
+    def edited(self, warp: WarpView, lane: int, allocation: Allocation, offset: int, size: int) -> None:
+        if allocation.space == Space.LOCAL:
+            for word in range(offset - offset % 4, offset + size, 4):
+                row = (
+                    warp.record.bases[Space.LOCAL] - warp.address + (allocation.region.host + word) // 4 * ROW
+                )
+                warp.set(Reg(row, 32).companion, lane, 0)
+        for stamps, block in self._stamps:
+            if stamps.allocation is allocation and (
+                not block or ctypes.addressof(block) == warp.block.checks
+            ):
+                stamps.mark_defined(offset, size, block.first if block else 0)
 
     def slice_ends(self, machine: "Machine") -> None:
         if self._checks.now >= LAST_EPOCH - EPOCH:

@@ -44,6 +44,10 @@ class Stamps:
             whole = undefined[: len(undefined) // self._granule * self._granule].reshape(-1, self._granule)
             self.writes[: len(whole)] = whole.all(axis=1) * np.uint32(UNDEFINED)
 
+    def mark_defined(self, offset: int, size: int, first_epoch: int) -> None:
+        stamps = self.writes[offset // self._granule : -(-(offset + size) // self._granule)]
+        stamps[(stamps & FLAG_BITS == UNDEFINED) | (stamps < first_epoch)] = first_epoch
+
     def keep_undefined(self) -> None:
         """Leaves the next launch what it needs to know."""
         if self.allocation.undefined is not None:
