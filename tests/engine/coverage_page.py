@@ -29,13 +29,14 @@ def _listed(names):
 
 def _survey(entries):
     """Whether any form of one instruction is simulated, and the exceptions."""
-    known, refused = set(), []
+    known, suspected, refused = set(), set(), []
 
     def probe(entry, form, word):
         for decoded, variant in islice(spellings(entry, form, word), _SPELLINGS):
             if is_simulated(decoded, variant):
                 known.update((entry.name, *decoded.modifiers, *decoded.types))
                 return True
+            suspected.add(word)
         return False
 
     forms = [(entry, form) for entry in entries for form in entry.forms]
@@ -45,7 +46,7 @@ def _survey(entries):
         for word in words_of(form):
             if word not in known:
                 probe(entry, form, word)
-    unknown = [f".{word}" for _, form in forms for word in words_of(form) if word not in known]
+    unknown = [f".{word}" for _, form in forms for word in words_of(form) if word in suspected - known]
     examples = [decoded.text for decoded in refused if known >= {*decoded.modifiers, *decoded.types}]
     return bool(known), list(dict.fromkeys(unknown + examples))
 

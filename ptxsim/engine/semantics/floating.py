@@ -18,15 +18,24 @@ from ptxsim.engine.semantics.numerics.operands import (
     flush,
     pack,
     rounding_of,
+    stored_elements,
     type_name,
 )
+
+
+def _is_out_of_bounds(half: Value) -> Value:
+    """Whether it is the NaN that a tensor copy reads outside its tensor."""
+    return half & 0x7FFF == 0x7FF7
 
 
 def _each_element(c: Context, operation: Callable[..., Value]) -> None:
     """The frame of every instruction here: unpack, flush, operate, clamp, round, flush and pack."""
     name = type_name(c, 0)
     inputs = zip(*(elements(c, index) for index in range(1, len(c.operands))), strict=True)
-    results = (clamped(c, operation(*values)) for values in inputs)
+    results = [clamped(c, operation(*values)) for values in inputs]
+    if c.has("oob"):
+        factors = zip(results, stored_elements(c, 1), stored_elements(c, 2), strict=True)
+        results = [where(_is_out_of_bounds(a) | _is_out_of_bounds(b), 0.0, r) for r, a, b in factors]
     c.result = pack(name, [encode(r, element_of(name), rounding_of(c), ftz=c.has("ftz")) for r in results])
 
 
@@ -39,8 +48,6 @@ def _working_mode(c: Context) -> str:
 
 @emits("add", "sub", "mul", "fma", "mad", of=floats)
 def arithmetic(c: Context) -> None:
-    if c.has("oob"):
-        raise Unsupported("`.oob`")
     operations: dict[str, Callable[..., Value]] = {
         "add": rounding.add,
         "sub": rounding.subtract,
