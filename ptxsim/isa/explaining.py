@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from ptxsim.isa import table
-from ptxsim.isa.notation import Rule, parse_groups
+from ptxsim.isa.notation import SPACES, Rule, parse_groups
 from ptxsim.isa.problem import Problem, either, either_word
 from ptxsim.isa.types import TYPE_BITS
 
@@ -152,7 +152,26 @@ class _Mnemonic:
         position = self.words.index(causes[0])
         choices = either("a generic address" if word == "generic" else f"`.{word}`" for word in wanted)
         message = f"{' with '.join(f'`.{word}`' for word in causes)} needs {choices}"
-        return self.at(position, "conflicting-modifier", message, [self.replaced(position)])
+        guesses = (
+            self.replaced(position, *word) for word in ((), *zip(self.substitutes(position), strict=True))
+        )
+        return self.at(position, "conflicting-modifier", message, guesses)
+
+    def out_of_place(self, position: int, in_order: str) -> Problem:
+        message = f"`.{self.words[position]}` is out of place: write `{in_order}`"
+        return self.at(position, "conflicting-modifier", message, [in_order])
+
+    def swapped(self) -> Problem | None:
+        """Two state spaces or types in the wrong order."""
+        for kind in (SPACES, TYPE_BITS):
+            positions = [position for position, word in enumerate(self.words) if word in kind]
+            if len(positions) == 2:
+                first, second = positions
+                words = list(self.words)
+                words[first], words[second] = words[second], words[first]
+                if _decodes(self.joined(words)):
+                    return self.out_of_place(first, self.joined(words))
+        return None
 
 
 def _distance(found: table.Fit, words: Sequence[str]) -> tuple[int, int]:
@@ -174,7 +193,7 @@ def explain(name: str, words: Sequence[str]) -> Problem:
     fits = table.fits_of(name, words)
     best = min(fits, key=lambda found: _distance(found, words))
     if best.spare:
-        return mnemonic.conflict(best.spare[0], mnemonic.rivals(best.spare[0], fits))
+        return mnemonic.swapped() or mnemonic.conflict(best.spare[0], mnemonic.rivals(best.spare[0], fits))
     if best.missing:
         peers = [found for found in fits if not found.spare and len(found.missing) == len(best.missing)]
         groups = [found.missing[0] for found in peers if found.missing[0].is_type == best.missing[0].is_type]
@@ -183,6 +202,4 @@ def explain(name: str, words: Sequence[str]) -> Problem:
     if best.broken:
         return mnemonic.broken(best.broken[0])
     in_order = mnemonic.joined(words[best.placed[index]] for index in sorted(best.placed))
-    position = best.misplaced[0]
-    message = f"`.{words[position]}` is out of place: write `{in_order}`"
-    return mnemonic.at(position, "conflicting-modifier", message, [in_order])
+    return mnemonic.out_of_place(best.misplaced[0], in_order)

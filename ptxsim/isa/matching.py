@@ -51,4 +51,17 @@ def match(decoded: Decoded, arguments: tuple[Argument, ...]) -> Match:
     variants = [variant for variant in decoded.variants if len(variant.operands) == len(arguments)]
     if not variants:
         return _wrong_count(decoded, len(arguments))
-    return min((_match_variant(decoded, variant, arguments) for variant in variants), key=_badness)
+    matches = [_match_variant(decoded, variant, arguments) for variant in variants]
+    best = min(matches, key=_badness)
+    if not best.problems or best.problems[0].code != "operand-value":
+        return best
+    # Several forms may share out an operand's values among them: name all the values.
+    index = best.problems[0].path[0]
+    rivals = [found for found in matches if found.problems[0].path[:1] == (index,)]
+    values = "|".join(found.operands[index].values for found in rivals if found.operands[index].values)
+    operands = list(best.operands)
+    operands[index] = operands[index]._replace(values=values)
+    wider = _match_variant(
+        decoded, variants[matches.index(best)]._replace(operands=tuple(operands)), arguments
+    )
+    return wider if wider.problems else best

@@ -36,7 +36,7 @@ _BY_INSTRUCTION = {
     "any": "bar barrier",
     "L1::32B": "cp.async",
     " ".join(word for word in table.vocabulary("cp.async.bulk") if "report" in word): "cp.async.bulk.tensor",
-    "v2 v4": "wmma.load",
+    "v2 v4": "wmma.load wmma.store wgmma.mma_async",
     "im2col_no_offs im2col_no_offs::w": "applypriority.async.bulk.tensor",
 }
 
@@ -44,7 +44,7 @@ _BY_INSTRUCTION = {
 # An instruction, words of which it overlooks one, and the words beside which it does.
 _BESIDE = (
     ("fence", _RESTRICTIONS, "proxy mbarrier_init"),
-    ("fence", "global shared::cta shared::cluster", _DIRECTIONS),
+    ("fence", "global shared shared::cta shared::cluster", _DIRECTIONS),
     ("fence", "async", _SCOPES),
     ("prefetch", "L1 L2 L2::evict_last L2::evict_normal tensormap", "valid_addr"),
     (
@@ -53,14 +53,17 @@ _BESIDE = (
         "e4m3 e5m2",
     ),
     ("mma", _MATRIX_TYPES, "m8n8k4 f64 u4 s4"),
+    ("wmma.load", _MATRIX_TYPES, "m8n8k32 m8n8k128"),
+    ("wmma.store", _MATRIX_TYPES, "m8n8k32 m8n8k128"),
 )
 
 
 def _beside(name: str, words: Sequence[str]) -> Iterator[str]:
     for instruction, group, company in _BESIDE:
         found = [word for word in words if word in group.split()]
-        if instruction == name and len(found) == 1 and not set(words).isdisjoint(company.split()):
-            yield found[0]
+        is_alone = len(found) == 1 or group == _MATRIX_TYPES
+        if instruction == name and is_alone and not set(words).isdisjoint(company.split()):
+            yield from found
 
 
 def _candidates(name: str, words: Sequence[str]) -> Iterator[int]:

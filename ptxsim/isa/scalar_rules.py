@@ -127,7 +127,12 @@ def check_constant(check: Check, operand: Operand, argument: Argument, path: Pat
             choice if takes_integers or takes_floats else "a register",
         )
     elif operand.values and isinstance(argument.value, int) and not operand.allows(argument.value):
-        check.refuse("operand-value", path, "is out of range", either(map(_spelt, operand.values.split("|"))))
+        check.refuse(
+            "operand-value",
+            path,
+            "is out of range",
+            either(_spelt(choice) for choice in operand.values.split("|") if "..-" not in choice),
+        )
 
 
 def use_special(check: Check, argument: Argument) -> SpecialRegister:

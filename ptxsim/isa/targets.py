@@ -114,7 +114,8 @@ def unmet(requirements: tuple[Requirement, ...], version: Version, have: Target)
     gates = tuple(need.gate for need in requirements)
     # Moving to another target is no cure for a feature that was withdrawn.
     later = sorted(
-        (t for t in TARGETS.values() if t.rank >= have.rank and t.number != 101), key=lambda t: t.rank
+        (t for t in TARGETS.values() if t.rank >= have.rank and t.number != 101),
+        key=lambda t: (t.rank, max(t.version, version)),
     )
     earlier = [t for t in TARGETS.values() if t.suffix and t.rank < have.rank and t.number != 101]
     for candidate in (have, *later, *reversed(earlier)):

@@ -22,6 +22,12 @@ def _prefix(orders: str) -> str:
     return f"[{orders}]@6.0/sm_70 [{SCOPE}]@5.0/sm_60 [global|{SHARED}]"
 
 
+def _with_policy(operands: str) -> str:
+    """ptxas lets a scalar `atom` have the second value of `atom.cas`, and does nothing with it."""
+    is_scalar_atom = operands.startswith("=") and "*" not in operands
+    return f"{operands}, {POLICY}" + ", unused?:T if=!L2::cache_hint" * is_scalar_atom
+
+
 def _updates(orders: str, operands: str, gate: str) -> list[Form]:
     operations = (
         ("and|or|xor", "b32|b64", gate),
@@ -38,7 +44,7 @@ def _updates(orders: str, operands: str, gate: str) -> list[Form]:
     return [
         Form(
             f"{_prefix(orders)} {operation} {CACHE_HINT} {types}",
-            f"{operands}, {POLICY}".replace("*v", "*v reg loose" if types.startswith("v") else "*v"),
+            _with_policy(operands.replace("*v", "*v reg loose" if types.startswith("v") else "")),
             since,
             _RULES,
         )
@@ -47,6 +53,7 @@ def _updates(orders: str, operands: str, gate: str) -> list[Form]:
 
 
 _ATOM_ORDERS = "relaxed|acquire|release|acq_rel"
+_ASYNC_OPERATIONS = ("inc|dec u32", "min|max u32|s32", "and|or|xor b32", "add u32|s32|u64|s64")
 _REMOTE = f"relaxed cluster [shared::cluster] {COMPLETE_TX}"
 
 ENTRIES = (
@@ -56,9 +63,7 @@ ENTRIES = (
         *_updates(_ATOM_ORDERS, "=d:T*v sink, [a], b:T*v", ""),
         Form(
             f"{_prefix(_ATOM_ORDERS)} exch {CACHE_HINT} b32|b64|b128@8.3/sm_90",
-            lambda spelling: (
-                f"=d:T sink, [a], b:T, {POLICY if 'L2::cache_hint' in spelling.modifiers else 'unused?:T'}"
-            ),
+            _with_policy("=d:T sink, [a], b:T"),
             rules=_RULES,
         ),
         Form(
@@ -78,13 +83,16 @@ ENTRIES = (
         "Starts an atomic update, and goes on without waiting for it.",
         *(
             Form(f"{_REMOTE} {operation}", "[a] word, b:T, [mbarrier]? generic_word", "8.1/sm_90")
-            for operation in ("inc|dec u32", "min|max u32|s32", "and|or|xor b32", "add u32|s32|u64")
+            for operation in _ASYNC_OPERATIONS
         ),
-        Form(
-            "[mmio] release|relaxed gpu|sys [global] add u32|s32|u64|s64",
-            "[a] word, b:T",
-            "8.7/sm_100",
-            ("mmio needs sys", "mmio needs release"),
+        *(
+            Form(
+                f"[mmio] release|relaxed gpu|sys [global] {operation}",
+                "[a] word, b:T",
+                "8.7/sm_100",
+                ("mmio needs sys", "mmio needs release"),
+            )
+            for operation in _ASYNC_OPERATIONS
         ),
     ),
 )

@@ -59,7 +59,7 @@ ENTRIES = (
         ),
         Form(f"{_HALF_COMPARE} [ftz] u16|s16|u32|s32 f16", _SET, "6.5/sm_53"),
         Form(f"{_HALF_COMPARE} [ftz] f16x2|u32@6.5|s32@6.5 f16x2", _SET, "4.2/sm_53"),
-        Form(f"{_HALF_COMPARE} u16|s16|u32|s32 bf16", _SET, "7.8/sm_90"),
+        Form(f"{_HALF_COMPARE} u16|s16|u32|s32|bf16 bf16", _SET, "7.8/sm_90"),
         Form(f"{_HALF_COMPARE} bf16x2|u32|s32 bf16x2", _SET, "7.8/sm_90"),
     ),
     _comparison(

@@ -106,7 +106,7 @@ _WMMA_SPACE = f"[global|{SHARED_CTA}]"
 _INTEGER_WMMA = "6.3/sm_72"
 _ACCUMULATORS = (
     (_WMMA_SHAPES, f"f16|f32|s32@{_INTEGER_WMMA}", "6.0/sm_70"),
-    ("m8n8k32|m8n8k128", "s32", "6.3/sm_75"),
+    ("m8n8k32|m8n8k128", "s32|f32", "6.3/sm_75"),
     ("m16n16k8", "f32", "7.0/sm_80"),
     ("m8n8k4", "f64", "7.0/sm_80"),
 )

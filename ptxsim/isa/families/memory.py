@@ -214,7 +214,7 @@ ENTRIES = (
     movement(
         "mapa",
         "Gives the address of the same shared location in the cluster's block number `rank`.",
-        Form("[shared::cluster] u32|u64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
+        Form("[shared::cluster] u32|u64|s32|s64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
     ),
     movement(
         "getctarank",

@@ -44,12 +44,18 @@ def _fabric(name: str, summary: str, *forms: Form) -> Entry:
 
 
 _FABRIC = "9.3/sm_100"
-_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric [relaxed] [sys]"
+_ORDER = "[relaxed] [sys]"
+_READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric {_ORDER}"
 _WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
 _HANDLE = "[endpoint:fabric, offset:u64 reg, counter:u64 reg if=counted::bytes]"
 _SIZE = "size:u32"
 _SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare"
 _FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare"
+
+
+def _transfer(modifiers: str, operands: str, gate: str = _FABRIC) -> Form:
+    return Form(f"^async {modifiers}", operands, gate, ("relaxed needs sys",))
+
 
 ENTRIES = (
     _multimem(
@@ -79,6 +85,7 @@ ENTRIES = (
         "[a] word, b:{}",
         *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
         *((f"add {text}", _HOPPER) for text in (*_HALVES, *_SINGLES)),
+        *((f"min|max {text}", _HOPPER) for text in ("v2|v4|v8 f16|bf16", "v2|v4 f16x2|bf16x2")),
     ),
     movement(
         "multimem.st.async",
@@ -97,22 +104,21 @@ ENTRIES = (
     _fabric(
         "try_get",
         "Starts copying `size` bytes from a fabric endpoint into shared memory.",
-        Form(f"^async {_READS} b128", _FETCHES, _FABRIC),
+        _transfer(f"{_READS} b128", _FETCHES),
     ),
     _fabric(
         "try_put",
         "Starts copying `size` bytes of shared memory to a fabric endpoint.",
-        Form(
-            f"^async [multimem] {_WRITES} [counted::bytes|cp_mask] [relaxed] [sys] b128",
+        _transfer(
+            f"[multimem] {_WRITES} [counted::bytes|cp_mask] {_ORDER} b128",
             f"{_SENDS}, byte_mask:u16 braces if=cp_mask",
-            _FABRIC,
         ),
     ),
     _fabric(
         "try_red",
         "Starts combining an array in shared memory into one at a fabric endpoint.",
         *(
-            Form(f"^async [multimem] {_WRITES} [counted::bytes] [relaxed] [sys] {operation}", _SENDS, _FABRIC)
+            _transfer(f"[multimem] {_WRITES} [counted::bytes] {_ORDER} {operation}", _SENDS)
             for operation in (_BITWISE, "min|max u32|s32|u64|s64|f16|bf16", "add u32|u64|f16|bf16|f32|f64")
         ),
     ),
@@ -120,8 +126,8 @@ ENTRIES = (
         "try_pullred",
         "Starts loading an array from every member of a fabric endpoint, reduced into shared memory.",
         *(
-            Form(
-                f"^async multimem {_READS} {operation} sync",
+            _transfer(
+                f"multimem {_READS} {operation} sync",
                 f"{_FETCHES}, membermask:u32 imm in=4294967295|-1",
                 gate,
             )
@@ -131,7 +137,7 @@ ENTRIES = (
                 ("add u32|u64|f32", _FABRIC),
                 ("add [acc::f32] f16|bf16", _FABRIC),
                 ("min|max e4m3|e5m2", f"9.3/{BLACKWELL}"),
-                ("add acc::f16 e4m3|e5m2", f"9.3/{BLACKWELL}"),
+                ("add acc::f16|acc::f32 e4m3|e5m2", f"9.3/{BLACKWELL}"),
             )
         ),
     ),

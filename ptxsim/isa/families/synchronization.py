@@ -22,7 +22,7 @@ def _barrier(name: str, modifiers: str, gate: str) -> Entry:
         Form(f"^[cta]@7.8/sm_20 sync {modifiers}", f"{_NUMBER}, count?{_COUNT}", gate),
         Form(
             f"^[cta]@7.8/sm_20 ^arrive {modifiers}",
-            f"{_NUMBER}, count:u32 in=32..4294967264/32",
+            f"{_NUMBER}, count:u32 in=32..4294967264/32|-4294967264..-32/32",
             later,
             summary="Counts the warp as arrived at a barrier, and goes on without waiting.",
         ),
@@ -83,7 +83,7 @@ ENTRIES = (
         Form("^proxy alias acquire|release sys", gate="9.4/sm_90", summary=_PROXY),
         Form("alias sync_restrict::read release sys", gate="9.5/sm_90", summary=_PROXY),
         Form(
-            "^proxy fabric::fabric|fabric::generic|generic::fabric alias acquire|release sys",
+            "^proxy fabric::fabric|fabric::generic|generic::fabric alias acquire|release|acq_rel sys",
             gate="9.3/sm_100",
             summary=_PROXY,
         ),
@@ -96,7 +96,7 @@ ENTRIES = (
         Form(f"^proxy tensormap::generic release|acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
         Form(f"^proxy async::generic acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
         Form(
-            f"^proxy tensormap::generic acquire {SCOPE}",
+            f"^proxy tensormap::generic acquire|acq_rel {SCOPE}",
             "[a] unchecked, size:u32 imm in=128",
             "8.3/sm_90",
             (),
