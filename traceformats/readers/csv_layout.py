@@ -44,7 +44,7 @@ _KERNEL_PROPERTIES = re.compile(
     r"|queueindex|grd|wgr|lds.*|scr|scratch.*|(arch|accum)?[vs]gpr|fbar|wavesize|sig|obj|(grid|workgroup)size.?"
     r"|(dispatch|complete|duration)ns|unnamed\d*|kernelid|\d+"
 )
-_UNIT = re.compile(r"\((\w+)\)\s*$")
+_UNIT = re.compile(r"\(([^\W\d]+)\)\s*$")
 _SCALES = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "sec": 10**9}
 _SCALES |= {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
