@@ -67,7 +67,7 @@ def spaces_of(c: Context) -> list[str]:
 def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:
     """An address operand, by default in the first space that the instruction names."""
     space = space or next(iter(spaces_of(c)), "generic")
-    type = U64 if space in ("global", "generic") else U32
+    type = addressing.address_type(space)
     if isinstance(operand, Items):
         operand = operand.items[0]
     if isinstance(operand, Sum):
@@ -163,7 +163,7 @@ class _Transfer:
 
 def move_staged(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
     """Moves each lane's bytes between its address and `core.staging`, where they lie side by side."""
-    c.core.addresses.vector = at.address
+    addressing.lane_addresses(c.core, at.space).vector = at.base + at.offset
     faulted = addressing.transfer_lanes(access, c.mode)(c.warp, c.pc, lanes)
     with when(faulted != 0, likely=False):
         c.suspend(Event.FAULT)
@@ -274,7 +274,7 @@ def store(
 
 def locate(c: Context, access: Access, at: Pointer, lanes: Value | None = None) -> Elements:
     """Each active lane's host address, valid until the next access. Local memory is refused to an update."""
-    c.core.addresses.vector = at.address
+    addressing.lane_addresses(c.core, at.space).vector = at.base + at.offset
     faulted = addressing.locate_lanes(access, c.mode)(c.warp, c.pc, c.active if lanes is None else lanes)
     with when(faulted != 0, likely=False):
         c.suspend(Event.FAULT)

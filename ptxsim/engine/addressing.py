@@ -1,12 +1,16 @@
 """From a device address to the host's memory, with bounds and alignment checked, lane by lane if need be."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
-from ptxsim.engine.native.flow import Variable, each_bit, leave, load, store, when
-from ptxsim.engine.native.lanes import PRED, U32, U64, Type, Value, intrinsic, minimum, where
+from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, store, when
+from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Type, Value, fold, intrinsic, minimum, where
+from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Access, Mode, Place, Site
+from ptxsim.engine.observers import HALF, Access, Mode, Place, Site
 from ptxsim.engine.state import (
+    ALL_LANES,
     GRANULE_SHIFT,
     RANK_SHIFT,
     ROW,
@@ -19,6 +23,12 @@ from ptxsim.engine.state import (
     Trouble,
     Warp,
 )
+
+_UNROLLED = 16
+
+
+def address_type(space: str) -> Type:
+    return U64 if space in ("global", "generic") else U32
 
 
 def space_of(access: Access, address: Value) -> tuple[Value, Value]:
@@ -36,9 +46,12 @@ def region_near(core: Core, space: Value, address: Value) -> Region:
     return Region(load(table.entries + minimum(granule, table.last) * 8, U64, fixed=True))
 
 
+def limit_of(access: Access, region: Region) -> Value:
+    return region.readable if access.kind == "read" else region.writable
+
+
 def within(access: Access, region: Region, offset: Value, size: Value | int) -> Value:
-    limit = region.readable if access.kind == "read" else region.writable
-    return offset < intrinsic("usub.sat", limit + 1, size)
+    return offset < intrinsic("usub.sat", limit_of(access, region) + 1, size)
 
 
 def fits(access: Access, region: Region, offset: Value, size: Value | int) -> Value:
@@ -97,30 +110,55 @@ def locate_lane(access: Access, mode: Mode) -> Routine:
     return locate
 
 
+def lane_addresses(core: Core, space: str) -> Elements:
+    """Where the general path finds each lane's address."""
+    return Elements(core.addresses.address, address_type(space), WARP)
+
+
+@contextmanager
+def _in_one_region(site: Site, access: Access, mode: Mode, lanes: Value) -> Iterator[tuple[Value, Value]]:
+    """If all lanes are in one region, gives its host address and their offsets. Idle lanes copy the first."""
+    addresses = lane_addresses(site.core, access.space)
+    first = U64(addresses[lanes.trailing_zeros() & 31])
+    space, base = space_of(access, first)
+    region = region_near(site.core, space, first - base)
+    used = Variable(addresses.vector)
+    with when(lanes != ALL_LANES):
+        used.value = where(lanes.lanes(), used.value, addresses.type(first))
+    offsets = used.value - addresses.type(base + region.start)
+    last = addresses.type((limit_of(access, region) & -access.size) - access.size)
+    # An offset is in bounds if neither it nor its distance to the last is negative.
+    strays = fold("or", offsets | last - offsets) & (1 << addresses.type.bits - 1 | access.size - 1)
+    with when((strays == 0) & (space != Space.LOCAL), likely=True):
+        start = place_in(site.warp, space, region, U64(0))
+        if mode.observers:
+            site.core.hosts.vector = U64(offsets) + start.host
+        for observer in mode.observers:
+            observer.scattered_access(site, access, start, lanes)
+        yield start.host, offsets
+
+
+def _locate_each(warp: Warp, pc: Value, access: Access, mode: Mode, lanes: Value) -> None:
+    with each_bit(lanes) as lane:
+        host = locate_lane(access, mode)(
+            warp, pc, lane_addresses(warp.core, access.space)[lane], access.size, lane
+        )
+        with when(host == 0, likely=False):
+            leave(U32(1))
+        warp.core.hosts[lane] = host
+
+
 @cache
 def locate_lanes(access: Access, mode: Mode) -> Routine:
-    """(warp, pc, lanes) -> whether it faulted. Turns `core.addresses` into `core.hosts`."""
+    """(warp, pc, lanes) -> whether it faulted. Turns `lane_addresses` into `core.hosts`."""
 
     @routine(Warp, U32, U32, result=U32, variant=(access, mode))
     def locate(warp: Warp, pc: Value, lanes: Value) -> Value:
-        core = warp.core
         if access.space != "local":
-            first = core.addresses[lanes.trailing_zeros() & 31]
-            space, base = space_of(access, first)
-            region = region_near(core, space, first - base)
-            offsets = core.addresses.vector - (base + region.start)
-            strays = (~fits(access, region, offsets, access.size)).bits() & lanes
-            with when((strays == 0) & (space != Space.LOCAL), likely=True):
-                start = place_in(warp, space, region, U64(0))
-                core.hosts.vector = offsets + start.host
-                for observer in mode.observers:
-                    observer.scattered_access(Site(core, warp, pc), access, start, lanes)
+            with _in_one_region(Site(warp.core, warp, pc), access, mode, lanes) as (start, offsets):
+                warp.core.hosts.vector = U64(offsets) + start
                 leave(U32(0))
-        with each_bit(lanes) as lane:
-            host = locate_lane(access, mode)(warp, pc, core.addresses[lane], access.size, lane)
-            with when(host == 0, likely=False):
-                leave(U32(1))
-            core.hosts[lane] = host
+        _locate_each(warp, pc, access, mode, lanes)
         return U32(0)
 
     return locate
@@ -128,29 +166,42 @@ def locate_lanes(access: Access, mode: Mode) -> Routine:
 
 @cache
 def transfer_lanes(access: Access, mode: Mode) -> Routine:
-    """(warp, pc, lanes) -> whether it faulted. Moves data between `core.addresses` and `core.staging`."""
+    """(warp, pc, lanes) -> whether it faulted. Moves data between `lane_addresses` and `core.staging`."""
 
-    def move(host: Value, staged: Value, piece: Type) -> None:
+    def move(core: Core, host: Value, lane: Value | int, size: int = access.size, skipped: int = 0) -> None:
+        staged = core.staging.address + U64(lane) * access.size + skipped
         target, source = (staged, host) if access.kind == "read" else (host, staged)
-        store(target, load(source, piece))
+        store(target, load(source, U32, size // 4) if size > 8 else load(source, Type("u", 8 * size)))
 
     @routine(Warp, U32, U32, result=U32, variant=(access, mode))
     def transfer(warp: Warp, pc: Value, lanes: Value) -> Value:
         core = warp.core
-        with when(locate_lanes(access, mode)(warp, pc, lanes) != 0, likely=False):
-            leave(U32(1))
-        whole = Variable(lanes)
+        addresses = lane_addresses(core, access.space)
+        if access.space != "local":
+            with _in_one_region(Site(core, warp, pc), access, mode, lanes) as (start, offsets):
+                addresses.vector = offsets
+                with when(
+                    lanes.count_ones() > HALF if access.kind == "read" else lanes == ALL_LANES, likely=True
+                ):
+                    with count_to(WARP // _UNROLLED) as batch:
+                        for lane in range(_UNROLLED):
+                            number = batch * _UNROLLED + lane
+                            move(core, start + U64(addresses[number]), number)
+                    leave(U32(0))
+                with each_bit(lanes) as number:
+                    move(core, start + U64(addresses[number]), number)
+                leave(U32(0))
+        _locate_each(warp, pc, access, mode, lanes)
+        by_word = U32(0)
         if may_be_local(access) and access.size > 4:
-            local = lanes
+            by_word = lanes
             if access.space == "generic":
-                local &= (core.addresses.vector >> WINDOW_SHIFT == Space.LOCAL).bits()
-            whole.value = lanes & ~local
-            with each_bit(local) as lane:
+                by_word &= (addresses.vector >> WINDOW_SHIFT == Space.LOCAL).bits()
+            with each_bit(by_word) as number:
                 for word in range(access.size // 4):
-                    staged = core.staging.address + U64(lane) * access.size + 4 * word
-                    move(core.hosts[lane] + word * ROW, staged, U32)
-        with each_bit(whole.value) as lane:
-            move(core.hosts[lane], core.staging.address + U64(lane) * access.size, Type("u", 8 * access.size))
+                    move(core, core.hosts[number] + word * ROW, number, 4, 4 * word)
+        with each_bit(lanes & ~by_word) as number:
+            move(core, core.hosts[number], number)
         return U32(0)
 
     return transfer

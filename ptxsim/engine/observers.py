@@ -10,7 +10,7 @@ from ptxsim.engine.state import Barrier, Block, Core, Region, Warp
 if TYPE_CHECKING:
     from ptxsim.engine.context import Context
     from ptxsim.engine.machine import Machine
-    from ptxsim.engine.memory import Allocation, Bytes, HostWrite
+    from ptxsim.engine.memory import Allocation, HostWrite
     from ptxsim.engine.seats import Seat
     from ptxsim.engine.views import WarpView
 
@@ -110,10 +110,6 @@ class Observer:
         """A debugger has set these bytes, as one lane of a running launch sees them."""
 
     def slice_ends(self, machine: "Machine") -> None: ...
-
-    def state(self, machine: "Machine") -> "list[Bytes]":
-        """All of its memory that a checkpoint must keep. The list only grows while a launch runs."""
-        return []
 
     def reporting(self, machine: "Machine") -> None:
         """Brings `machine.findings` up to date."""

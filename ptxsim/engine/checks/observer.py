@@ -188,9 +188,6 @@ class Checks(Observer):
             checks.now = block.now = block.settled = block.oldest_own = epoch * EPOCH
             block.first, owners[epoch] = EPOCH, block.number
 
-    def state(self, machine: "Machine") -> list[Bytes]:
-        return self._memory
-
     def _is_still_true(self, entry: Any, machine: "Machine") -> bool:
         """An undefined value that is overwritten before the launch ends was only a copy."""
         if entry.problem != Problem.UNDEFINED_RESULT or machine.core.live_clusters:

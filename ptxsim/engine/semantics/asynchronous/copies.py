@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ptxsim.engine import access
-from ptxsim.engine.addressing import locate_lanes
+from ptxsim.engine.addressing import lane_addresses, locate_lanes
 from ptxsim.engine.context import Context, Unsupported, lane_type
 from ptxsim.engine.emitters import Needs, emits
 from ptxsim.engine.native import flow
@@ -53,7 +53,7 @@ def _copy_lanes(size: int, mode: Mode) -> Routine:
                 lengths[lane] > size, "trap", f"the source size is more than the copy's {size} bytes"
             )
             sources[lane] = caller.locate(source, core.addresses[lane], U64(lengths[lane]))
-        core.addresses.vector = flow.load(targets, U32, WARP)
+        lane_addresses(core, "shared").vector = flow.load(targets, U32, WARP)
         locate(target, lanes)
         with each_bit(whole) as lane:
             flow.copy_bytes(core.hosts[lane], sources[lane], size)

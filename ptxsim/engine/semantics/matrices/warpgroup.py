@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from ptxsim.engine.addressing import transfer_lanes
+from ptxsim.engine.addressing import lane_addresses, transfer_lanes
 from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.emitters import Needs, emits
 from ptxsim.engine.native import flow
@@ -65,7 +65,7 @@ def _fetch(depth: int, is_a: bool, is_transposed: bool, mode: Mode) -> Routine:
                 across, deep = warp.index % WARPS * 2 + (register & 1), register >> 1
             else:
                 across, deep = register >> depth.bit_length() - 1, register & depth - 1
-            core.addresses.vector = matrix.address(
+            lane_addresses(core, "shared").vector = matrix.address(
                 across, deep, lanes & LINES - 1, is_transposed=is_transposed
             )
             transfer = transfer_lanes(Access("shared", _CHUNK, "read", "async"), mode)
