@@ -139,10 +139,10 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
         return
     before = len(check.problems)
     if "indexed" in operand.traits:  # an array's index, then coordinates of another type
-        index, *rest = argument.items
-        if index.kind is Kind.REGISTER:
-            check_type(check, Operand("index", "u32"), index.type, (*path, 0))
-            argument = argument._replace(items=(index._replace(type="b32"), *rest))
+        first, *rest = argument.items
+        if first.kind is Kind.REGISTER:
+            check_type(check, Operand("index", "u32"), first.type, (*path, 0))
+            argument = argument._replace(items=(first._replace(type="b32"), *rest))
     types = _item_types(check, operand, argument, path)
     if types and len(check.problems) == before:
         _odd_one_out(check, operand, argument, types, path)

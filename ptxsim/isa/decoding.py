@@ -19,6 +19,11 @@ class Variant(NamedTuple):
     operands: Signature
     requirements: tuple[Requirement, ...]
 
+    @property
+    def is_advised(self) -> bool:
+        """False when it has an operand that ptxas merely puts up with."""
+        return all(operand.name != "unused" for operand in self.operands)
+
 
 class Decoded:
     """A mnemonic's meaning. It compares by identity, which keeps it cheap as a key."""

@@ -63,7 +63,7 @@ def describe(decoded: Decoded, variant: Variant | None = None) -> Description | 
         manual_url(variant.entry.section),
         needs(*(need.gate for need in variant.requirements), *(operand.gate for operand in variant.operands)),
         words,
-        tuple(dict.fromkeys(other.operands for other in (variant, *decoded.variants))),
+        tuple(dict.fromkeys(other.operands for other in (variant, *decoded.variants) if other.is_advised)),
     )
 
 

@@ -309,13 +309,13 @@ _PATTERNS = {
     r"collector::(\w+)::lastuse": "Reuses the buffer `{}` for the last time.",
     r"collector::(\w+)::discard": "Keeps nothing in the buffer `{}`.",
     r"sync_restrict::(.+)": "Applies only to `{}` accesses.",
-    r"mbarrier::report::validity::per_(\w+)::(\w+)": "Reports data that holds the marker 0x{1}, checked per {0}.",
+    r"mbarrier::report::validity::per_(\w+)::(\w+)": "Reports the marker 0x{1} in the data, per {0}.",
 }
 
 
 @cache
 def _words() -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for line in _WORDS.strip().splitlines():
         keys, _, text = line.partition(" = ")
         names, slash, words = keys.rpartition("/")

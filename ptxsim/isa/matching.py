@@ -20,8 +20,9 @@ class Match(NamedTuple):
 
 
 def _wrong_count(decoded: Decoded, count: int) -> Match:
-    counts = sorted({len(variant.operands) for variant in decoded.variants})
-    nearest = min(decoded.variants, key=lambda variant: abs(len(variant.operands) - count))
+    variants = [variant for variant in decoded.variants if variant.is_advised]
+    counts = sorted({len(variant.operands) for variant in variants})
+    nearest = min(variants, key=lambda variant: abs(len(variant.operands) - count))
     takes = (
         f"{either(map(str, counts))} operand{'' if counts == [1] else 's'}" if any(counts) else "no operands"
     )
@@ -41,7 +42,7 @@ def _match_variant(decoded: Decoded, variant: Variant, arguments: tuple[Argument
 
 
 def _badness(found: Match) -> int:
-    """An operand of the wrong kind says more clearly than one of the wrong type that another form was meant."""
+    """A wrong kind says more clearly than a wrong type that another form was meant."""
     return sum(3 if problem.code == "operand-kind" else 2 for problem in found.problems)
 
 

@@ -10,8 +10,8 @@ _MOST_CANDIDATES = 6
 _REPEATABLE = "sync approx sat satfinite relu uni cc shiftamt NaN"
 _EVERYWHERE = """
     finite infinite number notanumber normal subnormal acc::f16 acc::f32 b8x16 b6x16_p32 b4x16_p64 b2
-    global_address rank box_dim global_dim global_stride element_stride elemtype interleave_layout swizzle_mode
-    swizzle_atomicity fill_mode
+    global_address rank box_dim global_dim global_stride element_stride elemtype interleave_layout
+    swizzle_mode swizzle_atomicity fill_mode
 """
 _MATRIX_TYPES = "b1 b4 u2 s2 u4 s4 bf16 bf16x2 tf32"
 _DIRECTIONS = "async::generic tensormap::generic fabric::fabric fabric::generic generic::fabric"
@@ -23,9 +23,10 @@ _RESTRICTIONS = (
 # Words, and the instructions that overlook them.
 _BY_INSTRUCTION = {
     "pred texref samplerref surfref": """
-        add sub mul mad div abs neg min max fma rcp sqrt rsqrt sin cos lg2 ex2 tanh set setp cvt cvt.pack atom red
-        cp.reduce.async.bulk multimem.cp.reduce.async.bulk wmma.mma ldmatrix wgmma.mma_async spcompress spdecompress
-        multimem.ld_reduce multimem.st multimem.red fabric.try_red fabric.try_pullred fabric.try_atom
+        add sub mul mad div abs neg min max fma rcp sqrt rsqrt sin cos lg2 ex2 tanh set setp cvt cvt.pack
+        atom red cp.reduce.async.bulk multimem.cp.reduce.async.bulk multimem.ld_reduce multimem.st
+        multimem.red wmma.mma ldmatrix wgmma.mma_async spcompress spdecompress fabric.try_red
+        fabric.try_pullred fabric.try_atom
     """,
     _MATRIX_TYPES: "movmatrix",
     "row col": "ldmatrix stmatrix movmatrix wgmma.mma_async tcgen05.ld tcgen05.st tcgen05.cp",
@@ -80,8 +81,7 @@ def overlooked(name: str, words: Sequence[str]) -> tuple[int, ...]:
     candidates = list(_candidates(name, words))[-_MOST_CANDIDATES:]
     for count in range(1, _MOST_DROPPED + 1):
         for dropped in combinations(reversed(candidates), count):
-            if table.exact_fits(
-                name, [word for position, word in enumerate(words) if position not in dropped]
-            ):
+            kept = [word for position, word in enumerate(words) if position not in dropped]
+            if table.exact_fits(name, kept):
                 return dropped
     return ()

@@ -114,18 +114,11 @@ def check_constant(check: Check, operand: Operand, argument: Argument, path: Pat
         wanted = wanted if wanted in FLOATS and argument.kind is Kind.FLOAT else f"b{stored_bits(wanted)}"
     takes_integers = wanted in BITS or wanted in INTEGERS or wanted == "pred"
     takes_floats = wanted in ("f32", "f64")
-    if not (
-        takes_integers
-        if argument.kind is Kind.INTEGER
-        else takes_floats or fits(argument.type, wanted) and wanted in BITS
-    ):
-        choice = "a floating-point constant, such as `1.0`" if takes_floats else "an integer"
-        check.refuse(
-            "operand-type",
-            path,
-            f"is {argument.kind.value}",
-            choice if takes_integers or takes_floats else "a register",
-        )
+    takes_these_bits = wanted in BITS and fits(argument.type, wanted)
+    if not (takes_integers if argument.kind is Kind.INTEGER else takes_floats or takes_these_bits):
+        other = "an integer" if takes_integers else "a register"
+        choice = "a floating-point constant, such as `1.0`" if takes_floats else other
+        check.refuse("operand-type", path, f"is {argument.kind.value}", choice)
     elif operand.values and isinstance(argument.value, int) and not operand.allows(argument.value):
         check.refuse(
             "operand-value",

@@ -1,4 +1,4 @@
-"""Compares the checker with ptxas on seeded cases: `python -m tests.isa.differential [--cases N] [--seed S]`."""
+"""Compares the checker with ptxas on seeded cases: `python -m tests.isa.differential `."""
 
 import argparse
 import re

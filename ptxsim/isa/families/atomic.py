@@ -70,7 +70,7 @@ ENTRIES = (
             f"{_prefix(_ATOM_ORDERS)} cas b16@6.3/sm_70|b32|b64|b128@8.3/sm_90",
             "=d:T sink, [a], expected:T, new:T",
             rules=_RULES,
-            summary="Stores `new` if memory holds `expected`, in one indivisible step, and gives the old value.",
+            summary="Indivisibly stores `new` if memory holds `expected`, and gives the old value.",
         ),
     ),
     synchronizing(

@@ -23,7 +23,10 @@ BLACKWELL = f"{DATACENTER}+sm_120f"
 RUBIN = "9.4/sm_107f"
 
 MULTICAST = f"[multicast::cluster|multicast::cluster::16b@9.4|multicast::cluster::32b@{RUBIN}]"
-MULTICAST_MASK = "blocks:u16 braces in=0..65535 if=multicast::cluster|multicast::cluster::16b, blocks:u32 in=0..4294967295 if=multicast::cluster::32b"
+MULTICAST_MASK = (
+    "blocks:u16 braces in=0..65535 if=multicast::cluster|multicast::cluster::16b, "
+    "blocks:u32 in=0..4294967295 if=multicast::cluster::32b"
+)
 
 
 def _anchor(name: str) -> str:

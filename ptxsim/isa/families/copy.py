@@ -221,24 +221,24 @@ ENTRIES: tuple[Entry, ...] = (
     ),
     movement(
         "cp.async.bulk.tensor",
-        "Starts copying the box of a tensor at `coordinates` into shared memory, as the tensor map lays it out.",
+        "Starts copying the box of a tensor at `coordinates` into shared memory.",
         Form(
-            f"{_DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {_CTA_GROUP} {CACHE_HINT} "
-            + _OVERRIDES,
+            f"{_DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} "
+            f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
             _tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {POLICY}"),
             "8.6/sm_90",
             _TENSOR_RULES,
         ),
         Form(
-            f"{_DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} {_CTA_GROUP} "
-            f"{CACHE_HINT} {_OVERRIDES}",
+            f"{_DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} "
+            f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
             _tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
             _BULK,
             (*_TENSOR_RULES, _LATE_MODES),
         ),
         Form(
-            f"{_DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group {CACHE_HINT} "
-            + _OVERRIDES,
+            f"{_DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group "
+            f"{CACHE_HINT} {_OVERRIDES}",
             _tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,

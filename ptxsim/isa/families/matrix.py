@@ -196,7 +196,7 @@ ENTRIES = (
     _entry(
         "mma",
         "mma",
-        "The warp computes the matrix `d` = `a` × `b` + `c`, each lane holding a fragment of all four.",
+        "The warp computes the matrix `d = a * b + c`, each lane holding a fragment of all four.",
         _mma("m8n8k4", _HALVES, "6.4/sm_70", "T=f16 needs W=f16", layout=f"{_LAYOUT} {_LAYOUT}"),
         _mma("m16n8k8|m16n8k16@7.0/sm_80", _HALVES, "6.5/sm_75", *_SAME_ACCUMULATOR),
         _mma("m16n8k8|m16n8k16", "f32 bf16 bf16 f32", "7.0/sm_80"),
@@ -223,7 +223,7 @@ ENTRIES = (
     _entry(
         "mma",
         "sparse-mma",
-        "The warp computes the matrix `d` = `a` × `b` + `c`; `a` holds half of its elements, placed by `metadata`.",
+        "The warp computes the matrix `d = a * b + c`; `a` is sparse, laid out by `metadata`.",
         _mma("m16n8k16|m16n8k32", _HALVES, "7.1/sm_80", *_SAME_ACCUMULATOR, sparse=_SPARSE),
         _mma("m16n8k16|m16n8k32", "f32 bf16 bf16 f32", "7.1/sm_80", sparse=_SPARSE),
         _mma("m16n8k8|m16n8k16", "f32 tf32 tf32 f32", "7.1/sm_80", sparse=_SPARSE),
@@ -272,7 +272,7 @@ ENTRIES = (
     _entry(
         "wmma.mma",
         "wmma-mma",
-        "The warp computes the matrix `d` = `a` × `b` + `c` from fragments that `wmma.load` made.",
+        "The warp computes the matrix `d = a * b + c` from fragments that `wmma.load` made.",
         _wmma(_WMMA_SHAPES, "f16|f32 f16|f32 [satfinite]@<6.5", "6.0/sm_70"),
         *(_wmma(_WMMA_SHAPES, f"s32 {name} {name} s32 [satfinite]", _INTEGER_WMMA) for name in ("s8", "u8")),
         _wmma(_WMMA_SHAPES, "f32 bf16 bf16 f32", "7.0/sm_80"),
@@ -287,7 +287,7 @@ ENTRIES = (
     _entry(
         "ldmatrix",
         "ldmatrix",
-        "The warp loads small matrices from shared memory as `mma` fragments; each lane gives one row's address.",
+        "The warp loads `mma` fragments from shared memory; each lane gives one row's address.",
         _ldmatrix("m8n8 x1|x2|x4 [trans]", "b16", "6.5/sm_75"),
         _ldmatrix("m16n16 x1|x2 trans", "b8", f"8.6/{BLACKWELL}"),
         _ldmatrix("m16n16 x1|x2 trans", _PACKED_SOURCE, f"8.6/{BLACKWELL}"),
@@ -304,19 +304,19 @@ ENTRIES = (
     _entry(
         "movmatrix",
         "movmatrix",
-        "The warp transposes an 8 × 8 matrix that it holds in registers.",
+        "The warp transposes an 8 by 8 matrix that it holds in registers.",
         Form("sync aligned m8n8 trans b16", "=d:b32 loose, a:b32 reg loose", "7.8/sm_75"),
     ),
     _warpgroup(
         "mma_async",
         "mma",
-        "Four warps start the matrix product `a` × `b`, which is added to `d` when `keep_d` is true.",
+        "Four warps start the matrix product `a * b`, which is added to `d` when `keep_d` is true.",
         *_wgmma(sparse=False),
     ),
     _warpgroup(
         "mma_async",
         "mma-sp",
-        "Four warps start the product of the sparse matrix `a` and `b`, which is added to `d` when `keep_d` is true.",
+        "Four warps start the product `a * b` with a sparse `a`, added to `d` when `keep_d` is true.",
         *_wgmma(sparse=True),
     ),
     _warpgroup(

@@ -83,8 +83,8 @@ ENTRIES = (
         "Loads `d` from memory.",
         Form(
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|acquire@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
-            f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] [ca|cg|cs|lu|cv]@2.0/sm_20 "
-            f"{_EVICTION} {CACHE_HINT} {PREFETCH_SIZE}  {_VALUE}",
+            f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] "
+            f"[ca|cg|cs|lu|cv]@2.0/sm_20 {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE}  {_VALUE}",
             f"=d:T*v wider braces, [a], {POLICY}",
             rules=_access_rules("relaxed|acquire", "ca|cg|cs|lu|cv"),
         ),
@@ -125,7 +125,8 @@ ENTRIES = (
         "Stores `b` to memory.",
         Form(
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|release@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
-            f"[global|local|param|param::func@8.3|{SHARED}] [wb|cg|cs|wt]@2.0/sm_20 {_EVICTION} {CACHE_HINT} {_VALUE}",
+            f"[global|local|param|param::func@8.3|{SHARED}] [wb|cg|cs|wt]@2.0/sm_20 "
+            f"{_EVICTION} {CACHE_HINT} {_VALUE}",
             f"[a], b:T*v wider braces, {POLICY}",
             rules=_access_rules("relaxed|release", "wb|cg|cs|wt"),
         ),
@@ -135,7 +136,8 @@ ENTRIES = (
         "Starts a store, and goes on without waiting for it.",
         Form(
             f"[weak|cluster] [shared::cluster] {COMPLETE_TX} [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
-            "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces if=!v2|v4, [mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
+            "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces if=!v2|v4, "
+            "[mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
             "8.1/sm_90",
             (
                 "b128 excludes v2|v4",

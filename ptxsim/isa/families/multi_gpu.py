@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ptxsim.isa.families.common import BLACKWELL, COMPLETE_TX, DATACENTER, movement, synchronizing
+from ptxsim.isa.families.common import BLACKWELL, COMPLETE_TX, DATACENTER, POLICY, movement, synchronizing
 from ptxsim.isa.notation import Entry, Form, Spelling
 from ptxsim.isa.types import BITS, INTEGERS
 
@@ -147,7 +147,7 @@ ENTRIES = (
         *(
             Form(
                 f"^async {_WRITES} [L2::cache_hint] relaxed sys {operation}",
-                f"{_HANDLE}, [old] bare word, [from] bare word, [mbarrier] bare, policy:u64 if=L2::cache_hint",
+                f"{_HANDLE}, [old] bare word, [from] bare word, [mbarrier] bare, {POLICY}",
                 "9.4/sm_100",
             )
             for operation in (

@@ -22,7 +22,8 @@ def _compress_operands(spelling: Spelling) -> str:
     count = _repeats(spelling)
     element, index = (TYPE_BITS[name] for name in spelling.types)
     metadata = ceil(count * index / element)
-    return f"=metadata:b32*{metadata} plain, =sparse:b32*{count} plain, dense:b32*{2 * count} reg plain, descriptor:b32 reg"
+    results = f"=metadata:b32*{metadata} plain, =sparse:b32*{count} plain"
+    return f"{results}, dense:b32*{2 * count} reg plain, descriptor:b32 reg"
 
 
 def _lengths(element: int, index: int, kept: int, group: int, count: int) -> list[int]:

@@ -31,7 +31,8 @@ def _load_operands(spelling: Spelling) -> str:
 
 def _compressed_operands(spelling: Spelling) -> str:
     count = _registers(spelling)
-    return f"=metadata:b32*{-(-count // 32)} plain, =d:T*{count // 2} plain loose, =reduced:T loose braces if=red, {_ADDRESS}"
+    results = f"=metadata:b32*{max(1, count // 32)} plain, =d:T*{count // 2} plain loose"
+    return f"{results}, =reduced:T loose braces if=red, {_ADDRESS}"
 
 
 def _collector(*buffers: str) -> str:
@@ -58,7 +59,10 @@ _SCALE_RULES = (
 
 
 def _products(a: str, shift: str) -> list[Form]:
-    inputs = f"[d:tmem] untyped, {a}, b_descriptor:u64, [metadata:tmem] untyped if=sp, [table:tmem] untyped if=decompress::lut::b, descriptor:u32"
+    inputs = (
+        f"[d:tmem] untyped, {a}, b_descriptor:u64, [metadata:tmem] untyped if=sp, "
+        "[table:tmem] untyped if=decompress::lut::b, descriptor:u32"
+    )
     lanes = "skip_lanes?:b32*4 reg if=cta_group::1, skip_lanes?:b32*8 reg if=cta_group::2"
     return [
         Form(
@@ -121,7 +125,8 @@ ENTRIES = (
         ),
         Form(f"^red sync aligned 32x32b|16x32bx2 {_REPEATS} min|max u32|s32", _load_operands, _REDUCING),
         Form(
-            "^[red] ^spcompress sync aligned 32x32b x4|x8|x16|x32|x64|x128 min|max sp::2:4 [abs] [NaN] f32 b2",
+            "^[red] ^spcompress sync aligned 32x32b x4|x8|x16|x32|x64|x128 "
+            "min|max sp::2:4 [abs] [NaN] f32 b2",
             _compressed_operands,
             "9.4/sm_107a",
             ("NaN needs red",),
@@ -170,7 +175,7 @@ ENTRIES = (
     _entry(
         "mma",
         "mma-instructions-mma",
-        "One thread starts the matrix product `a` × `b`, added to `d` in tensor memory when `keep_d` is true.",
+        "One thread starts the product `a * b`, added to `d` in tensor memory when `keep_d` is true.",
         *_products("a_descriptor:u64", ""),
         *_products("[a:tmem] untyped", "[ashift]"),
     ),

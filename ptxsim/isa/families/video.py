@@ -34,7 +34,7 @@ def _simd(name: str, section: str, verb: str, modifiers: str, slots: str = "T U 
     return Entry(
         name,
         f"simd-video-instructions-{section}",
-        f"{verb} the {parts} of `a` and `b`, pair by pair, and merges the results into `c` or adds them to it.",
+        f"{verb} the {parts} of `a` and `b`, pair by pair, merging into `c` or adding to it.",
         Form(modifiers, f"=d:{d} {mask}, a:{a} reg {parts}, b:{b} reg {parts}, c:{d} reg", "3.0/sm_30"),
     )
 
