@@ -10,14 +10,13 @@ import numpy as np
 
 from ptxsim.engine.memory import LARGEST_BUFFER, zeroed
 from ptxsim.launch.arrays import Array
-from ptxsim.launch.elements import Number, dtype_of, encode, is_float, type_of
+from ptxsim.launch.elements import LARGEST_EXACT, Number, dtype_of, encode, is_float, type_of
 from ptxsim.launch.errors import at, unreadable
 from ptxsim.launch.schema import Contents, Numeral
 from ptxsim.report import LaunchError
 
 UNINITIALIZED = "uninitialized"
 _KEYWORDS = ("zeros", "iota", "random", UNINITIALIZED)
-_LARGEST_EXACT = 2**53
 _CHUNK = 1 << 16
 _PRECISION = {"f64": 53, "f32": 24, "tf32": 11, "f16": 11, "bf16": 8, "e4m3": 4, "e5m2": 3}
 
@@ -31,7 +30,7 @@ def number_of(numeral: Numeral, type: str | None = None) -> Number:
             except ValueError:
                 continue
         raise LaunchError(f'"{numeral}" is not a number')
-    if isinstance(numeral, int) and abs(numeral) > _LARGEST_EXACT and not (type and is_float(type)):
+    if isinstance(numeral, int) and abs(numeral) > LARGEST_EXACT and not (type and is_float(type)):
         raise LaunchError(
             f"{numeral} is past 2^53, where an editor's JSON rounds; "
             f'state its type and quote it, as in {{"u64": "{numeral}"}}'

@@ -36,7 +36,8 @@ def draft_launch_file(
     cluster = kernel.directives.get("reqnctapercluster", (1, 1, 1))
     covered = [-(-size // threads) for threads in (*block, 1, 1)[: min(grid_axes, 2)]]
     grid = [-(-blocks // step) * step for blocks, step in zip((*covered, 1, 1, 1), cluster, strict=False)]
-    values = _Values(size, max(size if is_flat else size * size, prod(grid) * prod(block)))
+    # A matrix gets room for padded rows.
+    values = _Values(size, max(size if is_flat else 2 * size * size, prod(grid) * prod(block)))
     content: dict[str, Any] = {
         "program": relative_path(path, folder),
         **({"nvccFlags": list(nvcc_flags)} if nvcc_flags else {}),

@@ -12,6 +12,7 @@ from ptxsim.isa.types import TYPE_BITS
 from ptxsim.report import LaunchError
 
 Number = int | float
+LARGEST_EXACT = 2**53
 
 _KINDS = {"u": "uint", "b": "uint", "s": "int"}
 _NUMPY_NAMES = {
@@ -62,6 +63,8 @@ def encode(number: Number, type: str, *, either_sign: bool = False) -> bytes:
         return _encode_float(number, type)
     if isinstance(number, float) and not number.is_integer():
         raise LaunchError(f"{number} is not a whole number, as `.{type}` needs")
+    if isinstance(number, float) and abs(number) > LARGEST_EXACT:
+        raise LaunchError(f"{number} is a float past 2^53, and so stands for no one integer")
     bits, whole = TYPE_BITS[type], int(number)
     lowest = -(1 << bits - 1) if either_sign or type[0] != "u" else 0
     highest = (1 << bits - (type[0] == "s")) - 1

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
 from typing import SupportsIndex
 
@@ -21,7 +22,7 @@ from ptxsim.launch.loaded import Entry, Loaded
 from ptxsim.launch.names import find_variable, kernels_of
 from ptxsim.launch.running import Action, KernelLaunch, execute
 from ptxsim.launch.sources import read_ptx
-from ptxsim.report import Report
+from ptxsim.report import LaunchError, Report
 
 
 class Module:
@@ -62,6 +63,8 @@ class Module:
         heap_bytes: int | None = None,
     ) -> Report:
         """Runs a kernel to its end, updating arrays in place. Raises `LaunchError` or `Fault`."""
+        if not isinstance(max_instructions, Real | None):
+            raise LaunchError(f"`max_instructions` must be a number, and not {max_instructions!r}")
         observers = checking_observers() if checks else []
         with self._lock:
             self._loaded.limit_heap(heap_bytes)

@@ -10,7 +10,7 @@ import numpy as np
 from ptxsim.engine.memory import Bytes
 from ptxsim.launch.arguments import Arguments, Lent, Node
 from ptxsim.launch.arrays import Array, save_array
-from ptxsim.launch.elements import Number, type_of
+from ptxsim.launch.elements import LARGEST_EXACT, Number, type_of
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.parameters import Packed, Signature, What
 from ptxsim.launch.rendering import relative_path, render
@@ -84,7 +84,7 @@ class Saver:
         parameter = signature.parameters[position]
         content = signature.content(parameter, node)
         # A number is written bare only if it means the same after an editor's JSON has turned 2.0 into 2.
-        if math.isfinite(number) and abs(number) <= 2**53:
+        if math.isfinite(number) and abs(number) <= LARGEST_EXACT:
             bare = int(number) if number == int(number) else number
             if signature.means(parameter, bare, content):
                 return bare

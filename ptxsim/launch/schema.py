@@ -58,7 +58,7 @@ class Contents(_Strict, kw_only=True):
 class BufferDefinition(Contents, kw_only=True):
     """A buffer in global memory, passed by address."""
 
-    name: Annotated[str, Meta(pattern="^[A-Za-z_][A-Za-z0-9_]*$"), _says("An identifier.")]
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$(?!\n)"), _says("An identifier.")]
 
 
 class Reference(_Strict, kw_only=True):

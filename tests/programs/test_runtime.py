@@ -22,7 +22,8 @@ def test_printf_reads_strings_from_every_space_and_prints_in_launch_order(run):
     counts = np.zeros(2, np.int32)
     report = run("print_mixed", 1, 2, [counts])
     assert report.output == (
-        "0:t0 ok grüß| 0.00|-1099511627776|a|0xff|-2 100%\n0:t1 ok grüß| 1.25|-1099511627775|b|0xff|-2 100%\nbare\n"
+        "0:t0 ok grüß| 0.00|-1099511627776|a|0xff|-2 100%\n"
+        "0:t1 ok grüß| 1.25|-1099511627775|b|0xff|-2 100%\nbare\n"
     )
     assert counts.tolist() == [9, 9]
 

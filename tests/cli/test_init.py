@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from tests.launch.kernels import HEADER, INCREMENT, kernel, run_file
+from tests.tools import EXAMPLES, program, warplens
+from warplens.cli import main
+
+TRITON = """
+import pathlib, triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def add(x, y, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, tl.load(x + i, mask=i < n) + tl.load(y + i, mask=i < n), mask=i < n)
+
+@triton.jit
+def total(x, out, BLOCK: tl.constexpr):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, BLOCK))))
+
+for function, types in (add, ["*fp32"] * 3 + ["i32"]), (total, ["*fp32"] * 2):
+    signature = dict(zip(function.arg_names, [*types, "constexpr"]))
+    source = triton.compiler.ASTSource(function, signature, {"BLOCK": 1024})
+    triton.compile(source, target=GPUTarget("cuda", 90, 32))
+"""
+
+
+@pytest.fixture
+def first_launch(tmp_path, monkeypatch):
+    """What `init` prints, and the buffers after it has run unedited."""
+    monkeypatch.chdir(tmp_path)
+
+    def launch(*arguments):
+        done = CliRunner().invoke(main, ["init", *map(str, arguments)], catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+        (tmp_path / "first.json").write_text(done.stdout)
+        report, buffers = run_file(tmp_path / "first.json")
+        assert report.findings == []
+        return json.loads(done.stdout), [*buffers.values()]
+
+    return launch
+
+
+def types(launch):
+    return [argument["type"] if isinstance(argument, dict) else None for argument in launch["args"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("saxpy", [None, None, "f32", "f32"]),
+        ("matmul", ["f32", "f32", "f32", None, None, None]),
+        ("reduce", ["f32", "f32", None]),
+        ("histogram", ["u8", "u32", None]),
+        ("mandelbrot", ["s32", None, None, None]),
+        ("overwrite", ["f32", "f32", None, None]),
+    ],
+)
+def test_the_examples_run_unedited(first_launch, name, expected):
+    launch, buffers = first_launch(EXAMPLES / name / f"{name}.ptx")
+    assert (launch["kernel"], types(launch)) == (name, expected)
+    assert buffers[-1].any()
+
+
+def test_tritons_cache(first_launch, tmp_path, monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "kernels.py").write_text(TRITON)
+    subprocess.run([sys.executable, "kernels.py"], check=True)
+    launch, (x, y, out) = first_launch(next(tmp_path.rglob("add.ptx")))
+    assert (launch["block"], types(launch)[:4]) == ([128], ["f32", "f32", "f32", None])
+    assert x.any() and out.tolist() == (x + y).tolist()
+    launch, (x, out) = first_launch(next(tmp_path.rglob("total.ptx")))
+    assert launch["sharedBytes"] == json.loads(next(tmp_path.rglob("total.json")).read_text())["shared"] > 0
+    assert out[0] == pytest.approx(x.sum())
+
+
+@pytest.mark.parametrize("flag", ["-O3", "-G"])
+def test_a_cuda_file_with_a_struct_calls_and_launch_bounds(first_launch, tmp_path, flag):
+    program("nvcc")
+    (tmp_path / "k.cu").write_text(
+        """struct Job { char sign; const double *in; float scale; };
+        __device__ __noinline__ double at(const double *in, int i) { return in[i]; }
+        __global__ void __launch_bounds__(96) scale(Job job, short *out) {
+            out[threadIdx.x] = at(job.in, threadIdx.x) * 100 * job.scale * job.sign;
+        }"""
+    )
+    launch, (values, out) = first_launch("k.cu", f"--nvcc-flag={flag}")
+    assert (launch["block"], values.dtype, out.itemsize) == ([96], "f8", 2)
+    assert out[:96].tolist() == (values[:96] * 100 * 1.5).astype(int).tolist()
+
+
+def test_one_of_several_kernels_must_be_named(first_launch, tmp_path):
+    (tmp_path / "two.ptx").write_text(HEADER + INCREMENT + kernel(name="_Z4idlev"))
+    done = warplens("init", "two.ptx")
+    assert (done.returncode, done.stdout, "`increment`, `idle`" in done.stderr) == (2, "", True)
+    launch, (before, after) = first_launch("two.ptx", "--kernel", "increment")
+    assert [argument["name"] for argument in launch["args"]] == ["from", "to"]
+    assert after[:256].tolist() == (before[:256] + 1).tolist()

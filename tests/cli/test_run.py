@@ -1,0 +1,98 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, write
+from tests.tools import EXAMPLES, WARPLENS, program, warplens
+
+SAXPY = EXAMPLES / "saxpy" / "saxpy.launch.json"
+
+
+def increment(folder, *buffers, **keys):
+    return write(folder, HEADER + INCREMENT, args=list(buffers), **keys)
+
+
+def test_previews_and_writes_the_buffers(tmp_path):
+    done = warplens("run", SAXPY, "--out", tmp_path / "new" / "out")
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[1] == "y  f32[1000]  1 3.5 6 8.5 11 13.5 ... 2496 2498.5"
+    assert np.load(tmp_path / "new" / "out" / "y.npy").tolist() == (2.5 * np.arange(1000) + 1).tolist()
+
+
+def test_json_has_the_fields_of_the_python_objects(tmp_path):
+    done = warplens(
+        "run", increment(tmp_path, {"name": "x", "type": "s32", "count": 2}, "x", block=3), "--format=json"
+    )
+    result = json.loads(done.stdout)
+    assert (done.returncode, [*result]) == (1, ["instructions", "output", "findings", "fault"])
+    assert "x[2] is past the end" in result["fault"].pop("message")
+    assert result["fault"] == {"kind": "out-of-bounds", "line": 9, "block": [0, 0, 0], "thread": [2, 0, 0]}
+
+
+def test_a_finding_fails_the_run_unless_checks_are_off(tmp_path):
+    buffers = {"name": "x", "type": "s32", "count": 65}, {"buffer": "x", "offset": 1}
+    path = increment(tmp_path, *buffers, block=64)
+    done = warplens("run", path.name, cwd=tmp_path)
+    assert (done.returncode, "\nk.ptx:" in done.stdout, ": race: " in done.stdout) == (1, True, True)
+    assert warplens("run", path, "--no-checks").returncode == 0
+    assert warplens("run", increment(tmp_path, *buffers, block=64, checks=False)).returncode == 0
+
+
+def test_out_never_overwrites_an_input(tmp_path):
+    np.save(tmp_path / "y.npy", np.zeros(1, np.int32))
+    path = increment(tmp_path, {"name": "x", "file": "y.npy"}, {"name": "y", "type": "s32", "count": 1})
+    done = warplens("run", path, "--out", tmp_path / "." / ".." / tmp_path.name)
+    assert (done.returncode, "overwrite the input" in done.stderr) == (2, True)
+    assert (np.load(tmp_path / "y.npy").tolist(), (tmp_path / "x.npy").exists()) == ([0], False)
+
+
+def test_a_refusal_is_one_message(tmp_path):
+    path = write(tmp_path, HEADER + INCREMENT.replace("add.s32", "add.s33"))
+    done = warplens("run", path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith(f"Error: {tmp_path / 'k.ptx'}:9: ")
+    assert "warplens init" in warplens("run", tmp_path / "k.ptx").stderr
+
+
+def test_a_cuda_program_reports_its_own_lines(tmp_path, monkeypatch):
+    # With no nvcc on PATH, that of the `cuda` extra serves.
+    program("nvcc")
+    folders = [one for one in os.get_exec_path() if not os.access(f"{one}/nvcc", os.X_OK)]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    source = (
+        '#include <cstdio>\n__global__ void k(int *x) {\nprintf("hi\\n");\nx[PAST] = 1;\n}\nint main() {}\n'
+    )
+    (tmp_path / "k.cu").write_text(source)
+    keys = {"program": "k.cu", "args": [{"name": "x", "type": "s32", "count": 2}]}
+    done = warplens("run", write(tmp_path, "", **keys, nvccFlags=["-DPAST=2"]), cwd=tmp_path)
+    assert done.returncode == 1, done.stderr
+    assert done.stdout.startswith("hi\nx  s32[2]  0 0\nk.cu:4: out-of-bounds: ")
+    done = warplens("run", write(tmp_path, "", **keys))
+    assert (done.returncode, '"PAST" is undefined' in done.stderr) == (2, True)
+
+
+def test_an_instruction_limit(tmp_path):
+    for keys, options in ({"maxInstructions": 5000}, []), ({}, ["--max-instructions", 5000]):
+        done = warplens("run", write(tmp_path, HEADER + ENDLESS, **keys), *options)
+        assert (done.returncode, "limit: stopped at the limit of 5,000" in done.stdout) == (1, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="optional: needs a pseudo-terminal")
+def test_a_long_run_shows_progress_and_ctrl_c_says_where_it_was(tmp_path):
+    screen, terminal = os.openpty()
+    command = [*WARPLENS, "run", write(tmp_path, HEADER + ENDLESS), "--format=json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal) as process:
+        try:
+            os.close(terminal)
+            assert b"0% of the grid" in os.read(screen, 1000)
+            process.send_signal(signal.SIGINT)
+            fault = json.loads(process.communicate(timeout=60)[0])["fault"]
+        finally:
+            process.kill()
+            os.close(screen)
+    assert (process.returncode, fault["kind"], fault["line"] in (7, 8)) == (1, "limit", True)

@@ -1,0 +1,287 @@
+import json
+import re
+import struct
+
+import jsonschema
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ptxsim import LaunchError
+from ptxsim.engine.observers import Mode
+from ptxsim.launch.json_schema import PUBLISHED, launch_schema
+from ptxsim.launch.plan import Plan
+from ptxsim.launch.reading import from_configuration, parse_json, read_launch_file
+from tests.launch.kernels import HEADER, INCREMENT, echo, kernel, run_file, write
+
+VARIABLES = (
+    ".global .f32 scale; .const .align 4 .b8 table[16]; .global .s32 numbers[4] = {9, 9, 9, 9};\n"
+    ".global .u64 where; .global .u32 _ZN2ns5countE;\n"
+)
+PROGRAM = HEADER + VARIABLES + INCREMENT
+VALIDATOR = jsonschema.Draft7Validator(launch_schema())
+
+
+def results(folder, text=PROGRAM, **keys):
+    """Every launch that these tests expect to run also fits the published schema."""
+    path = write(folder, text, **keys)
+    VALIDATOR.validate(json.loads(path.read_text()))
+    report, buffers = run_file(path)
+    assert report.findings == []
+    return buffers
+
+
+def buffer(folder, **keys):
+    return results(folder, buffers=[{"name": "x", **keys}], steps=[])["x"]
+
+
+def ints(name, count=4, **keys):
+    return {"name": name, "type": "s32", "count": count, **keys}
+
+
+def test_the_published_schema_is_current():
+    jsonschema.Draft7Validator.check_schema(launch_schema())
+    assert json.loads(PUBLISHED.read_text()) == launch_schema(), "run python -m ptxsim.launch.json_schema"
+
+
+@pytest.mark.parametrize(
+    "keys", [{"gird": 1}, {"args": [{"f33": 1}]}, {"args": [ints("x", cuont=1)]}, {"steps": [{"copy": "x"}]}]
+)
+def test_the_schema_refuses_a_slip(keys):
+    assert not VALIDATOR.is_valid({"program": "k.ptx", **keys})
+
+
+_TRICKY = st.text(alphabet='/*,]}"\\ \na', max_size=8)
+_JSON = st.recursive(_TRICKY | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(_TRICKY, inner))
+
+
+@given(_JSON, st.sampled_from(['// "a, ]', "/* ] // */", '/**/ /* " \n */', ""]))
+def test_comments_and_trailing_commas_change_nothing(value, comment):
+    lines = json.dumps(value, indent=0).split("\n")
+    for number, line in enumerate(lines[1:]):
+        lines[number] += "," * line.startswith(("]", "}"))
+    assert parse_json(f" {comment}\n".join([*lines, ""])) == value
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_editors_save_it(tmp_path, encoding):
+    path = tmp_path / "k.json"
+    path.write_text('// é\n{\n"program": "ü.ptx", // why\n"grid": [2,],\n}\n', encoding, newline="\r\n")
+    launch = read_launch_file(path)
+    assert (launch.program, launch.spec.grid) == (tmp_path / "ü.ptx", [2])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{\n/* a\n*/ "program": k.ptx}', "k.json:3:15: not valid JSON"),
+        ("", "not valid JSON"),
+        ('{"program": "k.ptx", "args": [,]}', "not valid JSON"),
+        ('{"program": "k.ptx"} /* ', "never ends"),
+        ("[]", "one JSON object"),
+        ("{}", "a key `program`"),
+        ('{"program": "a", "program": "b"}', "given twice"),
+        ('{"version": 2, "novelty": 1}', "needs a newer warplens"),
+        ('{"version": "0.2.0", "configurations": []}', "debug configurations"),
+        ('{"program": "a", "args": ' + "[" * 100 + "]" * 100 + "}", "nested"),
+        ("[" * 100_000, "nested"),
+        ('{"program": "missing.ptx"}', "missing.ptx: No such file"),
+        ('{"program": "a\\u0000"}', "cannot read"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_file_that_cannot_be_read_says_why(tmp_path, text, words):
+    (tmp_path / "k.json").write_text(text)
+    with pytest.raises(LaunchError, match=re.escape(words)):
+        run_file(tmp_path / "k.json")
+
+
+def alone(**keys):
+    return {"args": [{"name": "x", **keys}, 0]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"sharedbytes": 1}, "unknown key `sharedbytes`; did you mean `sharedBytes`?"),
+        ({"grid": "4"}, "grid: expected `integer | array`, got `string`"),
+        ({"buffers": [ints("x", inti=1)]}, "buffers[0]: unknown key `inti`; did you mean `init`?"),
+        ({"buffers": [ints("../x")]}, "buffers[0].name: a name must be an identifier"),
+        ({"buffers": [ints("x\n")]}, "must be an identifier"),
+        ({"nvccFlags": ["-G"]}, "PTX already"),
+        ({"steps": [], "grid": 1}, "`grid` belongs in the step"),
+        ({"steps": [{"args": [0, {"u32": -1}]}]}, "steps[0].args[1]: -1 does not fit in `.u32`"),
+        ({"steps": [{"args": [0]}]}, "steps[0]: the kernel takes 2 arguments (.u64, .u64)"),
+        ({"steps": [{"copy": ints("a"), "to": ints("b", 3)}]}, "bytes 0 to 16 are not inside `b`"),
+        ({"steps": [{"fill": ints("a"), "count": 5}]}, "not inside `a`"),
+        ({"steps": [{"fill": "table", "value": 1}]}, "does not tell what it holds"),
+        ({"steps": [{"fill": "nothing"}]}, "no buffer or variable is named `nothing`"),
+        ({"args": [2**53 + 1, 0]}, "past 2^53"),
+        ({"args": [1e18, 0]}, "past 2^53"),
+        ({"args": [{"u64": 2**60}, 0]}, "past 2^53"),
+        ({"args": [{"f64": "0x10"}, 0]}, "a value or its bits"),
+        ({"args": [{"u32": 1}, 0]}, "the number has 4 bytes"),
+        ({"args": [{"type": "f32", "count": 1}, 0]}, "needs a `name`"),
+        ({"args": [None, 0]}, "args[0]: expected a number"),
+        ({"args": [{"struct": [1]}, 0]}, "must state their types"),
+        ({"args": [ints("x"), ints("x")]}, 'write "x" alone'),
+        (alone(type="float", count=1), "args[0].type: 'float' is not one of the types"),
+        (alone(count=1), "give the elements' `type`"),
+        (alone(type="u8"), "give a `count`"),
+        (alone(type="u8", count=-1), "args[0].count: expected `integer` >= 0"),
+        (alone(type="f64", count=2**40), "a buffer's limit"),
+        (alone(type="u8", count=3, init=[1, 2]), "`count` gives 3 elements, but `init` gives 2"),
+        (alone(type="u8", count=3, init=256), "args[0].init: 256 does not fit"),
+        (alone(type="u8", count=3, init="ones"), "neither a number nor one of zeros"),
+        (alone(type="u8", count=3, init="random", range=[0, 257]), "256 does not fit"),
+        (alone(type="u8", count=3, seed=1), "go with"),
+        (alone(file="missing.npy"), "missing.npy: No such file"),
+        (alone(file="k.ptx"), "not in NumPy's .npy format"),
+        ({"globals": {"scael": 1}}, "no `.global` or `.const` variable `scael`"),
+        ({"globals": {"table": [1.5]}}, "does not tell what it holds"),
+        ({"globals": {"numbers": [1] * 5}}, "globals.numbers: the value has 20 bytes"),
+    ],
+)
+def test_a_refusal_names_the_place_and_the_cause(tmp_path, keys, words):
+    with pytest.raises(LaunchError, match=re.escape(words)):
+        run_file(write(tmp_path, PROGRAM, **keys))
+
+
+_KEYS = "name type count shape init seed range file buffer offset struct align bytes tensorMap box strides"
+_WORDS = st.sampled_from(
+    f"{_KEYS} f32 u8 bf16 b64 x table numbers iota random copy to fill value args".split()
+)
+_WILD = st.recursive(
+    _WORDS | st.sampled_from([None, True, 0, 1, 16, -1, 0.5, 2**70, 1e300, "", "nan"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=4),
+    max_leaves=8,
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("wild"), PROGRAM).parent
+
+
+@given(_WILD, st.integers(0, 3))
+def test_any_value_gives_a_plan_or_a_refusal(folder, value, place):
+    keys = [{"args": [value, 0]}, {"steps": [value]}, {"globals": {"numbers": value}, "steps": []}]
+    keys.append({"args": [ints("y") | value if isinstance(value, dict) else value, "x"]})
+    configuration = {"program": "k.ptx", "cwd": str(folder), "buffers": [ints("x", 16)], **keys[place]}
+    try:
+        assert "x" in Plan(from_configuration(configuration), Mode()).buffers
+    except LaunchError as error:
+        assert re.match(r"(args|steps|globals)\b", str(error))
+
+
+def test_initial_values(tmp_path):
+    assert buffer(tmp_path, type="f16", count=3).tolist() == [0, 0, 0]
+    assert buffer(tmp_path, type="s64", shape=[2, 2], init="iota").tolist() == [[0, 1], [2, 3]]
+    assert buffer(tmp_path, type="f32", count=70_000, init="iota").tolist() == list(range(70_000))
+    assert buffer(tmp_path, type="bf16", count=2, init=1.5).tobytes() == b"\xc0\x3f" * 2
+    assert buffer(tmp_path, type="f32", init=[1, "-inf", 10**20]).tobytes() == struct.pack(
+        "3f", 1, -np.inf, 1e20
+    )
+    assert buffer(tmp_path, type="u64", init=["0xffffffffffffffff"]).tolist() == [2**64 - 1]
+    assert buffer(tmp_path, type="u8", count=0).tolist() == []
+
+
+def test_random_values_are_those_of_splitmix64(tmp_path):
+    published = [6457827717110365317, 3203168211198807973, 9817491932198370423]  # for this seed
+    keys = {"count": 3, "init": "random", "seed": 1234567}
+    assert buffer(tmp_path, type="u64", range=[0, str(2**64)], **keys).tolist() == published
+    assert buffer(tmp_path, type="s8", range=[-5, 5], **keys).tolist() == [n % 10 - 5 for n in published]
+    assert buffer(tmp_path, type="f32", **keys).tolist() == [(n >> 40) / 2**24 for n in published]
+
+
+def test_random_buffers_differ_by_name(tmp_path):
+    found = results(tmp_path, buffers=[ints(name, 50, init="random") for name in "ab"], steps=[])
+    assert found["a"].tolist() != found["b"].tolist()
+
+
+def test_files_are_read_in_row_major_order_and_never_changed(tmp_path):
+    np.save(tmp_path / "x.npy", np.asfortranarray(np.arange(6, dtype=">i4").reshape(2, 3)))
+    before = (tmp_path / "x.npy").read_bytes()
+    found = results(tmp_path, block=6, args=[{"name": "x", "file": "x.npy"}, {"name": "x"}])
+    assert found["x"].tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert (tmp_path / "x.npy").read_bytes() == before
+    with pytest.raises(LaunchError, match="holds s32"):
+        buffer(tmp_path, file="x.npy", type="f32")
+    (tmp_path / "x.bin").write_bytes(struct.pack("<2f", 1.5, 2))
+    assert buffer(tmp_path, file="x.bin", type="f32").tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("array", [np.array([None]), np.zeros(100)])
+def test_a_pickled_or_cut_file_is_refused(tmp_path, array):
+    np.save(tmp_path / "x.npy", array)
+    (tmp_path / "x.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:400])
+    with pytest.raises(LaunchError, match="cannot read"):
+        buffer(tmp_path, file="x.npy")
+
+
+def test_a_struct_is_laid_out_as_in_c(tmp_path):
+    out = {"name": "out", "type": "u8", "count": 48}
+    inner = {"struct": [{"s16": [-1, 2, 3]}, {"bytes": "aa bb"}], "align": 16}
+    fields = [{"u8": 1}, "out", inner, {"buffer": "out", "offset": 5}, {"f32": 2}]
+    found = results(tmp_path, echo(".align 16 .b8 x[48]", 48), args=[out, {"struct": fields}])[
+        "out"
+    ].tobytes()
+    (address,) = struct.unpack_from("<Q", found, 8)
+    assert address % 256 == 0
+    assert found == struct.pack("<B7xQ3h2s8xQf4x", 1, address, -1, 2, 3, b"\xaa\xbb", address + 5, 2)
+
+
+def test_globals(tmp_path):
+    values = {
+        "scale": 2,
+        "table": {"type": "f32", "init": "iota"},
+        "numbers": [1, 2],
+        "ns::count": {"u32": 7},
+    }
+    found = results(tmp_path, globals=values, block=4, args=["numbers", ints("out")])
+    assert {name: array.tolist() for name, array in found.items()} == {
+        "scale": [2],
+        "table": [0, 1, 2, 3],
+        "numbers": [1, 2, 9, 9],
+        "ns::count": [7],
+        "out": [2, 3, 10, 10],
+    }
+
+
+def test_a_global_may_point_to_a_buffer(tmp_path):
+    program = HEADER + VARIABLES + kernel(body="ld.global.u64 %rd1, [where]; st.u32 [%rd1], 5;")
+    found = results(tmp_path, program, buffers=[ints("x")], globals={"where": {"buffer": "x", "offset": 2}})
+    assert found["x"].tolist() == [0, 0, 5, 0]
+
+
+def test_steps_run_in_order(tmp_path):
+    steps = [
+        {"fill": "b", "value": -300},
+        {"block": 4, "args": ["a", "a"]},
+        {"copy": {"buffer": "a", "offset": 1}, "to": {"buffer": "b", "offset": 2}, "count": 2},
+        {"copy": "a", "to": {"buffer": "a", "offset": 1}, "count": 3},
+        {"fill": {"buffer": "a", "offset": 3}},
+        {"block": 3, "args": ["b", "b"]},
+    ]
+    found = results(tmp_path, buffers=[ints("a", init="iota"), ints("b", init="uninitialized")], steps=steps)
+    assert (found["a"].tolist(), found["b"].tolist()) == ([1, 1, 2, 0], [-299, -299, 3, 3])
+
+
+def test_a_copy_of_uninitialised_memory_is_uninitialised(tmp_path):
+    steps = [{"copy": ints("a", init="uninitialized"), "to": ints("b")}, {"args": ["b", ints("c")]}]
+    report, _ = run_file(write(tmp_path, PROGRAM, steps=steps))
+    assert [finding.kind for finding in report.findings] == ["uninitialized"]
+
+
+def test_a_debug_configuration_may_carry_an_editors_keys(tmp_path):
+    editor = {"type": "ptx", "request": "launch", "name": "k", "__sessionId": "1", "cwd": str(tmp_path)}
+    launch = from_configuration({**editor, "program": "k.ptx", "block": [2], "stopOnEntry": True})
+    assert (launch.program, launch.spec.block) == (tmp_path / "k.ptx", [2])
+    (tmp_path / "sub").mkdir()
+    write(tmp_path / "sub", PROGRAM, block=3)
+    launch = from_configuration({**editor, "launchFile": "sub/k.launch.json", "checks": False})
+    assert (launch.program, launch.spec.block, launch.spec.checks) == (tmp_path / "sub" / "k.ptx", 3, False)
+    for keys, words in ({"program": "k.ptx", "blocks": 2}, "did you mean `block`"), ({}, "needs a `program`"):
+        with pytest.raises(LaunchError, match=words):
+            from_configuration(editor | keys)
