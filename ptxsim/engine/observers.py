@@ -10,7 +10,7 @@ from ptxsim.engine.state import Barrier, Block, Core, Region, Warp
 if TYPE_CHECKING:
     from ptxsim.engine.context import Context
     from ptxsim.engine.machine import Machine
-    from ptxsim.engine.memory import Allocation, HostWrite
+    from ptxsim.engine.memory import Allocation
     from ptxsim.engine.seats import Seat
     from ptxsim.engine.views import WarpView
 
@@ -95,9 +95,6 @@ class Observer:
             cls.lane_access(
                 site, access, place._replace(host=place.host + U64(lane) * 4), U64(access.size), lane
             )
-
-    def host_writes(self, write: "HostWrite") -> None:
-        """Called between launches, before the write is applied."""
 
     def launch_starts(self, machine: "Machine") -> None: ...
 

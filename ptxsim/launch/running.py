@@ -40,8 +40,6 @@ def execute(
     report = Report()
     for action in actions:
         if isinstance(action, HostWrite):
-            for observer in observers:
-                observer.host_writes(action)
             action.apply()
             continue
         with Machine(action.kernel, action.shape, observers) as machine:
