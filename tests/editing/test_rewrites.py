@@ -85,7 +85,8 @@ def test_debug_build_keeps_the_names_that_its_debug_information_holds(tmp_path):
 
 
 def test_two_builds_differ_only_where_the_code_does(tmp_path):
-    extra = 'extern "C" __global__ void first(float* d, int n) { float a[9]; while (n--) a[n % 9] = d[n]; d[0] = a[int(d[1])]; }'
+    body = "float a[9]; while (n--) a[n % 9] = d[n]; d[0] = a[int(d[1])];"
+    extra = f'extern "C" __global__ void first(float* d, int n) {{ {body} }}'
     one = compiled(tmp_path / "one", SOURCE, "-lineinfo", "-src-in-ptx")
     two = compiled(tmp_path / "another", extra + SOURCE, "-lineinfo", "-src-in-ptx")
 

@@ -45,7 +45,11 @@ class Editor:
         params = types.DidChangeConfigurationParams({"warplens": settings})
         self.published.clear()
         self.client.workspace_did_change_configuration(params)
-        await self.request(types.WORKSPACE_SYMBOL, types.WorkspaceSymbolParams("\0"))
+        # Any request will do: its answer shows that the settings have arrived.
+        await self.request(
+            types.TEXT_DOCUMENT_FOLDING_RANGE,
+            types.FoldingRangeParams(types.TextDocumentIdentifier("untitled:none")),
+        )
 
 
 class Buffer:

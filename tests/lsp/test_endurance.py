@@ -12,8 +12,9 @@ URI = "file:///long.ptx"
 HEADER, _, KERNEL = VALID.rpartition(".file")[0].partition(".visible")
 PULLING = {"textDocument": {"diagnostic": {}}, "workspace": {"diagnostics": {"refreshSupport": True}}}
 AT_A_PLACE = [
-    "hover", "definition", "declaration", "references", "documentHighlight", "prepareRename", "rename", "completion",
-    "signatureHelp", "prepareCallHierarchy", "semanticTokens/range", "inlayHint", "rangeFormatting", "codeAction",
+    "hover", "definition", "declaration", "references", "documentHighlight", "prepareRename", "rename",
+    "completion", "signatureHelp", "prepareCallHierarchy", "semanticTokens/range", "inlayHint",
+    "rangeFormatting", "codeAction",
 ]  # fmt: skip
 OF_THE_FILE = ["documentSymbol", "foldingRange", "codeLens", "semanticTokens/full", "formatting"]
 

@@ -34,7 +34,7 @@ HOVERS = {
         "scale(int, float*)",
         "16 bytes of parameters",
         "| `out` | `.u64` | 8 | 8 |",
-        "100 bytes",
+        "104 bytes",
         "`dynamic`",
     ],
     "\t_ZN‸2ns": ["ns::twice(float)", "| result | `.b32` | 4 |"],
@@ -137,6 +137,26 @@ async def test_outline_and_workspace_symbols_are_demangled(editor, text):
     assert buffer.text_of(symbols[3].range) == text[text.index(".func") : text.index("}") + 1]
     [found] = await editor.request(types.WORKSPACE_SYMBOL, types.WorkspaceSymbolParams("ns::TW"))
     assert (found.name, found.location.uri) == ("ns::twice(float)", buffer.uri)
+
+
+async def test_workspace_symbols_come_from_saved_files_too_and_follow_their_changes(editor, tmp_path):
+    async def search(query):
+        found = await editor.request(types.WORKSPACE_SYMBOL, types.WorkspaceSymbolParams(query))
+        return [(one.name, one.location.uri) for one in found]
+
+    path = tmp_path / "build é" / "k.ptx"
+    path.parent.mkdir()
+    path.write_text(VALID)
+    folders = [types.WorkspaceFolder(tmp_path.as_uri(), "project")]
+    for added, removed, expected in [(folders, [], 1), ([], folders, 0), (folders, [], 1)]:
+        change = types.DidChangeWorkspaceFoldersParams(types.WorkspaceFoldersChangeEvent(added, removed))
+        editor.client.workspace_did_change_workspace_folders(change)
+        assert await search("nstwc") == [("ns::twice(float)", path.as_uri())] * expected
+    path.write_text(VALID.replace("5twice", "6thrice"))
+    assert await search("ns::t") == [("ns::thrice(float)", path.as_uri())]
+    editor.open(VALID, uri=path.as_uri())
+    assert await search("ns::t") == [("ns::twice(float)", path.as_uri())]
+    path.unlink()
 
 
 async def test_folding(editor):

@@ -1,14 +1,15 @@
 """What a name refers to, and where else that is mentioned."""
 
-from bisect import bisect_left
+import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import chain, compress, count
-from operator import itemgetter, not_
+from itertools import chain, compress
+from operator import itemgetter
 from typing import Literal, NamedTuple, cast
 
 from ptxsim.analysis.declarations import declared, mentions
 from ptxsim.analysis.module import Module
-from ptxsim.analysis.scopes import DIGITS, Symbol
+from ptxsim.analysis.scopes import Symbol
 from ptxsim.analysis.unit import Span, Unit, Work, span_of
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import NAME
@@ -29,12 +30,17 @@ class Name(NamedTuple):
         return self.symbol.size is not None and self.text == self.symbol.name
 
     @property
-    def spellings(self) -> frozenset[str]:
+    def spelling(self) -> re.Pattern[str]:
         """ptxas reads `%r01` as `%r1`."""
         stem = self.symbol.name
-        if self.symbol.size is None or self.is_whole_range:
-            return frozenset({self.text})
-        return frozenset(stem + self.text[len(stem) :].zfill(width) for width in range(20))
+        number = (
+            ""
+            if self.symbol.size is None
+            else r"\d*"
+            if self.is_whole_range
+            else f"0*{self.text[len(stem) :]}"
+        )
+        return word_pattern(re.escape(stem) + number)
 
 
 class Occurrence(NamedTuple):
@@ -131,8 +137,23 @@ def name_at(span: Span) -> Name | None:
     return _declared_here(span.unit, span.statement, span.first)
 
 
-def statements_with(unit: Unit, words: frozenset[str]) -> Iterator[int]:
-    return compress(count(), map(not_, map(words.isdisjoint, map(_words_of, unit.statements))))
+def word_pattern(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"{pattern}(?![\w$])", re.ASCII)
+
+
+def statements_with(unit: Unit, spelling: re.Pattern[str]) -> Iterator[int]:
+    """Searches the unit's text, which is several times faster than visiting each statement."""
+    following = unit.module.units[unit.number + 1 : unit.number + 2]
+    text = "\n".join(unit.module.source.code[unit.line : following[0].line + 1 if following else None])
+    offsets, line, counted, done = unit.offsets, 0, 0, 0
+    for found in spelling.finditer(text):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        # The statement before those that begin on the line may reach into it.
+        first, stop = max(bisect_left(offsets, line) - 1, done), bisect_right(offsets, line)
+        yield from (
+            at for at in range(first, stop) if any(map(spelling.fullmatch, unit.statements[at].words))
+        )
+        done = max(done, stop)
 
 
 def shared_words(unit: Unit) -> frozenset[str]:
@@ -159,20 +180,12 @@ def units_that_see(name: Name) -> list[Unit]:
     return [unit for unit in own.module.units if unit is own or is_section(unit)]
 
 
-def _spellings_in(name: Name, unit: Unit) -> frozenset[str]:
-    if name.is_whole_range:
-        words = set(chain.from_iterable(map(_words_of, unit.statements)))
-        return frozenset(word for word in words if word.rstrip(DIGITS) == name.text)
-    return name.spellings
-
-
-def _candidates(name: Name) -> Iterator[tuple[Unit, int, frozenset[str]]]:
-    """The statements that hold a word spelt like the name, each with those spellings."""
+def _candidates(name: Name) -> Iterator[tuple[Unit, int]]:
+    """The statements that hold a word spelt like the name."""
     is_indexed = name.text[0] != "%" and name.symbol.size is None
     for unit in units_that_see(name):
         if not is_indexed or "shared words" not in unit.results or name.text in shared_words(unit):
-            spellings = _spellings_in(name, unit)
-            yield from ((unit, index, spellings) for index in statements_with(unit, spellings))
+            yield from ((unit, index) for index in statements_with(unit, name.spelling))
 
 
 def _role(name: Name, span: Span) -> Role:
@@ -196,9 +209,10 @@ def occurrences(name: Name, near: Span | None = None, limit: int = 0) -> Iterato
             candidates, (near.unit.number, near.statement), key=lambda one: (one[0].number, one[1])
         )
         candidates = candidates[max(middle - limit // 2, 0) :][:limit]
-    for unit, index, spellings in candidates:
+    is_spelt = name.spelling.fullmatch
+    for unit, index in candidates:
         shape, words, _ = unit.statements[index]
-        for token in compress(shape.slots, map(spellings.__contains__, words)):
+        for token in compress(shape.slots, map(is_spelt, words)):
             span = Span(unit, index, token, token + 1)
             found = name_at(span)
             if found and found.symbol == name.symbol:

@@ -4,6 +4,7 @@ It walks backwards from the use and stops once it has its answer, so unlike the 
 no pass over the whole function after an edit.
 """
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import compress, count
@@ -61,12 +62,12 @@ def _jumps_to(unit: Unit, label: int) -> list[int]:
     return [jump for jump in jumps if unit.lookup(word, jump) is symbol]
 
 
-def _write_in(unit: Unit, index: int, name: Name, spellings: frozenset[str]) -> Span | None:
-    if spellings.isdisjoint(unit.statements[index].words):
+def _write_in(unit: Unit, index: int, name: Name, spelling: re.Pattern[str]) -> Span | None:
+    if not any(map(spelling.fullmatch, unit.statements[index].words)):
         return None
     tokens = unit.statements[index].tokens
     for token in written_tokens(unit, index):
-        if tokens[token] in spellings and resolve(unit, index, tokens[token]) == name:
+        if spelling.fullmatch(tokens[token]) and resolve(unit, index, tokens[token]) == name:
             return Span(unit, index, token, token + 1)
     return None
 
@@ -78,17 +79,17 @@ def _replaces_value(write: Span) -> bool:
 
 
 def reaching_writes(use: Span, name: Name) -> list[Span]:
-    unit, spellings = use.unit, name.spellings
+    unit, spelling = use.unit, name.spelling
     for index in range(use.statement - 1, max(use.statement - _NEARBY, 0), -1):
         shape = unit.statements[index].shape
-        write = _write_in(unit, index, name, spellings)
+        write = _write_in(unit, index, name, spelling)
         if write and _replaces_value(write):
             return [write]
         if write or shape.kind == "label" or _opcode(shape) in _ENDINGS:
             break
 
     candidates = (
-        (index, _write_in(unit, index, name, spellings)) for index in statements_with(unit, spellings)
+        (index, _write_in(unit, index, name, spelling)) for index in statements_with(unit, spelling)
     )
     writes = {index: write for index, write in candidates if write}
     stops = sorted([*_edges(unit).turns, *writes])

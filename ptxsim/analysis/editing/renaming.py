@@ -1,5 +1,6 @@
 """Renaming that leaves the program as it was."""
 
+import re
 from collections.abc import Iterator
 
 from ptxsim import isa
@@ -12,6 +13,7 @@ from ptxsim.analysis.editing.names import (
     occurrences,
     statements_with,
     text_of,
+    word_pattern,
 )
 from ptxsim.analysis.scopes import DIGITS
 from ptxsim.analysis.unit import Span, Unit, span_of
@@ -29,7 +31,7 @@ def _is_taken_in(unit: Unit, new: str, is_stem: bool) -> bool:
             return True
         if symbol.size is not None and symbol.name == new.rstrip(DIGITS) and symbol.covers(new):
             return True
-    return not is_stem and next(statements_with(unit, frozenset({new})), None) is not None
+    return not is_stem and next(statements_with(unit, word_pattern(re.escape(new))), None) is not None
 
 
 def _check(name: Name, new: str, found: list[Occurrence]) -> None:

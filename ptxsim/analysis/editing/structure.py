@@ -142,8 +142,8 @@ def shared_memory(function: Symbol) -> SharedMemory:
             symbol = module.definition(module.names[word])
             (reached if symbol.kind.category == "function" else variables).append(symbol)
     shared = [symbol for symbol in variables if symbol.kind.space == "shared"]
-    # ptxas places the most aligned first.
-    fixed = sorted((one for one in shared if one.kind.size), key=lambda one: -one.kind.align)
+    # ptxas places them in the order of the text.
+    fixed = sorted((one for one in shared if one.kind.size), key=lambda one: (one.unit.number, one.rank))
     slots = list(_laid_out((one.name, one.kind) for one in fixed for _ in range(min(one.size or 1, 4096))))
     static = slots[-1].offset + slots[-1].kind.size if slots else 0
     return SharedMemory(static, [one.name for one in shared if not one.kind.size])

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # A shorter document is checked in a blink, so its client gets one complete answer and no flicker.
 LONG_FROM_LINES = 5000
+_HEAD_START = 0.002  # seconds, for the request that an editor sends right behind an edit
+_BETWEEN_STAGES = 0.15  # seconds; data flow is the slow stage, and is wasted while the user types on
 
 
 def _worst_first(diagnostics: list[types.Diagnostic], limit: int) -> list[types.Diagnostic]:
@@ -65,6 +67,8 @@ class Diagnosis:
     async def _check(self) -> None:
         server, document = self._server, self._document
         is_long = len(document.lines) >= LONG_FROM_LINES
+        if is_long:
+            await asyncio.sleep(_HEAD_START)
         staged = is_long and (
             not server.pulls_diagnostics or server.supports("workspace.diagnostics.refresh_support")
         )
@@ -78,6 +82,7 @@ class Diagnosis:
                         found[checker] = so_far
                         if staged:
                             self._publish(list(itertools.chain(*found.values())))
+                            await asyncio.sleep(_BETWEEN_STAGES)
         self._publish(list(itertools.chain(*found.values())))
         self._is_first = False
         with server.logging_failure():

@@ -44,7 +44,10 @@ _providers: defaultdict[str, list[_Provider]] = defaultdict(list)
 
 
 def provides(method: str, order: int = 0) -> Callable[[Handler], Handler]:
-    """Registers `handler(server, document, params)`, plain or async. A lower `order` comes first."""
+    """Registers `handler(server, document, params)`, plain or async. A lower `order` comes first.
+
+    `workspace/symbol` is about no one document, and its handlers take none.
+    """
 
     def register(handler: Handler) -> Handler:
         _providers[method].append(_Provider(handler, order))

@@ -8,7 +8,7 @@ import inspect
 import logging
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
 
 from lsprotocol import types
@@ -28,6 +28,8 @@ from warplens.lsp.protocol import Protocol
 
 if TYPE_CHECKING:
     from warplens.lsp.settings import Settings
+
+T = TypeVar("T")
 
 
 async def _awaited(result: Any) -> Any:
@@ -74,6 +76,10 @@ class Server(LanguageServer):
         for name in capability.split("."):
             found = getattr(found, name, None)
         return found
+
+    @property
+    def encoding(self) -> str:
+        return types.PositionEncodingKind(self.workspace.position_encoding).value
 
     @property
     def pulls_diagnostics(self) -> bool:
@@ -156,8 +162,7 @@ class Server(LanguageServer):
     def _open(self, params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
         self._forget(item.uri)
-        encoding = types.PositionEncodingKind(self.workspace.position_encoding).value
-        document = Document(item.uri, item.text, item.language_id, item.version, encoding)
+        document = Document(item.uri, item.text, item.language_id, item.version, self.encoding)
         self.documents[unquote(item.uri)] = document
         self._diagnose(document)
 
@@ -208,13 +213,13 @@ class Server(LanguageServer):
 
     # Requests
 
-    async def _on_this_version(self, document: Document, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def on_this_version(self, document: Document, work: Awaitable[T]) -> T:
         """Runs `work`, and drops it if the document changes meanwhile: its positions would be wrong."""
         requests, task = document.cached(_requests_in_progress), asyncio.current_task()
         assert task is not None
         requests.add(task)
         try:
-            return await work()
+            return await work
         except asyncio.CancelledError:
             if requests is document.cached(_requests_in_progress):
                 raise
@@ -226,32 +231,28 @@ class Server(LanguageServer):
 
     async def _answer(self, method: str, params: Any) -> Any:
         if method == types.WORKSPACE_SYMBOL:
-            documents = list(self.documents.values())
-        else:
-            target = params.item if method.startswith("callHierarchy/") else params.text_document
-            documents = list(filter(None, [self.document(target.uri)]))
-        answers = []
-        for document in documents:
-            answers += await self._on_this_version(
-                document, functools.partial(self._ask, method, document, params)
-            )
-        answer = METHODS[method].merge(answers)
+            return await self._ask(method, "", params)
+        target = params.item if method.startswith("callHierarchy/") else params.text_document
+        document = self.document(target.uri)
+        if document is None:
+            return METHODS[method].merge([])
+        answer = await self.on_this_version(document, self._ask(method, document.language, document, params))
         if method == types.TEXT_DOCUMENT_CODE_ACTION:
             return [action for action in answer if actions.is_wanted(action.kind, params.context)]
         return answer
 
-    async def _ask(self, method: str, document: Document, params: Any) -> list[Any]:
+    async def _ask(self, method: str, language: str, *arguments: object) -> Any:
         answers = []
-        for handler in registry.handlers(method, document.language):
+        for handler in registry.handlers(method, language):
             with self.logging_failure():
-                answers.append(await _awaited(handler(self, document, params)))
-        return [answer for answer in answers if answer is not None]
+                answers.append(await _awaited(handler(self, *arguments)))
+        return METHODS[method].merge([answer for answer in answers if answer is not None])
 
     async def _resolve_action(self, action: types.CodeAction) -> Any:
         document = self.document(action.data.get("uri", "")) if isinstance(action.data, dict) else None
         if document is None or action.edit is not None:
             return action
-        return await self._on_this_version(document, functools.partial(actions.resolve, document, action))
+        return await self.on_this_version(document, actions.resolve(document, action))
 
     async def _execute(self, params: types.ExecuteCommandParams) -> Any:
         if params.command not in self._commands:

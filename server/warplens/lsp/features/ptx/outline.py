@@ -1,4 +1,4 @@
-"""The outline, workspace symbols, folding and the call hierarchy."""
+"""The outline, folding and the call hierarchy."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,6 @@ from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
 from warplens.lsp.slices import collect
 
-_MOST_MATCHES = 500
 _MOST_FOLDS = 5000  # VS Code's own limit
 _LONGEST_NAME = 400
 _KINDS = {
@@ -68,26 +67,17 @@ async def outline(
     return await collect(map(entry, declared))
 
 
-@provides(types.WORKSPACE_SYMBOL)
-async def search(
-    server: Server, document: Document, params: types.WorkspaceSymbolParams
-) -> list[types.SymbolInformation]:
+async def searchable(document: Document) -> list[tuple[types.SymbolInformation, str, str]]:
+    """Each function and variable, with its name as written and its short name."""
     declared = list(structure.declarations((await analysis_of(document)).module))
     names = await demangled(one.name for one in declared)
-    query = params.query.lower()
-
-    def matches(symbol: Symbol) -> bool:
-        letters = iter(names[symbol.name].short.lower() if symbol.name in names else symbol.name.lower())
-        return (
-            query in symbol.name.lower()
-            or query in _shown(symbol, names).lower()
-            or all(one in letters for one in query)
-        )
-
-    found = sorted(filter(matches, declared), key=lambda one: query not in _shown(one, names).lower())
     return await collect(
-        types.SymbolInformation(to_location(document, span_of(one)), _shown(one, names), _kind(one))
-        for one in found[:_MOST_MATCHES]
+        (
+            types.SymbolInformation(to_location(document, span_of(one)), _shown(one, names), _kind(one)),
+            one.name,
+            names[one.name].short if one.name in names else one.name,
+        )
+        for one in declared
     )
 
 
