@@ -114,6 +114,7 @@ class _Visit:
         new = load(staging + U64(self.lane) * access.size, data)
         other = (stamp & THREAD_BITS) >> THREAD_SHIFT
         is_this_step = Elements(self.shadow.write_sites, U16)[granule] == U16(self.site.pc)
+        is_this_step &= stamp & -EPOCH == self.block.now  # and not another block's
         others = load(staging + U64(other % WARP) * access.size, data)
         return (new == load(self.place.host, data)) | is_this_step & (other >> 5 == self.warp.index) & (
             new == others
