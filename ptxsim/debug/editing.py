@@ -1,16 +1,35 @@
-"""Changing a register or memory for the user."""
+"""Changing a register or memory for the user. What the user sets counts as initialised."""
+
+from collections.abc import Sequence
+
+import numpy as np
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.terms import Bound, InMemory, InRegister, Scalar
+from ptxsim.debug.memory import Memory
 from ptxsim.debug.scope import Scope
+from ptxsim.engine.memory import HostWrite
+from ptxsim.engine.observers import Observer
 
 
-def assign(scope: Scope, target: Bound | None, value: str) -> None:
+def write_memory(memory: Memory, address: int, content: bytes, checks: Sequence[Observer]) -> None:
+    allocation, offset = memory.locate(address, len(content))
+    if allocation.data is None:
+        memory.need_warp().poke(allocation, offset, content, memory.lane)
+    elif not allocation.data.flags.writeable:
+        raise DebugError(f"`{allocation.name}` is read-only")
+    else:
+        HostWrite(allocation, offset, np.frombuffer(content, np.uint8), "the user").apply()
+    for observer in checks if memory.warp else ():
+        observer.edited(memory.need_warp(), memory.lane, allocation, offset, len(content))
+
+
+def assign(scope: Scope, target: Bound | None, value: str, checks: Sequence[Observer]) -> None:
     if not isinstance(target, Scalar) or not isinstance(target.term, InRegister | InMemory):
         raise DebugError("only a register, a scalar variable or an element can be set")
     content, memory = scope.encoded(value, target.type, max(target.term.type.bytes, 1)), scope.memory
     if isinstance(target.term, InMemory):
-        memory.write(scope.integer(target.term.address), content)
+        write_memory(memory, scope.integer(target.term.address), content, checks)
     else:
         memory.need_warp().set(target.term.home, memory.lane, int.from_bytes(content, "little"))
-        memory.need_warp().set(target.term.home.companion, memory.lane, 0)  # it is defined now
+        memory.need_warp().set(target.term.home.companion, memory.lane, 0)

@@ -165,8 +165,6 @@ class Execution:
             return self._run(progress.machine, instructions, trace)
         progress.base += 1
         if isinstance(action, HostWrite):
-            for observer in self.checks:
-                observer.host_writes(action)
             action.apply()
             progress.action += 1
             return Event.DONE

@@ -55,7 +55,7 @@ class Listing:
         assert module.path is not None
         # A compiled program's PTX is in no file, and so has only a name.
         self.path = module.path.with_suffix(".ptx") if module.is_compiled else module.path
-        self.files = {number: _located(name, module.path) for number, name in module.program.files.items()}
+        self.files = {number: module.source_file(number) for number in module.program.files}
 
     @cached_property
     def lines(self) -> list[str]:
@@ -145,13 +145,6 @@ class Listing:
         if not matches:
             raise DebugError(f"this launch reaches no function `{name}`")
         return {position: depth for own in matches for position, depth in starts[own].items()}
-
-
-def _located(name: str, program: Path) -> Path:
-    """PTX keeps the path that its source had when it was compiled, and the two are often moved together."""
-    recorded, beside = program.parent / name, program.with_name(PureWindowsPath(name).name or program.name)
-    has_moved = beside.is_file() and (beside.stem == program.stem or not recorded.is_file())
-    return (beside if has_moved else recorded).absolute()
 
 
 def _branch_targets(function: Function) -> set[int]:

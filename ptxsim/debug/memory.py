@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ptxsim.debug.errors import DebugError
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation
@@ -71,10 +69,3 @@ class Memory:
         if allocation.data is not None:
             return allocation.data[offset : offset + size].tobytes()
         return self.need_warp().peek(allocation, offset, size, self.lane if lane is None else lane)
-
-    def write(self, address: int, content: bytes) -> None:
-        allocation, offset = self.locate(address, len(content))
-        if allocation.data is None:
-            self.need_warp().poke(allocation, offset, content, self.lane)
-        else:
-            allocation.data[offset : offset + len(content)] = np.frombuffer(content, np.uint8)

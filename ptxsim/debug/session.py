@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ptxsim.debug.code import lines_of
 from ptxsim.debug.compiled.watching import Watcher
-from ptxsim.debug.editing import assign
+from ptxsim.debug.editing import assign, write_memory
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
 from ptxsim.debug.expressions.terms import Bound
@@ -220,10 +220,10 @@ class Session:
     # Changing values
 
     def assign(self, scope: Scope, target: Bound | None, value: str) -> None:
-        self._edit(lambda: assign(scope, target, value))
+        self._edit(lambda: assign(scope, target, value, self.execution.checks))
 
     def write_memory(self, scope: Scope, address: int, content: bytes) -> None:
-        self._edit(lambda: scope.memory.write(address, content))
+        self._edit(lambda: write_memory(scope.memory, address, content, self.execution.checks))
 
     def _edit(self, change: Callable[[], None]) -> None:
         execution = self.execution

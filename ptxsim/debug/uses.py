@@ -19,8 +19,10 @@ from ptxsim.analysis.program import (
     Vector,
 )
 from ptxsim.isa import TYPE_BITS
-from ptxsim.isa.types import BITS
+from ptxsim.isa.types import BITS, INTEGERS
 
+_NEAR = 16
+_UNSIGNED = ("u16", "u32", "u64")
 _ACCESSES = ("ld", "ldu", "st", "atom", "red")
 # For each instruction that keeps an address an address, the operands that it may come from.
 _ADDRESS_SOURCES = {
@@ -60,6 +62,16 @@ def _registers(operand: Operand | Variable | None, type: str | None) -> Iterator
             yield from _registers(second, None)
 
 
+def _until_write(uses: list[Use], positions: range) -> list[Use]:
+    """Near uses only: a register may have thousands."""
+    found = []
+    for position in positions[:_NEAR]:
+        found.append(uses[position])
+        if uses[position].is_write and (positions.step < 0 or position):
+            break
+    return found
+
+
 class Uses:
     def __init__(self, function: Function) -> None:
         self._instructions = function.body.instructions
@@ -87,17 +99,26 @@ class Uses:
     def _used_as(self, register: Register, number: int) -> str | None:
         uses = self.of[register]
         split = bisect_left(uses, number, key=lambda use: use.number)
-        for position in reversed(range(split)):
-            if uses[position].type:
-                return uses[position].type
-            if uses[position].is_write:
-                break
-        for position in range(split, len(uses)):
-            if uses[position].is_write and position:
-                break
-            if uses[position].type:
-                return uses[position].type
-        return None
+        earlier, later = (
+            _until_write(uses, range(split - 1, -1, -1)),
+            _until_write(uses, range(split, len(uses))),
+        )
+        if split and later and later[-1].is_write:
+            later.pop()
+        typed = [use for use in earlier + later if use.type]
+        if not typed or not self._only_moves(typed[0]):
+            return typed[0].type if typed else None
+        # Compilers move every integer as unsigned, so the sign comes from elsewhere.
+        integers = (use.type for use in typed if not self._only_moves(use) and use.type in INTEGERS)
+        return next(integers, register.type if register.type in INTEGERS else typed[0].type)
+
+    def _only_moves(self, use: Use) -> bool:
+        return use.type in _UNSIGNED and self._instructions[use.number].opcode.name in (
+            "mov",
+            "ld",
+            "ldu",
+            "st",
+        )
 
     def type_at(self, register: Register, number: int, is_write: bool) -> str:
         """The type that one instruction reads or writes a register as."""

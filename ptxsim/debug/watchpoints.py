@@ -107,7 +107,7 @@ class Watchpoints:
             except DebugError:
                 watchpoint.conditions[place] = None
         condition, memory = watchpoint.conditions[place], self._inspector.memory_of(touch.warp)
-        if condition is None:
+        if condition is None or not len(touch.lanes):
             return touch.lanes[:0]
         try:
             return np.flatnonzero(

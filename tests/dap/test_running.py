@@ -1,0 +1,236 @@
+import json
+import shutil
+
+from tests.dap.client import Client
+from tests.debug.launches import INLINED, KERNELS, buffer, factorials, launch, line, mirror, saxpy, spin
+from tests.tools import EXAMPLES, program
+
+
+def test_entry_steps_and_the_end(client):
+    assert client.start(factorials(), stopOnEntry=True)["reason"] == "entry"
+    assert client.frames[0]["source"]["path"] == str(KERNELS)
+    assert (client.move("next")["reason"], client.line) == ("step", line("call"))
+    client.move("stepIn")
+    assert [(frame["name"], frame["line"]) for frame in client.frames] == [
+        ("factorial", line("callee")),
+        ("factorials", line("call")),
+    ]
+    page = client.stackTrace(threadId=client.stop["threadId"], startFrame=1, levels=1)
+    assert (page["totalFrames"], page["stackFrames"][0]["name"]) == (2, "factorials")
+    client.move("stepOut")
+    assert client.line == line("returned")
+    client.move("stepBack")
+    assert client.line == line("callee")
+    assert client.move("continue")["event"] == "terminated"
+    assert client.event("exited")["exitCode"] == 0
+    assert "1 1 2 6 24 120 720 5040" in client.output("console")
+    assert "has ended" in client.refusal("next", threadId=1)
+
+
+def test_breakpoints_move_count_log_and_explain_themselves(client):
+    client.launch(**saxpy())
+    moved, logging, counting, misspelt, unreached, beyond = client.break_at(
+        KERNELS,
+        {"line": line("blank"), "condition": "%r5 == 70 && blockIdx.x == 1"},
+        {"line": line("store"), "logMessage": "{%r5} gets {%r9}"},
+        {"line": line("fma"), "hitCondition": "4"},
+        {"line": line("fma"), "condition": "%r55 == 1"},
+        line("barrier"),
+        10_000,
+    )
+    assert (moved["verified"], moved["line"], logging["verified"]) == (True, line("scale"), True)
+    assert f"moved to line {line('scale')}" in moved["message"]
+    for refused, cause in [
+        (misspelt, "`%r55`"),
+        (unreached, "never reaches `mirror`"),
+        (beyond, "no instruction"),
+    ]:
+        assert not refused["verified"] and cause in refused["message"]
+    client.configurationDone()
+    assert client.wait()["hitBreakpointIds"] == [moved["id"]]
+    assert (client.line, client.value("threadIdx.x")) == (line("scale"), "6")
+    assert [thread["name"] for thread in client.threads()["threads"]][
+        0
+    ] == "block (1,0,0) warp 0, thread (6,0,0)"
+    # Sending the set again must not start the count again.
+    assert client.break_at(KERNELS, {"line": line("fma"), "hitCondition": "4"}) == [counting]
+    assert (client.move("continue")["hitBreakpointIds"], client.value("%r5")) == ([counting["id"]], "96")
+    assert client.output("console") == "0 gets 1.0\n32 gets 81.0\n"
+
+
+def test_breakpoints_may_come_before_the_launch_and_count_from_zero():
+    with Client(linesStartAt1=False, pathFormat="uri") as client:
+        (early,) = client.break_at(KERNELS.as_uri(), line("fma") - 1)
+        client.configurationDone()
+        client.launch(**saxpy())
+        changed = client.event("breakpoint")["breakpoint"]
+        assert (early["verified"], changed["verified"], changed["id"]) == (False, True, early["id"])
+        client.wait()
+        assert (client.line, client.frames[0]["source"]["path"]) == (line("fma") - 1, KERNELS.as_uri())
+
+
+def test_function_and_instruction_breakpoints_and_disassembly(client):
+    client.launch(**factorials())
+    wanted = [{"name": "factorial", "condition": "%k == 7"}, {"name": "absent"}]
+    assert [one["verified"] for one in client.setFunctionBreakpoints(breakpoints=wanted)["breakpoints"]] == [
+        True,
+        False,
+    ]
+    client.configurationDone()
+    assert client.wait()["reason"] == "function breakpoint"
+    here = client.frames[0]["instructionPointerReference"]
+    rows = client.disassemble(memoryReference=here, instructionOffset=-200, instructionCount=400)[
+        "instructions"
+    ]
+    assert [int(row["address"], 16) - int(here, 16) for row in rows] == list(range(-1600, 1600, 8))
+    assert (rows[200]["instruction"], rows[200]["line"], rows[200]["symbol"]) == (
+        "mov.u32 %product, 1;",
+        line("callee"),
+        "factorial",
+    )
+    assert [row.get("presentationHint") for row in rows] == ["invalid"] * 200 + [None] * 14 + [
+        "invalid"
+    ] * 186
+    between = client.disassemble(memoryReference=here, offset=3, instructionCount=2)["instructions"]
+    assert (between[0]["presentationHint"], between[1]) == ("invalid", rows[201])
+    wanted = [{"instructionReference": here, "offset": 40}, {"instructionReference": here, "offset": 1}]
+    assert [
+        one["verified"] for one in client.setInstructionBreakpoints(breakpoints=wanted)["breakpoints"]
+    ] == [True, False]
+    assert (client.move("continue")["reason"], client.line) == ("instruction breakpoint", line("multiply"))
+
+
+def test_the_planted_bug_is_found_with_a_watchpoint(client):
+    client.start({"launchFile": "overwrite/overwrite.launch.json"}, cwd=str(EXAMPLES), stopOnEntry=True)
+    watched = client.dataBreakpointInfo(name="y[5]")["dataId"]
+    assert client.setDataBreakpoints(breakpoints=[{"dataId": watched}])["breakpoints"][0]["verified"]
+    client.move("continue")
+    stop = client.move("continue")
+    assert stop["reason"] == "data breakpoint" and "was 16.0, now 14.0" in stop["description"]
+    assert client.value("threadIdx.x") == "0"
+    assert "st.global" in (EXAMPLES / "overwrite/overwrite.ptx").read_text().split("\n")[client.line - 1]
+    client.console("view source")
+    client.wait()
+    assert "The bug" in (EXAMPLES / "overwrite/overwrite.cu").read_text().split("\n")[client.line - 1]
+    assert "now 16.0" in client.move("reverseContinue")["description"]
+    assert client.value("threadIdx.x") == "1"
+
+
+def test_watchpoints_from_the_pane_by_address_and_on_the_host(client):
+    client.launch(**mirror())
+    early = client.dataBreakpointInfo(name="counter")["dataId"]
+    client.setDataBreakpoints(breakpoints=[{"dataId": early}])
+    client.configurationDone()
+    assert "now 7: written by the initialiser" in client.wait()["description"]
+    assert [thread["name"] for thread in client.threads()["threads"]] == ["host"]
+    assert KERNELS.read_text().split("\n")[client.line - 1].startswith(".global .u32 counter")
+    client.move("next")
+    tile, out = (
+        client.children(client.scope("Shared"))["tile"],
+        client.children(client.scope("Buffers"))["out"],
+    )
+    wanted = [
+        ({"variablesReference": tile["variablesReference"], "name": "[9]"}, "read"),
+        ({"variablesReference": client.scope("Registers")["variablesReference"], "name": "%f2"}, "write"),
+        ({"name": hex(int(out["memoryReference"], 16) + 400), "asAddress": True, "bytes": 8}, "readWrite"),
+    ]
+    client.setDataBreakpoints(
+        breakpoints=[
+            {"dataId": client.dataBreakpointInfo(**info)["dataId"], "accessType": access}
+            for info, access in wanted
+        ]
+    )
+    assert [(client.move("continue")["description"].split()[0], client.line) for _ in wanted] == [
+        ("%f2", line("weight")),
+        ("tile[9]", line("fetch")),
+        ("out[100]", line("result")),
+    ]
+    assert client.dataBreakpointInfo(name="out[999]")["dataId"] is None
+
+
+def test_a_fault_stops_on_the_guilty_thread(client):
+    client.setExceptionBreakpoints(filters=[])
+    stop = client.start(saxpy(n=101))
+    assert stop["reason"] == "exception" and stop["description"].startswith("out-of-bounds")
+    assert (client.line, client.value("%r5"), client.value("%rd4").split()[1]) == (
+        line("load"),
+        "100",
+        "(x+400)",
+    )
+    assert client.exceptionInfo(threadId=stop["threadId"])["exceptionId"] == "out-of-bounds"
+    client.move("continue")
+    assert client.event("exited")["exitCode"] == 1
+
+
+def test_a_finding_stops_and_the_launch_goes_on(client):
+    stop = client.start(launch("racy", buffer("out", "u32", 1), grid=4, block=1))
+    assert (stop["reason"], stop["description"][:4], client.line, client.value("blockIdx.x")) == (
+        "exception",
+        "race",
+        line("race"),
+        "1",
+    )
+    assert client.move("continue")["event"] == "terminated"
+
+
+def test_without_debugging_nothing_stops(client):
+    assert client.start(launch("runtime", block=2), [line("heap")], noDebug=True)["event"] == "terminated"
+    assert client.output("stdout") == "hi\nhi\n"
+
+
+def test_an_endless_launch_takes_requests_pauses_and_goes_back(client):
+    client.launch(**spin(0, grid=100_000, checks=False))
+    client.configurationDone()
+    while "running" not in client.response(client.send("evaluate", {"expression": "1"})).get("message", ""):
+        pass
+    threads = client.threads()["threads"]
+    client.pause(threadId=threads[0]["id"])
+    assert client.wait()["reason"] == "pause"
+    before = client.line, int(client.value("%r3"))
+    for _ in range(6):
+        client.move("stepBack")
+    assert (client.line, int(client.value("%r3")) + 1) == before
+    client.continue_(threadId=client.stop["threadId"])
+    client.break_at(KERNELS, {"line": line("bump"), "condition": "blockIdx.x == 300"})
+    assert client.wait()["reason"] == "breakpoint"
+    listed = [thread["id"] for thread in client.threads()["threads"]]
+    assert len(listed) <= 300 and client.stop["threadId"] in listed
+    client.terminate()
+    client.event("terminated")
+
+
+def test_a_cuda_program_is_debugged_in_its_source(client):
+    program("nvcc")
+    configuration = {"program": str(INLINED), "block": 32, "args": [buffer("out", "s32", 32)]}
+    client.start(configuration, [line("square", INLINED)])
+    assert [(frame["source"]["path"], frame["line"]) for frame in client.frames] == [
+        (str(INLINED), line(mark, INLINED)) for mark in ("square", "inner", "outer")
+    ]
+    client.console("view ptx")
+    client.wait()
+    (frame,) = client.frames
+    text = client.source(source=frame["source"], sourceReference=frame["source"]["sourceReference"])[
+        "content"
+    ]
+    assert text.split("\n")[frame["line"] - 1].split()[0] == "mul.lo.s32"
+    (added,) = client.setBreakpoints(source=frame["source"], breakpoints=[{"line": frame["line"] + 1}])[
+        "breakpoints"
+    ]
+    client.move("continue")
+    assert client.line == added["line"] > frame["line"]
+
+
+def test_files_as_windows_saves_them_in_a_folder_with_an_odd_name(client, tmp_path):
+    folder = tmp_path / "my kérnels #1"
+    folder.mkdir()
+    (folder / "k.ptx").write_bytes(b"\xef\xbb\xbf" + KERNELS.read_bytes().replace(b"\n", b"\r\n"))
+    (folder / "k.json").write_text(json.dumps(saxpy() | {"program": "k.ptx"}))
+    shutil.copy(KERNELS, tmp_path / "k.ptx")
+    client.launch(launchFile=str(folder / "k.json"))
+    assert not client.break_at(tmp_path / "k.ptx", line("load"))[0]["verified"]
+    assert client.break_at(f"vscode-remote://host{(folder / 'k.ptx').as_uri()[7:]}", line("fma"))[0][
+        "verified"
+    ]
+    client.configurationDone()
+    client.wait()
+    assert f"=>{line('fma'):>6}      fma.rn.f32" in client.console("list")

@@ -1,0 +1,42 @@
+from tests.debug.launches import Debugger, buffer, launch, line
+
+
+def copies(mends):
+    return launch("copies", buffer("x", "u32", 1, "uninitialized"), buffer("y", "u32", 1), mends, block=1)
+
+
+def test_a_race_stops_once_on_the_guilty_thread_and_again_after_going_back():
+    debugger = Debugger(launch("racy", buffer("out", "u32", 1), grid=4, block=1))
+    for _ in range(2):
+        assert [(stop.kind, debugger.thread, debugger.line) for stop in debugger.stops()] == [
+            ("race", (1, 0), line("race"))
+        ]
+        assert debugger("out[0]") == "3"
+        debugger("reverse")
+
+
+def test_a_watchpoint_and_a_finding_on_one_instruction_both_stop():
+    debugger = Debugger(launch("racy", buffer("out", "u32", 1), grid=2, block=1))
+    debugger("watch out[0] if new == 1")
+    assert [stop.reason for stop in debugger.stops()] == ["data breakpoint", "exception"]
+
+
+def test_an_undefined_value_stops_only_if_it_is_left_in_a_buffer():
+    debugger = Debugger(copies(mends=0))
+    assert [(stop.kind, debugger.line) for stop in debugger.stops()] == [("uninitialized", line("copy"))]
+    assert list(Debugger(copies(mends=1)).stops()) == []
+
+
+def test_a_value_that_the_user_sets_is_initialised():
+    debugger = Debugger(copies(mends=0))
+    debugger("x[0] = 4")
+    assert list(debugger.stops()) == []
+    assert debugger("y[0]") == "4"
+
+
+def test_a_deadlock_stops_with_the_warps_in_view():
+    debugger = Debugger(launch("stuck", block=64, checks=False))
+    stop = debugger("continue")
+    assert (stop.kind, debugger.line) == ("deadlock", line("stuck"))
+    assert debugger("warps").count("waiting at the barrier") == 2
+    assert debugger("continue").reason == "end"
