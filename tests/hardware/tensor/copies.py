@@ -46,15 +46,16 @@ def _plain(blocks=1):
 
 def _mbarrier():
     """One thread goes through phases, and notes after each step which parity has ended."""
+    count = "mbarrier.pending_count.b64 %r3, %rd1;"
     steps = [
         "mbarrier.inval.shared.b64 [%barrier]; mbarrier.init.shared.b64 [%barrier], 7;",
-        "mbarrier.arrive.noComplete.shared.b64 %rd1, [%barrier], 2; mbarrier.pending_count.b64 %r3, %rd1;",
-        "mbarrier.arrive_drop.noComplete.shared.b64 %rd1, [%barrier], 3; mbarrier.pending_count.b64 %r3, %rd1;",
+        "mbarrier.arrive.noComplete.shared.b64 %rd1, [%barrier], 2;" + count,
+        "mbarrier.arrive_drop.noComplete.shared.b64 %rd1, [%barrier], 3;" + count,
         "mbarrier.arrive.expect_tx.shared.b64 %rd1, [%barrier], 100;",
         "mbarrier.arrive.b64 %rd1, [%rd2];",
         "mbarrier.complete_tx.relaxed.cta.shared.b64 [%barrier], 60;",
         "mbarrier.complete_tx.b64 [%rd2], 40;",
-        "mbarrier.arrive.noComplete.shared.b64 %rd1, [%barrier], 1; mbarrier.pending_count.b64 %r3, %rd1;",
+        "mbarrier.arrive.noComplete.shared.b64 %rd1, [%barrier], 1;" + count,
         "mbarrier.complete_tx.shared.b64 [%barrier], 16;",
         "mbarrier.arrive_drop.shared.b64 %rd1, [%barrier], 2;",
         "mbarrier.arrive_drop.expect_tx.shared.b64 %rd1, [%barrier], 16;",
@@ -66,8 +67,10 @@ def _mbarrier():
     for number, step in enumerate(steps):
         body += [
             step,
-            "mbarrier.test_wait.parity.shared.b64 %p2, [%barrier], 0; selp.u32 %r1, 1, 0, %p2; mov.u32 %r2, 0;",
-            "mbarrier.try_wait.b64 %p2, [%rd2], %rd1, 10; selp.u32 %r2, 1, 0, %p2;" * (number > 0),
+            "mbarrier.test_wait.parity.shared.b64 %p2, [%barrier], 0; selp.u32 %r1, 1, 0, %p2;",
+            "mbarrier.try_wait.b64 %p2, [%rd2], %rd1, 10; selp.u32 %r2, 1, 0, %p2;"
+            if number
+            else "mov.u32 %r2, 0;",
             f"st.shared.v4.u32 [%memory+{16 * number}], {{%r1, %r2, %r3, %r3}};",
         ]
     return _trial("mbarrier phases", [*body, "over:"], _plain())
@@ -119,6 +122,7 @@ def _between_blocks():
         f"shared::cluster.shared::cta.{_BYTES}",
         f"red.async.relaxed.cluster.shared::cluster.{_BYTES}",
     )
+    multicast = f"cp.async.bulk.shared::cluster.global.{_BYTES}.multicast::cluster"
     steps = {
         f"@%p1 cp.async.bulk.{remote} [%r8+1024], [%memory+4096], 64, [%r9];": 64,
         f"@%p1 cp.reduce.async.bulk.{remote}.max.s32 [%r8+1536], [%memory+4096], 128, [%r9];": 128,
@@ -127,7 +131,7 @@ def _between_blocks():
         f"{reduce}.add.u32 [%r8+2048], %r11, [%r9];": 128,
         f"{reduce}.inc.u32 [%r10+2560], %r11, [%r9];": 128,
         "mad.lo.u32 %r3, %case, 256, %memory; mad.wide.u32 %data, %case, 256, %data;": 0,
-        f"@%p1 cp.async.bulk.shared::cluster.global.{_BYTES}.multicast::cluster [%r3+3072], [%data], 256, [%barrier], 3;": 512,
+        f"@%p1 {multicast} [%r3+3072], [%data], 256, [%barrier], 3;": 512,
     }
     body = [neighbour, _expect(sum(steps.values())), _MEET, *steps, _WAIT, _MEET]
     return _trial("copies between blocks", body, _plain(2), 2, directives=".reqnctapercluster 2")
@@ -164,7 +168,8 @@ def _build_map(map):
         replace("swizzle_mode", 32, SWIZZLES.index(map.swizzle)),
         replace("fill_mode", 32, int(map.fill == "nan")),
         "bar.sync 0;",
-        "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%rd7], [%r12], 128;",
+        "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned",
+        "    [%rd7], [%r12], 128;",
         "fence.proxy.tensormap::generic.acquire.gpu [%rd7], 128; bar.sync 0; st.shared.u32 [%r0], 0;",
     ]
 
@@ -186,7 +191,8 @@ def _tensor(verb, described, places, *, offset=0, is_built=False, is_multicast=F
             ".reg .b16 %offset<3>;",
             *(f"cvt.u16.u32 %offset{at - rank}, %place{at};" for at in range(rank, count)),
         ]
-        name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.{'im2col' if map.corners else 'tile'}.{_BYTES}"
+        mode = "im2col" if map.corners else "tile"
+        name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.{mode}.{_BYTES}"
         operands = [shared, tensor, "[%barrier]", *[vector("offset", rank - 2)] * bool(map.corners)]
         body.append(_expect(rows * map.box[0] * (map.interleave or _element_bytes(map.type))))
         if is_multicast:

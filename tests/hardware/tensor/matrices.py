@@ -116,7 +116,8 @@ def _wmma(m, n, k, inputs, sums, layouts, *, before="", after="", is_padded=True
         body += [f".reg .b{width} %{role}_<8>;", f"mad.wide.u32 %{role}, %case, {sizes[role]}, %{role};"]
         if role == "d":
             spelled = [type, *[inputs] * 2 * (inputs != "f16"), types["c"]]
-            product_name = f"wmma.mma{before}.sync.aligned.{layout['a']}.{layout['b']}.{shape}.{'.'.join(spelled)}{after}"
+            product_name = f"wmma.mma{before}.sync.aligned.{layout['a']}.{layout['b']}.{shape}"
+            product_name += f".{'.'.join(spelled)}{after}"
             body.append(f"{product_name} {', '.join(vector(f'{one}_', counts[one]) for one in 'dabc')};")
             body.append(f"wmma.store.{name} [%d], {fragment}{rest};")
         else:
@@ -163,7 +164,8 @@ def _wgmma(
 ):
     d, a, b = types.split(".")
     is_sparse, count = selector is not None, n // 2 * BITS[d] // 32
-    name = f"wgmma.mma_async{'.sp' * is_sparse}.sync.aligned.m64n{n}k{256 // BITS[a] << is_sparse}{before}.{types}{after}"
+    name = f"wgmma.mma_async{'.sp' * is_sparse}.sync.aligned.m64n{n}k{256 // BITS[a] << is_sparse}"
+    name += f"{before}.{types}{after}"
     operands = [vector("d", count), vector("a", 4) if in_registers else "%rd2", "%rd3"]
     operands += ["%e0", selector] * is_sparse + ["%p1", *signs * (d != "s32")]
     operands += transposed[in_registers:] * (BITS[a] == 16)

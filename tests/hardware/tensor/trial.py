@@ -15,6 +15,7 @@ FLAVOURS = (
     *("near one", "spread", "largest fractions", "tiny", "any finite"),
     *("mostly zero", "some special", "huge", "all zero", "edge of underflow"),
 )
+ONE_OF_EACH = len(FLAVOURS)
 
 
 class Trial(NamedTuple):
@@ -129,7 +130,7 @@ def _floats(random, type, flavour, count, is_sum):
     return (sign << bits - 1 | exponent << fraction_bits | fraction).astype(f"u{bits // 8}")
 
 
-def elements(random, type, size, *, is_sum=False, cases=len(FLAVOURS)):
+def elements(random, type, size, *, is_sum=False, cases=ONE_OF_EACH):
     """`size` bytes for each case, in the flavours in turn."""
     flavours = [FLAVOURS[case % len(FLAVOURS)] for case in range(cases)]
     if type in _EXPONENT_BITS:

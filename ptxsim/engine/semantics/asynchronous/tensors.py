@@ -11,7 +11,7 @@ from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, when
-from ptxsim.engine.native.lanes import PRED, S32, S64, U8, U16, U32, U64, Value, clamp, constants, where
+from ptxsim.engine.native.lanes import F32, PRED, S32, S64, U8, U16, U32, U64, Value, clamp, constants, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Access, Mode
@@ -162,16 +162,10 @@ def _load(box: _Box, shared: Value, mbarrier: Value) -> None:
             flow.copy_bytes(buffer + box.lead, source, box.inside_bytes)
             with when(rounds, likely=False), count_to(box.inside_bytes // 4) as index:
                 words = Elements(buffer + box.lead, U32)
-                words[index] = _to_tf32(words[index])
+                words[index] = narrow(words[index].view(F32), TF32)
         with box.each_chunk(row, shared, host) as (offset, target):
             flow.copy_bytes(target, buffer + offset, CHUNK)
     bytes_landed(caller, "shared", mbarrier, box.moved_bytes)
-
-
-def _to_tf32(word: Value) -> Value:
-    from ptxsim.engine.native.lanes import F32
-
-    return narrow(word.view(F32), TF32)
 
 
 def _store(box: _Box, shared: Value) -> None:
@@ -222,7 +216,7 @@ def copy_tensor(c: Context) -> None:
     copy = Copy(len(place), is_load, c.has("im2col", "im2col_no_offs"), c.choice(*OPERATIONS))
     if c.has("im2col"):
         is_given = len(c.operands) > 3 + c.has("multicast::cluster") + c.has("L2::cache_hint")
-        place += map(S32, c.vector(3, U16)) if is_given else [S32(0)] * (copy.rank - 2)
+        place += [S32(offset) for offset in c.vector(3, U16)] if is_given else [S32(0)] * (copy.rank - 2)
     maps = access.pointer(c, tensor, "generic").address
     shared = access.pointer(c, c.operands[not is_load], "shared").address
     mbarrier = access.pointer(c, c.operands[2], "shared").address if is_load else U64(0)

@@ -1,7 +1,7 @@
 """A dot product as Hopper's tensor cores round it.
 
-The products are exact, and not normalised. They and the old sum are aligned to the largest exponent among them,
-cut toward zero a fixed number of bits below it, and added exactly. The total is rounded once.
+The products are exact, and not normalised. They and the old sum are aligned to the largest exponent among
+them, cut toward zero a fixed number of bits below it, and added exactly. The total is rounded once.
 """
 
 from functools import cache
@@ -87,7 +87,7 @@ def place_in_column(k: Value | int, per_word: int) -> Value:
     return (k & -line) * LINES + (k & line - 1)
 
 
-def _terms(dot: Dot, a: Panel, b: Panel, k: Value | int) -> tuple[Value, Value, Value, Value]:
+def _factors(dot: Dot, a: Panel, b: Panel, k: Value | int) -> tuple[Value, Value, Value, Value]:
     return *a.at(k * HEIGHT).read(HEIGHT), *b.at(place_in_column(k, dot.per_word)).read()
 
 
@@ -119,7 +119,7 @@ def _in_doubles(dot: Dot) -> Routine:
         old, _ = _old_sum(dot, flow.load(sums, U32, HEIGHT))
         total = Variable(intrinsic("trunc", F64(old) * scale) + 0.0)
         with count_to(dot.depth) as k, when(k & dot.mask == dot.match):
-            left, exponent, right, _ = _terms(dot, a, b, k)
+            left, exponent, right, _ = _factors(dot, a, b, k)
             total.value += where(exponent == ABSENT, 0.0, intrinsic("trunc", F64(left) * F64(right) * scale))
         exact = total.value * _power_of_two(top - dot.kept_bits, F64)
         if dot.sum == "f16":
@@ -135,10 +135,10 @@ def _in_singles(dot: Dot, a: Panel, b: Panel, old: Value, top: Value) -> Value:
     scale = _power_of_two(dot.kept_bits - top, F32)
     products = S32(0)
     for k in dot.terms:
-        left, _, right, _ = _terms(dot, a, b, k)
+        left, _, right, _ = _factors(dot, a, b, k)
         products += truncate_small(left * right * scale, S32)
     carried = truncate_small(old * scale, S32)
-    # The products fit in 32 bits. With the old sum only the magnitude does, so the sign comes from their mean.
+    # The products fit in 32 bits. With the old sum only the magnitude does, so their mean gives the sign.
     sign = (products & carried) + ((products ^ carried) >> 1) >> 31
     magnitude = ((products + carried ^ sign) - sign).view(U32)
     # Clearing the bit below the first 24 makes the conversion round toward zero.
@@ -147,18 +147,27 @@ def _in_singles(dot: Dot, a: Panel, b: Panel, old: Value, top: Value) -> Value:
 
 
 def add_products(dot: Dot, a: Panel, b: Panel, sums: Value) -> None:
-    """Adds A times one column of B to the column of sums at an address. Each sum takes one word."""
-    old, top = _old_sum(dot, flow.load(sums, U32, HEIGHT))
-    for k in dot.terms:
-        _, left, _, right = _terms(dot, a, b, k)
-        top = maximum(top, left + right)
-    with section() as done:
+    """Adds A times a tile of B to the columns at `sums`, in which each sum takes one word."""
+    tops = flow.scratch(2 * HEIGHT * LINES)
+
+    def parts(column: Value) -> tuple[Panel, Value, Value]:
+        return b.at(column * QUAD * dot.per_word), sums + column * HEIGHT * 4, tops + column * HEIGHT * 2
+
+    # Two loops, since in one the products would wait for their exponent.
+    with count_to(U64(LINES)) as column:
+        right, at_sums, at_top = parts(column)
+        _, top = _old_sum(dot, flow.load(at_sums, U32, HEIGHT))
+        for k in dot.terms:
+            _, of_a, _, of_b = _factors(dot, a, right, k)
+            top = maximum(top, of_a + of_b)
+        flow.store(at_top, top)
+    with count_to(U64(LINES)) as column, section() as done:
+        right, at_sums, at_top = parts(column)
         if dot.sum == "f32":
-            lowest, highest = _ORDINARY
+            top, (lowest, highest) = flow.load(at_top, S16, HEIGHT), _ORDINARY
             is_unusual = (top > highest) | (top < lowest) & (top > _OF_ZERO // 2)
             with when(is_unusual.bits() == 0, likely=True):
-                flow.store(sums, _in_singles(dot, a, b, old, maximum(top, lowest)))
+                old = flow.load(at_sums, F32, HEIGHT)
+                flow.store(at_sums, _in_singles(dot, a, right, old, maximum(top, lowest)))
                 done.jump()
-        exponents = flow.scratch(2 * HEIGHT)
-        flow.store(exponents, top)
-        _in_doubles(dot)(*a, *b, sums, exponents)
+        _in_doubles(dot)(*a, *right, at_sums, at_top)

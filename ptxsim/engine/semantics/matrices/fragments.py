@@ -67,17 +67,42 @@ def transposed(register: Value) -> Value:
     return register.spread().recut(U16).pick(order).recut(U32)
 
 
+def _turned(parts: Sequence[Value]) -> list[Value]:
+    """Transposes four vectors quad by quad, in the steps that processors have instructions for."""
+
+    def zipped(first: Value, second: Value, run: int) -> list[Value]:
+        return [
+            first.pick(
+                (
+                    quad + half + start + side + at
+                    for quad in range(0, HEIGHT, QUAD)
+                    for start in range(0, 2, run)
+                    for side in (0, HEIGHT)
+                    for at in range(run)
+                ),
+                second,
+            )
+            for half in (0, 2)
+        ]
+
+    pairs = zip(zipped(parts[0], parts[1], 1), zipped(parts[2], parts[3], 1), strict=True)
+    return [result for first, second in pairs for result in zipped(first, second, 2)]
+
+
 def to_columns(upper: Value, lower: Value) -> list[Value]:
-    """From the registers of rows 0 to 7 and 8 to 15, each of their four words as a vector over the rows."""
-    return [upper.pick(range(word, 2 * WARP, QUAD), lower) for word in range(QUAD)]
+    """From the registers of rows 0 to 7 and 8 to 15, each of their four words as a vector over the rows.
+
+    Each half of such a vector has its even rows first, which takes the fewest shuffles.
+    """
+    starts = range(0, WARP, LINES)
+    return _turned(
+        [concatenate([half.pick(range(at, at + LINES)) for half in (upper, lower)]) for at in starts]
+    )
 
 
 def from_columns(columns: Sequence[Value]) -> list[Value]:
-    left, right = concatenate(columns[:2]), concatenate(columns[2:])
-    return [
-        left.pick((word * HEIGHT + top + line for line in range(LINES) for word in range(QUAD)), right)
-        for top in (0, LINES)
-    ]
+    parts = _turned(columns)
+    return [concatenate([part.pick(range(top, top + LINES)) for part in parts]) for top in (0, LINES)]
 
 
 def sparse_places(metadata: Value, selector: int, words: int, bits: int) -> list[Value]:
@@ -88,8 +113,8 @@ def sparse_places(metadata: Value, selector: int, words: int, bits: int) -> list
         if bits >= 16:
             # One lane of each quad has four words' indices for both of its rows.
             lane = owners[selector * words // QUAD + group]
-            rows, step = lane.pick(range(LINES), None), 4
-            places.append(concatenate([rows, rows >> 16]) >> within * step)
+            rows = lane.pick(range(LINES))
+            places.append(concatenate([rows, rows >> 16]) >> within * 4)
         else:
             first = selector * 2 + group * 2
             upper, lower = (owners[first + half].pick(range(LINES)) for half in (0, 1))

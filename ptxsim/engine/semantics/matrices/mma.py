@@ -42,7 +42,7 @@ def _place_of_sum(type_name: str, lane: int, element: int) -> tuple[int, int]:
 
 
 def _four_small_products(c: Context, a: list[Value], b: list[Value], sums: list[Value]) -> list[Value]:
-    """`m8n8k4`, in plain f32 arithmetic. Each quad of the lower half-warp works with its twin in the upper."""
+    """`m8n8k4`, in plain f32 arithmetic. Each quad of the lower half-warp works with one of the upper."""
     new, _, _, old = c.opcode.types
     a_layout, b_layout = (word for word in c.opcode.modifiers if word in ("row", "col"))
     left, right, olds = (

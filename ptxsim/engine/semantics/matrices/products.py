@@ -1,7 +1,8 @@
 """One A of 16 rows, times tiles of B of 8 columns each. The work is done in vectors over the rows."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, reduce
+from operator import add
 from typing import NamedTuple
 
 from ptxsim.engine.native import flow
@@ -93,12 +94,11 @@ def _stacked(columns: list[Value]) -> Value:
     return address
 
 
-# Each of these prepares A. It returns what prepares a tile of B, which returns what updates a column of sums.
-Column = Callable[[Value, Value], None]
-Tile = Callable[[Value], Column]
+# Each of these decodes A. It returns what adds A times the tile of B at an address to the columns of sums.
+Update = Callable[[Value, Value], None]
 
 
-def _narrow_floats(product: Product, words: Value, present: Value | None) -> Tile:
+def _narrow_floats(product: Product, words: Value, present: Value | None) -> Update:
     storage, packed, bit = FORMATS[product.a].storage, per_word(product.a), product.second_pass
     kept_bits = 13 if storage.bits == 8 and not bit else 25
     passes = [Dot(product.k, packed, kept_bits, product.sum, bit, half) for half in sorted({0, bit})]
@@ -119,20 +119,15 @@ def _narrow_floats(product: Product, words: Value, present: Value | None) -> Til
                 given = split(flow.load(present + index * HEIGHT * 4, U32, HEIGHT), storage)[position]
                 flow.store(panel.exponents, where(given == 0, ABSENT, panel.read(HEIGHT)[1]))
 
-    def column(number: Value, sums: Value) -> None:
-        for dot in passes:
-            add_products(dot, a, b.at(number * QUAD * packed), sums)
-
-    def tile(address: Value) -> Column:
+    def update(tile: Value, sums: Value) -> None:
         with count_to(U64(product.k * LINES // WARP)) as index:
             decode(
-                b.at(index * WARP),
-                flow.load(address + index * WARP * storage.bytes, storage, WARP),
-                product.b,
+                b.at(index * WARP), flow.load(tile + index * WARP * storage.bytes, storage, WARP), product.b
             )
-        return column
+        for dot in passes:
+            add_products(dot, a, b, sums)
 
-    return tile
+    return update
 
 
 def _add_integers(product: Product, sums: Value, total: Value) -> None:
@@ -140,70 +135,51 @@ def _add_integers(product: Product, sums: Value, total: Value) -> None:
     flow.store(sums, intrinsic("sadd.sat", old, total) if product.option == "satfinite" else old + total)
 
 
-def _small_integers(product: Product, words: Value, present: Value | None) -> Tile:
+def _small_integers(product: Product, words: Value, present: Value | None) -> Update:
     """No sum of such products needs more than 24 bits, so f32 is exact, and is the quickest."""
     packed, bits = per_word(product.a), TYPE_BITS[product.a]
     a, b = flow.scratch(4 * product.k * HEIGHT), flow.scratch(4 * product.k * LINES)
 
-    def unpack(word: Value, type_name: str) -> list[Value]:
-        word = word.view(S32 if type_name[0] == "s" else U32)
-        return [F32((word << 32 - end >> 32 - bits).view(S32)) for end in range(bits, 33, bits)]
+    def decode(target: Value, source: Value, count: int, width: int, type_name: str) -> None:
+        with count_to(U64(count)) as index:
+            word = flow.load(source + index * width * 4, S32 if type_name[0] == "s" else U32, width)
+            for position in range(packed):
+                element = word << 32 - (position + 1) * bits >> 32 - bits
+                flow.store(target + (index * packed + position) * width * 4, F32(element.view(S32)))
 
-    with count_to(U64(product.words)) as index:
-        for position, value in enumerate(
-            unpack(flow.load(words + index * HEIGHT * 4, U32, HEIGHT), product.a)
-        ):
-            flow.store(a + (index * packed + position) * HEIGHT * 4, value)
+    def update(tile: Value, sums: Value) -> None:
+        decode(b, tile, product.b_registers, WARP, product.b)
+        with count_to(U64(LINES)) as column:
+            totals = [F32(-0.0)] * QUAD  # several, so that no addition waits for the one before
+            for k in range(product.k):
+                register, word = divmod(k // packed, QUAD)
+                place = (register * packed + k % packed) * WARP + column * QUAD + word
+                totals[word] += flow.load(a + k * HEIGHT * 4, F32, HEIGHT) * flow.load(b + place * 4, F32)
+            _add_integers(product, sums + column * HEIGHT * 4, truncate_small(reduce(add, totals), S32))
 
-    def column(number: Value, sums: Value) -> None:
-        total = flow.Variable(F32(0).spread(HEIGHT))
-        with count_to(product.words) as index:
-            first = U64(index) * packed
-            word = number * QUAD + U64(index & QUAD - 1) + U64(index // QUAD) * packed * WARP
-            total.value += sum(
-                (
-                    flow.load(a + (first + at) * HEIGHT * 4, F32, HEIGHT)
-                    * flow.load(b + (word + at * WARP) * 4, F32)
-                    for at in range(packed)
-                ),
-                start=F32(-0.0),
-            )
-        _add_integers(product, sums, truncate_small(total.value, S32))
-
-    def tile(address: Value) -> Column:
-        with count_to(U64(product.b_registers)) as index:
-            for position, value in enumerate(
-                unpack(flow.load(address + index * WARP * 4, U32, WARP), product.b)
-            ):
-                flow.store(b + (index * packed + position) * WARP * 4, value)
-        return column
-
-    return tile
+    decode(a, words, product.words, HEIGHT, product.a)
+    return update
 
 
-def _whole_words(product: Product, words: Value, present: Value | None) -> Tile:
-    """Doubles, which are fused multiply-adds in the order of k, and single bits."""
-    word = product.word
+def _whole_words(product: Product, words: Value, present: Value | None) -> Update:
+    """Single bits, and doubles, which are fused multiply-adds in the order of k."""
+    word, size = product.word, HEIGHT * product.word.bytes
 
-    def factors(address: Value, column: Value, index: Value) -> tuple[Value, Value]:
-        left = flow.load(words + U64(index) * HEIGHT * word.bytes, word, HEIGHT)
-        return left, flow.load(address + (column * QUAD + U64(place_in_column(index, 1))) * word.bytes, word)
-
-    def update(address: Value, column: Value, sums: Value) -> None:
-        with count_to(product.words) as index:
-            left, right = factors(address, column, index)
+    def update(tile: Value, sums: Value) -> None:
+        with count_to(U64(product.words)) as index, count_to(U64(LINES)) as column:
+            left, at_sums = flow.load(words + index * size, word, HEIGHT), sums + column * size
+            right = flow.load(tile + (column * QUAD + place_in_column(index, 1)) * word.bytes, word)
             if product.a == "b1":
-                _add_integers(
-                    product, sums, (left & right if product.option == "and" else left ^ right).count_ones()
-                )
+                matches = left & right if product.option == "and" else left ^ right
+                _add_integers(product, at_sums, matches.count_ones())
             else:
-                inputs = [left.view(F64), right.view(F64).spread(HEIGHT), flow.load(sums, F64, HEIGHT)]
+                inputs = left.view(F64), right.view(F64).spread(HEIGHT), flow.load(at_sums, F64, HEIGHT)
                 doubled = (
                     concatenate([value, value]) for value in inputs
-                )  # rounding modes work on whole warps
-                flow.store(sums, multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT)))
+                )  # directed rounding takes 32 lanes
+                flow.store(at_sums, multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT)))
 
-    return lambda address: lambda column, sums: update(address, column, sums)
+    return update
 
 
 def _columns_of_sums(product: Product, address: Value) -> list[Value]:
@@ -239,12 +215,10 @@ def multiply(product: Product) -> Routine:
             if product.a in ("f64", "b1")
             else _small_integers
         )
-        prepare = kind(product, _stacked(list(words)), present)
+        update = kind(product, _stacked(list(words)), present)
         with count_to(tiles) as tile:
-            update = prepare(b + tile * product.b_registers * row)
             sums = _stacked(_columns_of_sums(product, c + tile * product.sum_registers * row))
-            with count_to(U64(LINES)) as column:
-                update(column, sums + column * HEIGHT * word.bytes)
+            update(b + tile * product.b_registers * row, sums)
             columns = [
                 flow.load(sums + column * HEIGHT * word.bytes, word, HEIGHT) for column in range(LINES)
             ]

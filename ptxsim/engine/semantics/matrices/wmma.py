@@ -25,7 +25,7 @@ from ptxsim.isa import TYPE_BITS
 
 
 class _Fragment:
-    """Which elements of a matrix in memory each register holds. With fewer rows than columns, A and B swap."""
+    """Which elements in memory each register holds. With fewer rows than columns, A and B swap places."""
 
     def __init__(self, c: Context, address: int) -> None:
         (m, n, k), role, name = shape_of(c), c.choice("a", "b", "c", "d"), c.opcode.types[0]
