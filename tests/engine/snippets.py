@@ -4,7 +4,7 @@ import numpy as np
 
 import ptxsim
 
-# %r0 is the thread's index in its block and %r1 the block's. %r2 is the address of the thread's word of `tile`,
+# %r0 is the thread's index in its block and %r1 the block's. %r2 points to the thread's word of `tile`,
 # %rd1 and %rd2 point to `x` and `y`, and %rd3 and %rd4 to the thread's own word of each.
 _KERNEL = """\
 .version 8.5

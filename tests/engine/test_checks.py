@@ -1,4 +1,6 @@
-"""Each kernel has one planted bug. `«wrong¦right»` gives the bug and its correction, and `// here` the line."""
+"""Each kernel has one planted bug. `«wrong¦right»` is the bug and its correction; `// here` is its line."""
+
+# ruff: noqa: E501
 
 import re
 from typing import NamedTuple

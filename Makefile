@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+WARPLENS := $(BIN)/warplens
+BENCHMARKS ?= simulator check lsp debug traces normalize
+
+.PHONY: run test lint bench vsix
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# `.venv/with-test` stands for an editable install with the extra `test`, and so on.
+.venv/with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+run: .venv/installed
+	$(WARPLENS) check examples
+	$(WARPLENS) demangle _ZN4blas4axpyIfLi4EEEvT_PKS1_PS1_.kd
+	$(WARPLENS) normalize --diff examples/traces/legacy.atp
+	$(WARPLENS) trace summary examples/traces/legacy.atp
+	$(WARPLENS) run examples/saxpy/saxpy.launch.json
+	printf 'watch y[5]\ncontinue\ncontinue\nwho y[5]\n' | $(WARPLENS) debug examples/overwrite/overwrite.launch.json
+
+test: .venv/with-test
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(PYTEST_FLAGS)
+
+lint: .venv/with-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/with-bench
+	for name in $(BENCHMARKS); do $(BIN)/python -m tests.bench.bench_$$name || exit; done
+
+vsix: .venv/installed
+	cd editors/vscode && npm ci && PYTHON=$(abspath $(BIN)/python) node package.mjs $(abspath warplens.vsix)

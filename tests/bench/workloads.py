@@ -1,0 +1,102 @@
+"""The launches that the simulator is timed on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Workload(NamedTuple):
+    kernel: str
+    grid: tuple
+    block: tuple
+    args: list
+    result: np.ndarray
+    expected: Callable[[], np.ndarray] | None = None  # None where a native twin gives it
+
+
+def _floats(*shape):
+    return np.random.default_rng(shape).random(shape, np.float32)
+
+
+def _workload(kernel, grid, block, result, *inputs, expected=None):
+    return Workload(kernel, grid, block, [result, *inputs], result, expected)
+
+
+def four():
+    """The kernels of kernels.cu."""
+    n = 1 << 20
+    c, product = np.zeros(n, np.float32), np.zeros((128, 128), np.float32)
+    sums, image = np.zeros(1024, np.float32), np.zeros((256, 256), np.int32)
+    return [
+        Workload("vecadd", (4096,), (256,), [_floats(n), _floats(n) / 3, c, n], c),
+        Workload(
+            "sgemm", (8, 8), (16, 16), [_floats(128, 128), _floats(128, 128).T.copy(), product, 128], product
+        ),
+        Workload("reduce", (1024,), (256,), [_floats(1 << 18), sums, 1 << 18], sums),
+        Workload("mandel", (16, 16), (16, 16), [image, 256, 256], image),
+    ]
+
+
+def with_twins():
+    """The kernels of wider.cu that also build for the host."""
+    square = _floats(512, 512)
+    return [
+        _workload(
+            "stencil", (64, 256), (32, 8), np.zeros((2048, 2048), np.float32), _floats(2048, 2048), 2048
+        ),
+        _workload("nbody", (16,), (256,), np.zeros(4096, np.float32), _floats(4096, 4), 4096),
+        _workload("collatz", (1024,), (256,), np.zeros(1 << 18, np.int32), 1 << 18),
+        _workload("matmul", (32, 32), (16, 16), np.zeros_like(square), square, square.T.copy(), 512),
+    ]
+
+
+def others():
+    n, random = 1 << 20, np.random.default_rng(0)
+    values, index = _floats(n), random.permutation(n).astype(np.int32)
+    pixels, square = random.integers(256, size=4 * n, dtype=np.uint8), _floats(1024, 1024)
+    x, keys = random.random(n // 4) * 10, random.integers(1 << 32, size=n // 8, dtype=np.uint32)
+    small = index % 1000
+    return [
+        _workload(
+            "gather", (4096,), (256,), np.zeros_like(values), values, index, n, expected=lambda: values[index]
+        ),
+        _workload(
+            "histogram",
+            (64,),
+            (256,),
+            np.zeros(256, np.int32),
+            pixels,
+            4 * n,
+            expected=lambda: np.bincount(pixels),
+        ),
+        _workload(
+            "transpose", (32, 32), (32, 8), np.zeros_like(square), square, 1024, expected=lambda: square.T
+        ),
+        _workload(
+            "warp_scan",
+            (4096,),
+            (256,),
+            np.zeros_like(small),
+            small,
+            n,
+            expected=lambda: small.reshape(-1, 32).cumsum(1).ravel(),
+        ),
+        _workload(
+            "library_math",
+            (1024,),
+            (256,),
+            np.zeros_like(x),
+            x,
+            len(x),
+            expected=lambda: np.exp(np.sin(x)) + np.log(1 + x) * x**1.5,
+        ),
+        _workload(
+            "cub_sort",
+            (128,),
+            (128,),
+            np.zeros_like(keys),
+            keys,
+            expected=lambda: np.sort(keys.reshape(-1, 1024)).ravel(),
+        ),
+    ]
