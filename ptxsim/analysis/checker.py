@@ -34,7 +34,7 @@ def find_warnings(module: Module, found: list[Finding]) -> Work:
         if "warnings" not in unit.results:
             findings: list[Finding] = []
             flow = yield from build_flow(unit)
-            for rule in rules.warnings() if flow and flow.is_trusted else ():
+            for rule in rules.warnings() if flow else ():
                 for check in rule.flow_checks:
                     assert flow
                     for finding in check(flow):
@@ -61,7 +61,10 @@ def _check_unit(unit: Unit) -> Work:
     for index in compress(range(len(forms)), map(suspects.__contains__, forms if suspects else ())):
         problems = list(_check_statement(Review(unit, index)))
         if problems:
-            findings += problems
+            # After a missing brace, a declaration may have been meant for the module.
+            shape = unit.statements[index].shape
+            is_excused = unit.outline.is_unclosed and index and shape.kind != "instruction" and not shape.flaw
+            findings += [] if is_excused else problems
             faulty += 1
         else:
             forms[index].passed_under = header

@@ -41,7 +41,7 @@ class Document:
         self.replace_lines(before + 1, len(self.lines) - after + 1, lines[before : len(lines) - after])
 
     def load(self, text: str) -> Iterator[None]:
-        """Reads a first text in slices. Until it is exhausted, the document holds only the start of the text."""
+        """Reads a first text in slices. Until the last, the document holds only the start of it."""
         lines = split_lines(text)
         self.replace_lines(1, len(self.lines) + 1, lines[:1])
         size = _LOAD_SLICE
@@ -81,7 +81,7 @@ class Document:
                 return
 
     def errors(self, disabled: Collection[str] = ()) -> list[Diagnostic]:
-        """All that needs no data flow. That includes the few errors that a newer `.version` makes warnings."""
+        """All that needs no data flow, with the few errors that a newer `.version` makes warnings."""
         with _collector_paused():
             return next(found for found in self.check(disabled) if found is not None)
 
@@ -110,7 +110,7 @@ class Document:
         return None
 
     def token_at(self, line: int, column: int) -> Span | None:
-        """The token under a cursor. One just past a word counts as on it, unless another word begins there."""
+        """The token under a cursor. Just past a word counts as on it, unless another begins there."""
         for before in (column, column - 1):
             span = self.token_before(line, before)
             if span and (where := span.range).line == line and column <= where.end_column:

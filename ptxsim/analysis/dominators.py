@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from ptxsim.analysis.flow import reverse_postorder
 
 
+def backwards(successors: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The graph reversed, with one more block that stands for the exit."""
+    predecessors: list[list[int]] = [[] for _ in range(len(successors) + 1)]
+    for block, following in enumerate(successors):
+        for successor in following or [-1]:
+            predecessors[successor].append(block)
+    return predecessors
+
+
 def post_dominators(successors: Sequence[Sequence[int]]) -> dict[int, int]:
     """Each block's nearest, by Cooper, Harvey and Kennedy's method. `len(successors)` stands for the exit."""
     exit_block = len(successors)
     onward = [following or [exit_block] for following in successors]
-    backward: list[list[int]] = [[] for _ in range(exit_block + 1)]
-    for block, following in enumerate(onward):
-        for successor in following:
-            backward[successor].append(block)
-    order = reverse_postorder(exit_block, backward)
+    order = reverse_postorder(exit_block, backwards(successors))
     place = {block: number for number, block in enumerate(order)}
     nearest = {exit_block: exit_block}
 

@@ -9,7 +9,7 @@ from operator import itemgetter
 
 from ptxsim import isa
 from ptxsim.analysis.declarations import mentions
-from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.kinds import LABEL, Kind
 from ptxsim.analysis.operands import Operands
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import NAME
@@ -40,6 +40,8 @@ class Form:
         self.is_guarded = shape.template[0] == "@"
         self.is_jump = self.name in _JUMPS or (self.is_instruction and not self.name)
         self.passed_under: object = None  # the header that it last passed under
+        self.categories = {kind.category for kind in kinds}
+        self.labels = [at for at, kind in enumerate(kinds) if kind is LABEL or kind.type == "branchtargets"]
         registers = [position for position, kind in enumerate(kinds) if kind.category == "register"]
         # An instruction that is not understood may write whatever it names.
         self.is_understood = (

@@ -1,7 +1,7 @@
 """All that a check may know of a name or a number, short of its spelling and its value."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from math import prod
 
 from ptxsim import isa
@@ -10,7 +10,7 @@ from ptxsim.syntax.constants import BadConstant, literal
 OPAQUE_TYPES = frozenset({"texref", "samplerref", "surfref"})
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Kind:
     """Made by `kind`, which interns it, so that a lookup by kinds hashes only identities.
 
@@ -28,11 +28,11 @@ class Kind:
     results: tuple["Kind", ...] = ()
     parameters: tuple["Kind", ...] = ()
 
-    @property
+    @cached_property
     def element_size(self) -> int:
         return isa.TYPE_BITS.get(self.type, 64) // 8 * self.lanes
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.element_size * prod(self.dimensions)
 

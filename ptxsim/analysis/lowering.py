@@ -179,6 +179,8 @@ class Lowering:
                 registers = self._components(symbol, symbol.spelling(name))
                 if len(registers) == 1:
                     return registers[0]
+                if COMPONENTS.get(selector, 0) >= len(registers):
+                    raise self._unsupported(f"`.{selector}` of a vector of {len(registers)}")
                 return registers[COMPONENTS[selector]] if selector else Vector(tuple(registers))
             case "variable":
                 return self._linker.variable(symbol, symbol.spelling(name))

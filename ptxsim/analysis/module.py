@@ -2,7 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from operator import attrgetter
+from itertools import compress
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from ptxsim import isa
@@ -142,9 +143,9 @@ class Module:
         first = bisect_left(touched[0].offsets, change.first - touched[0].line)
         last = touched[-1]
         stop = bisect_left(last.offsets, change.old_stop - last.line)
-        starts = [
-            index for index, statement in enumerate(change.statements) if statement[0].kind in _STARTS_UNIT
-        ]
+        shapes = list(map(itemgetter(0), change.statements))
+        openers = {shape for shape in set(shapes) if shape.kind in _STARTS_UNIT}
+        starts = list(compress(range(len(shapes)), map(openers.__contains__, shapes)))
         statements, lines = change.statements, change.lines
         if len(starts) != len(touched) - 1:
             # Functions have come or gone, so the rest of the last may now belong to another.
@@ -161,7 +162,7 @@ class Module:
             )
 
     def _reuse(self, units: list[Unit], headers: list[Statement]) -> list[Unit]:
-        """A function that keeps its header keeps its unit, and with it the results if nothing else changed."""
+        """A function that keeps its header keeps its unit, and its results if nothing else changed."""
         old = {unit.statements[0]: unit for unit in units}
         return [old.pop(header) if header in old else Unit(self) for header in headers]
 

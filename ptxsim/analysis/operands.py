@@ -158,7 +158,7 @@ def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
         case "register":
             component = Argument(isa.Kind.REGISTER, kind.type)
             if selector:
-                return component if COMPONENTS.get(selector, kind.lanes) < kind.lanes else None
+                return component if selector in COMPONENTS else None
             return Argument(isa.Kind.VECTOR, kind.type, items=(component,) * kind.lanes)
     if selector:
         return None

@@ -128,7 +128,7 @@ class Rule:
         self.module_checks.append(check)
 
     def on_names(self, check: Callable[[Module], Findings]) -> None:
-        """Like `on_module`, but having found nothing it rests until a declaration or a unit's imports change."""
+        """Like `on_module`, but after finding nothing it rests until declarations or imports change."""
 
         def unless_resting(module: Module) -> Findings:
             findings = [] if check in module.results else list(check(module))
@@ -139,7 +139,7 @@ class Rule:
         self.module_checks.append(unless_resting)
 
     def on_flow(self, check: FlowCheck) -> None:
-        """Runs after the errors are out, when the function has changed. Yields None where it may be paused."""
+        """Runs on a changed function once its errors are out. Yields None where it may be paused."""
         self.flow_checks.append(check)
 
     def on_report(self, elaborate: Callable[[Finding], Finding]) -> None:

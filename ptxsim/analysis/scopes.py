@@ -5,6 +5,8 @@ including it, so adding or removing an instruction moves the marks and changes n
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptxsim.analysis.declarations import TARGET_LISTS, Declaration, declared
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 MAX_NESTING = 500
 UNMARKED = frozenset({"instruction", "loc", "loc_intermediate", "data", "pragma", "line_marker", "junk"})
 DIGITS = "0123456789"
+_new = (
+    tuple.__new__
+)  # three times as fast as a named tuple's constructor, and debug builds are full of labels
 
 
 class Symbol(NamedTuple):
@@ -71,7 +76,8 @@ class Scope:
         scope = self
         while scope.parent:
             symbol = scope.names.get(name)
-            if symbol and (symbol.rank <= rank or symbol.declaration is None):
+            # A target list counts from the statement after its label.
+            if symbol and (symbol.kind is LABEL or symbol.rank + (symbol.declaration is None) <= rank):
                 return symbol
             if scope.ranges:
                 symbol = scope.ranges.get(name.rstrip(DIGITS))
@@ -90,9 +96,9 @@ class Scope:
 class Outline:
     def __init__(self, unit: "Unit") -> None:
         statements = unit.statements
-        self.marks = [
-            index for index, statement in enumerate(statements) if statement[0].kind not in UNMARKED
-        ]
+        shapes = list(map(itemgetter(0), statements))
+        marked = {shape for shape in set(shapes) if shape.kind not in UNMARKED}
+        self.marks = list(compress(range(len(shapes)), map(marked.__contains__, shapes)))
         self.scopes = [Scope(None, "module", 0)]  # the one in force at each rank
         self.symbols: list[Symbol] = []  # declared inside braces
         self.exports: list[Symbol] = []  # declared in the module
@@ -124,7 +130,11 @@ class Outline:
             if what == "label":
                 if scope.parent:
                     following = marked[rank] if rank < len(marked) else statement
-                    self._add(scope, Symbol(statement.words[0], _label_kind(following), self._unit, rank, 0))
+                    described = _list_kind(following) if following[0].kind in TARGET_LISTS else LABEL
+                    label = _new(Symbol, (statement[1][0], described, self._unit, rank, 0, None, None))
+                    self.symbols.append(label)
+                    if (first := scope.names.setdefault(statement[1][0], label)) is not label:
+                        self.clashes.append((first, label))
             elif what == "open":
                 if scope.context == "body" and scope.depth < MAX_NESTING:
                     scope = Scope(scope, "body", rank)
@@ -173,10 +183,8 @@ class Outline:
             self.clashes.append((first, symbol))
 
 
-def _label_kind(following: Statement) -> Kind:
+def _list_kind(following: Statement) -> Kind:
     shape = following[0]
-    if shape.kind not in TARGET_LISTS:
-        return LABEL
     if shape.tree is None:
         return BROKEN
     return declared(following).outer[0].kind if shape.kind == "callprototype" else kind("targets", shape.kind)

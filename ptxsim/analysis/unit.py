@@ -1,15 +1,17 @@
 """A unit is what an edit redoes: a function or section, and all that follows it up to the next."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ptxsim.analysis.declarations import listed_names, mentions
+from ptxsim.analysis.declarations import TARGET_LISTS, Declaration, declared, listed_names, mentions
 from ptxsim.analysis.diagnostics import Range
 from ptxsim.analysis.forms import KNOWN, Form, form_of
 from ptxsim.analysis.kinds import Kind, builtin_kind, number_kind
-from ptxsim.analysis.scopes import UNMARKED, Outline, Scope, Symbol
+from ptxsim.analysis.scopes import DIGITS, UNMARKED, Outline, Scope, Symbol
 from ptxsim.syntax.statement import Statement
 
 if TYPE_CHECKING:
@@ -56,7 +58,7 @@ class Unit:
         self.number = 0  # its place among the module's units
         self.line = 0  # from 0
         self.statements: list[Statement] = []
-        self.offsets: list[int] = []  # each statement's line, from the unit's
+        self.offsets = array("i")  # each statement's line, from the unit's
         # Names looked up outside its braces, and what earlier units made of them.
         self.imports: dict[str, Kind | None] = {}
         # Whatever is derived from this unit, by whoever derives it. Emptied when the unit changes.
@@ -133,8 +135,8 @@ class Unit:
             self.line = lines[0]
         shift = growth + old_line - self.line
         if shift:
-            self.offsets[stop:] = [offset + shift for offset in self.offsets[stop:]]
-        self.offsets[first:stop] = [line - self.line for line in lines]
+            self.offsets[stop:] = array("i", map(shift.__add__, self.offsets[stop:]))
+        self.offsets[first:stop] = array("i", map(self.line.__rsub__, lines))
         removed = self.statements[first:stop]
         before, after = shared_ends(removed, statements)
         removed, added = removed[before : len(removed) - after], statements[before : len(statements) - after]
@@ -196,33 +198,35 @@ class Unit:
     def _classify_all(self) -> Work:
         forms: list[Form | None] = []
         imports: dict[str, Kind | None] = {}
-        scopes = self.outline.scopes
-        rank, scope = 0, scopes[0]
-        open_kinds = [kinds := Kinds(self, scope, rank, imports)]
-        kind_of, known = kinds.__getitem__, KNOWN[scope.context].get
-        for start in range(0, len(self.statements), SLICE):
-            for statement in self.statements[start : start + SLICE]:
-                shape = statement[0]
-                what = shape.kind
-                if what == "instruction":
-                    form = known((shape, *map(kind_of, statement[1])))
-                elif what in UNMARKED:
-                    form = known(shape)
-                else:
-                    rank = kinds.rank = rank + 1
-                    if what in ("variables", "prototype"):
-                        kinds.clear()
-                    form = known(shape) or form_of(statement, scope.context, kind_of)
-                    if scopes[rank] is not scope:
-                        scope = scopes[rank]
-                        open_kinds[scope.depth + 1 :] = []
-                        if len(open_kinds) == scope.depth:
-                            open_kinds.append(Kinds(self, scope, rank, imports))
-                        kinds = open_kinds[-1]
-                        kinds.rank = rank
-                        kind_of, known = kinds.__getitem__, KNOWN[scope.context].get
-                forms.append(form or form_of(statement, scope.context, kind_of))
-            yield
+        outline, statements = self.outline, self.statements
+        open_kinds = [Kinds(self, outline.scopes[0], 0, imports)]
+        # Between two marks that are not labels, every word keeps its meaning.
+        turns = [
+            (index, rank)
+            for rank, index in enumerate(outline.marks, 1)
+            if statements[index][0].kind != "label"
+        ]
+        spare_names, pause = 4 * len(statements), SLICE
+        for index, rank in (*turns, (len(statements), 0)):
+            kinds = open_kinds[-1]
+            while len(forms) < index:
+                forms += kinds.classify(statements[len(forms) : min(index, pause)])
+                if len(forms) >= pause:
+                    pause = len(forms) + SLICE
+                    yield
+            if rank:
+                scope = outline.scopes[rank]
+                if scope is not kinds.scope:
+                    del open_kinds[scope.depth + 1 :]
+                    if len(open_kinds) == scope.depth:
+                        open_kinds.append(Kinds(self, scope, rank, imports))
+                elif statements[index][0].kind in ("variables", "prototype"):
+                    spare_names -= kinds.declare(declared(statements[index]).outer, spare_names)
+                elif statements[index][0].kind in TARGET_LISTS:
+                    kinds.clear()
+                kinds.rank = open_kinds[-1].rank = rank
+                forms.append(form_of(statements[index], kinds.scope.context, kinds.__getitem__))
+                pause = max(pause - 4, len(forms) + 1)
         self._forms, self.imports = forms, imports
         self.module.results.clear()
         self._new_statements = 0
@@ -237,6 +241,38 @@ class Kinds(dict[str, Kind]):
     def __init__(self, unit: Unit, scope: Scope, rank: int, imports: dict[str, Kind | None]) -> None:
         self.unit, self.scope, self.rank, self.imports = unit, scope, rank, imports
 
+    def classify(self, statements: list[Statement]) -> list[Form]:
+        context, kind_of = self.scope.context, self.__getitem__
+        known = KNOWN[context].get
+        if context == "section":
+            forms = list(map(known, map(itemgetter(0), statements)))
+            if all(forms):
+                return cast(list[Form], forms)
+        return [
+            known((shape, *map(kind_of, statement[1])) if (shape := statement[0]).mnemonic else shape)
+            or form_of(statement, context, kind_of)
+            for statement in statements
+        ]
+
+    def declare(self, declarations: Sequence[Declaration], spare_names: int) -> int:
+        """Drops what they hide, and spells out ranges, which beats looking up each name. Says how many."""
+        spelt = 0
+        is_plain = self.scope.context == "body" and not self.unit.outline.clashes
+        for one in declarations:
+            if one.size is None:
+                self.pop(one.name, None)
+            elif is_plain and spelt + one.size <= spare_names and one.name[-1] not in DIGITS:
+                # Whatever has been looked up outside may be hidden now, and `%r01` is not spelt out.
+                if self.scope.depth > 1 or self.imports:
+                    self.clear()
+                self.update(
+                    dict.fromkeys(_spelt_out(one.name, 1 << one.size.bit_length())[: one.size], one.kind)
+                )
+                spelt += one.size
+            else:
+                self.clear()
+        return spelt
+
     def __missing__(self, word: str) -> Kind:
         if word[0] in _NUMBER_STARTS:
             kind = number_kind(word)
@@ -249,6 +285,11 @@ class Kinds(dict[str, Kind]):
             kind = symbol.kind if symbol else builtin_kind(word)
         self[word] = kind
         return kind
+
+
+@lru_cache(maxsize=64)
+def _spelt_out(stem: str, count: int) -> list[str]:
+    return [f"{stem}{number}" for number in range(count)]
 
 
 def shared_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import compress, count, filterfalse, repeat
+from operator import is_
 from typing import NamedTuple
 
-from ptxsim.syntax.layout import Layout, learn, masks
-from ptxsim.syntax.reader import Reader
+from ptxsim.syntax.layout import Cutter, Row
+from ptxsim.syntax.reader import Reader, starts_with_comma
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import columns
 
@@ -18,8 +20,7 @@ _NOT_CODE = re.compile(
     re.VERBOSE,
 )
 _INVISIBLE = re.compile("[\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
-_MAX_LAYOUTS = 50_000
-_BATCH = 20_000  # lines masked at a time
+_BATCH = 20_000  # lines cut at a time
 
 
 def decode(content: bytes) -> str:
@@ -31,7 +32,9 @@ def decode(content: bytes) -> str:
 
 def split_lines(text: str) -> list[str]:
     """At the three line ends that editors know, and at no other."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    # In a debug build only one line in four is distinct.
+    return list(map(dict[str, str]().setdefault, lines, lines))
 
 
 class Change(NamedTuple):
@@ -55,8 +58,8 @@ class Source:
         self.is_foreign = bytearray()  # holds a character that ptxas refuses
         self.has_marker = bytearray()  # may hold a comment addressed to warplens
         self._is_continuation = bytearray()  # begins inside a statement
-        self._layouts: dict[bytes, Layout] = {}
-        self._blank: set[bytes] = set()  # masks of lines without code
+        self._cutter = Cutter()
+        self._rows: dict[str, Row] = {}  # of recent lines
 
     def replace(self, first: int, stop: int, lines: Sequence[str]) -> Change:
         was_in_comment = self._starts_in_comment(stop)
@@ -105,47 +108,44 @@ class Source:
         return line
 
     def _read(self, line: int, stop: int) -> tuple[list[Statement], list[int], int]:
-        """Reads from `line` to `stop`, and on to a line that begins no more inside a statement than it did."""
+        """Reads up to `stop`, and then on to a line that begins inside no statement, old or new."""
         statements: list[Statement] = []
         starts: list[int] = []
-        code, is_continuation = self.code, self._is_continuation
-        reader = Reader(code)
-        if len(self._layouts) + len(self._blank) > _MAX_LAYOUTS:
-            self._layouts, self._blank = {}, set()
-        layouts, blank = self._layouts, self._blank
-        seen: dict[str, Statement] = {}
-        new_statement = tuple.__new__
-        while line < len(code) and (line < stop or is_continuation[line]):
-            first, batch = line, code[line : max(min(stop, line + _BATCH), line + 1)]
-            is_continuation[first : first + len(batch)] = bytes(len(batch))
-            for number, (text, mask) in enumerate(zip(batch, masks(batch), strict=True), first):
+        reader = Reader(self.code)
+        seen = self._rows
+        while line < len(self.code) and (line < stop or self._is_continuation[line]):
+            first, batch = line, self.code[line : max(min(stop, line + _BATCH), line + 1)]
+            self._is_continuation[first : first + len(batch)] = bytes(len(batch))
+            if len(seen) > _BATCH:
+                seen.clear()
+            fresh = list(filterfalse(seen.__contains__, dict.fromkeys(batch)))
+            seen.update(zip(fresh, self._cutter.rows(fresh), strict=True))
+            rows = list(map(seen.__getitem__, batch))
+            hard = compress(count(first), map(is_, rows, repeat(None)))
+            for number in (*hard, first + len(batch)):
                 if number < line:
                     continue
-                statement = seen.get(text)
-                if statement is None:
-                    layout = layouts.get(mask)
-                    shape = layout and layout.shapes.get(layout.keywords(text))
-                    if layout and shape:
-                        statement = seen[text] = new_statement(Statement, (shape, layout.words(text), 0))
-                    elif mask in blank:
-                        continue
-                    else:
-                        count = len(statements)
-                        reader.go_to(number)
-                        while not reader.at_line_end:
-                            starts.append(reader.line)
-                            statements.append(reader.read())
-                        line = reader.line + 1
-                        is_continuation[number + 1 : line] = b"\1" * (reader.line - number)
-                        if len(statements) == count:
-                            blank.add(mask)
-                        elif len(statements) == count + 1 and reader.line == number:
-                            learn(layouts, mask, text, statements[-1])
-                        continue
-                statements.append(statement)
-                starts.append(number)
-            line = max(line, first + len(batch))
+                easy = rows[line - first : number - first]
+                statements += filter(None, easy)
+                starts += compress(count(line), easy)
+                line = number
+                if number < first + len(batch):
+                    if starts_with_comma(self.code[number]) and self._ends_open(statements, starts):
+                        statements.pop()
+                        number = starts.pop()
+                    reader.go_to(number)
+                    while not reader.at_line_end:
+                        starts.append(reader.line)
+                        statements.append(reader.read())
+                    line = reader.line + 1
+                    self._is_continuation[number + 1 : line] = b"\1" * (reader.line - number)
         return statements, starts, line
+
+    def _ends_open(self, statements: list[Statement], starts: list[int]) -> bool:
+        """Whether the last statement begins its line, and is one that a comma on the next would extend."""
+        if not statements or statements[-1].shape.kind not in ("data", "target", "loc", "file"):
+            return False
+        return not statements[-1].skip and not self._is_continuation[starts[-1]]
 
 
 def _flags(lines: Sequence[str], test: Callable[[str], bool]) -> bytes:

@@ -9,6 +9,7 @@ from ptxsim.syntax.tokens import NAME, WORDS, without_bank
 from ptxsim.syntax.tree import Node
 
 SPACES = frozenset({".reg", ".param", ".local", ".shared", ".const", ".global", ".tex"})
+_NEVER_OPEN = (".loc", ".file", ".pragma", ".version", ".target", ".b8", ".b16", ".b32", ".b64")
 _LONGEST_CACHED = 600  # tokens; longer statements are tables of data, and seldom repeat
 
 
@@ -26,7 +27,7 @@ class Shape:
     """What statements have in common that differ only in their names, numbers and strings.
 
     `kind` is the rule of ptx.lark that it matches, or the one that it most resembles when there is no `tree`
-    ("junk" if none). A statement that lacks only its final `;` or `{` has both a `flaw` and a `tree`.
+    ("junk" if none). A statement that lacks only its final `;`, `:` or `{` has both a `flaw` and a `tree`.
     """
 
     __slots__ = ("flaw", "kind", "mnemonic", "slots", "template", "tree")
@@ -78,16 +79,35 @@ def resembled_kind(terminals: Sequence[str]) -> str:
     first, last = terminals[0], terminals[-1]
     if is_header(terminals):
         return "prototype" if last == ";" or first == ".extern" else "definition"
-    if first in (".section", ".version", ".target", ".branchtargets", ".calltargets", ".callprototype"):
+    if first in (
+        ".section",
+        ".version",
+        ".address_size",
+        ".target",
+        ".branchtargets",
+        ".calltargets",
+        ".callprototype",
+    ):
         return first[1:]
     if first[0] == ".":
         # A misspelt `.entry` still opens a body, and a misspelt `.reg` still declares its names.
-        return (
-            "definition" if last == "{" else "variables" if last == ";" or SPACES & {*terminals} else "junk"
-        )
+        if last == "{" and opens_body(terminals):
+            return "definition"
+        return "variables" if last == ";" or first in SPACES else "junk"
     if first == NAME and last == ":":
         return "label"
     return "instruction" if first in (NAME, "@") else "junk"
+
+
+def opens_body(terminals: Sequence[str]) -> bool:
+    """Whether a `{` in this broken statement would begin a function or a section."""
+    first = terminals[0]
+    return (
+        first[0] == "."
+        and first not in _NEVER_OPEN
+        and SPACES.isdisjoint(terminals[:2])
+        and "=" not in terminals[:20]
+    )
 
 
 def is_header(terminals: Sequence[str]) -> bool:

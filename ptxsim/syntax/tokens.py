@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import lru_cache
 
 NAME, DOTTED, INTEGER, FLOAT, BITS, STRING = "NAME", "DOTTED", "INTEGER", "FLOAT", "BITS", "STRING"
 WORDS = frozenset({NAME, INTEGER, FLOAT, BITS, STRING})
@@ -33,13 +34,17 @@ def tokenize(line: str) -> list[str]:
 
 def columns(line: str) -> list[tuple[int, int]]:
     """Where each token starts and stops, from 0."""
-    return [found.span() for found in _TOKEN.finditer(line) if not found[0].startswith("//")]
+    spans = [found.span() for found in _TOKEN.finditer(line)]
+    if spans and line.startswith("//", spans[-1][0]):
+        spans.pop()
+    return spans
 
 
 def comment_start(line: str) -> int | None:
     return next((found.start() for found in _TOKEN.finditer(line) if found[0].startswith("//")), None)
 
 
+@lru_cache(maxsize=8192)
 def terminal(token: str) -> str:
     """The class of a name, number or string. Punctuation and dotted words stand for themselves."""
     first = token[0]

@@ -1,4 +1,4 @@
-"""The checker beside ptxas, on fresh nvcc output: a cold check, a keystroke, and memory. Times are CPU time."""
+"""The checker beside ptxas, on fresh compiler output: a cold check, a keystroke and memory, in CPU time."""
 
 import gc
 import itertools
@@ -28,18 +28,40 @@ template <class K, class V> void run(K* keys, V* values, int n) {
   cub::DeviceReduce::Sum(nullptr, bytes, keys, values, n);
 }
 """
+# nvcc takes many minutes over a function this long, so LLVM makes it.
 ONE_FUNCTION = """
-__global__ void walk(float* data, int* next, int n) {
-  __shared__ float tile[256];
-  int at = threadIdx.x;
-  float sum = 0;
-  STEPS
-  data[threadIdx.x] = sum;
-}
+@tile = addrspace(3) global [256 x float] undef, align 4
+declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+define ptx_kernel void @walk(ptr addrspace(1) %data, ptr addrspace(1) %next) {{
+  %at0 = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %sum0 = sitofp i32 %at0 to float
+  br label %step0
+{steps}
+step{count}:
+  store float %sum{count}, ptr addrspace(1) %data
+  ret void
+}}
 """
 STEP = """
-  sum = sum * data[at + NUMBER] + tile[(at + NUMBER) & 255];
-  if (sum > NUMBER.5f) { tile[at & 255] = sum; at = next[at] ^ NUMBER; data[at] = __sinf(sum); }
+step{n}:
+  %index{n} = add i32 %at{n}, {n}
+  %from{n} = getelementptr float, ptr addrspace(1) %data, i32 %index{n}
+  %value{n} = load float, ptr addrspace(1) %from{n}
+  %slot{n} = and i32 %index{n}, 255
+  %in{n} = getelementptr float, ptr addrspace(3) @tile, i32 %slot{n}
+  %kept{n} = load float, ptr addrspace(3) %in{n}
+  %product{n} = fmul float %sum{n}, %value{n}
+  %sum{m} = fadd float %product{n}, %kept{n}
+  %large{n} = fcmp ogt float %sum{m}, {n}.5
+  br i1 %large{n}, label %jump{n}, label %join{n}
+jump{n}:
+  store float %sum{m}, ptr addrspace(3) %in{n}
+  %link{n} = getelementptr i32, ptr addrspace(1) %next, i32 %at{n}
+  %moved{n} = load i32, ptr addrspace(1) %link{n}
+  br label %join{n}
+join{n}:
+  %at{m} = phi i32 [%at{n}, %step{n}], [%moved{n}, %jump{n}]
+  br label %step{m}
 """
 
 
@@ -47,24 +69,42 @@ def cub(pairs):
     return CUB + "".join(f"template void run({key}*, {value}*, int);\n" for key, value in pairs)
 
 
-def compiled(source, *flags):
-    """Kept between runs, since nvcc takes a minute or two over these."""
+def nvcc(source, flag):
+    command = [program("nvcc"), "-ptx", f"-arch=sm_{ARCH}", flag, "-x", "cu", "-o", "-"]
+    with tempfile.NamedTemporaryFile("w", suffix=".cu") as file:
+        file.write(source)
+        file.flush()
+        return subprocess.check_output([*command, file.name], text=True)
+
+
+def llvm(source, level):
+    from llvmlite import binding
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    machine = binding.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(
+        cpu=f"sm_{ARCH}", opt=level
+    )
+    return machine.emit_assembly(binding.parse_assembly(source))
+
+
+def compiled(compiler, source, *flags):
+    """Kept between runs, since compiling takes a minute or two."""
     folder = Path(tempfile.gettempdir(), "warplens-bench")
     folder.mkdir(exist_ok=True)
     path = folder / f"check-{zlib.crc32((source + str(flags)).encode()):08x}.ptx"
     if not path.exists():
-        path.with_suffix(".cu").write_text(source)
-        command = [program("nvcc"), "-ptx", f"-arch=sm_{ARCH}", *flags, path.with_suffix(".cu"), "-o", path]
-        subprocess.run(command, check=True)
+        path.write_text(compiler(source, *flags))
     return path
 
 
 def inputs():
-    steps = "".join(STEP.replace("NUMBER", str(number)) for number in range(4000))
+    count = 3600
+    steps = "".join(STEP.format(n=number, m=number + 1) for number in range(count))
     return {
-        "CUB, `-O3`": compiled(cub(itertools.product(KEYS, VALUES)), "-O3"),
-        "CUB, `-G`": compiled(cub([("float", "int"), ("float", "short")]), "-G"),
-        "One function": compiled(ONE_FUNCTION.replace("STEPS", steps), "-O3"),
+        "CUB, nvcc `-O3`": compiled(nvcc, cub(itertools.product(KEYS, VALUES)), "-O3"),
+        "CUB, nvcc `-G`": compiled(nvcc, cub([("float", "int"), ("float", "short")]), "-G"),
+        "One function, LLVM": compiled(llvm, ONE_FUNCTION.format(steps=steps, count=count), 0),
     }
 
 
@@ -134,7 +174,8 @@ def growth(path):
         (seconds, memory), (large_seconds, large_memory) = (
             process(*WARPLENS, "check", one) for one in (path, large)
         )
-    return f"Ten times the size: {large_seconds / seconds:.1f}x the time, {large_memory / memory:.1f}x the memory."
+    slower, larger = large_seconds / seconds, large_memory / memory
+    return f"Ten times the size: {slower:.1f}x the time, {larger:.1f}x the memory."
 
 
 def main():
@@ -146,7 +187,7 @@ def main():
     print("| --- " * 9 + "|")
     for name, path in paths.items():
         print(row(name, path), flush=True)
-    print(f"\n{growth(paths['CUB, `-O3`'])}")
+    print(f"\n{growth(next(iter(paths.values())))}")
 
 
 if __name__ == "__main__":

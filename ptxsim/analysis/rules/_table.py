@@ -13,7 +13,12 @@ def report_mnemonics(rule: Rule) -> None:
         problem, opcode = review.operands.decoded.problem, review.operands.opcode
         if problem is None or problem.code != rule.code:
             return
-        repairs = [Repair(f"Write `{text}`", review.span(opcode), text) for text in problem.replacements[:3]]
+        arguments = tuple(term.argument for term in review.operands.terms)
+        fitting = [
+            text for text in problem.replacements if not isa.match(isa.decode(text), arguments).problems
+        ]
+        texts = (fitting or problem.replacements)[:3]
+        repairs = [Repair(f"Write `{text}`", review.span(opcode), text) for text in texts]
         where = _tokens_of(review, problem.span)
         if review.header.is_newer_than_table:
             message = f"{problem.message}, as of PTX {version_text(isa.LATEST_VERSION)}; this file is newer"

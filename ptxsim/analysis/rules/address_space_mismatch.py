@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.analysis import pointers
 from ptxsim.analysis.flow import Flow
-from ptxsim.analysis.pointers import Pointer
+from ptxsim.analysis.pointers import Region
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule
 from ptxsim.analysis.unit import Span
 from ptxsim.syntax.tree import Node
@@ -28,30 +28,30 @@ _WINDOWED = ("shared", "local", "const")
 def check(flow: Flow) -> Iterator[Finding | None]:
     yield from pointers.trace(flow)
     accesses, conversions = pointers.uses(flow)
-    for index, term, pointer, space, _ in accesses:
+    for index, term, region, _, space, _ in accesses:
         # An instruction that names the variable itself converts its address.
-        if pointer.origin != index and _is_misused(pointer, space):
-            yield _finding(flow, index, term.items[0].node, pointer, space)
-    for index, term, pointer, space, is_to_generic in conversions:
-        if pointer.space != space and pointer.space in _WINDOWED:
+        if region.origin != index and _is_misused(region, space):
+            yield _finding(flow, index, term.items[0].node, region, space)
+    for index, term, region, space, is_to_generic in conversions:
+        if region.space != space and region.space in _WINDOWED:
             wanted = space if is_to_generic else f"generic {space}"
-            yield _finding(flow, index, term.node, pointer, wanted)
+            yield _finding(flow, index, term.node, region, wanted)
 
 
-def _is_misused(pointer: Pointer, space: str) -> bool:
-    if pointer.space not in _WINDOWED:
-        return pointer.space == "global" and space in _WINDOWED
-    return space != ("generic" if pointer.is_generic else pointer.space)
+def _is_misused(region: Region, space: str) -> bool:
+    if region.space not in _WINDOWED:
+        return region.space == "global" and space in _WINDOWED
+    return space != ("generic" if region.is_generic else region.space)
 
 
-def _finding(flow: Flow, index: int, node: Node, pointer: Pointer, wanted: str) -> Finding:
+def _finding(flow: Flow, index: int, node: Node, region: Region, wanted: str) -> Finding:
     review = Review(flow.unit, index)
-    held = f"generic address of {pointer.space} memory" if pointer.is_generic else f"{pointer.space} address"
+    held = f"generic address of {region.space} memory" if region.is_generic else f"{region.space} address"
     message = f"`{review.tokens[node.first]}` holds a {held}, but is used as a {wanted} one"
-    related = [(Span(flow.unit, pointer.origin), "it comes from here")]
-    repairs = _respaced(review, "" if pointer.is_generic else pointer.space)
+    related = [(Span(flow.unit, region.origin), "it comes from here")]
+    repairs = _respaced(review, "" if region.is_generic else region.space)
     return rule.at(
-        review.span(node.first), message, *repairs, related=related, cause=(flow.unit, pointer.origin)
+        review.span(node.first), message, *repairs, related=related, cause=(flow.unit, region.origin)
     )
 
 

@@ -99,7 +99,8 @@ def check_target(review: Review) -> Iterator[Finding]:
             )
             yield rule.at(where, f"unknown target `{name}`", *repairs, severity=severity)
         elif version and version < needed:
-            message = f"`{name}` needs PTX {version_text(needed)}, but the file's version is {version_text(version)}"
+            have = version_text(version)
+            message = f"`{name}` needs PTX {version_text(needed)}, but the file's version is {have}"
             yield version_too_old.rule.at(where, message, cause=needed)
     tokens, header = review.tokens, review.header
     if "map_f64_to_f32" in tokens and header.target and header.target.number >= 13:

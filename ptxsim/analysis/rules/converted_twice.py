@@ -1,4 +1,4 @@
-"""`cvta` is given an address that is already in the form that it converts to, and so moves it off its data."""
+"""`cvta` is given an address that already has the form that it converts to, and moves it off its data."""
 
 from collections.abc import Iterator
 
@@ -18,13 +18,13 @@ rule = Rule(
 @rule.on_flow
 def check(flow: Flow) -> Iterator[Finding | None]:
     yield from pointers.trace(flow)
-    for index, term, pointer, space, is_to_generic in pointers.uses(flow).conversions:
-        if pointer.space == space != "global" and pointer.is_generic == is_to_generic:
+    for index, term, region, space, is_to_generic in pointers.uses(flow).conversions:
+        if region.space == space != "global" and region.is_generic == is_to_generic:
             review = Review(flow.unit, index)
             move = f"mov.{review.operands.decoded.types[0]}"
             yield rule.at(
                 review.span(term.node),
                 f"`{review.text(term.node)}` is already a {'generic' if is_to_generic else space} address",
                 Repair(f"Write `{move}`", review.span(review.operands.opcode), move),
-                related=[(Span(flow.unit, pointer.origin), "it comes from here")],
+                related=[(Span(flow.unit, region.origin), "it comes from here")],
             )

@@ -1,5 +1,5 @@
-"""A barrier for the whole block lies under a branch that depends on the thread index, and the other threads go
-round it and carry on.
+"""A barrier for the whole block lies under a branch that depends on the thread index, and the other threads
+go round it and carry on.
 
 They then wait at some other barrier, or at none, so the block hangs or loses the ordering that the barrier
 was for. Threads that exit instead are no problem. Nor is a barrier with a thread count, one on each side, or
@@ -8,8 +8,8 @@ one in a loop, whose bounds often depend on the thread while its trip count does
 
 from collections.abc import Iterator, Sequence
 
-from ptxsim.analysis.dominators import post_dominators
-from ptxsim.analysis.flow import Flow
+from ptxsim.analysis.dominators import backwards, post_dominators
+from ptxsim.analysis.flow import Flow, reverse_postorder
 from ptxsim.analysis.forms import Form
 from ptxsim.analysis.rule import Finding, Review, Rule
 from ptxsim.analysis.tracking import Tracker
@@ -53,7 +53,9 @@ def _check_branches(flow: Flow, branches: list[int], barriers: list[int]) -> Ite
     barrier_in = {flow.block_of(index): index for index in reversed(barriers)}
     may_wait = set(map(flow.block_of, flow.where(lambda form: form.name in ("bar", "barrier", "call"))))
     successors = _without_exits(flow)
+    yield None
     joins = post_dominators(successors)
+    yield None
     place = {block: number for number, block in enumerate(flow.order)}
     reported: set[int] = set()
     steps = 0
@@ -107,11 +109,11 @@ class _ThreadDependence(Tracker[bool]):
             self.guarded.append(index)
         if form.name not in _PASSES_ON:
             return None
-        return any(key in self.facts for key in form.pick_reads(keys)) or _reads_thread_index(form) or None
+        return not self.facts.keys().isdisjoint(form.pick_reads(keys)) or _reads_thread_index(form) or None
 
 
 def _reads_thread_index(form: Form) -> bool:
-    return any(kind.category == "special" and kind.type in _THREAD_INDICES for kind in form.kinds)
+    return "special" in form.categories and any(kind.type in _THREAD_INDICES for kind in form.kinds)
 
 
 def _is_full_barrier(form: Form) -> bool:
@@ -126,14 +128,17 @@ def _without_exits(flow: Flow) -> list[list[int]]:
         block for block, following in enumerate(flow.successors) if not following and _only_exits(flow, block)
     }
     staying = [[one for one in following if one not in leaving] for following in flow.successors]
-    return [kept or following for kept, following in zip(staying, flow.successors, strict=True)]
+    staying = [kept or following for kept, following in zip(staying, flow.successors, strict=True)]
+    # The way out of a last loop stays, or its blocks would have no end in common.
+    ending = set(reverse_postorder(len(staying), backwards(staying)))
+    return [kept if block in ending else flow.successors[block] for block, kept in enumerate(staying)]
 
 
 def _only_exits(flow: Flow, block: int) -> bool:
     """Through any few jumps."""
     for _ in range(8):
         if (
-            any(form.name not in (*_ENDS, "bra") for _, form, _ in flow.steps(block))
+            any(form.name not in (*_ENDS, "bra") for _, form, _ in flow.blocks[block])
             or len(flow.successors[block]) > 1
         ):
             return False

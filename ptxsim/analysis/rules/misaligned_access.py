@@ -21,8 +21,9 @@ rule = Rule(
 @rule.on_flow
 def check(flow: Flow) -> Iterator[Finding | None]:
     yield from pointers.trace(flow)
-    for index, term, pointer, _, size in pointers.uses(flow).accesses:
+    for index, term, region, offset, _, size in pointers.uses(flow).accesses:
         # A variable that is aligned less than the access might start anywhere, and so make up for the offset.
-        if size and pointer.kind and pointer.offset and pointer.offset % min(size, pointer.kind.align or 1):
-            message = f"this access needs {size}-byte alignment, but is at offset {pointer.offset} in `{shorten(pointer.name)}`"
-            yield rule.at(Span(flow.unit, index, term.node.first, term.node.stop), message)
+        if offset and size and offset % size and region.kind and offset % min(size, region.kind.align or 1):
+            place = f"offset {offset} in `{shorten(region.name)}`"
+            where = Span(flow.unit, index, term.node.first, term.node.stop)
+            yield rule.at(where, f"this access needs {size}-byte alignment, but is at {place}")

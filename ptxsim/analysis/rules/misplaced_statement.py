@@ -1,4 +1,4 @@
-"""The statement is well formed, but cannot stand here: an instruction outside a function, or `.file` inside one."""
+"""The statement cannot stand here: say, an instruction outside a function, or `.file` inside one."""
 
 from collections.abc import Iterator
 

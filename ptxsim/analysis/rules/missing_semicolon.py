@@ -9,7 +9,7 @@ rule = Rule("missing-semicolon", "error", __doc__, example="add.u32 %r2, %r1, 1"
 
 @rule.on(FLAWED)
 def check(review: Review) -> Iterator[Finding]:
-    if review.shape.tree and review.shape.kind != "definition":
+    if review.shape.tree and review.shape.kind not in ("definition", "label"):
         end = len(review.tokens)
         repair = Repair("Add `;`", review.span(end, end), ";")
         yield rule.at(review.span(end - 1), "expected `;` after this", repair)

@@ -37,9 +37,8 @@ def check(review: Review) -> Iterator[Finding]:
         if base is not term and base.argument.kind == isa.Kind.REGISTER:
             bits = isa.TYPE_BITS.get(base.argument.type, 64)
             if operand.space in ("global", "generic") and bits == 32:
-                yield rule.at(
-                    review.span(base.name), f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
-                )
+                message = f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
+                yield rule.at(review.span(base.name), message, cause=(review.unit, name))
         elif (
             decoded.name == "mov"
             and base.argument.space == "global"

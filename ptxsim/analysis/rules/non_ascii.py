@@ -1,6 +1,7 @@
-"""ptxas refuses a file that holds a byte-order mark, a NUL or any character outside ASCII, even in a comment.
+"""ptxas refuses a file that holds a byte-order mark, a NUL or any character outside ASCII.
 
-The simulator still runs a file that has them only in comments.
+Only its newest releases allow them in comments, so there they are a warning from PTX 9.4 on, and an error
+before. The simulator still runs a file that has them only in comments.
 """
 
 import re
@@ -10,8 +11,9 @@ from ptxsim.analysis.diagnostics import Range
 from ptxsim.analysis.module import Module
 from ptxsim.analysis.report import flagged
 from ptxsim.analysis.rule import Finding, Repair, Rule
+from ptxsim.syntax.tokens import comment_start
 
-rule = Rule("non-ascii", "error", __doc__, example="// 2 \u00d7 2 tiles")
+rule = Rule("non-ascii", "error", __doc__, example="mov.u32 %r2, \u22121;")
 
 _FOREIGN = re.compile("[^\x01-\x7f]+")
 _MAX_LINES = 1000
@@ -37,4 +39,16 @@ def check(module: Module) -> Iterator[Finding]:
         title = "Replace with ASCII" if plain else "Remove it"
         repair = Repair(title, Range(number + 1, start + 1, number + 1, stop + 1), plain)
         where = Range(number + 1, start + 1, number + 1, first.end() + 1)
-        yield rule.at(where, f"ptxas reads only ASCII, and refuses {name}{shown}", repair)
+        if _is_allowed(module, number):
+            yield rule.at(
+                where, f"an older ptxas refuses {name}{shown}, even in a comment", repair, severity="warning"
+            )
+        else:
+            yield rule.at(where, f"ptxas reads only ASCII, and refuses {name}{shown}", repair)
+
+
+def _is_allowed(module: Module, number: int) -> bool:
+    line = module.source.lines[number]
+    start = comment_start(module.source.code[number])
+    is_in_comment = start is not None and line[:start].isascii() and "\0" not in line
+    return is_in_comment and (module.header.version or (0, 0)) >= (9, 4)

@@ -14,10 +14,10 @@ rule = Rule("out-of-bounds", "warning", __doc__, example="ld.param.u64 %rd2, [ou
 @rule.on_flow
 def check(flow: Flow) -> Iterator[Finding | None]:
     yield from pointers.trace(flow)
-    for index, term, pointer, _, size in pointers.uses(flow).accesses:
-        kind, offset = pointer.kind, pointer.offset
-        if size and kind and kind.size and offset is not None and not 0 <= offset <= kind.size - size:
+    for index, term, region, offset, _, size in pointers.uses(flow).accesses:
+        kind = region.kind
+        if offset is not None and kind and not 0 <= offset <= kind.size - size and size and kind.size:
             extent = f"byte {offset}" if size == 1 else f"bytes {offset} to {offset + size - 1}"
-            message = f"this accesses {extent} of `{shorten(pointer.name)}`, which has {kind.size}"
+            message = f"this accesses {extent} of `{shorten(region.name)}`, which has {kind.size}"
             where = Span(flow.unit, index, term.node.first, term.node.stop)
-            yield rule.at(where, message, cause=(flow.unit, pointer.name))
+            yield rule.at(where, message, cause=(flow.unit, region.name))

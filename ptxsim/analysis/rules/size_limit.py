@@ -15,7 +15,7 @@ from ptxsim import isa
 from ptxsim.analysis.declarations import declared
 from ptxsim.analysis.kinds import Kind
 from ptxsim.analysis.module import Module, is_definition
-from ptxsim.analysis.rule import Finding, Review, Rule, shorten
+from ptxsim.analysis.rule import Finding, Review, Rule
 from ptxsim.analysis.rules._gates import needs
 from ptxsim.analysis.scopes import Symbol
 from ptxsim.analysis.unit import Unit, span_of
@@ -67,7 +67,7 @@ def check_shared(module: Module) -> Iterator[Finding]:
         if (kernel := unit.function) and kernel.kind.category == "kernel":
             variables = shared_variables(unit)
             if (size := _total(variables)) > limit:
-                message = f"`{shorten(kernel.name)}` has {size:,} bytes of `.shared` data, and the limit is {limit:,}"
+                message = f"this kernel has {size:,} bytes of `.shared` data, and the limit is {limit:,}"
                 related = [(span_of(symbol), f"{_total([symbol]):,} bytes") for symbol in variables[:20]]
                 yield rule.at(span_of(kernel), message, related=related)
 

@@ -20,13 +20,13 @@ _PUNCTUATION = (",", ";", "]", ")", "}", ">", ":", "{", "(", "_")
 def check(review: Review) -> Iterator[Finding]:
     flaw, tokens = review.shape.flaw, review.tokens
     assert flaw
-    if review.shape.tree and review.shape.kind != "definition":
+    if review.shape.tree and review.shape.kind not in ("definition", "label"):
         return
     if flaw.token == len(tokens):
         yield rule.at(
             review.span(flaw.token - 1), f"expected {_phrase(flaw)} after this", *_insertions(review, flaw)
         )
-    elif not flaw.is_too_deep(review.shape.template):
+    elif not flaw.is_too_deep(review.shape.template) and not _is_reported_as_foreign(review, flaw):
         yield _known_slip(review, flaw) or _unexpected(review, flaw)
 
 
@@ -54,6 +54,15 @@ def check_comment(module: Module) -> Iterator[Finding]:
         yield rule.at(
             Range(line + 1, column, line + 1, column + len(opening)), f"this `{opening}` has no `{closing}`"
         )
+
+
+def _is_reported_as_foreign(review: Review, flaw: Flaw) -> bool:
+    line = review.span(flaw.token).range.line
+    return (
+        len(found := review.tokens[flaw.token]) == 1
+        and not found.isascii()
+        and review.unit.module.source.is_foreign[line - 1] == 1
+    )
 
 
 def _unexpected(review: Review, flaw: Flaw) -> Finding:

@@ -1,4 +1,4 @@
-"""Braces nest more than 500 deep, or an expression about 100 deep. That is a limit of warplens, not of PTX."""
+"""Braces nest more than 500 deep, or an expression about 100 deep. This limit is warplens's, not PTX's."""
 
 from collections.abc import Iterator
 

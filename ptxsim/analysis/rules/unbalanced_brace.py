@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ptxsim.analysis.module import Module
 from ptxsim.analysis.rule import Finding, Repair, Rule
 from ptxsim.analysis.unit import Span, Unit
 
@@ -22,8 +23,14 @@ def check(unit: Unit) -> Iterator[Finding]:
             yield rule.at(where, message, Repair("Remove `}`", where, ""), cause=unit)
         else:
             yield rule.at(where, "this `}` closes nothing", Repair("Remove `}`", where, ""), cause=unit)
-    header = unit.statements[0].shape if unit.statements else None
-    if outline.is_unclosed and header and not header.flaw:
+
+
+@rule.on_module
+def check_unclosed(module: Module) -> Iterator[Finding]:
+    # A comment that never ends has its own error, and has swallowed the last brace.
+    for unit in module.units[1 : -1 if module.source.ends_in_comment[-1] else None]:
+        if not unit.outline.is_unclosed or (header := unit.statements[0].shape).flaw:
+            continue
         last = len(unit.statements) - 1
         while unit.statements[last].shape.kind in ("prototype", "file", "alias"):
             last -= 1

@@ -21,7 +21,7 @@ def check(flow: Flow) -> Iterator[Finding]:
         return
     reachable.update(_after_inline_exits(flow))
     for is_reachable, blocks in groupby(range(len(flow.starts)), reachable.__contains__):
-        steps = [] if is_reachable else [step for block in blocks for step in flow.steps(block)]
+        steps = [] if is_reachable else [step for block in blocks for step in flow.blocks[block]]
         if any(not form.is_jump for _, form, _ in steps):
             yield rule.at(Span(flow.unit, steps[0][0], last=steps[-1][0]), "this code is never reached")
 

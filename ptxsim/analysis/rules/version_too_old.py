@@ -7,7 +7,7 @@ from ptxsim.analysis.rule import Finding, Repair, Rule
 from ptxsim.analysis.rules._table import version_text
 from ptxsim.analysis.unit import Span
 
-rule = Rule("version-too-old", "error", __doc__, example="ld.global.b128 %q, [%rd1];")
+rule = Rule("version-too-old", "error", __doc__, example=".reg .b128 q; ld.global.b128 q, [%rd1];")
 
 
 @rule.on_report
