@@ -65,8 +65,8 @@ def _pair(check: Check, operand: Operand, argument: Argument, path: Path) -> Non
     first, second = argument.items
     check_operand(check, operand._replace(traits=operand.traits - {"paired"}), first, (*path, 0))
     if second.kind is Kind.SINK:  # any result may be written `d|_`
-        if first.kind is Kind.SINK and "sinks" not in operand.traits:
-            check.refuse("operand-kind", path, "discards both results", "a register")
+        if first.kind is Kind.SINK or "decides" in operand.traits:
+            check.refuse("operand-kind", path, "discards the predicate", "a register for it")
     elif operand.traits.isdisjoint(("pair", "paired")):
         check.wrong_kind(argument, path, expected(operand))
     else:
@@ -93,7 +93,7 @@ def _item_types(check: Check, operand: Operand, argument: Argument, path: Path) 
         elif item.kind is Kind.SPECIAL and "plain" not in operand.traits:
             types[index] = f"b{stored_bits(use_special(check, item).type)}"
         elif item.kind is Kind.SINK:
-            if operand.reads or "plain" in operand.traits:
+            if (operand.reads and "packs" not in operand.traits) or "plain" in operand.traits:
                 check.wrong_kind(item, here, "a register")
         elif item.kind is not Kind.UNKNOWN and (operand.writes or item.kind not in _CONSTANTS):
             check.wrong_kind(item, here, "a register")
@@ -154,8 +154,10 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
         name, *others = set(types.values())
         is_mixed = others or not kinds.isdisjoint(_CONSTANTS)
         check_type(check, operand, f"b{stored_bits(name)}" if is_mixed else name, path)
-    elif operand.writes or (
-        "reg" in operand.traits and not (Kind.FLOAT in kinds and takes_float_bits(operand))
+    elif (
+        operand.writes
+        or Kind.SINK in kinds
+        or ("reg" in operand.traits and not (Kind.FLOAT in kinds and takes_float_bits(operand)))
     ):
         check.refuse("operand-kind", path, "names no register", "at least one")
     else:

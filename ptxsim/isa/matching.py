@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptxsim.isa.compound_rules import check_operand
 from ptxsim.isa.decoding import Decoded, Variant
 from ptxsim.isa.operand_check import Check
-from ptxsim.isa.operands import Argument, Signature
+from ptxsim.isa.operands import Argument, Kind, Signature
 from ptxsim.isa.problem import Problem, either
 from ptxsim.isa.targets import Requirement
 
@@ -36,6 +36,9 @@ def _match_variant(decoded: Decoded, variant: Variant, arguments: tuple[Argument
     check = Check(decoded.text)
     for index, (operand, argument) in enumerate(zip(variant.operands, arguments, strict=True)):
         check_operand(check, operand, argument, (index,))
+    is_packed = [argument.kind is Kind.VECTOR for argument in arguments]
+    if all(is_packed) and any("packs" in operand.traits for operand in variant.operands):
+        check.wrong_kind(arguments[-1], (len(arguments) - 1,), "a scalar on one side")
     types = tuple(operand.type for operand in variant.operands)
     requirements = (*variant.requirements, *check.requirements)
     return Match(tuple(check.problems), variant.operands, types, requirements, variant)

@@ -80,8 +80,8 @@ def _space(spelling: Spelling) -> str:
 
 def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
     """The ways to fill one place: an operand, nothing, or either."""
-    condition = re.search(r" if=([^]\s]+)(?!.*])", text)  # not one inside an address's brackets
-    if condition and not parse_condition(condition[1]).holds(spelling.facts()):
+    conditions = re.findall(r" if=(\S+)", text.rpartition("]")[2])  # not those inside an address's brackets
+    if not all(parse_condition(condition).holds(spelling.facts()) for condition in conditions):
         return [None]
     inside: list[str] = []
     is_address = text.startswith("[")

@@ -61,6 +61,8 @@ _BESIDE = (
 
 def _beside(name: str, words: Sequence[str]) -> Iterator[str]:
     for instruction, group, company in _BESIDE:
+        if group == "async" and "proxy" in words:
+            continue
         found = [word for word in words if word in group.split()]
         is_alone = len(found) == 1 or group == _MATRIX_TYPES
         if instruction == name and is_alone and not set(words).isdisjoint(company.split()):

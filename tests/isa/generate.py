@@ -117,7 +117,11 @@ def instruction(random, entry, form):
             if table.exact_fits(*table.split(text := mnemonic(random, entry, form)))
             else None
         )
-        if decoded and (variants := [variant for variant in decoded.variants if variant.form is form]):
+        if decoded and (
+            variants := [
+                variant for variant in decoded.variants if variant.form is form and variant.is_advised
+            ]
+        ):
             variant = random.choice(variants)
             operands = ", ".join(operand_text(random, operand) for operand in variant.operands)
             gates = [need.gate for need in variant.requirements] + [

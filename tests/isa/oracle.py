@@ -49,9 +49,7 @@ def verdicts(ptxas, module, indexes=None):
         if blamed:  # a fatal error hides those after it, and some checks run only on an otherwise clean file
             continue
         if len(pending) == 1:
-            return found | (
-                {pending[0]: run.stderr.strip().splitlines()[0]} if run.returncode in _EXITS else {}
-            )
+            return found | ({pending[0]: run.stderr.strip()} if run.returncode in _EXITS else {})
         half = len(pending) // 2
         return found | verdicts(ptxas, module, pending[:half]) | verdicts(ptxas, module, pending[half:])
     return found

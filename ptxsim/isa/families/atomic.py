@@ -25,7 +25,7 @@ def _prefix(orders: str) -> str:
 def _with_policy(operands: str) -> str:
     """ptxas lets a scalar `atom` have the second value of `atom.cas`, and does nothing with it."""
     is_scalar_atom = operands.startswith("=") and "*" not in operands
-    return f"{operands}, {POLICY}" + ", unused?:T if=!L2::cache_hint" * is_scalar_atom
+    return f"{operands}, {POLICY}" + ", unused?:T if=!L2::cache_hint if=b32|b64|b128" * is_scalar_atom
 
 
 def _updates(orders: str, operands: str, gate: str) -> list[Form]:

@@ -78,7 +78,7 @@ ENTRIES = (
         Form(f"rn|rz [satfinite]@8.6/sm_100 [relu] {_PZO} tf32 f32", _EXACT, "7.8/sm_90"),
         _two(f"{_NARROW} {_FP8}", _FP8_GATE),
         _two(f"{_NARROW} {_FP6_FP4}", _SMALL_GATE),
-        _two("rn|rz [satfinite] [relu] e2m1p4x4", _FP8_GATE),
+        _two("rn|rz [satfinite] [relu] e2m1p4x4", _FP8_GATE, "=d:T, a:U loose, b:U loose"),
         Form(f"{_NARROW} {_FP8} f16x2", _SCALED, _FP8_GATE),
         Form(f"{_NARROW} {_FP8} bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),
         Form(f"{_NARROW} {_FP6_FP4} f16x2|bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),

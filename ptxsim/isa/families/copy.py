@@ -66,9 +66,10 @@ _DIMENSIONS = "1d|2d|3d|4d|5d"
 _LATE_MODE = f"8.6/{DATACENTER}"
 _OVERRIDES = f"[override::global_address]@{RUBIN} [override::global_dim|override::global_dim_stride]"
 _IM2COL = "im2col|im2col::w|im2col::w::128|im2col_no_offs|im2col_no_offs::w"
+_FOUR_ROWS = "tile::gather4|tile::scatter4 needs 2d"
 _TENSOR_RULES = (
     f"{_IM2COL} needs 3d|4d|5d",
-    "tile::gather4|tile::scatter4 needs 2d",
+    _FOUR_ROWS,
     "override::global_dim|override::global_dim_stride needs override::global_address",
     f"override::global_dim|override::global_dim_stride excludes {_IM2COL}|tile::gather4|tile::scatter4",
     "override::global_dim needs 1d",
@@ -273,7 +274,7 @@ ENTRIES: tuple[Entry, ...] = (
             f"{_DIMENSIONS} [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
             _tensor("{tensor}, {offsets}"),
             RUBIN,
-            _TENSOR_RULES,
+            tuple(rule for rule in _TENSOR_RULES if rule != _FOUR_ROWS),
         ),
     ),
     movement(

@@ -55,7 +55,7 @@ def _arrival(name: str, summary: str, sink: str) -> Entry:
         ),
         Form(
             f"^[expect_tx] {order} multicast::cluster::32b b64",
-            f"{state}, count?:u32, blocks:u32 in=0..4294967295",
+            f"{state}, count?:u32 if=!expect_tx, {_BYTES} if=expect_tx, {_MASK}",
             RUBIN,
             rules,
         ),

@@ -136,7 +136,7 @@ ENTRIES = (
         "Starts a store, and goes on without waiting for it.",
         Form(
             f"[weak|cluster] [shared::cluster] {COMPLETE_TX} [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
-            "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces if=!v2|v4, "
+            "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces padded if=!v2|v4, "
             "[mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
             "8.1/sm_90",
             (

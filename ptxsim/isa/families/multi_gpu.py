@@ -49,7 +49,7 @@ _READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric {_ORDER}"
 _WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
 _HANDLE = "[endpoint:fabric, offset:u64 reg, counter:u64 reg if=counted::bytes]"
 _SIZE = "size:u32"
-_SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare"
+_SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare word"
 _FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare"
 
 

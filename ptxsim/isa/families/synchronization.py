@@ -159,7 +159,7 @@ ENTRIES = (
         "elect",
         "elect-sync",
         "Picks one lane of `membermask`: `d` is its number, and `p` is true in that lane alone.",
-        Form("sync", f"=d:u32 paired sink, {_MASK}", "8.0/sm_90"),
+        Form("sync", f"=d:u32 paired sink decides, {_MASK}", "8.0/sm_90"),
     ),
     _entry(
         "griddepcontrol",

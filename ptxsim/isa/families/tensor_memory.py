@@ -106,7 +106,9 @@ ENTRIES = (
         "Gives back tensor memory from `tcgen05.alloc`.",
         Form(f"{_GROUP} sync aligned b32", f"address:u32, {_COLUMNS}", _GATE),
         Form(
-            f"exclusive {_GROUP} sync aligned b32", "address:u32, columns:u32 in=-576..576/32", f"9.4/{_GATE}"
+            f"exclusive {_GROUP} sync aligned b32",
+            "address:u32, columns:u32 in=32..576/32|-576..-32/32",
+            f"9.4/{_GATE}",
         ),
     ),
     _entry(
