@@ -19,5 +19,6 @@ buildSync({
 });
 const wheel = ["-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", "dist", "../.."];
 execFileSync(process.env.PYTHON ?? "python3", wheel, { stdio: "inherit" });
+copyFileSync("../../ptxsim/launch/launch.schema.json", "dist/launch.schema.json");
 copyFileSync("../../LICENSE", "dist/LICENSE");
 await createVSIX({ packagePath, dependencies: false, allowMissingRepository: true, skipLicense: true });

@@ -14,6 +14,7 @@ from ptxsim.launch.json_schema import PUBLISHED, launch_schema
 from ptxsim.launch.plan import Plan
 from ptxsim.launch.reading import from_configuration, parse_json, read_launch_file
 from tests.launch.kernels import HEADER, INCREMENT, echo, kernel, run_file, write
+from tests.tools import ROOT
 
 VARIABLES = (
     ".global .f32 scale; .const .align 4 .b8 table[16]; .global .s32 numbers[4] = {9, 9, 9, 9};\n"
@@ -43,6 +44,12 @@ def ints(name, count=4, **keys):
 def test_the_published_schema_is_current():
     jsonschema.Draft7Validator.check_schema(launch_schema())
     assert json.loads(PUBLISHED.read_text()) == launch_schema(), "run python -m ptxsim.launch.json_schema"
+
+
+def test_vs_code_knows_every_key_of_a_debug_configuration():
+    manifest = json.loads((ROOT / "editors" / "vscode" / "package.json").read_text("utf-8"))
+    known = manifest["contributes"]["debuggers"][0]["configurationAttributes"]["launch"]["properties"]
+    assert launch_schema()["properties"].keys() - known.keys() == {"$schema", "version"}
 
 
 @pytest.mark.parametrize(
