@@ -136,15 +136,34 @@ def measure(path):
     }
 
 
+def growth(path):
+    """Ten copies of the functions, with their names made distinct."""
+
+    def opened(text):
+        with Wire() as wire:
+            wire.initialize()
+            wire.open(URI, text)
+            return timed(wire.published, 0), resident_bytes(wire.process, "VmHWM")
+
+    header, directive, rest = path.read_text().partition(".address_size 64")
+    texts = (
+        header + directive + "".join(rest.replace("_Z", f"_Z{n}_") for n in range(copies))
+        for copies in (1, 10)
+    )
+    (seconds, memory), (more_seconds, more_memory) = map(opened, texts)
+    return (
+        f"Ten times the size: {more_seconds / seconds:.1f}x the time, {more_memory / memory:.1f}x the memory."
+    )
+
+
 def main(paths=()):
-    columns = {
-        name: measure(path) for name, path in ({path.name: path for path in paths} or inputs()).items()
-    }
+    files = {path.name: path for path in paths} or inputs()
+    columns = {name: measure(path) for name, path in files.items()}
     print(f"| Language server | {' | '.join(columns)} |")
     print("| --- " * (len(columns) + 1) + "|")
     for row in next(iter(columns.values())):
         print(f"| {row} | {' | '.join(column[row] for column in columns.values())} |")
-    print(f"\n{start_up()}")
+    print(f"\n{start_up()}\n{growth(next(iter(files.values())))}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ptxsim import isa
-from ptxsim.analysis.editing.names import name_at, referring_tokens, text_of, written_tokens
+from ptxsim.analysis.editing.names import named_tokens, text_of
 from ptxsim.analysis.unit import Span
 from ptxsim.syntax.statement import Shape
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME
@@ -18,7 +18,7 @@ class Token(NamedTuple):
     column: int
     stop: int
     meaning: str  # opcode, modifier, type, number, special, parameter, or the category of a name's kind
-    role: str = ""  # declaration or write
+    role: str = ""  # a name's
 
 
 @lru_cache(maxsize=5000)
@@ -39,28 +39,23 @@ def _meanings(shape: Shape) -> list[tuple[int, str]]:
     return list(meanings.items())
 
 
-def _meaning_of_name(span: Span) -> str | None:
-    name = name_at(span)
-    if name is None:
-        return "special" if isa.special(text_of(span)) else None
-    kind = name.symbol.kind
-    return "parameter" if kind.role else None if kind.category == "broken" else kind.category
-
-
-def classify(statements: Iterable[Span]) -> Iterator[Token | None]:
-    """In the order of the text. Yields None where it may pause."""
+def classify(statements: Iterable[Span], lines: range) -> Iterator[Token | None]:
+    """The tokens on these lines, in the order of the text. Yields None where it may pause."""
     for unit, index, *_ in statements:
-        statement = unit.statements[index]
-        places, written, referring = (
-            unit.places(index),
-            written_tokens(unit, index),
-            referring_tokens(statement),
-        )
-        for token, meaning in _meanings(statement.shape):
+        shape, places = unit.statements[index].shape, unit.places(index)
+        meanings = [(token, meaning) for token, meaning in _meanings(shape) if places[token][0] in lines]
+        words = (token for token, meaning in meanings if meaning == NAME)
+        names = {
+            one.span.first: (name.symbol.kind, one.role) for one, name in named_tokens(unit, index, words)
+        }
+        for token, meaning in meanings:
             line, column, stop = places[token]
             if meaning != NAME:
                 yield Token(line, column, stop, meaning)
-            elif named := _meaning_of_name(Span(unit, index, token, token + 1)):
-                role = "write" if token in written else "" if token in referring else "declaration"
-                yield Token(line, column, stop, named, role)
+            elif token in names:
+                kind, role = names[token]
+                if kind.category != "broken":
+                    yield Token(line, column, stop, "parameter" if kind.role else kind.category, role)
+            elif isa.special(text_of(Span(unit, index, token))):
+                yield Token(line, column, stop, "special")
         yield None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ptxsim.analysis.module import Module
 from ptxsim.syntax.source import Source
 from ptxsim.syntax.statement import Shape, Statement
-from ptxsim.syntax.tokens import WORDS, comment_start, tokenize
+from ptxsim.syntax.tokens import WORDS, comment_start
 from ptxsim.syntax.tree import Node
 
 _OPENS_SCOPE = frozenset({"definition", "section", "open"})
@@ -78,8 +78,7 @@ def _continuation_depth(shape: Shape, index: int) -> int:
 
 def _pieces_of(source: Source, statement: Statement, line: int, depth: int) -> Iterator[_Piece]:
     shape, tokens = statement.shape, statement.tokens
-    is_on_one_line = statement.skip + len(tokens) <= len(tokenize(source.code[line]))
-    lines = [line] * len(tokens) if is_on_one_line else [place[0] for place in source.places(statement, line)]
+    lines = [place[0] for place in source.places(statement, line)]
     for number, group in groupby(range(len(tokens)), lines.__getitem__):
         indices = list(group)
         if shape.tree is None or shape.kind == "line_marker":

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, compress
 from operator import itemgetter
 from typing import Literal, NamedTuple, cast
@@ -64,8 +64,8 @@ def statement_of(span: Span) -> Statement:
 def text_of(span: Span) -> str:
     """The span's first token."""
     shape, words, _ = statement_of(span)
-    token = shape.template[span.first]
-    return words[shape.slots.index(span.first)] if span.first in shape.slots else token
+    at = bisect_left(shape.slots, span.first)
+    return words[at] if shape.slots[at : at + 1] == (span.first,) else shape.template[span.first]
 
 
 def written_tokens(unit: Unit, index: int) -> list[int]:
@@ -128,13 +128,27 @@ def _declared_here(unit: Unit, index: int, token: int) -> Name | None:
     return None
 
 
+def named_tokens(unit: Unit, index: int, tokens: Iterable[int]) -> Iterator[tuple[Occurrence, Name]]:
+    """Those of one statement's tokens that name something declared."""
+    statement = unit.statements[index]
+    referring, written = set(referring_tokens(statement)), written_tokens(unit, index)
+    for token in tokens:
+        span = Span(unit, index, token, token + 1)
+        if token not in referring:
+            if name := _declared_here(unit, index, token):
+                yield Occurrence(span, "declaration"), name
+        elif name := resolve(unit, index, text_of(span)):
+            is_register = name.symbol.kind.category == "register"
+            yield (
+                Occurrence(span, "write" if token in written else "read" if is_register else "mention"),
+                name,
+            )
+
+
 def name_at(span: Span) -> Name | None:
-    statement = statement_of(span)
-    if statement.shape.template[span.first] != NAME:
-        return None
-    if span.first in referring_tokens(statement):
-        return resolve(span.unit, span.statement, text_of(span))
-    return _declared_here(span.unit, span.statement, span.first)
+    is_name = statement_of(span).shape.template[span.first] == NAME
+    found = named_tokens(span.unit, span.statement, [span.first]) if is_name else ()
+    return next((name for _, name in found), None)
 
 
 def word_pattern(pattern: str) -> re.Pattern[str]:
@@ -188,14 +202,6 @@ def _candidates(name: Name) -> Iterator[tuple[Unit, int]]:
             yield from ((unit, index) for index in statements_with(unit, name.spelling))
 
 
-def _role(name: Name, span: Span) -> Role:
-    if span.first not in referring_tokens(statement_of(span)):
-        return "declaration"
-    if name.symbol.kind.category != "register":
-        return "mention"
-    return "write" if span.first in written_tokens(span.unit, span.statement) else "read"
-
-
 def occurrences(name: Name, near: Span | None = None, limit: int = 0) -> Iterator[Occurrence]:
     """In the order of the text; with `near`, only those in the `limit` statements around it.
 
@@ -212,8 +218,6 @@ def occurrences(name: Name, near: Span | None = None, limit: int = 0) -> Iterato
     is_spelt = name.spelling.fullmatch
     for unit, index in candidates:
         shape, words, _ = unit.statements[index]
-        for token in compress(shape.slots, map(is_spelt, words)):
-            span = Span(unit, index, token, token + 1)
-            found = name_at(span)
-            if found and found.symbol == name.symbol:
-                yield Occurrence(span, _role(name, span))
+        for occurrence, found in named_tokens(unit, index, compress(shape.slots, map(is_spelt, words))):
+            if found.symbol == name.symbol:
+                yield occurrence

@@ -12,6 +12,7 @@ from ptxsim.analysis.editing.names import (
     resolve,
     shared_words,
     statement_of,
+    text_of,
 )
 from ptxsim.analysis.kinds import Kind
 from ptxsim.analysis.module import Module
@@ -98,7 +99,7 @@ def calls_from(function: Symbol) -> Iterator[tuple[Symbol, Span]]:
     unit = function.unit
     for index, statement in enumerate(unit.statements if function is unit.function else ()):
         for token in referring_tokens(statement) if is_call(Span(unit, index)) else ():
-            name = resolve(unit, index, statement.tokens[token])
+            name = resolve(unit, index, text_of(Span(unit, index, token)))
             if name and name.symbol.kind.category in CODE:
                 yield unit.module.definition(name.symbol), Span(unit, index, token, token + 1)
 

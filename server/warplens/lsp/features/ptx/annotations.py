@@ -13,7 +13,7 @@ from ptxsim.analysis.editing.structure import is_call
 from ptxsim.analysis.unit import Span
 from ptxsim.syntax.constants import BadConstant, literal
 from warplens.lsp.document import Document
-from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, to_range
+from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of
 from warplens.lsp.features.ptx._wording import demangled, shortened
 from warplens.lsp.methods import TOKEN_LEGEND
 from warplens.lsp.registry import provides
@@ -69,35 +69,40 @@ async def visible_tokens(
 ) -> types.SemanticTokens:
     start, end = params.range.start, params.range.end
     lines = range(start.line, end.line + (end.character > 0))
-    tokens = classify(_statements_in(await analysis_of(document, end.line), params.range))
-    return await _encoded(document, (token if token and token.line in lines else None for token in tokens))
+    statements = _statements_in(await analysis_of(document, end.line), params.range)
+    return await _encoded(document, classify(statements, lines))
 
 
 @provides(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL)
 async def all_tokens(
     server: Server, document: Document, params: types.SemanticTokensParams
 ) -> types.SemanticTokens | None:
-    if len(document.lines) < LONG_FILE_LINES:
-        return await _encoded(
-            document, classify((await analysis_of(document)).statements(1, len(document.lines)))
-        )
+    count = len(document.lines)
+    if count < LONG_FILE_LINES:
+        statements = (await analysis_of(document)).statements(1, count)
+        return await _encoded(document, classify(statements, range(count)))
     if server.supports("text_document.semantic_tokens.requests.range"):
         # Any answer, even an empty one, would stop the editor from asking for the visible range.
         raise JsonRpcException("The file is long: ask for a range.", types.LSPErrorCodes.ServerCancelled)
     return None
 
 
-def _hinted(statements: Iterable[Span]) -> Iterator[tuple[Span, str] | None]:
-    """Hexadecimal floats, and the mangled names in calls."""
+def _hinted(
+    document: Document, statements: Iterable[Span], where: types.Range
+) -> Iterator[tuple[types.Position, str] | None]:
+    """Hexadecimal floats and the mangled names in calls, each with where it ends."""
     for span in statements:
         shape, words, _ = statement_of(span)
-        for slot, word in (
-            zip(shape.slots, words, strict=True)
-            if shape.kind in ("instruction", "variables", "calltargets")
-            else ()
-        ):
-            if word[:2] in ("0f", "0F", "0d", "0D") or ("_Z" in word and is_call(span)):
-                yield span._replace(first=slot, stop=slot + 1), word
+        hinted = [
+            (slot, word)
+            for slot, word in zip(shape.slots, words, strict=True)
+            if word[:2] in ("0f", "0F", "0d", "0D") or ("_Z" in word and is_call(span))
+        ]
+        places = span.unit.places(span.statement) if hinted else []
+        for slot, word in hinted:
+            line, _, stop = places[slot]
+            position = document.position(line, stop)
+            yield (position, word) if where.start <= position <= where.end else None
         yield None
 
 
@@ -108,16 +113,14 @@ async def inlay_hints(
     if not server.settings.inlay_hints:
         return []
     analysis = await analysis_of(document, params.range.end.line)
-    found = (await collect(_hinted(_statements_in(analysis, params.range))))[:_MOST_HINTS]
-    names = await demangled(word for _, word in found)
+    found = await collect(_hinted(document, _statements_in(analysis, params.range), params.range))
+    names = await demangled(word for _, word in found[:_MOST_HINTS])
 
-    def hint(span: Span, word: str) -> types.InlayHint | None:
+    def hint(position: types.Position, word: str) -> types.InlayHint | None:
         try:
             label = shortened(names[word].short, _LONGEST_HINT) if word in names else decimal(literal(word))
         except BadConstant:
             return None
-        position = to_range(document, span).end
-        is_inside = params.range.start <= position <= params.range.end
-        return types.InlayHint(position, label, padding_left=True) if is_inside else None
+        return types.InlayHint(position, label, padding_left=True)
 
-    return await collect(hint(*one) for one in found)
+    return await collect(hint(*one) for one in found[:_MOST_HINTS])
