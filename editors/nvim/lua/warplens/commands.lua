@@ -54,8 +54,13 @@ for name, command in pairs({ run = "warplens.runKernel", debug = "warplens.debug
 end
 
 -- What nvim-dap has no function for.
-for _, name in ipairs({ "watch", "break", "delete", "focus", "lanes", "warps", "who", "back", "print" }) do
+local ABOUT_A_VALUE = { "watch", "rwatch", "awatch", "who", "print" }
+local OTHERS = { "break", "breakpoints", "delete", "focus", "lanes", "warps", "back", "reverse", "view", "hex" }
+for name in vim.iter({ ABOUT_A_VALUE, OTHERS }):flatten() do
   subcommands[name] = function(arguments)
+    if arguments == "" and vim.list_contains(ABOUT_A_VALUE, name) then
+      arguments = vim.fn.expand("<cword>")
+    end
     subcommands.console(vim.trim(name .. " " .. arguments))
   end
 end

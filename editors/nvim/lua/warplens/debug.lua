@@ -40,14 +40,36 @@ local function complete(given, use)
   end)
 end
 
+--- nvim-dap shows these only in its REPL, which is usually closed.
+local function announce(dap)
+  dap.listeners.after.event_stopped.warplens = function(session, stop)
+    if session.config.type == "ptx" and stop.reason == "data breakpoint" then
+      vim.notify(stop.description)
+    end
+  end
+  dap.listeners.after.event_exited.warplens = function(session)
+    if session.config.type == "ptx" then
+      vim.notify("The launch has ended. :DapToggleRepl shows its output and buffers.")
+    end
+  end
+end
+
 --- Adds the adapter and its configurations to nvim-dap, and returns nvim-dap if it is installed.
 function M.register()
   local installed, dap = pcall(require, "dap")
   if not installed or dap.adapters.ptx then
     return installed and dap
   end
-  dap.adapters.ptx =
-    { type = "executable", command = require("warplens").program(), args = { "dap" }, enrich_config = complete }
+  dap.adapters.ptx = function(use)
+    use({
+      type = "executable",
+      command = require("warplens").program(),
+      args = { "dap" },
+      options = { source_filetype = "ptx", initialize_timeout_sec = 30 },
+      enrich_config = complete,
+    })
+  end
+  announce(dap)
   for _, filetype in ipairs({ "ptx", "cuda" }) do
     dap.configurations[filetype] = vim.list_extend(dap.configurations[filetype] or {}, {
       { type = "ptx", request = "launch", name = "Simulate to a breakpoint", program = "${file}" },
@@ -57,20 +79,31 @@ function M.register()
   return dap
 end
 
---- What the Run and Debug code lenses do. Running needs no nvim-dap.
+--- Running needs no nvim-dap, and without it debugging falls back on the terminal's console.
+local function launch(configuration)
+  local dap = M.register()
+  if dap and not configuration.noDebug then
+    return dap.run(vim.tbl_extend("keep", configuration, { stopOnEntry = true }))
+  end
+  local subcommand = configuration.noDebug and "run" or "debug"
+  vim.cmd("botright new")
+  vim.fn.jobstart({ require("warplens").program(), subcommand, configuration.launchFile }, { term = true })
+  if not configuration.noDebug then
+    vim.cmd.startinsert()
+  end
+end
+
+--- Runs or debugs a program or a launch file, as the code lenses do.
 function M.start(command, uri, kernel)
   vim.api.nvim_buf_call(vim.uri_to_bufnr(uri), function()
     vim.cmd("silent update")
   end)
-  prepare(command, uri, kernel, function(configuration)
-    local dap = M.register()
-    if dap and not configuration.noDebug then
-      return dap.run(vim.tbl_extend("keep", configuration, { stopOnEntry = true }))
-    end
-    vim.cmd("botright new")
-    local subcommand = configuration.noDebug and "run" or "debug"
-    vim.fn.jobstart({ require("warplens").program(), subcommand, configuration.launchFile }, { term = true })
-  end)
+  local file = vim.uri_to_fname(uri)
+  if not vim.endswith(file, ".json") then
+    return prepare(command, uri, kernel, launch)
+  end
+  local name, noDebug = vim.fs.basename(file), command == "warplens.runKernel"
+  launch({ type = "ptx", request = "launch", name = name, launchFile = file, noDebug = noDebug })
 end
 
 --- Sends a line to the debugger's console, and shows the answer.
@@ -85,7 +118,9 @@ function M.console(line)
     if error then
       return server.complain(error.message or tostring(error))
     end
-    vim.notify(response.result)
+    if response.result ~= "" then
+      vim.notify(response.result)
+    end
   end)
 end
 

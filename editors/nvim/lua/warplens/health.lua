@@ -5,7 +5,7 @@ local function check_program()
   if vim.fn.executable(program) == 0 then
     return vim.health.error(program .. " is not a program", "Install warplens with pip, or pass `program` to setup().")
   end
-  local result = vim.system({ program, "--version" }, { text = true }):wait(10000)
+  local result = vim.system({ program, "--version" }, { text = true }):wait(30000)
   if result.code ~= 0 then
     return vim.health.error(program .. " --version failed", result.stderr)
   end

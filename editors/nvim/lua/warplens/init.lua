@@ -52,6 +52,16 @@ function M.setup(options)
       require("warplens.debug").register()
     end,
   })
+  -- Neovim only logs that a server is missing.
+  vim.api.nvim_create_autocmd("FileType", {
+    group = group,
+    pattern = { "ptx", "atp" },
+    callback = function()
+      if vim.fn.executable(M.program()) == 0 then
+        vim.notify_once("warplens is not installed. See :checkhealth warplens", vim.log.levels.WARN)
+      end
+    end,
+  })
   vim.api.nvim_create_user_command("Warplens", function(call)
     require("warplens.commands").run(call.args)
   end, {

@@ -10,7 +10,7 @@ function M.with_client(use)
   config.root_dir = nil
   local id = vim.fn.executable(config.cmd[1]) == 1 and vim.lsp.start(config, { attach = false })
   local client = id and vim.lsp.get_client_by_id(id)
-  local ready = client and vim.wait(10000, function()
+  local ready = client and vim.wait(30000, function()
     return client.initialized
   end, 10)
   if not ready then

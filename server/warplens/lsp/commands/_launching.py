@@ -1,6 +1,7 @@
 """Finds or writes the launch file of a kernel, for the editor to hand to the debugger."""
 
 import asyncio
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -44,6 +45,17 @@ def _launches(launch: Launch, program: Program, kernel: Function) -> bool:
     return False
 
 
+def _borrowed(path: Path, program: Program, kernel: Function) -> str | None:
+    """The launch file of the PTX beside a .cu file, made to name the .cu: better arguments than a guess."""
+    for launch in _launches_of(path.with_suffix(".ptx")):
+        if launch.path and _launches(launch, program, kernel):
+            text = launch.path.read_bytes().decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+            old, new = (json.dumps(name, ensure_ascii=False) for name in (launch.spec.program, path.name))
+            if old in text:
+                return text.replace(old, new)
+    return None
+
+
 def _write(path: Path, label: str, text: str) -> Path:
     """Under the first name that is free."""
     kernel = re.sub(r"\W+", "_", label).strip("_")[:60]
@@ -72,7 +84,7 @@ def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
     kernel = find_kernel(program, name)
     if launch := next((one for one in launches if _launches(one, program, kernel)), None):
         return answer(launch.path)
-    text = draft_launch_file(path, program, kernel, path.parent, flags)
+    text = _borrowed(path, program, kernel) or draft_launch_file(path, program, kernel, path.parent, flags)
     return answer(_write(path, kernels[kernel.name] if len(kernels) > 1 else "", text), created=True)
 
 

@@ -1,0 +1,123 @@
+"""Debugging from Neovim, with a checkout of the real nvim-dap."""
+
+import shutil
+import textwrap
+
+import pytest
+
+from tests.tools import EXAMPLES, optional_folder, program
+
+HELPERS = """
+vim.cmd.runtime("plugin/dap.lua")
+local dap = require("dap")
+local stops = 0
+dap.listeners.after.scopes.test = function() stops = stops + 1 end
+
+--- Does something, and checks where the cursor is once nvim-dap has handled the stop.
+local function stops_at(file, code, action)
+  local before = stops
+  if type(action) == "string" then vim.cmd(action) else action() end
+  wait("stop at " .. code, function() return stops > before end)
+  has(vim.api.nvim_buf_get_name(0), file)
+  has(vim.fn.getline("."), code)
+end
+
+local function choose(label)
+  vim.ui.select = function(items, options, use)
+    use(vim.iter(items):find(function(item) return options.format_item(item):find(label, 1, true) end))
+  end
+end
+"""
+
+TWO_KERNELS = """\
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry first() { ret; }
+.visible .entry _Z6secondv()
+{
+    .reg .b32 %r<2>;
+    mov.u32 %r1, 42;
+    ret;
+}
+"""
+
+
+@pytest.fixture
+def debug(nvim, tmp_path):
+    plugins = [optional_folder("NVIM_DAP_DIR")]
+    shutil.copytree(EXAMPLES / "overwrite", tmp_path / "café kernels")
+
+    def run(name, script, content=None):
+        nvim(f"café kernels/{name}", content, HELPERS + textwrap.dedent(script), plugins=plugins)
+
+    return run
+
+
+def test_breakpoint_watchpoint_lanes_and_step_back(debug):
+    debug(
+        "overwrite.ptx",
+        """
+        vim.fn.search("bar.sync")
+        dap.toggle_breakpoint()
+        vim.cmd("normal! gg")
+        choose("Simulate to a breakpoint")
+        stops_at("overwrite.ptx", "bar.sync", dap.continue)
+
+        vim.cmd("Warplens watch y[5]")
+        told("on writes of y[5]")
+        stops_at("overwrite.ptx", "[%rd14], %f9", dap.continue)
+        told("y[5] was 16.0, now 14.0: written by block (0,0,0) thread (0,0,0)")
+        vim.cmd("Warplens lanes %f9")
+        told("126.0")
+
+        stops_at("overwrite.ptx", "[%rd14], %f9", dap.step_back)
+        vim.cmd("Warplens who y[5]")
+        told("now 16.0: written by block (0,0,0) thread (1,0,0)")
+        stops_at("overwrite.ptx", "[%rd14], %f9", "Warplens focus thread 2")
+        vim.fn.search("%f9")
+        vim.cmd("Warplens print")
+        told("366.0") -- 8² + 9² + 10² + 11²
+        stops_at("overwrite.cu", "The bug", "Warplens view")
+
+        vim.cmd("Warplens watch nothing")
+        told("warplens: ")
+        vim.cmd("Warplens delete")
+        told("Deleted")
+        dap.continue()
+        told("The launch has ended")
+        """,
+    )
+
+
+def test_debug_asks_which_kernel_and_writes_its_launch_file(debug, tmp_path):
+    debug(
+        "two.ptx",
+        """
+        choose("second")
+        stops_at("two.ptx", "mov.u32", "Warplens debug")
+        stops_at("two.ptx", "ret;", dap.step_over)
+        vim.cmd("Warplens print %r1")
+        told("42")
+        """,
+        TWO_KERNELS,
+    )
+    assert (tmp_path / "café kernels" / "two.second.launch.json").exists()
+
+
+def test_cuda_takes_the_arguments_of_the_ptx_beside_it(debug):
+    program("nvcc")
+    debug(
+        "overwrite.cu",
+        """
+        vim.fn.search("The bug: the last")
+        dap.toggle_breakpoint()
+        vim.cmd("normal! gg")
+        choose("Simulate to a breakpoint")
+        stops_at("overwrite.cu", "The bug", dap.continue)
+        vim.cmd("Warplens print y[5]")
+        told("16.0")
+        stops_at("dap-src://", "%r", "Warplens view")
+        assert(vim.bo.filetype == "ptx")
+        """,
+    )
