@@ -1,4 +1,4 @@
-"""What a kernel can reach: functions, in the order of their code, and shared variables."""
+"""What a kernel can reach: functions, in the order of their code, and variables."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
@@ -48,14 +48,12 @@ class CallGraph:
         self.callees = cache(self._callees)
         # Lanes at the lowest pc run first. With callees in front, the rest wait for those in a call.
         self.functions = _postorder(kernel, self.callees, set())
-        self.shared_variables = list(
-            dict.fromkeys(
-                symbol
-                for function in self.functions
-                for _, symbol in _symbols(function)
-                if isinstance(symbol, Variable) and symbol.space == "shared"
-            )
-        )
+        symbols = dict.fromkeys(symbol for function in self.functions for _, symbol in _symbols(function))
+        variables = [symbol for symbol in symbols if isinstance(symbol, Variable)]
+        self.shared_variables = [variable for variable in variables if variable.space == "shared"]
+        self.module_locals = [
+            v for v in variables if v.space == "local" and program.variables.get(v.name) is v
+        ]
 
     def _callees(self, function: Function) -> list[Function]:
         targets = [call.operands[1] for call in calls_in(function)]

@@ -6,7 +6,7 @@ The same emitter serves a handler, which keeps registers in memory, and a fused 
 from abc import ABC, abstractmethod
 from functools import cached_property
 
-from ptxsim.engine.groups import FUEL, park
+from ptxsim.engine.groups import FUEL, POLL_COST, park
 from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
@@ -207,6 +207,13 @@ class Context(ABC):
             self.warp.fuel = FUEL
             self.core.spun = 1
             self.leave()
+
+    def poll(self, address: Value, in_vain: Value | None = None) -> None:
+        """A step that looks at the same address again is probably waiting, so its loop yields sooner."""
+        polled, index, address = self.warp.polled, self.pc % self.warp.polled.length, U64(address)
+        is_again = polled[index] == address
+        polled[index] = address
+        self.warp.fuel -= where(is_again if in_vain is None else is_again & in_vain, U32(POLL_COST), 0)
 
     def wait(self) -> None:
         """Tries this step again at the warp's next turn. It has not counted, and has written nothing."""

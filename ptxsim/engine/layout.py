@@ -74,7 +74,7 @@ def _register_size(bits: int) -> int:
 class Layout:
     def __init__(self, graph: CallGraph, kernel: Function) -> None:
         self.frames: dict[Function, Frame] = {}
-        self.variables: dict[Variable, Allocation] = {}  # the shared ones, and the kernel's parameters
+        self.variables: dict[Variable, Allocation] = {}  # those that belong to no frame
         self.local = NearSpace(Space.LOCAL)
         self._place_parameters([p for p in kernel.body.parameters if isinstance(p, Variable)])
         self._place_shared(graph.shared_variables)
@@ -113,6 +113,8 @@ class Layout:
         transfer = max(map(self._transfer_size, graph.functions))
         self.transfer = self.local.add("call arguments", transfer, host=0)
         floor = Counter({32: len(GLOBAL_REGISTERS), _LOCAL_WORDS: transfer // 4})
+        for variable in graph.module_locals:
+            self.variables[variable] = self._claim_local(variable, floor)
         # Registers of different widths never share storage, or one lane's would overlap another's.
         ends: dict[Function, Counter[int]] = {}
         numbers: dict[Function, dict[Register, int]] = {}
@@ -124,6 +126,9 @@ class Layout:
                 is_recursive = len(group) > 1 or function in graph.callees(function)
                 numbers[function] = self._claim(function, is_recursive, used)
             ends.update(dict.fromkeys(group, used))
+        users = Counter(register for function in graph.functions for register in function.body.registers)
+        # Old PTX has registers at module level. A frame cannot hold one that several functions use.
+        self.common_registers = {register for register, count in users.items() if count > 1}
         totals = ends[graph.functions[-1]]
         starts, self.local_offset = {}, REGISTERS_OFFSET
         for bits in (32, 1, 8, 16, 64, 128):
@@ -150,18 +155,20 @@ class Layout:
         lists += [passed_values(call.operands[side]) for call in calls_in(function) for side in (0, 2)]
         return max((sum(map(transfer_size, values)) for values in lists), default=0)
 
+    def _claim_local(self, variable: Variable, used: Counter[int]) -> Allocation:
+        host, words = 4 * used[_LOCAL_WORDS], aligned(variable.size, 4) // 4
+        used[_LOCAL_WORDS] += words
+        # A call's parameters are saved and copied by the word.
+        size = 4 * words if variable.space == "param" else variable.size
+        return self.local.add(variable.name, size, variable.type, host=host, align=variable.align)
+
     def _claim(self, function: Function, is_recursive: bool, used: Counter[int]) -> dict[Register, int]:
         body = function.body
         uses_stack = is_recursive or any(i.opcode.name in ("alloca", "stacksave") for i in body.instructions)
         frame = self.frames[function] = Frame(function, is_recursive, uses_stack)
         for variable in _own_variables(function):
             if not (is_recursive and variable.space == "local"):
-                # A call's parameters are saved and copied by the word.
-                size = aligned(variable.size, 4) if variable.space == "param" else variable.size
-                frame.variables[variable] = self.local.add(
-                    variable.name, size, variable.type, host=4 * used[_LOCAL_WORDS], align=variable.align
-                )
-                used[_LOCAL_WORDS] += aligned(variable.size, 4) // 4
+                frame.variables[variable] = self._claim_local(variable, used)
         numbers = {}
         for register in (CARRY, RETURN_PC, FRAME_BASE, ENTRY_STACK, *body.registers):
             numbers[register] = used[TYPE_BITS[register.type]]

@@ -182,6 +182,10 @@ class Machine:
         core = self.core
         blocks = min(_RESIDENT_BLOCKS, _RESIDENT_THREADS // (core.warp_count * WARP))
         most = min(blocks // core.cluster_size, _RESIDENT_BYTES // len(self.seats[0].storage))
+        has_synced_grid = self._workspace and self._workspace.data is not None and self._workspace.data.any()
+        if has_synced_grid and core.cluster_count > most:
+            fault = self.stopped(f"a grid sync needs every block resident, and only {blocks} such blocks fit")
+            raise Fault("deadlock", *fault.args[1:])
         for _ in range(min(len(self.seats), most - len(self.seats), core.cluster_count - core.next_cluster)):
             self._add_seat()
 

@@ -48,6 +48,8 @@ class OperandLowering:
 
     def operation(self, instruction: ptx.Instruction) -> Operation:
         """The instruction without its guard. The carry flag or stack pointer is added as a last operand."""
+        if common := self._layout.common_registers.intersection(instruction.writes):
+            raise Unsupported(f"the module-level register `{common.pop().name}`")
         opcode = self._with_real_space(instruction)
         is_generic = not any(modifier.startswith(_SPACES) for modifier in opcode.modifiers)
         types = instruction.operand_types or (None,) * len(instruction.operands)

@@ -139,6 +139,7 @@ class Warp(Record):
     present = Field(U32, fixed=True)  # masks of lanes
     live = Field(U32)
     fuel = Field(S32)
+    polled = Array(U64, 8)  # the last address of a few polling steps
     # The group that was running when generated code returned to Python.
     suspended = Field(U32)
     suspended_pc = Field(U32)

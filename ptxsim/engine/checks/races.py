@@ -75,6 +75,8 @@ class _Visit:
         self.is_shared = place.space == Space.SHARED
         self.is_strong = PRED(access.order == "strong" or access.kind == "update")
         self.reported = Variable(PRED(0))
+        # Threads that all make the same store, and then read it, can only ever see that value.
+        self.is_repeat = Variable(PRED(0))
 
     def _report(
         self, problem: Problem | Value, lane: Value, granule: Value, stamp: Value, *, wrote: bool
@@ -128,7 +130,10 @@ class _Visit:
             is_writer = is_same_thread(stamp, self.mine) & (stamp >= self.block.first)
             lane = where(is_writer & (others != 0), others.trailing_zeros(), lane)
         with when(self._conflicts(lane, stamp, wrote=True), likely=False):
-            with when(~self._writes_the_same(granule, stamp)):
+            is_same = self._writes_the_same(granule, stamp)
+            with when(is_same & (Elements(self.shadow.write_sites, U16)[granule] == U16(self.site.pc))):
+                self.is_repeat.value, self.checks.repeated = PRED(1), 1
+            with when(~is_same):
                 is_early = (stamp & FLAG_BITS == ASYNC) & PRED(self.access.kind == "read")
                 problem = where(is_early, U32(Problem.UNFINISHED_COPY), Problem.RACE)
                 self._report(problem, lane, granule, stamp, wrote=True)
@@ -177,10 +182,10 @@ class _Visit:
             with when(stores_undefined & (shadow.is_result != 0), likely=False):
                 entry = note(self.site, Problem.UNDEFINED_RESULT, self.lane)
                 entry.space, entry.target = self.place.space, self.place.region.start + offset
-        cleared.value = U32(0)
+        cleared.value, checks_readers = U32(0), is_exact & (shadow.was_read != 0) & ~self.is_repeat.value
         with count_to(count) as step:
             granule = first + step
-            with when(is_exact & (shadow.was_read != 0)), when(reads[granule] != cleared.value):
+            with when(checks_readers), when(reads[granule] != cleared.value):
                 cleared.value = reads[granule]
                 self._check_reader(granule, reads[granule])
             # A thread's atomic does not make its earlier plain write safe for others.

@@ -98,6 +98,7 @@ class LaunchChecks(Record):
     sync_objects = Pointer(lambda: Clock)
     published = Field(U32)  # whether any sync object holds anything
     intent = Field(U32)
+    repeated = Field(U32)  # the store under way wrote what another thread's same store had
     undefined = Field(U32)  # the lanes whose data, in the access under way, is undefined
     origin = Nested(Origin)
     logged = Field(U32)

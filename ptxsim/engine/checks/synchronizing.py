@@ -65,6 +65,11 @@ def after_step(c: Context) -> None:
             ordering.arrive(c.warp, warpgroup, is_wide=False)
         else:
             ordering.acquire(c.warp, warpgroup)
+    elif name == "st" and not c.has("local"):
+        checks = LaunchChecks(c.core.checks)
+        with when(checks.repeated != 0, likely=False):
+            checks.repeated = 0
+            ordering.sync_warp(c.warp)
     elif name == "barrier.cluster":
         phase = c.warp.block.cluster.address + U64(c.warp.cluster_arrivals & 1)
         if c.has("arrive"):

@@ -38,7 +38,7 @@ def is_finite(value: Value) -> Value:
 
 
 def converts_halves() -> bool:
-    """Whether the processor converts f16. If not, LLVM calls functions that a process lacks."""
+    """Whether the processor converts f16. If not, LLVM calls missing functions."""
     triple, cpu, features = host()
     return triple.startswith(("aarch64", "arm64")) or "+f16c" in features or cpu == "haswell"
 

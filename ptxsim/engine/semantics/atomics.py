@@ -5,12 +5,10 @@ from collections.abc import Callable
 from ptxsim.engine import access
 from ptxsim.engine.context import Context
 from ptxsim.engine.emitters import emits, floats
-from ptxsim.engine.groups import POLL_COST
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, each_bit
 from ptxsim.engine.native.lanes import (
     PRED,
-    U32,
     U64,
     WARP,
     Value,
@@ -91,4 +89,6 @@ def atomic(c: Context) -> None:
                 changed.value |= new.view(type.unsigned) != old.view(type.unsigned)
     if is_atom:
         c.write_all(*deinterleave(flow.load(tables[0], type, WARP * count), count))
-        c.warp.fuel -= where(changed.value | (c.active == 0), U32(0), POLL_COST)
+        # An extreme that changes nothing is at work, not waiting.
+        if operation not in ("min", "max"):
+            c.poll(at.address[c.active.trailing_zeros()], in_vain=~changed.value & (c.active != 0))

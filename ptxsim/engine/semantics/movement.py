@@ -3,7 +3,6 @@
 from ptxsim.engine import access
 from ptxsim.engine.context import Context
 from ptxsim.engine.emitters import emits
-from ptxsim.engine.groups import POLL_COST
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U32, U64, Type, Value, join, split, where
 from ptxsim.engine.state import RANK_SHIFT, WINDOW_SHIFT, Space, generic_base
@@ -25,10 +24,10 @@ def move(c: Context) -> None:
 
 @emits("ld", "ldu")
 def load(c: Context) -> None:
-    order = access.order_of(c)
-    c.write_all(*access.load(c, access.pointer(c, c.operands[1]), c.type, len(c.items(0)), order=order))
+    at, order = access.pointer(c, c.operands[1]), access.order_of(c)
+    c.write_all(*access.load(c, at, c.type, len(c.items(0)), order=order))
     if order == "strong":
-        c.warp.fuel -= POLL_COST
+        c.poll(at.address[c.active.trailing_zeros()])
 
 
 @emits("ld.argument")
