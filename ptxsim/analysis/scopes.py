@@ -106,6 +106,7 @@ class Outline:
         self.clashes: list[tuple[Symbol, Symbol]] = []
         self.stray_braces: list[int] = []  # ranks
         self.targets: list[str] = []  # the words of its `.target` directives
+        self.target_lists: list[int] = []
         self.too_deep: int | None = None
         self.body: Scope | None = None
         self._unit = unit
@@ -161,6 +162,8 @@ class Outline:
                 self._declare(scope, results + parameters, rank)
             elif what in ("variables", "prototype"):
                 self._declare(scope, declared(statement).outer, rank)
+            elif what in TARGET_LISTS:
+                self.target_lists.append(rank)
             elif what == "target":
                 self.targets += statement.words
             self.scopes.append(scope)

@@ -3,15 +3,17 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
-from operator import itemgetter
-from typing import TYPE_CHECKING, NamedTuple, cast
+from functools import cached_property
+from itertools import compress, count, islice, repeat
+from operator import contains, itemgetter, not_
+from typing import TYPE_CHECKING, NamedTuple
 
-from ptxsim.analysis.declarations import TARGET_LISTS, Declaration, declared, listed_names, mentions
+from ptxsim.analysis.declarations import TARGET_LISTS, declared, listed_names, mentions
 from ptxsim.analysis.diagnostics import Range
-from ptxsim.analysis.forms import KNOWN, Form, form_of
-from ptxsim.analysis.kinds import Kind, builtin_kind, number_kind
-from ptxsim.analysis.scopes import DIGITS, UNMARKED, Outline, Scope, Symbol
+from ptxsim.analysis.forms import Form, form_of
+from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.lookup import Kinds
+from ptxsim.analysis.scopes import UNMARKED, Outline, Scope, Symbol
 from ptxsim.syntax.statement import Statement
 
 if TYPE_CHECKING:
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 Work = Iterator[None]  # yields whenever it may be paused or dropped
 SLICE = 2000  # statements between pauses
-_NUMBER_STARTS = frozenset('0123456789."')
 
 
 class Span(NamedTuple):
@@ -64,7 +65,7 @@ class Unit:
         # Whatever is derived from this unit, by whoever derives it. Emptied when the unit changes.
         self.results: dict[str, object] = {}
         self._forms: list[Form | None] | None = None
-        self._new_statements = 0
+        self._unclassified: set[int] = set()
         self._doubted_imports: set[str] = set()
 
     @cached_property
@@ -103,7 +104,7 @@ class Unit:
         index = self.outline.marks[symbol.rank]
         return [self.lookup(name, index) for _, name in listed_names(self.statements[index])]
 
-    def kinds_at(self, index: int) -> "Kinds":
+    def kinds_at(self, index: int) -> Kinds:
         rank = self.rank_of(index)
         return Kinds(self, self.outline.scopes[rank], rank, {})
 
@@ -144,56 +145,86 @@ class Unit:
             self._replace(first + before, removed, added)
 
     def _replace(self, first: int, removed: list[Statement], added: list[Statement]) -> None:
-        stop = first + len(removed)
+        stop, growth = first + len(removed), len(added) - len(removed)
+        marked = [statement for statement in (*removed, *added) if statement[0].kind not in UNMARKED]
+        names = self._names_declared(marked, stop) if self._forms is not None and len(added) < SLICE else None
         self.statements[first:stop] = added
         self.results = {}
-        if "outline" not in vars(self) or any(one[0].kind not in UNMARKED for one in (*removed, *added)):
+        if marked or "outline" not in vars(self):
             vars(self).pop("outline", None)
-            self.forget()
             self.module.is_stale = True
-            return
-        if growth := len(added) - len(removed):
+        elif growth:
             marks = self.outline.marks
             moved = bisect_left(marks, first)
-            marks[moved:] = [mark + growth for mark in marks[moved:]]
-        self._new_statements += len(added)
-        if self._forms is None or self._new_statements > SLICE:
+            marks[moved:] = map(growth.__add__, marks[moved:])
+        if names is None or self._forms is None:
             self.forget()
-        else:
-            self._forms[first:stop] = [None] * len(added)
-            self._doubted_imports.update(
-                word for one in removed for word in one.words if word in self.imports
-            )
+            return
+        self._forms[first:stop] = [None] * len(added)
+        kept = [index + growth * (index >= stop) for index in self._unclassified if not first <= index < stop]
+        self._unclassified = {*kept, *range(first, first + len(added)), *self._naming(names)}
+        self._doubted_imports.update(names, *(statement.words for statement in removed))
+        for index in self._unclassified:
+            self._forms[index] = None
+        if len(self._unclassified) > SLICE:
+            self.forget()
+
+    def _names_declared(self, marked: list[Statement], stop: int) -> set[str] | None:
+        """The only names whose meaning these statements can change by coming or going, if that is known."""
+        names: set[str] = set()
+        for statement in marked:
+            if statement.shape.kind == "label":
+                names.add(statement.words[0])
+            elif statement.shape.kind == "variables" and "<" not in statement.shape.template:
+                names.update(one.name for one in declared(statement).outer)
+            else:
+                return None
+        # A target list takes its name from the mark before it.
+        following = (
+            one[0].kind for one in islice(self.statements, stop, None) if one[0].kind not in UNMARKED
+        )
+        return None if marked and next(following, "") in TARGET_LISTS else names
+
+    def _naming(self, names: set[str]) -> Iterator[int]:
+        """The statements that have any of these among their words."""
+        words = map(itemgetter(1), self.statements if names else ())
+        if len(names) == 1:
+            return compress(count(), map(contains, words, repeat(min(names))))
+        return compress(count(), map(not_, map(names.isdisjoint, words)))
 
     def classify(self) -> Work:
         """Finds the form of each statement that has none."""
         if self._forms is None:
             yield from self._classify_all()
             return
-        index, imported = -1, len(self.imports)
-        while self._new_statements and None in self._forms[index + 1 :]:
-            index = self._forms.index(None, index + 1)
+        before = len(self.imports)
+        for index in self._unclassified:
             rank = self.rank_of(index)
-            scope = self.outline.scopes[rank]
-            kinds = Kinds(self, scope, rank, self.imports)
-            self._forms[index] = form_of(self.statements[index], scope.context, kinds.__getitem__)
-            self._new_statements -= 1
-        self._new_statements = 0
-        if len(self.imports) != imported:
+            kinds = Kinds(self, self.outline.scopes[rank], rank, self.imports)
+            self._forms[index] = form_of(self.statements[index], self.context_of(index), kinds.__getitem__)
+        gone = self._doubted_imports & self.imports.keys()
+        # The statements just read are the likeliest to keep an import, and spare the search.
+        for index in self._unclassified if gone else ():
+            gone.difference_update(self._imported_by(index))
+        for index in self._naming(set(gone)):
+            gone.difference_update(self._imported_by(index))
+            if not gone:
+                break
+        if gone or len(self.imports) != before:
             self.module.results.clear()
-        while self._doubted_imports:
-            if not self._still_imports(name := self._doubted_imports.pop()):
-                del self.imports[name]
-                self.module.results.clear()
+        for name in gone:
+            del self.imports[name]
+        self._unclassified, self._doubted_imports = set(), set()
 
-    def _still_imports(self, name: str) -> bool:
-        return any(
-            name in statement[1]
-            and statement[0].kind not in ("loc", "data")
-            and any(statement.tokens[token] == name for token in mentions(statement))
-            and not self.scope_of(index).find(name, self.rank_of(index))
-            for index, statement in enumerate(self.statements)
+    def _imported_by(self, index: int) -> list[str]:
+        statement, scope, rank = self.statements[index], self.scope_of(index), self.rank_of(index)
+        tokens = statement.tokens
+        named = (
+            []
+            if statement.shape.kind in ("loc", "data")
+            else [tokens[token] for token in mentions(statement)]
         )
+        return [name for name in named if not scope.find(name, rank)]
 
     def _classify_all(self) -> Work:
         forms: list[Form | None] = []
@@ -229,67 +260,7 @@ class Unit:
                 pause = max(pause - 4, len(forms) + 1)
         self._forms, self.imports = forms, imports
         self.module.results.clear()
-        self._new_statements = 0
-        self._doubted_imports.clear()
-
-
-class Kinds(dict[str, Kind]):
-    """The kind of any word at one place."""
-
-    __slots__ = ("imports", "rank", "scope", "unit")
-
-    def __init__(self, unit: Unit, scope: Scope, rank: int, imports: dict[str, Kind | None]) -> None:
-        self.unit, self.scope, self.rank, self.imports = unit, scope, rank, imports
-
-    def classify(self, statements: list[Statement]) -> list[Form]:
-        context, kind_of = self.scope.context, self.__getitem__
-        known = KNOWN[context].get
-        if context == "section":
-            forms = list(map(known, map(itemgetter(0), statements)))
-            if all(forms):
-                return cast(list[Form], forms)
-        return [
-            known((shape, *map(kind_of, statement[1])) if (shape := statement[0]).mnemonic else shape)
-            or form_of(statement, context, kind_of)
-            for statement in statements
-        ]
-
-    def declare(self, declarations: Sequence[Declaration], spare_names: int) -> int:
-        """Drops what they hide, and spells out ranges, which beats looking up each name. Says how many."""
-        spelt = 0
-        is_plain = self.scope.context == "body" and not self.unit.outline.clashes
-        for one in declarations:
-            if one.size is None:
-                self.pop(one.name, None)
-            elif is_plain and spelt + one.size <= spare_names and one.name[-1] not in DIGITS:
-                # Whatever has been looked up outside may be hidden now, and `%r01` is not spelt out.
-                if self.scope.depth > 1 or self.imports:
-                    self.clear()
-                self.update(
-                    dict.fromkeys(_spelt_out(one.name, 1 << one.size.bit_length())[: one.size], one.kind)
-                )
-                spelt += one.size
-            else:
-                self.clear()
-        return spelt
-
-    def __missing__(self, word: str) -> Kind:
-        if word[0] in _NUMBER_STARTS:
-            kind = number_kind(word)
-        elif symbol := self.scope.find(word, self.rank):
-            kind = symbol.kind
-        else:
-            module = self.unit.module
-            self.imports[word] = module.kind_before(word, self.unit)
-            symbol = module.find(word, self.unit, self.rank)
-            kind = symbol.kind if symbol else builtin_kind(word)
-        self[word] = kind
-        return kind
-
-
-@lru_cache(maxsize=64)
-def _spelt_out(stem: str, count: int) -> list[str]:
-    return [f"{stem}{number}" for number in range(count)]
+        self._unclassified, self._doubted_imports = set(), set()
 
 
 def shared_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:

@@ -1,31 +1,33 @@
 """Text as lines, and the statements that an edit changes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import compress, count, filterfalse, repeat
 from operator import is_
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ptxsim.syntax.layout import Cutter, Row
 from ptxsim.syntax.reader import Reader, starts_with_comma
 from ptxsim.syntax.statement import Statement
-from ptxsim.syntax.tokens import columns
+from ptxsim.syntax.tokens import UNCLOSED_STRING, columns
 
 _OPENINGS = ("", "/*", ".source_begin ")
 _NOT_CODE = re.compile(
-    r"""(?P<kept> "(?:[^"\\]|\\.)*+" | //.* )
+    rf"""(?P<kept> {UNCLOSED_STRING} "? | //.* )
     | /\* .*? (?: \*/ | (?P<in_comment>$) )
     | \.source_begin\b .*? (?: \.source_end\b | (?P<in_source>$) )
     | @@(?:DWARF|dwarf) .*""",
     re.VERBOSE,
 )
 _INVISIBLE = re.compile("[\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
+_recent_columns = lru_cache(maxsize=16)(columns)  # a line may hold thousands of statements
 _BATCH = 20_000  # lines cut at a time
 
 
 def decode(content: bytes) -> str:
     """A byte-order mark is kept, since ptxas refuses it. Raises ValueError for what cannot be PTX."""
-    if b"\0" in content[:64].rstrip(b"\0"):
+    if content[:64].rstrip(b"\0").count(0) > 2:
         raise ValueError("this is UTF-16 or binary data, and ptxas reads only ASCII text")
     return content.decode(errors="replace")
 
@@ -59,9 +61,11 @@ class Source:
         self.has_marker = bytearray()  # may hold a comment addressed to warplens
         self._is_continuation = bytearray()  # begins inside a statement
         self._cutter = Cutter()
+        self._last_places: tuple[Statement, int, list[tuple[int, int, int]]] | None = None
         self._rows: dict[str, Row] = {}  # of recent lines
 
     def replace(self, first: int, stop: int, lines: Sequence[str]) -> Change:
+        self._last_places = None
         was_in_comment = self._starts_in_comment(stop)
         self.lines[first:stop] = self.code[first:stop] = lines
         self.ends_in_comment[first:stop] = self._is_continuation[first:stop] = bytes(len(lines))
@@ -75,12 +79,16 @@ class Source:
 
     def places(self, statement: Statement, line: int) -> list[tuple[int, int, int]]:
         """The line, first column and stop column of each token of the statement that begins on `line`."""
+        if self._last_places and self._last_places[0] is statement and self._last_places[1] == line:
+            return self._last_places[2]
         places: list[tuple[int, int, int]] = []
-        stop = statement.skip + len(statement.shape.template)
-        while len(places) < stop:
-            places += [(line, *span) for span in columns(self.code[line])]
-            line += 1
-        return places[statement.skip : stop]
+        self._last_places = (statement, line, places)
+        skip, wanted = statement.skip, len(statement.shape.template)
+        while len(places) < wanted:
+            spans = _recent_columns(self.code[line])[skip : skip + wanted - len(places)]
+            places += [(line, first, stop) for first, stop in spans]
+            line, skip = line + 1, 0
+        return places
 
     def _starts_in_comment(self, line: int) -> int:
         return self.ends_in_comment[line - 1] if line else 0
@@ -126,7 +134,7 @@ class Source:
                 if number < line:
                     continue
                 easy = rows[line - first : number - first]
-                statements += filter(None, easy)
+                statements += cast("Iterable[Statement]", filter(bool, easy))
                 starts += compress(count(line), easy)
                 line = number
                 if number < first + len(batch):

@@ -7,6 +7,7 @@ from functools import lru_cache
 NAME, DOTTED, INTEGER, FLOAT, BITS, STRING = "NAME", "DOTTED", "INTEGER", "FLOAT", "BITS", "STRING"
 WORDS = frozenset({NAME, INTEGER, FLOAT, BITS, STRING})
 
+UNCLOSED_STRING = r'"(?:[^"\\]|\\.)*+'
 _HEX = "[0-9a-fA-F]"
 _FLOAT = rf"\d[dD]{_HEX}{{16}}|(?:\d+\.\d*|\.\d+)(?:[eE][+-]?\d+)?(?![\w$])|\d+[eE][+-]?\d+"
 _TOKEN = re.compile(
@@ -15,13 +16,14 @@ _TOKEN = re.compile(
     | [,;\[\]{{}}()+@]
     | \d[fF]{_HEX}{{8}} | {_FLOAT}
     | (?: \d[xX]{_HEX}+ | \d[bB]\d+ | \d+ ) U?
-    | \.const\[\d+\] | \.[\w$]+ (?: ::\w+ )*
-    | "(?: [^"\\] | \\. )*+"
+    | \.const\[\d+\] | \.sp::\d+:\d+ | \.[\w$]+ (?: ::\w+ )*
+    | {UNCLOSED_STRING} "?
     | //.* | << | >> | [<>=!]= | && | \|\| | \S
     """,
     re.ASCII | re.VERBOSE,
 )
 _is_float = re.compile(_FLOAT, re.ASCII).fullmatch
+_is_string = re.compile(f'{UNCLOSED_STRING}"').fullmatch
 _LETTERS = frozenset(string.ascii_letters)
 
 
@@ -58,7 +60,7 @@ def terminal(token: str) -> str:
         return NAME
     if first == ".":
         return FLOAT if token[1] <= "9" and _is_float(token) else token
-    return STRING if first == '"' else token
+    return STRING if _is_string(token) else token
 
 
 def without_bank(token: str) -> str:

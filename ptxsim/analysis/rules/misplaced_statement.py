@@ -52,7 +52,8 @@ def check(review: Review) -> Iterator[Finding]:
 @rule.on_unit
 def check_target_lists(unit: Unit) -> Iterator[Finding]:
     statements = unit.statements
-    for index in unit.outline.marks:
+    for rank in unit.outline.target_lists:
+        index = unit.outline.marks[rank - 1]
         shape = statements[index][0]
-        if shape.kind in TARGET_LISTS and (index == 0 or statements[index - 1].shape.kind != "label"):
+        if index == 0 or statements[index - 1].shape.kind != "label":
             yield rule.at(Span(unit, index, 0, 1), f"`.{shape.kind}` needs a label before it, as its name")

@@ -1,16 +1,21 @@
 """A global or generic address is held in 32 bits, where addresses have 64.
 
 Shared, local, constant and parameter addresses may be 32-bit. So may all addresses in a file from before
-PTX 9.0 and sm_90 that does not say `.address_size 64`.
+PTX 9.0 and sm_90 that does not say `.address_size 64`. With an instruction for which ptxas does not check
+this, such as `cp.async`, it is a warning.
 """
 
 from collections.abc import Iterator
 
 from ptxsim import isa
+from ptxsim.analysis.diagnostics import Severity
 from ptxsim.analysis.module import Header
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule, shorten
 
 rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")
+
+_REFUSED = {"ld", "ldu", "st", "atom", "red", "prefetch", "prefetchu", "discard", "applypriority"}
+_REFUSED |= {"applypriority.async.bulk", "multimem.ld_reduce", "multimem.st", "multimem.red"}
 
 
 @rule.on("address_size")
@@ -38,13 +43,20 @@ def check(review: Review) -> Iterator[Finding]:
             bits = isa.TYPE_BITS.get(base.argument.type, 64)
             if operand.space in ("global", "generic") and bits == 32:
                 message = f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
-                yield rule.at(review.span(base.name), message, cause=(review.unit, name))
+                severity: Severity = "error" if _is_refused(decoded.name) else "warning"
+                yield rule.at(
+                    review.span(base.name), message, cause=(review.unit, name, severity), severity=severity
+                )
         elif (
             decoded.name == "mov"
             and base.argument.space == "global"
             and isa.TYPE_BITS.get(operand.type or "") == 32
         ):
             yield rule.at(review.span(base.name), f"the address of `{name}` has 64 bits, and this keeps 32")
+
+
+def _is_refused(opcode: str) -> bool:
+    return opcode in _REFUSED or opcode.startswith("mbarrier.")
 
 
 def _is_64_bit_only(header: Header) -> bool:

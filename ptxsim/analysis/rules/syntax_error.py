@@ -91,7 +91,7 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
     if tokens[0] == "#":
         message = "ptxas has no preprocessor: only `#line` with a number and a file name may begin with `#`"
         return rule.at(review.span(0, min(2, len(tokens))), message)
-    if found == '"':
+    if found[0] == '"' and template[at] != STRING:
         return rule.at(here, "this string has no closing quote")
     if at == 0:
         return None

@@ -18,6 +18,7 @@ rule = Rule("uninitialized-register", "warning", __doc__, example="add.u32 %r2, 
 
 _CARRIERS = ("mov", "selp", "prmt", "bfi", "call")
 _MAX_COPIES = _MAX_READERS = 4  # followed from one read
+_MAX_PASSES = 12  # about one for each level of loops; past that, any write may reach
 _MAX_BITS = 4096  # in a larger function, neighbouring blocks share a bit, which can only hide a finding
 _LEADING_ZEROS = re.compile(r"(?<=\D)0+(?=\d+(@\d+)?$)")  # `%r01` is `%r1`
 
@@ -54,15 +55,18 @@ def check(flow: Flow) -> Iterator[Finding | None]:
 def _settle(
     flow: Flow, writers: dict[str, int], through: list[int], doubtful: list[tuple[int, int, str]]
 ) -> Iterator[Finding | None]:
-    is_settled = False
-    while not is_settled:
+    for _ in range(_MAX_PASSES):
         is_settled = True
         for block in flow.order:
             for predecessor in flow.predecessors[block]:
                 if through[predecessor] & ~through[block]:
                     through[block] |= through[predecessor]
                     is_settled = False
+        if is_settled:
+            break
         yield None
+    else:
+        through = [-1] * len(through)
     by_register: dict[str, int] = defaultdict(int)
     for key, blocks in writers.items():
         by_register[_LEADING_ZEROS.sub("", key)] |= blocks

@@ -18,6 +18,7 @@ from ptxsim.analysis.suggest import closest
 from ptxsim.analysis.unit import Span, Unit, span_of
 
 rule = Rule("unknown-name", "error", __doc__, example="bra DONNE; DONE:")
+_MAX_SEARCHED, _MAX_LOOKED_UP = 20_000, 1000  # names, for one suggestion
 
 
 @rule.on("instruction", "variables", "alias", "calltargets")
@@ -37,11 +38,11 @@ def check(review: Review) -> Iterator[Finding]:
 
 @rule.on_unit
 def check_branch_targets(unit: Unit) -> Iterator[Finding]:
-    for symbol in unit.outline.symbols:
-        if symbol.kind.type == "branchtargets":
-            index = unit.outline.marks[symbol.rank]
+    for rank in unit.outline.target_lists:
+        index = unit.outline.marks[rank - 1]
+        if unit.statements[index].shape.kind == "branchtargets":
             for token, name in listed_names(unit.statements[index]):
-                found = unit.scope_of(index).find(name, symbol.rank)
+                found = unit.scope_of(index).find(name, rank)
                 if found is None or found.kind is not LABEL:
                     where = Span(unit, index, token, token + 1)
                     yield rule.at(where, f"there is no label `{shorten(name)}`", cause=where)
@@ -81,5 +82,7 @@ def _visible_names(where: Span, name: str) -> Iterator[str]:
     in_ranges = (stem + digits for scope in scopes for stem in scope.ranges)
     named = chain(*(scope.names for scope in scopes), unit.module.names)
     specials = {special.partition(".")[0]: None for special in isa.SPECIAL_NAMES}
-    declared = (one for one in islice(chain(in_ranges, named), 20_000) if abs(len(one) - len(name)) <= 2)
-    return chain((one for one in declared if unit.lookup(one, where.statement)), specials)
+    alike = (one for one in islice(chain(in_ranges, named), _MAX_SEARCHED) if abs(len(one) - len(name)) <= 2)
+    return chain(
+        specials, (one for one in islice(alike, _MAX_LOOKED_UP) if unit.lookup(one, where.statement))
+    )
