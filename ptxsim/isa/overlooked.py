@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from ptxsim.isa import table
+from ptxsim.isa.notation import parse_groups
 
 _MOST_DROPPED = 2
 _MOST_CANDIDATES = 6
@@ -28,7 +29,6 @@ _BY_INSTRUCTION = {
         multimem.red wmma.mma ldmatrix wgmma.mma_async spcompress spdecompress fabric.try_red
         fabric.try_pullred fabric.try_atom
     """,
-    _MATRIX_TYPES: "movmatrix",
     "row col": "ldmatrix stmatrix movmatrix wgmma.mma_async tcgen05.ld tcgen05.st tcgen05.cp",
     _SCOPES: "mbarrier.check_layout cp.async.bulk.tensor cp.reduce.async.bulk.tensor",
     _RESTRICTIONS: "cp.async.bulk.wait_group",
@@ -44,7 +44,8 @@ _BY_INSTRUCTION = {
 
 # An instruction, words of which it overlooks one, and the words beside which it does.
 _BESIDE = (
-    ("fence", _RESTRICTIONS, "proxy mbarrier_init"),
+    ("fence", _RESTRICTIONS, "proxy"),
+    ("fence", "sync_restrict::shared::cta sync_restrict::shared::cluster", "mbarrier_init"),
     ("fence", "global shared shared::cta shared::cluster", _DIRECTIONS),
     ("fence", "async", _SCOPES),
     ("prefetch", "L1 L2 L2::evict_last L2::evict_normal tensormap", "valid_addr"),
@@ -53,26 +54,40 @@ _BESIDE = (
         "kind::f8f6f4 kind::mxf8f6f4 kind::mxf4 kind::mxf4nvf4 kind::f16 kind::tf32 kind::i8",
         "e4m3 e5m2",
     ),
-    ("mma", _MATRIX_TYPES, "m8n8k4 f64 u4 s4"),
-    ("wmma.load", _MATRIX_TYPES, "m8n8k32 m8n8k128"),
-    ("wmma.store", _MATRIX_TYPES, "m8n8k32 m8n8k128"),
+    ("mma", "and xor popc", "u4 s4"),
+    ("mma", "v2 v4", "sp sp::ordered_metadata"),
 )
 
 
 def _beside(name: str, words: Sequence[str]) -> Iterator[str]:
     for instruction, group, company in _BESIDE:
-        if group == "async" and "proxy" in words:
-            continue
         found = [word for word in words if word in group.split()]
-        is_alone = len(found) == 1 or group == _MATRIX_TYPES
-        if instruction == name and is_alone and not set(words).isdisjoint(company.split()):
-            yield from found
+        is_proxy_kind = found == ["async"] and "proxy" in words
+        if (
+            instruction == name
+            and len(found) == 1
+            and not is_proxy_kind
+            and set(words) & set(company.split())
+        ):
+            yield found[0]
+
+
+def _surplus_element_type(words: Sequence[str]) -> Iterator[int]:
+    """A matrix instruction takes the element types that it needs, in order, and overlooks a later one."""
+    elements = [
+        at for at, word in enumerate(words) if word in (*_MATRIX_TYPES.split(), "s8", "u8", "e4m3", "e5m2")
+    ]
+    yield from (at for at in elements[-1:] if words[at] in _MATRIX_TYPES.split())
 
 
 def _candidates(name: str, words: Sequence[str]) -> Iterator[int]:
     overlooked = {word for word in _EVERYWHERE.split() if word not in table.vocabulary(name)}
     overlooked.update(*(group.split() for group, names in _BY_INSTRUCTION.items() if name in names.split()))
     overlooked.update(_beside(name, words))
+    if name in ("mma", "movmatrix") or (
+        name in ("wmma.load", "wmma.store") and {"m8n8k32", "m8n8k128"} & set(words)
+    ):
+        yield from _surplus_element_type(words)
     for position, word in enumerate(words):
         if word in overlooked or (word in _REPEATABLE.split() and word in words[:position]):
             yield position
@@ -84,6 +99,8 @@ def overlooked(name: str, words: Sequence[str]) -> tuple[int, ...]:
     for count in range(1, _MOST_DROPPED + 1):
         for dropped in combinations(reversed(candidates), count):
             kept = [word for position, word in enumerate(words) if position not in dropped]
-            if table.exact_fits(name, kept):
-                return dropped
+            for found in table.exact_fits(name, kept):
+                groups = parse_groups(found.form.modifiers)
+                if min(dropped) >= sum(groups[index].is_leading for index in found.placed):
+                    return dropped
     return ()

@@ -78,7 +78,10 @@ ENTRIES = (
         Form(f"rn|rz [satfinite]@8.6/sm_100 [relu] {_PZO} tf32 f32", _EXACT, "7.8/sm_90"),
         _two(f"{_NARROW} {_FP8}", _FP8_GATE),
         _two(f"{_NARROW} {_FP6_FP4}", _SMALL_GATE),
-        _two("rn|rz [satfinite] [relu] e2m1p4x4", _FP8_GATE, "=d:T, a:U loose, b:U loose"),
+        *(
+            _two(f"{modifiers} e2m1p4x4", _FP8_GATE, "=d:T loose braces, a:U loose braces, b:U loose braces")
+            for modifiers in ("rn|rz [satfinite] [relu]", "rm|rp satfinite")
+        ),
         Form(f"{_NARROW} {_FP8} f16x2", _SCALED, _FP8_GATE),
         Form(f"{_NARROW} {_FP8} bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),
         Form(f"{_NARROW} {_FP6_FP4} f16x2|bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),
@@ -106,7 +109,8 @@ ENTRIES = (
                 _two(f"{rounding} [satfinite] ue5m3x2", RUBIN),
                 Form(
                     f"{rounding} [satfinite] ue5m3x2 f16x2|bf16x2",
-                    f"=d:T, a:U reg loose, {_SCALE}, unused?:b8 reg if=!scaled::n1::ue8m0",
+                    "=d:T, a:U reg loose if=scaled::n1::ue8m0, a:U if=!scaled::n1::ue8m0, "
+                    f"{_SCALE}, unused?:b8 reg wider if=!scaled::n1::ue8m0",
                     RUBIN,
                 ),
             )

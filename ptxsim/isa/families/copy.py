@@ -86,7 +86,7 @@ def _tensor(template: str) -> Callable[[Spelling], str]:
 
     def operands(spelling: Spelling) -> str:
         words = set(spelling.modifiers)
-        rank = next(int(word[0]) for word in words if word in _DIMENSIONS.split("|"))
+        rank = next((int(word[0]) for word in words if word in _DIMENSIONS.split("|")), 2)
         parts = ["map:generic"]
         if "override::global_address" in words:
             parts.append("address:u64 reg")
@@ -271,10 +271,10 @@ ENTRIES: tuple[Entry, ...] = (
         "applypriority.async.bulk.tensor",
         "Starts changing how soon the box of a tensor is evicted from L2.",
         Form(
-            f"{_DIMENSIONS} [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
+            f"[{_DIMENSIONS}] [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
             _tensor("{tensor}, {offsets}"),
             RUBIN,
-            tuple(rule for rule in _TENSOR_RULES if rule != _FOUR_ROWS),
+            (f"!tile::gather4 needs {_DIMENSIONS}", *(rule for rule in _TENSOR_RULES if rule != _FOUR_ROWS)),
         ),
     ),
     movement(

@@ -69,7 +69,7 @@ ENTRIES = (
         ),
         Form(
             f"v2|v4 {BITS}|{INTEGER}|f32|f64",
-            "=d:T*v, a:T*v scalar special symbol",
+            "=d:T*v loose, a:T*v scalar loose special symbol",
             rules=(f"v4 excludes {_64_BITS}",),
         ),
     ),
@@ -117,7 +117,7 @@ ENTRIES = (
             f"[global] [v2|v4] {_DATA}|b128@8.3/sm_70",
             "=d:T*v wider braces, [a]",
             "2.0/sm_20",
-            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
+            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}", "shared::cta needs b128"),
         ),
     ),
     movement(
@@ -135,7 +135,8 @@ ENTRIES = (
         "st.async",
         "Starts a store, and goes on without waiting for it.",
         Form(
-            f"[weak|cluster] [shared::cluster] {COMPLETE_TX} [v2|v4] {_32_BITS}|{_64_BITS}|b128@9.2",
+            f"[weak|cluster] [shared::cluster|shared::cta] {COMPLETE_TX} [v2|v4] "
+            f"{_32_BITS}|{_64_BITS}|b128@9.2",
             "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces padded if=!v2|v4, "
             "[mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
             "8.1/sm_90",
@@ -143,6 +144,11 @@ ENTRIES = (
                 "b128 excludes v2|v4",
                 f"v4 excludes {_64_BITS}",
             ),
+        ),
+        Form(
+            f"[weak|cluster] [shared::cluster] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
+            "[a] word, b:T",
+            "8.1/sm_90",
         ),
         Form(
             f"[mmio] [release@8.7/sm_100|weak] [gpu|sys] [global]@8.7/sm_100 {_DATA}",

@@ -83,8 +83,9 @@ ENTRIES = (
         Form("^proxy alias acquire|release sys", gate="9.4/sm_90", summary=_PROXY),
         Form("alias sync_restrict::read release sys", gate="9.5/sm_90", summary=_PROXY),
         Form(
-            "^proxy fabric::fabric|fabric::generic|generic::fabric alias acquire|release|acq_rel sys",
+            "^proxy fabric::fabric|fabric::generic|generic::fabric alias acquire|release|acq_rel " + SCOPE,
             gate="9.3/sm_100",
+            rules=("acquire|release needs sys",),
             summary=_PROXY,
         ),
         Form(
@@ -97,7 +98,7 @@ ENTRIES = (
         Form(f"^proxy async::generic acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
         Form(
             f"^proxy tensormap::generic acquire|acq_rel {SCOPE}",
-            "[a] unchecked, size:u32 imm in=128",
+            "[a] unchecked, size:u32 imm in=128 if=acquire, size:u32 imm if=acq_rel",
             "8.3/sm_90",
             (),
             _PROXY,

@@ -63,7 +63,7 @@ def _products(a: str, shift: str) -> list[Form]:
         f"[d:tmem] untyped, {a}, b_descriptor:u64, [metadata:tmem] untyped if=sp, "
         "[table:tmem] untyped if=decompress::lut::b, descriptor:u32"
     )
-    lanes = "skip_lanes?:b32*4 reg if=cta_group::1, skip_lanes?:b32*8 reg if=cta_group::2"
+    lanes = ", ".join(f"skip_lanes?:b32*{4 * n} reg scalar loose if=cta_group::{n}" for n in (1, 2))
     return [
         Form(
             f"[sp] {_GROUP} {_KINDS} {shift} {_COLLECTORS}",
