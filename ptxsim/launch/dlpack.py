@@ -1,6 +1,7 @@
 """Viewing another library's tensor as a NumPy array."""
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,12 @@ class _AsUnsigned:
     def __init__(self, tensor: Any) -> None:
         self._tensor = tensor
         self.type: str | None = None
+        self.is_versioned = True
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._tensor.__dlpack__(**options)
         name = _capsule_name(capsule)
+        self.is_versioned = name != b"dltensor"
         code = ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _CODE_OFFSETS[name])
         if code.value in _LACKED_BY_NUMPY:
             self.type, code.value = _LACKED_BY_NUMPY[code.value], _UNSIGNED
@@ -43,4 +46,8 @@ def from_dlpack(tensor: Any) -> Array:
         array = np.from_dlpack(source)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"the tensor must be in the CPU's memory, and of a plain type: {error}") from None
+    if not source.is_versioned:
+        # The older protocol cannot say that a tensor may be written, so NumPy assumes that it may not.
+        interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
     return array.view(dtype_of(source.type)) if source.type else array

@@ -8,6 +8,7 @@ from typing import Any
 
 from ptxsim.analysis.program import Function, Program, Special, Variable
 from ptxsim.engine.callgraph import CallGraph
+from ptxsim.engine.layout import MOST_SHARED
 from ptxsim.launch.elements import is_float
 from ptxsim.launch.names import kernels_of, labels
 from ptxsim.launch.rendering import relative_path, render
@@ -17,7 +18,7 @@ from ptxsim.launch.usage import Field, Usage
 _BLOCKS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}  # by the number of axes
 _LENGTH = 1024  # a kernel's only integer is taken for a length
 _SIDE = 64  # and several for the sides of a matrix
-_DYNAMIC_SHARED = 48 * 1024
+_AMPLE = 1 << 18  # elements in a buffer whose length no argument gives
 _TENSOR_MAP = (128, 64)  # its size and least alignment
 
 
@@ -36,8 +37,8 @@ def draft_launch_file(
     cluster = kernel.directives.get("reqnctapercluster", (1, 1, 1))
     covered = [-(-size // threads) for threads in (*block, 1, 1)[: min(grid_axes, 2)]]
     grid = [-(-blocks // step) * step for blocks, step in zip((*covered, 1, 1, 1), cluster, strict=False)]
-    # A matrix gets room for padded rows.
-    values = _Values(size, max(size if is_flat else 2 * size * size, prod(grid) * prod(block)))
+    count = size if is_flat and integers else _AMPLE
+    values = _Values(size, max(count, prod(grid) * prod(block)))
     content: dict[str, Any] = {
         "program": relative_path(path, folder),
         **({"nvccFlags": list(nvcc_flags)} if nvcc_flags else {}),
@@ -48,9 +49,9 @@ def draft_launch_file(
     if "explicitcluster" in kernel.directives and "reqnctapercluster" not in kernel.directives:
         content["cluster"] = [1]
     if any(variable.is_extern and not variable.size for variable in graph.shared_variables):
-        static = sum(variable.size for variable in graph.shared_variables)
+        static = sum(variable.size + variable.align for variable in graph.shared_variables if variable.size)
         stated = _triton_shared(path, kernel)
-        content["sharedBytes"] = max(_DYNAMIC_SHARED - static, 0) if stated is None else stated
+        content["sharedBytes"] = max(MOST_SHARED - static, 0) if stated is None else stated
     content["args"] = [
         values.argument(_name(kernel, parameter, position), parameter, fields)
         for position, (parameter, fields) in enumerate(parameters.items())
@@ -133,7 +134,7 @@ class _Values:
             return 0
         type = field.element if field.element in TYPES else "b8"
         # Bytes of unknown use get room for the widest elements.
-        count = self._count * (16 if type == "b8" else 1)
+        count = self._count * (8 if type == "b8" else 1)
         return {"name": name, "type": type, "count": count, "init": "random" if field.is_input else "zeros"}
 
     def _struct(self, name: str, parameter: Variable, fields: list[Field]) -> Any:

@@ -49,7 +49,10 @@ class Loaded:
                 raise LaunchError(
                     f"`{variable.name}` has {variable.size:,} bytes, too many for its state space"
                 )
-        self.device = Device(program)
+        try:
+            self.device = Device(program)
+        except MemoryError:
+            raise LaunchError("there is not enough memory for the program's variables") from None
         self._functions: dict[str | None, Function] = {}
         self._entries: dict[tuple[Function, Mode], Entry] = {}
 

@@ -91,7 +91,9 @@ class Signature:
             # Compilers declare a C `int` as `.u32`.
             return encode(argument, self._number_type(parameter, argument), either_sign=True)
         size = len(argument.content)
-        if argument.number is not None and (size != parameter.size or parameter.type[0] != "b"):
+        # Only its own type tells an f16 from a bf16 where the kernel just copies it.
+        keeps_bits = isinstance(argument.number, float) and (size, "b") == (parameter.size, parameter.type[0])
+        if argument.number is not None and not keeps_bits:
             return self.content(parameter, argument.number)
         lacks_padding = parameter.is_array and aligned(size, parameter.align) == parameter.size
         if argument.what is What.STRUCT and lacks_padding:

@@ -65,7 +65,8 @@ def _check_depth(content: object) -> None:
 
 def converted(content: object, kind: Any) -> Any:
     try:
-        return msgspec.convert(content, kind)
+        # Not strictly, since JSON makes no difference between 4 and 4.0.
+        return msgspec.convert(content, kind, strict=False)
     except msgspec.ValidationError as error:
         reason, _, place = str(error).partition(" - at `$")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", reason, re.DOTALL):

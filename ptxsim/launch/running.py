@@ -60,10 +60,10 @@ def execute(
 
 def _finish(machine: Machine, spent: int, limit: int | None, monitor: Monitor | None) -> None:
     while True:
+        if monitor:
+            monitor(machine)
         left = SLICE if limit is None else max(limit - spent - machine.core.executed, 0)
         if machine.run(int(min(left + 1, SLICE))) == Event.DONE:
             return
         if limit is not None and spent + machine.core.executed > limit and machine.progress < 1:
             raise machine.stopped(f"stopped at the limit of {limit:,} instructions")
-        if monitor:
-            monitor(machine)

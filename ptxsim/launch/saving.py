@@ -105,7 +105,7 @@ class Saver:
         """`keys` has the kernel and the shape."""
         folder, source = self._path.parent, self._module.path
         is_in_a_file = source is not None and source.is_file()
-        program = source if source and is_in_a_file else folder / f"{self._stem}.ptx"
+        program = source if source and is_in_a_file else folder / f"{self._stem}.program.ptx"
         content = {
             "program": relative_path(program, folder),
             "nvccFlags": nvcc_flags if is_in_a_file else [],

@@ -76,7 +76,7 @@ def test_tritons_cache(first_launch, tmp_path, monkeypatch):
     assert x.any() and out.tolist() == (x + y).tolist()
     launch, (x, out) = first_launch(next(tmp_path.rglob("total.ptx")))
     assert launch["sharedBytes"] == json.loads(next(tmp_path.rglob("total.json")).read_text())["shared"] > 0
-    assert out[0] == pytest.approx(x.sum())
+    assert out[0] == pytest.approx(x[:1024].sum())
 
 
 @pytest.mark.parametrize("flag", ["-O3", "-G"])

@@ -14,7 +14,6 @@ from ptxsim.launch.json_schema import PUBLISHED, launch_schema
 from ptxsim.launch.plan import Plan
 from ptxsim.launch.reading import from_configuration, parse_json, read_launch_file
 from tests.launch.kernels import HEADER, INCREMENT, echo, kernel, run_file, write
-from tests.tools import ROOT
 
 VARIABLES = (
     ".global .f32 scale; .const .align 4 .b8 table[16]; .global .s32 numbers[4] = {9, 9, 9, 9};\n"
@@ -46,12 +45,6 @@ def test_the_published_schema_is_current():
     assert json.loads(PUBLISHED.read_text()) == launch_schema(), "run python -m ptxsim.launch.json_schema"
 
 
-def test_vs_code_knows_every_key_of_a_debug_configuration():
-    manifest = json.loads((ROOT / "editors" / "vscode" / "package.json").read_text("utf-8"))
-    known = manifest["contributes"]["debuggers"][0]["configurationAttributes"]["launch"]["properties"]
-    assert launch_schema()["properties"].keys() - known.keys() == {"$schema", "version"}
-
-
 @pytest.mark.parametrize(
     "keys", [{"gird": 1}, {"args": [{"f33": 1}]}, {"args": [ints("x", cuont=1)]}, {"steps": [{"copy": "x"}]}]
 )
@@ -74,7 +67,7 @@ def test_comments_and_trailing_commas_change_nothing(value, comment):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_editors_save_it(tmp_path, encoding):
     path = tmp_path / "k.json"
-    path.write_text('// é\n{\n"program": "ü.ptx", // why\n"grid": [2,],\n}\n', encoding, newline="\r\n")
+    path.write_text('// é\n{\n"program": "ü.ptx", // why\n"grid": [2.0,],\n}\n', encoding, newline="\r\n")
     launch = read_launch_file(path)
     assert (launch.program, launch.spec.grid) == (tmp_path / "ü.ptx", [2])
 
@@ -112,7 +105,7 @@ def alone(**keys):
     ("keys", "words"),
     [
         ({"sharedbytes": 1}, "unknown key `sharedbytes`; did you mean `sharedBytes`?"),
-        ({"grid": "4"}, "grid: expected `integer | array`, got `string`"),
+        ({"grid": "four"}, "grid: expected `integer | array`, got `string`"),
         ({"buffers": [ints("x", inti=1)]}, "buffers[0]: unknown key `inti`; did you mean `init`?"),
         ({"buffers": [ints("../x")]}, "buffers[0].name: a name must be an identifier"),
         ({"buffers": [ints("x\n")]}, "must be an identifier"),

@@ -30,7 +30,8 @@ PASSED = [
     (".f32 x", "", -0.0, struct.pack("<f", -0.0)),
     (".f64 x", "", float("-inf"), struct.pack("<d", float("-inf"))),
     (".b32 x", AS_FLOAT, 2, struct.pack("<f", 2)),
-    (".b32 x", AS_FLOAT, np.uint32(0x7FC00001), struct.pack("<I", 0x7FC00001)),
+    (".b32 x", AS_FLOAT, np.int32(2), struct.pack("<f", 2)),
+    (".b16 x", "", ml_dtypes.bfloat16(1.5), b"\xc0\x3f"),
     (".b32 x", AS_INTEGER, 2.0, struct.pack("<i", 2)),
     (".b32 x", "", 2.0, struct.pack("<f", 2)),
     (".b32 x", "", 2, struct.pack("<i", 2)),
@@ -195,9 +196,10 @@ class VersionedTensor(Tensor):
         return self._array.__dlpack__(**options)
 
 
-def test_a_dlpack_tensor_is_updated_in_place(increment):
+@pytest.mark.parametrize("kind", [Tensor, VersionedTensor])
+def test_a_dlpack_tensor_is_updated_in_place(increment, kind):
     x, y = np.arange(4, dtype=np.int32), np.zeros(4, np.int32)
-    increment.launch("increment", 1, 4, [Tensor(x), VersionedTensor(y)])
+    increment.launch("increment", 1, 4, [kind(x), kind(y)])
     assert y.tolist() == [1, 2, 3, 4]
 
 

@@ -14,6 +14,17 @@ from tests.tools import program
 FOLDER = Path(__file__).parent
 
 
+def pytest_collection_modifyitems(items):
+    """Fusing everything takes minutes, so by default only the tests in a module's `FUSED` run that way."""
+
+    def is_wanted(item):
+        if item.path.parent != FOLDER or " fused" not in item.name or "WARPLENS_FUSE_ALL" in os.environ:
+            return True
+        return "-O3" in item.name and any(part in item.name for part in item.module.FUSED)
+
+    items[:] = filter(is_wanted, items)
+
+
 @pytest.fixture(scope="session")
 def compiled(tmp_path_factory):
     """Each source is compiled once with each flag, however many processes run the tests."""

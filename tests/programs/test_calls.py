@@ -9,6 +9,7 @@ import ptxsim
 from tests.tools import program
 
 SOURCE = "calls"
+FUSED = ["fused-recursion", "function_pointers", "virtual_calls", "jump_table"]
 PER_THREAD = [
     "recursion",
     "mutual_recursion",

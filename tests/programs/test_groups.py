@@ -1,6 +1,10 @@
 import numpy as np
+import pytest
+
+import ptxsim
 
 SOURCE = "groups"
+FUSED = ["grid_sync", "neighbours"]
 
 
 def values(count, below=100):
@@ -42,6 +46,12 @@ def test_grid_sync(run):
         expected = np.roll(expected[::-1] * 3 + np.roll(expected, -70), -1) + round
     run("grid_rounds", 20, 64, [a, np.zeros_like(a), 3])
     assert a.tolist() == expected.tolist()
+
+
+def test_a_grid_too_large_to_be_resident_cannot_sync(module):
+    a = np.zeros(265 * 1024, np.uint32)
+    with pytest.raises(ptxsim.Fault, match=r"^deadlock .* only 264 such blocks"):
+        module.launch("grid_rounds", 265, 1024, [a, a.copy(), 1], max_instructions=10**9)
 
 
 def test_a_block_reads_its_neighbours_shared_memory(run):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 SOURCE = "primitives"
+FUSED = ["block_scan"]
 BLOCKS, THREADS, TILE = 2, 64, 256
 
 

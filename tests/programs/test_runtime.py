@@ -6,6 +6,7 @@ import pytest
 import ptxsim
 
 SOURCE = "runtime"
+FUSED = ["printf_reads_strings"]
 
 
 def text(content):

@@ -1,6 +1,7 @@
 import numpy as np
 
 SOURCE = "waiting"
+FUSED = ["divergent_code", "two_places", "spin_lock"]
 
 
 def ints(count):
