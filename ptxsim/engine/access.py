@@ -22,6 +22,7 @@ from ptxsim.engine.native.lanes import (
     fold,
     interleave,
     join,
+    maximum,
     split,
     where,
 )
@@ -111,11 +112,14 @@ class _Transfer:
         self.c, self.access, self.at, self.lanes = c, access, at, lanes
 
     def _find(self, starts: Sequence[Value]) -> list[Place]:
-        space, base = addressing.space_of(self.access, U64(starts[0]))
-        # With the offset left out, neighbouring accesses share one look-up.
-        region = addressing.region_near(self.c.core, space, U64(starts[0]) - base)
-        offsets = (U64(start + self.at.offset) - (base + region.start) for start in starts)
-        return [addressing.place_in(self.c.warp, space, region, offset) for offset in offsets]
+        """The offset comes in last, so that neighbouring accesses share the rest of the work."""
+        *starts, displacement = (value.view(value.type.signed).to(U64) for value in (*starts, self.at.offset))
+        space, base = addressing.space_of(self.access, starts[0])
+        region = addressing.region_near(self.c.core, space, starts[0] - base)
+        places = (
+            addressing.place_in(self.c.warp, space, region, start - (base + region.start)) for start in starts
+        )
+        return [p._replace(offset=p.offset + displacement, host=p.host + displacement) for p in places]
 
     @contextmanager
     def by_halves(self, stride: int, done: Label) -> Iterator[list[Value]]:
@@ -124,16 +128,16 @@ class _Transfer:
             matches, starts = _half_starts(self.at, stride, self.lanes)
         else:
             matches, starts = self.lanes != 0, [self.at.base] * 2
-        with when(matches, likely=True):
-            low, high = self._find(starts)
-            span = max(HALF * stride, access.size)
-            fit = [addressing.fits(access, low.region, half.offset, span) for half in (low, high)]
-            with when(fit[0] & fit[1] & (low.space != Space.LOCAL), likely=True):
-                c.saw_pattern(CONSECUTIVE if stride else SAME)
-                for observer in c.mode.observers:
-                    observer.warp_access(c.site, access, (low, high), stride, self.lanes)
-                yield [low.host, high.host]
-                done.jump()
+        low, high = self._find(starts)
+        span = max(HALF * stride, access.size)
+        is_aligned = (starts[0] | starts[1] | self.at.offset) & access.size - 1 == 0
+        is_inside = addressing.within(access, low.region, maximum(low.offset, high.offset), span)
+        with when(matches & is_aligned & (low.space != Space.LOCAL) & is_inside, likely=True):
+            c.saw_pattern(CONSECUTIVE if stride else SAME)
+            for observer in c.mode.observers:
+                observer.warp_access(c.site, access, (low, high), stride, self.lanes)
+            yield [low.host, high.host]
+            done.jump()
 
     @contextmanager
     def by_rows(self, done: Label) -> Iterator[Value]:
