@@ -4,18 +4,17 @@ from bisect import bisect_right
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ptxsim.analysis.program import Function
+from ptxsim.analysis.program import Function, SourceLocation
 from ptxsim.debug.listing import Position, inline_chain
 from ptxsim.debug.uses import Uses
 from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.memory import Bytes
 
 Lines = tuple[tuple[int, int], ...]  # a file and a line for each inlined call, the outermost first
 
 
-def lines_of(position: Position) -> Lines:
-    source = position.instruction.source if position.instruction else None
+def lines_of(source: SourceLocation | None) -> Lines:
     return tuple((location.file, location.line) for location in inline_chain(source))
 
 
@@ -27,6 +26,7 @@ class Code:
             if step.weight:
                 self.pcs[step.function].append(step.pc)
         self._uses: dict[Function, Uses] = {}
+        self._starts: dict[int, Bytes] = {}
 
     def uses(self, function: Function) -> Uses:
         if function not in self._uses:
@@ -66,15 +66,31 @@ class Code:
         ]
 
     @cached_property
-    def places(self) -> tuple[list[tuple[Function, Lines]], NDArray[np.intp]]:
-        """The distinct places in the source, and the number of each step's place."""
-        numbers: dict[tuple[Function, Lines], int] = {}
-        by_pc = np.zeros(len(self.kernel.steps), np.intp)
+    def _lines(self) -> dict[int, Lines]:
+        """Each instruction's place in the source, by its pc."""
+        found: dict[int, Lines] = {}
         for function, pcs in self.pcs.items():
-            source, number = None, -1
-            for index, (pc, instruction) in enumerate(zip(pcs, function.body.instructions, strict=True)):
-                if instruction.source is not source or number < 0:
-                    source = instruction.source
-                    number = numbers.setdefault((function, lines_of(Position(function, index))), len(numbers))
-                by_pc[pc] = number
-        return list(numbers), by_pc
+            source, lines = None, lines_of(None)
+            for pc, instruction in zip(pcs, function.body.instructions, strict=True):
+                if instruction.source is not source:
+                    source, lines = instruction.source, lines_of(instruction.source)
+                found[pc] = lines
+        return found
+
+    @cached_property
+    def by_outermost_line(self) -> dict[Lines, dict[tuple[Function, Lines], list[int]]]:
+        """The pcs of each place in the source. Code with no line is under the empty tuple."""
+        found: dict[Lines, dict[tuple[Function, Lines], list[int]]] = {}
+        for pc, lines in self._lines.items():
+            found.setdefault(lines[:1], {}).setdefault((self.kernel.steps[pc].function, lines), []).append(pc)
+        return found
+
+    def line_starts(self, depth: int) -> Bytes:
+        """Flags the pcs where a source line starts, seen down to an inlining depth. With 0, flags all."""
+        if depth not in self._starts:
+            starts, previous = np.full(len(self.kernel.steps), not depth, np.uint8), None
+            for pc, lines in self._lines.items() if depth else ():
+                if lines:
+                    starts[pc], previous = lines[:depth] != previous, lines[:depth]
+            self._starts[depth] = starts
+        return self._starts[depth]

@@ -45,6 +45,7 @@ class Trace(NamedTuple):
     wanted: Bytes | None = None  # a flag for each pc
     thread: ThreadId | None = None  # None stands for all
     stops_if_wanted: bool = False
+    activation: tuple[int, int] = (0, 0)  # where the thread's frame base is in its warp, and the value
 
 
 NEXT_INSTRUCTION = Trace(until=0, halts=True)
@@ -208,6 +209,7 @@ class Execution:
         if trace.wanted is not None:
             assert len(trace.wanted) == len(machine.kernel.steps)
             controls.wanted = trace.wanted.ctypes.data
+        controls.frame_base, controls.deepest = trace.activation
         if trace.thread:
             controls.block[:], controls.warp = trace.thread.warp
 

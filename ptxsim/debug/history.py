@@ -15,13 +15,14 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
 from ptxsim.debug.snapshot import Snapshot
 from ptxsim.engine.machine import SLICE
+from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state import Event
 
 DEFAULT_BUDGET = 1 << 30
 _RUN_PER_CHECKPOINT = 5  # as a multiple of the time that taking one costs
 _SHORTEST_INTERVAL = 0.02  # seconds
 _MOST_CHECKPOINTS = 200
-_FIRST_WINDOW = 1 << 14
+_FIRST_WINDOW = 1 << 16  # on the clock
 
 
 class _Checkpoint(NamedTuple):
@@ -149,17 +150,21 @@ class History:
             self._execution.restore(present)
 
     def _approach(self, limit: Moment) -> None:
-        """Comes near to a moment at full speed, without passing it."""
-        execution = self._execution
+        """Comes close to a moment without passing it: at full speed, and the last stretch traced."""
+        execution, goal = self._execution, limit.clock - 2 * WARP
         with self.disarmed():
             while True:
                 if not self._latest(limit).moment <= execution.now <= limit:
                     self._restore(self._latest(limit))
-                distance = limit.clock - execution.now.clock - 2 * self._overshoot
+                distance = goal - execution.now.clock
                 if distance <= 0:
                     break
-                if self.advance(min(distance, SLICE)) != Event.SLICE and execution.now > limit:
-                    self._overshoot = max(self._overshoot, execution.now.clock - limit.clock) * 2
+                if distance <= 2 * self._overshoot:
+                    self.advance(trace=Trace(until=goal, halts=True))
+                    continue
+                event = self.advance(min(distance - 2 * self._overshoot, SLICE))
+                if event != Event.SLICE and execution.now > limit:
+                    self._overshoot = 2 * max(self._overshoot, execution.now.clock - limit.clock)
         # The next request is likely to be near this one.
         if self._unsaved > 2 * self._cost:
             self._save()
@@ -167,7 +172,9 @@ class History:
     def seek(self, target: Moment) -> None:
         """Goes to a moment at which the run has been stopped or could have been."""
         execution, target = self._execution, max(target, self.earliest)
-        self._approach(target)
+        near = max(Moment(target.clock - _FIRST_WINDOW, Phase.HALTED), self._latest(target).moment)
+        if not near <= execution.now <= target:
+            self._approach(near)
         trace = Trace(until=target.clock, halts=target.phase == Phase.HALTED)
         with self.disarmed():
             while execution.now < target and not execution.is_over:
@@ -180,11 +187,11 @@ class History:
         """Goes ever further back, each time yielding the moment up to which the caller should now search."""
         end, width = self._execution.now, _FIRST_WINDOW
         while end > self.earliest:
-            floor = max([self.earliest, *(edit.moment for edit in self._edits if edit.moment < end)])
+            floor = self._checkpoints[bisect_left(self._checkpoints, end, key=_moment) - 1].moment
             self._approach(max(Moment(end.clock - width, Phase.HALTED), floor))
             start = self._execution.now
             yield end
-            end, width = start, width * 8
+            end, width = start, width * 4
 
 
 def _moment(checkpoint: _Checkpoint) -> Moment:

@@ -92,7 +92,7 @@ class Inspector:
     def visible_lines(self, thread: Thread) -> Lines:
         """Empty where the PTX is shown."""
         is_stopped = self.stop.thread is not None and self.stop.thread.warp == thread.id.warp
-        lines = lines_of(thread.position) if self.view == "source" else ()
+        lines = lines_of(thread.position.source) if self.view == "source" else ()
         return lines[: self.stop.inline_depth] if is_stopped else lines
 
     def frames(self, thread: Thread) -> list[Frame]:
@@ -115,7 +115,7 @@ class Inspector:
 
     def place_of(self, position: Position) -> str:
         """`line 40`, with the outermost source line if there is one."""
-        lines = lines_of(position)
+        lines = lines_of(position.source)
         file = self.listing.files.get(lines[0][0]) if lines else None
         return f"line {position.line}" + (f" ({file.name}:{lines[0][1]})" if file else "")
 

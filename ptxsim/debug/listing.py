@@ -28,6 +28,10 @@ class Position(NamedTuple):
         return instructions[self.number] if self.number < len(instructions) else None
 
     @property
+    def source(self) -> SourceLocation | None:
+        return self.instruction.source if self.instruction else None
+
+    @property
     def line(self) -> int:
         return self.instruction.line if self.instruction else self.function.end_line
 

@@ -61,6 +61,11 @@ def _stored(address: Term, type: str, size: int, is_array: bool) -> Bound:
     return stored_at(address, type)
 
 
+def _by_number(register: Register) -> tuple[str, int, str]:
+    stem = register.name.rstrip("0123456789")
+    return stem, len(register.name), register.name
+
+
 class Symbols:
     """The buffers and variables that one kernel can reach."""
 
@@ -92,7 +97,7 @@ class Symbols:
     def registers(self, function: Function) -> dict[str, list[Register]]:
         if function not in self._registers:
             self._registers[function] = {}
-            for register in function.body.registers:
+            for register in sorted(function.body.registers, key=_by_number):
                 self._registers[function].setdefault(register.name, []).append(register)
         return self._registers[function]
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
 from ptxsim.debug.history import History
-from ptxsim.debug.stepping import line_starts
 from ptxsim.debug.stops import Stop
 from ptxsim.debug.threads import ThreadId
 from ptxsim.debug.triggers import Triggers
@@ -36,7 +35,7 @@ class Rewinder:
                     if self._is_interrupted():
                         return None
                     if thread is None:
-                        wanted = line_starts(execution.code, ())
+                        wanted = execution.code.line_starts(0)
                     is_relevant = thread is None or execution.launch_start == launch
                     history.advance(trace=Trace(until, True, wanted if is_relevant else None, thread))
                     found = found if execution.last_wanted is None else execution.last_wanted

@@ -16,7 +16,7 @@ from ptxsim.debug.inspection import Inspector
 from ptxsim.debug.listing import Listing
 from ptxsim.debug.rewinding import Rewinder
 from ptxsim.debug.scope import Scope
-from ptxsim.debug.stepping import Step, Stride, first_thread, line_starts
+from ptxsim.debug.stepping import Step, Stride, first_thread
 from ptxsim.debug.stops import Reason, Stop, View
 from ptxsim.debug.targets import Target
 from ptxsim.debug.threads import ThreadId
@@ -107,7 +107,7 @@ class Session:
         if thread is None or execution.is_over or not thread.warp.record.live >> thread.lane & 1:
             return self._run(halt="step")
         lines = () if by_instruction else inspector.visible_lines(thread)
-        if stride == "into" and 0 < len(lines) < len(lines_of(thread.position)):
+        if stride == "into" and 0 < len(lines) < len(lines_of(thread.position.source)):
             # An inlined call is entered without running anything.
             return self._arrive(replace(inspector.stop.as_step(thread.id), inline_depth=len(lines) + 1))
         is_running = thread.warp.record.suspended >> thread.lane & 1
@@ -182,7 +182,7 @@ class Session:
         self._trail.clear()
         if thread := inspector.thread(inspector.focus):
             id, lines = thread.id, () if by_instruction else inspector.visible_lines(thread)
-            found = self._rewinder.previous_instruction(id, line_starts(thread.code, lines))
+            found = self._rewinder.previous_instruction(id, thread.code.line_starts(len(lines)))
             history.seek(found or min(origin, origin._replace(phase=Phase.ARRIVED)))
             if found:
                 return self._arrive(Stop("step", thread=id, inline_depth=len(lines) or None))

@@ -5,15 +5,18 @@ from typing import Literal
 import numpy as np
 
 from ptxsim.analysis.program import Function
-from ptxsim.debug.code import Code, Lines, lines_of
+from ptxsim.debug.code import Lines, lines_of
+from ptxsim.debug.compiled.controls import UNLESS_DEEPER
 from ptxsim.debug.execution import Trace
 from ptxsim.debug.stops import Stop
 from ptxsim.debug.threads import Thread, ThreadId, WarpId
+from ptxsim.engine.layout import FRAME_BASE
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import Bytes
 from ptxsim.engine.views import WarpView, lanes_in
 
 Stride = Literal["into", "over", "out"]
+_ELSEWHERE = ((-1, -1),)
 
 
 def first_thread(warp: WarpView) -> ThreadId:
@@ -26,20 +29,6 @@ def _shared_depth(first: Lines, second: Lines) -> int:
     return next(differences, min(len(first), len(second)))
 
 
-def line_starts(code: Code, lines: Lines) -> Bytes:
-    """Where a step back from `lines` may end: at the start of a source line, or with none anywhere."""
-    wanted = np.ones(len(code.kernel.steps), np.uint8)
-    if lines:
-        places, by_pc = code.places
-        numbers: dict[Lines, int] = {(): -1}
-        visible = np.array([numbers.setdefault(other[: len(lines)], len(numbers)) for _, other in places])
-        pcs = np.array(sorted(pc for pcs in code.pcs.values() for pc in pcs))
-        pcs = pcs[visible[by_pc[pcs]] >= 0]
-        wanted[:] = 0
-        wanted[pcs[np.diff(visible[by_pc[pcs]], prepend=-1) != 0]] = 1
-    return wanted
-
-
 class Step:
     """With `lines`, the thread's place in the source, it goes by source lines; with none, by instructions."""
 
@@ -50,14 +39,32 @@ class Step:
         self._depth, self._callers = len(stack), set(stack[1:])
         # A thread that is shown in front of an instruction must first come to it.
         self.is_arriving = not (thread.has_begun or has_arrived)
-        self._exits, own = (
-            set(self._code.exits),
-            self._code.pc_of(thread.position) if thread.position.instruction else None,
-        )
+        self._exits = set(thread.code.exits)
+        own = thread.code.pc_of(thread.position) if thread.position.instruction else None
         self._may_be_gone = own is None or (own in self._exits and not self.is_arriving)
-        places, by_pc = self._code.places
-        self._wanted = np.array([self._may_end(*place) for place in places], np.uint8)[by_pc]
-        self._wanted[[*self._exits, own or 0]] = 1
+        wanted = self._possible_ends()
+        wanted[own or 0] = 1
+        self._trace = Trace(wanted=wanted, thread=self.thread, stops_if_wanted=True)
+        frame, pcs = thread.code.kernel.layout.frames[self._function], thread.code.pcs[self._function]
+        if frame.is_recursive and stride != "into" and thread.pc >= pcs[0]:
+            # Generated code passes over the calls within, of which there may be millions.
+            wanted[pcs[0] : pcs[-1] + 1] *= UNLESS_DEEPER
+            home = frame.registers[FRAME_BASE]
+            activation = home.offset + 4 * thread.lane, thread.warp.get(home, thread.lane)
+            self._trace = self._trace._replace(activation=activation)
+        wanted[[*self._exits]] = 1
+
+    def _possible_ends(self) -> Bytes:
+        """Only the present line, and code with no line, can differ from the rest of their function."""
+        code, start = self._code, self._lines
+        wanted = np.zeros(len(code.kernel.steps), np.uint8)
+        for function, pcs in code.pcs.items():
+            if pcs:
+                wanted[pcs[0] : pcs[-1] + 1] = self._may_end(function, _ELSEWHERE)
+        for outermost in ((), start[:1]) if start else ():
+            for place, pcs in code.by_outermost_line.get(outermost, {}).items():
+                wanted[pcs] = self._may_end(*place)
+        return wanted
 
     def _may_end(self, function: Function, lines: Lines) -> bool:
         is_own = function is self._function
@@ -79,8 +86,7 @@ class Step:
 
     @property
     def trace(self) -> Trace:
-        trace = Trace(wanted=self._wanted, thread=self.thread, stops_if_wanted=True)
-        return Trace(until=0) if self._may_be_gone else trace
+        return Trace(until=0) if self._may_be_gone else self._trace
 
     def is_at(self, warp: WarpView) -> bool:
         record = warp.record
@@ -89,11 +95,14 @@ class Step:
             and WarpId.of(warp) == self.thread.warp
         )
 
+    def _is_live(self, machine: Machine) -> bool:
+        warp = self.thread.warp.find(machine)
+        return bool(warp and warp.record.live >> self.thread.lane & 1)
+
     def stop_at(self, machine: Machine, warp: WarpView) -> Stop | None:
         """Called at each probe."""
         if not self.is_at(warp):
-            own = self.thread.warp.find(machine) if self._may_be_gone else warp
-            if self._may_be_gone and not (own and own.record.live >> self.thread.lane & 1):
+            if self._may_be_gone and not self._is_live(machine):
                 return Stop("step", f"{self.thread.describe(machine.shape)} has exited", first_thread(warp))
             return None
         self._may_be_gone = warp.record.suspended_pc in self._exits
@@ -102,10 +111,10 @@ class Step:
             return None
         thread = Thread.of(self._code, warp, self.thread.lane)
         assert thread is not None
-        lines, deeper = lines_of(thread.position), len(thread.activations()) - self._depth
+        lines, deeper = lines_of(thread.position.source), len(thread.activations()) - self._depth
         if not self._ends(lines, deeper):
             return None
-        depth = (
-            None if deeper < 0 or not self._lines else 1 if deeper else _shared_depth(self._lines, lines) + 1
-        )
-        return Stop("step", thread=self.thread, inline_depth=depth)
+        if deeper < 0 or not self._lines:
+            return Stop("step", thread=self.thread)
+        entered = 0 if deeper else _shared_depth(self._lines, lines)
+        return Stop("step", thread=self.thread, inline_depth=entered + 1)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptxsim.debug.code import Code
+from ptxsim.debug.compiled.conditions import sieve
 from ptxsim.debug.compiled.controls import READS, WRITES, Extent, Range
 from ptxsim.debug.compiled.watching import read_new_values
 from ptxsim.debug.execution import Execution, Phase
@@ -19,18 +20,23 @@ from ptxsim.debug.expressions.terms import (
     ALWAYS,
     Binary,
     Constant,
+    InMemory,
     InRegister,
     Special,
     Term,
+    Watched,
     element_size,
+    parts_of,
+    weakened,
 )
 from ptxsim.debug.listing import Position
 from ptxsim.debug.memory import Memory
 from ptxsim.debug.targets import MemoryTarget, RegisterTarget, Target
 from ptxsim.debug.threads import ThreadId
 from ptxsim.engine.memory import Allocation, HostWrite
-from ptxsim.engine.native.jit import from_python
+from ptxsim.engine.native.jit import from_python, jit
 from ptxsim.engine.native.lanes import PRED, U32, U64
+from ptxsim.engine.special import CLOCKS
 from ptxsim.engine.state import Space
 from ptxsim.engine.views import WarpView, lanes_in
 
@@ -39,6 +45,7 @@ class Watch(NamedTuple):
     number: int
     target: Target
     kinds: int  # READS, WRITES or both
+    condition: Term  # as bound in any one function
 
     def covers(self, is_write: bool) -> bool:
         return bool(self.kinds & (WRITES if is_write else READS))
@@ -57,6 +64,12 @@ class Touch(NamedTuple):
     warp: WarpView | None = None
     position: Position | None = None
     writer: str = ""  # if it is the host
+
+
+def _is_known_beforehand(term: Term) -> bool:
+    """Wherever an access is, and before it has had its effect."""
+    is_clock = isinstance(term, Special) and term.name in CLOCKS
+    return not (is_clock or isinstance(term, InRegister | InMemory))
 
 
 def _is_thread(thread: ThreadId | None) -> Term:
@@ -102,8 +115,12 @@ class Touches:
     def _probe_register(self, watch: Watch, target: RegisterTarget, code: Code) -> None:
         homes = code.kernel.layout.frames[target.function].registers
         uses = code.uses(target.function).of[target.register]
+        named = weakened(
+            watch.condition, lambda term: _is_known_beforehand(term) and not isinstance(term, Watched)
+        )
+        threads = Binary(PRED, "&", _is_thread(target.owner), named)
         for number, is_write in {u.number: u.is_write for u in uses if watch.covers(u.is_write)}.items():
-            instruction, condition = target.function.body.instructions[number], _is_thread(target.owner)
+            instruction, condition = target.function.body.instructions[number], threads
             if instruction.guard and (is_write or instruction.guard is not target.register):
                 guard = InRegister(PRED, homes[instruction.guard])
                 holds = Binary(PRED, "^", guard, Constant(PRED, instruction.guard_negated))
@@ -157,6 +174,11 @@ class Touches:
                 watch.number,
                 watch.kinds,
             )
+            if (known := weakened(watch.condition, _is_known_beforehand)) is not ALWAYS:
+                (watched.sieve,) = jit().addresses([sieve(known)])
+                watched.sieve_needs_new = any(
+                    isinstance(t, Watched) and t.age == "new" for t in parts_of(known)
+                )
             if target.owner:
                 watched.has_block, watched.block[:] = True, target.owner.warp.block
                 watched.has_thread, watched.thread = target.space == Space.LOCAL, target.owner.number

@@ -22,7 +22,8 @@ def format_bits(bits: int, type: str, as_hex: bool = False) -> str:
         parts = (format_bits(bits >> shift & (1 << size) - 1, packed[1]) for shift in range(0, width, size))
         return f"{{{', '.join(parts)}}}"
     if is_float(type):
-        return str(np.frombuffer(bits.to_bytes(width // 8, "little"), dtype_of(type))[0])
+        (number,) = np.frombuffer(bits.to_bytes(width // 8, "little"), dtype_of(type))
+        return str(float(str(number)))
     return str(bits - (bits >> width - 1 << width) if re.fullmatch(r"s\d+", type) else bits)
 
 

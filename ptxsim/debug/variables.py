@@ -144,16 +144,11 @@ class Item:
         return Item(f"lane {number}", self.scope.for_lane(number), "", bound, note=note, is_lane=True)
 
 
-def _natural(name: str) -> tuple[str, int]:
-    stem = name.rstrip("0123456789")
-    return stem, int(name[len(stem) :][:18] or 0)
-
-
 def groups(scope: Scope) -> list[Item]:
     """The top of the tree, without the groups that would be empty."""
     names = scope.names
     members: dict[str, list[str]] = {title: [] for title in ("Registers", "Thread", *_GROUPS.values())}
-    members["Registers"] = sorted(names.registers, key=_natural)
+    members["Registers"] = [*names.registers]
     members["Thread"] = _THREAD if scope.memory.warp else []
     members["Buffers"] = [
         name for name, home in names.symbols.buffers.items() if home not in names.symbols.allocations.values()

@@ -36,12 +36,9 @@ class Watchpoint:
     access: AccessType
     options: Options
     hits: HitCounter
+    watch: Watch
     # For each place that it has been tripped at. None where the names mean nothing.
     conditions: dict[tuple[Code, Position | None, str], Term | None] = field(default_factory=dict)
-
-    @property
-    def watch(self) -> Watch:
-        return Watch(self.number, self.target, _KINDS[self.access])
 
 
 class Watchpoints:
@@ -53,25 +50,23 @@ class Watchpoints:
         self, target: Target, access: AccessType, options: Options, number: int | None = None
     ) -> Watchpoint:
         """A condition that names a thread or block frees the watchpoint from the one that owns the target."""
-        if options.condition:
-            self._check_condition(target, options.condition)
-            target = target._replace(owner=None) if names_a_thread(options.condition) else target
+        condition = self._bound_somewhere(target, options.condition) if options.condition else ALWAYS
+        if options.condition and names_a_thread(options.condition):
+            target = target._replace(owner=None)
         hits = HitCounter(options.hit_condition)
         number = next(self._numbers) if number is None else number
-        self.all[number] = Watchpoint(number, target, access, options, hits)
+        watch = Watch(number, target, _KINDS[access], condition)
+        self.all[number] = Watchpoint(number, target, access, options, hits, watch)
         return self.all[number]
 
-    def _check_condition(self, target: Target, condition: str) -> None:
-        """It must mean something in some function."""
+    def _bound_somewhere(self, target: Target, condition: str) -> Term:
         type, errors = target.type if isinstance(target, MemoryTarget) else target.register.type, []
         for code in self._execution.codes.values():
             for function in reversed(code.pcs):
                 try:
-                    self._bind(condition, code, Position(function, 0), type)
+                    return self._bind(condition, code, Position(function, 0), type)
                 except DebugError as error:
                     errors.append(error)
-                else:
-                    return
         raise errors[0]
 
     def _bind(self, condition: str, code: Code, position: Position | None, type: str) -> Term:

@@ -49,9 +49,7 @@ def test_breakpoints_move_count_log_and_explain_themselves(client):
     client.configurationDone()
     assert client.wait()["hitBreakpointIds"] == [moved["id"]]
     assert (client.line, client.value("threadIdx.x")) == (line("scale"), "6")
-    assert [thread["name"] for thread in client.threads()["threads"]][
-        0
-    ] == "block (1,0,0) warp 0, thread (6,0,0)"
+    assert client.threads()["threads"][0]["name"] == "block (1,0,0) warp 0, thread (6,0,0)"
     # Sending the set again must not start the count again.
     assert client.break_at(KERNELS, {"line": line("fma"), "hitCondition": "4"}) == [counting]
     assert (client.move("continue")["hitBreakpointIds"], client.value("%r5")) == ([counting["id"]], "96")
@@ -179,7 +177,7 @@ def test_without_debugging_nothing_stops(client):
 
 
 def test_an_endless_launch_takes_requests_pauses_and_goes_back(client):
-    client.launch(**spin(0, grid=100_000, checks=False))
+    client.launch(**spin(0, checks=False))
     client.configurationDone()
     while "running" not in client.response(client.send("evaluate", {"expression": "1"})).get("message", ""):
         pass
@@ -191,12 +189,23 @@ def test_an_endless_launch_takes_requests_pauses_and_goes_back(client):
         client.move("stepBack")
     assert (client.line, int(client.value("%r3")) + 1) == before
     client.continue_(threadId=client.stop["threadId"])
-    client.break_at(KERNELS, {"line": line("bump"), "condition": "blockIdx.x == 300"})
+    client.break_at(KERNELS, {"line": line("bump"), "condition": "%r3 % 1000000 == 0"})
     assert client.wait()["reason"] == "breakpoint"
-    listed = [thread["id"] for thread in client.threads()["threads"]]
-    assert len(listed) <= 300 and client.stop["threadId"] in listed
+    client.break_at(KERNELS)
+    client.continue_(threadId=client.stop["threadId"])
     client.terminate()
     client.event("terminated")
+
+
+def test_the_list_of_threads_is_short_and_focus_reaches_past_it(client):
+    client.start(
+        launch("gather", grid=40, block=512), [{"line": line("gathered"), "condition": "blockIdx.x == 39"}]
+    )
+    listed = [thread["id"] for thread in client.threads()["threads"]]
+    assert len(listed) == 257 and client.stop["threadId"] in listed
+    client.console("focus block 30 thread 500")
+    assert client.wait()["threadId"] not in listed
+    assert client.value("threadNumber") == str(30 * 512 + 501)
 
 
 def test_a_cuda_program_is_debugged_in_its_source(client):

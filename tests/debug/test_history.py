@@ -72,7 +72,7 @@ def eager(monkeypatch):
 @pytest.mark.parametrize(
     ("configuration", "commands"),
     [
-        (mirror(), [f"break {line('fetch')}", "watch counter", "watch %f5"]),
+        (mirror(), [f"break {line('fetch')}", "watch counter if old > 0", "watch %f5"]),
         (factorials(), [f"break {line('multiply')} if %k > 3", "watch out"]),
         (spin(300_000), [f"break {line('again')} if %r3 % 70000 == 5"]),
         (spin(40), ["watch out[40] hits % 7", f"break {line('again')} hits 11"]),

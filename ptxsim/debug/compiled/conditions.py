@@ -1,6 +1,8 @@
 """Generates the code for a breakpoint's condition, and the pieces that Python's evaluator shares with it."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from ptxsim.debug.compiled.controls import Controls
 from ptxsim.debug.expressions.terms import (
@@ -14,19 +16,23 @@ from ptxsim.debug.expressions.terms import (
     InRegister,
     Special,
     Term,
+    Watched,
     Widened,
 )
 from ptxsim.engine import addressing
 from ptxsim.engine.context import Context
+from ptxsim.engine.native.builder import Unit
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, store, when
 from ptxsim.engine.native.lanes import F32, U8, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
-from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.native.routines import Routine, Signature, routine
 from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
 from ptxsim.engine.special import special_register
-from ptxsim.engine.state import WINDOW_SHIFT, Space, Warp
+from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, Warp
 
+# The warp, and where each lane's old and new element are -> the lanes whose access may be worth a stop.
+SIEVE = Signature([Warp, U64, U64], U32)
 _READ = Access("generic", 1, "read")
 
 
@@ -70,18 +76,24 @@ def _peek(warp: Warp, address: Value, size: Value, lane: Value) -> Value:
 
 
 class _Generator:
-    def __init__(self, c: Context) -> None:
-        self._c = c
-        self.valueless = U32(0)  # a mask of lanes
+    """`read` gives the values of registers and of a watched element."""
+
+    def __init__(self, warp: Warp, read: Callable[[Any], Value]) -> None:
+        self._warp, self._read = warp, read
+        self._valueless = U32(0)  # a mask of lanes
+
+    def lanes_where(self, condition: Term, lanes: Value) -> Value:
+        """A mask. It leaves out the lanes for which the condition has no value."""
+        return self.value(condition, lanes).bits() & ~self._valueless
 
     def value(self, term: Term, needed: Value) -> Value:
         match term:
             case Constant(type, number):
                 return type(number)
-            case InRegister(type, home):
-                return self._c.read(home, type)
+            case InRegister() | Watched():
+                return self._read(term)
             case Special(type, name):
-                return self._c.read(name, type)
+                return special_register(name, self._warp.core, self._warp).to(type)
             case InMemory(type, address):
                 return self._load(type, self.value(address, needed), needed)
             case Converted(type, operand, keeps_bits):
@@ -102,13 +114,13 @@ class _Generator:
 
     def _binary(self, operator: str, left: Value, right: Value, needed: Value) -> Value:
         if operator in ("/", "%") and not left.type.is_float:
-            self.valueless |= (right == 0).bits() & needed
+            self._valueless |= (right == 0).bits() & needed
             return left // right if operator == "/" else left % right
         result: Value = OPERATORS[operator](left, right)
         return result
 
     def _load(self, type: Type, addresses: Value, needed: Value) -> Value:
-        warp, controls = self._c.warp, Controls(self._c.core.debugger)
+        warp, controls = self._warp, Controls(self._warp.core.debugger)
         bits, failed = Elements(scratch(8 * WARP), U64, WARP), Variable(U32(0))
         first = needed.trailing_zeros()
         shared = addresses[first]
@@ -120,11 +132,19 @@ class _Generator:
         with each_bit(where(is_shared, 0, needed)) as lane:
             bits[lane] = _peek(warp, addresses[lane], type.bytes, lane)
             failed.value |= controls.is_unreadable << lane
-        self.valueless |= failed.value
+        self._valueless |= failed.value
         return bits.vector.to(type.unsigned).view(type)
 
 
 def lanes_where(c: Context, condition: Term) -> Value:
-    """A mask. It leaves out the lanes for which the condition has no value."""
-    generator = _Generator(c)
-    return generator.value(condition, c.mask).bits() & ~generator.valueless
+    return _Generator(c.warp, lambda term: c.read(term.home, term.type)).lanes_where(condition, c.mask)
+
+
+def sieve(condition: Term) -> Unit:
+    """For a condition that reads no register and no memory."""
+
+    def body(warp: Warp, olds: Value, news: Value) -> Value:
+        generator = _Generator(warp, lambda term: load(olds if term.age == "old" else news, term.type, WARP))
+        return generator.lanes_where(condition, U32(ALL_LANES))
+
+    return SIEVE.unit(f"sieve {condition}", body)

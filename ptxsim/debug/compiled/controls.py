@@ -1,10 +1,12 @@
 """What the debugger tells its generated code while a launch runs, and what it hears back."""
 
-from ptxsim.engine.native.lanes import U32, U64
+from ptxsim.engine.native.lanes import U32, U64, WARP
 from ptxsim.engine.native.records import Array, Field, Record
 
 NEVER = U64.max
+UNLESS_DEEPER = 2
 READS, WRITES = 1, 2
+STAGED = 4  # of an access: `core.staging` holds what it will write
 MOST_HITS = 1 << 18  # more than the bytes of the largest copy that one instruction makes
 
 
@@ -18,7 +20,9 @@ class Controls(Record):
     warp = Field(U32, fixed=True)
     lanes = Field(U32, fixed=True)
     follows_all = Field(U32, fixed=True)
-    wanted = Field(U64, fixed=True)  # a byte for each pc
+    wanted = Field(U64, fixed=True)  # a byte for each pc: 0, 1 or UNLESS_DEEPER
+    frame_base = Field(U64, fixed=True)  # the offset from the warp of the thread's register
+    deepest = Field(U32, fixed=True)  # its value in the activation that is being stepped
     stops_if_wanted = Field(U32, fixed=True)
     last_wanted = Field(U64)
     # For conditions
@@ -26,6 +30,8 @@ class Controls(Record):
     # For watchpoints
     hits = Field(U64, fixed=True)
     hit_count = Field(U32)
+    olds = Array(U64, WARP)  # room for a sieve's arguments
+    news = Array(U64, WARP)
 
 
 class Extent(Record):
@@ -45,6 +51,8 @@ class Range(Record):
     element = Field(U64, fixed=True)  # its size
     number = Field(U32, fixed=True)
     kinds = Field(U32, fixed=True)  # READS, WRITES or both
+    sieve = Field(U64, fixed=True)  # compiled from the condition, or 0
+    sieve_needs_new = Field(U32, fixed=True)
     # Whose shared or local memory it is.
     has_block = Field(U32, fixed=True)
     block = Array(U32, 3, fixed=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ptxsim.debug.compiled.conditions import lanes_where
-from ptxsim.debug.compiled.controls import Controls
+from ptxsim.debug.compiled.controls import UNLESS_DEEPER, Controls
 from ptxsim.debug.expressions.terms import Term
 from ptxsim.engine.context import Context
 from ptxsim.engine.native.flow import Variable, load, when
@@ -39,7 +39,10 @@ class Tracer:
         with when(((c.warp.index == controls.warp) | follows_all) & ~stops.value):
             is_followed = is_block(c.warp.block, controls.block) | follows_all
             arrives = c.mask & ~c.warp.retrying & controls.lanes != 0
-            with when(is_followed & arrives), when(load(controls.wanted + U64(c.pc), U8) != 0):
-                controls.last_wanted = now
-                stops.value = controls.stops_if_wanted != 0
+            with when(is_followed & arrives):
+                flag = load(controls.wanted + U64(c.pc), U8)
+                is_deeper = load(c.warp.address + controls.frame_base, U32) > controls.deepest
+                with when((flag != 0) & ~((flag == UNLESS_DEEPER) & is_deeper)):
+                    controls.last_wanted = now
+                    stops.value = controls.stops_if_wanted != 0
         return stops.value.bits()

@@ -1,8 +1,8 @@
 """What an expression comes to once its names are bound: terms, with every conversion spelt out."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from ptxsim.engine.context import lane_type
@@ -140,3 +140,20 @@ def displaced(address: Term, distance: int) -> Term:
 
 def stored_at(address: Term, type: str) -> Scalar:
     return Scalar(InMemory(lane_type("u8" if type == "pred" else type), address), type)
+
+
+def parts_of(term: Term) -> Iterator[Term]:
+    yield term
+    for field in fields(term):
+        if isinstance(part := getattr(term, field.name), Term):
+            yield from parts_of(part)
+
+
+def weakened(condition: Term, is_known: Callable[[Term], bool]) -> Term:
+    """A condition that holds wherever this one does, and has only known parts."""
+    if all(map(is_known, parts_of(condition))):
+        return condition
+    if isinstance(condition, Choice) and condition.if_false == Constant(PRED, 0):
+        first, second = weakened(condition.condition, is_known), weakened(condition.if_true, is_known)
+        return second if first is ALWAYS else first if second is ALWAYS else Binary(PRED, "&", first, second)
+    return ALWAYS

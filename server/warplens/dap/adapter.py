@@ -28,6 +28,7 @@ from warplens.dap.transport import Closed, Malformed, Transport
 Body = dict[str, Any] | None
 Handle = TypeVar("Handle", bound=Callable[["Adapter", Any], Body])
 
+UNDECODABLE = msgspec.ValidationError, UnicodeEncodeError  # JSON allows half a surrogate pair
 _INTERRUPTS = ("pause", "disconnect", "terminate", "cancel")
 _PATIENCE = 0.01  # seconds; requests sent just behind a short step wait for its end
 
@@ -132,7 +133,7 @@ class Adapter:
             if isinstance(message, Malformed):
                 raise DebugError(message.reason)
             request = msgspec.convert(message, messages.Request)
-        except (DebugError, msgspec.ValidationError) as error:
+        except (DebugError, msgspec.ValidationError, UnicodeEncodeError) as error:
             seq = message.get("seq") if isinstance(message, dict) else None
             if type(seq) is int:
                 return self._reply(messages.Request(seq, ""), error=f"malformed request: {error}")
@@ -159,7 +160,7 @@ class Adapter:
             arguments = msgspec.convert(
                 {} if request.arguments is None else request.arguments, handler.arguments
             )
-        except msgspec.ValidationError as error:
+        except UNDECODABLE as error:
             raise DebugError(f"bad arguments for `{request.command}`: {error}") from None
         return handler.handle(self, arguments)
 

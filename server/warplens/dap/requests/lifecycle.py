@@ -13,7 +13,7 @@ from ptxsim.debug.stops import Stop
 from ptxsim.launch.reading import from_configuration
 from warplens.cli._preview import problem
 from warplens.dap import messages
-from warplens.dap.adapter import Adapter, Body, handles
+from warplens.dap.adapter import UNDECODABLE, Adapter, Body, handles
 from warplens.dap.client import Client
 from warplens.dap.requests.breakpoints import place_waiting
 from warplens.dap.transport import Closed
@@ -44,7 +44,7 @@ def launch(adapter: Adapter, arguments: dict[str, Any]) -> Body:
         options = msgspec.convert(
             {k: v for k, v in arguments.items() if v is not None}, messages.LaunchOptions
         )
-    except msgspec.ValidationError as error:
+    except UNDECODABLE as error:
         raise DebugError(f"bad launch configuration: {error}") from None
     megabytes = 0 if options.no_debug else options.history_megabytes
     budget = DEFAULT_BUDGET if megabytes is None else megabytes << 20
