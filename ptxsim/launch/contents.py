@@ -48,7 +48,7 @@ def encode_all(numerals: Numeral | Sequence[Numeral], type: str) -> bytes:
 def _allocated(shape: Sequence[int], type: str) -> Array:
     dtype = dtype_of(type)
     size = math.prod(shape) * dtype.itemsize
-    if size > LARGEST_BUFFER or max(shape, default=0) > LARGEST_BUFFER:
+    if size > LARGEST_BUFFER:
         raise LaunchError(f"{size:,} bytes are more than a buffer's limit of {LARGEST_BUFFER >> 30} GiB")
     try:
         return zeroed(size).view(dtype).reshape(shape)

@@ -130,7 +130,7 @@ class _Values:
     def _value(self, name: str, field: Field) -> Any:
         if field.element is None:
             return self._size if _is_size(field) else 1.5 if is_float(field.type) else 1
-        if not field.is_accessed:
+        if not field.is_used:
             return 0
         type = field.element if field.element in TYPES else "b8"
         # Bytes of unknown use get room for the widest elements.

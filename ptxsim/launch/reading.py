@@ -67,7 +67,7 @@ def converted(content: object, kind: Any) -> Any:
     try:
         # Not strictly, since JSON makes no difference between 4 and 4.0.
         return msgspec.convert(content, kind, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         reason, _, place = str(error).partition(" - at `$")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", reason, re.DOTALL):
         keys = [field.encode_name for field in msgspec.structs.fields(BufferDefinition if place else kind)]

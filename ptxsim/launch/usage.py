@@ -33,7 +33,7 @@ class Field(NamedTuple):
     offset: int
     type: str  # untyped bits if nothing tells more
     element: str | None = None  # what it points to, if it is used as an address
-    is_accessed: bool = False  # a parameter may be declared a pointer, and never used
+    is_used: bool = False  # a parameter may be declared a pointer, and never used
     is_input: bool = False  # what it points to is loaded
 
     @property
@@ -95,8 +95,11 @@ class Usage:
                 one for held in _reach([place], self._derived) for one in self._accesses.get(held, ())
             ]
             if accesses or parameter.points_to:
+                is_used = bool(accesses) or any(
+                    held in self._read_as for held in _reach([place], self._copies)
+                )
                 return Field(
-                    offset, "u64", self._element(accesses), bool(accesses), any(one.loads for one in accesses)
+                    offset, "u64", self._element(accesses), is_used, any(one.loads for one in accesses)
                 )
         if declared[0] != "b":
             return Field(offset, declared)

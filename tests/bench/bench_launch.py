@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -17,8 +18,11 @@ SAXPY = EXAMPLES / "saxpy" / "saxpy.ptx"
 
 def process_seconds(command, cache):
     """CPU time, its children's included."""
+    # An installed package has its bytecode, which a checkout may lack.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache.parent / "bytecode")}
+    environment = {**os.environ, **bytecode, "WARPLENS_CACHE_DIR": str(cache)}
     before = os.times()
-    subprocess.run(command, env={**os.environ, "WARPLENS_CACHE_DIR": cache}, check=True, capture_output=True)
+    subprocess.run(command, env=environment, check=True, capture_output=True)
     after = os.times()
     return after.children_user + after.children_system - before.children_user - before.children_system
 
@@ -27,7 +31,9 @@ def main():
     run = [*WARPLENS, "run", SAXPY.with_suffix(".launch.json")]
     imports = [sys.executable, "-c", "import numpy, llvmlite.binding, click, msgspec"]
     print("| saxpy, 1,000 elements | Time |\n| --- | --- |")
-    with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory() as folder:
+        process_seconds(run, Path(folder, "warm-up"))
+        cache = Path(folder, "cache")
         print(f"| `warplens run`, empty cache | {process_seconds(run, cache):.2f} s |")
         for title, command in ("`warplens run`, warm cache", run), ("Importing its libraries alone", imports):
             print(f"| {title} | {median(process_seconds(command, cache) for _ in range(5)):.2f} s |")

@@ -79,6 +79,7 @@ def test_a_file_as_editors_save_it(tmp_path, encoding):
         ("", "not valid JSON"),
         ('{"program": "k.ptx", "args": [,]}', "not valid JSON"),
         ('{"program": "k.ptx"} /* ', "never ends"),
+        ('{"\\ud800": 1}', "surrogates"),
         ("[]", "one JSON object"),
         ("{}", "a key `program`"),
         ('{"program": "a", "program": "b"}', "given twice"),
