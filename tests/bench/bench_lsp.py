@@ -1,6 +1,8 @@
-"""The language server over stdio, on fresh nvcc output. Times are by the clock, as an editor sees them.
+"""The language server over stdio, on fresh nvcc output. Needs Linux.
 
-python -m tests.bench.bench_lsp [FILE.ptx...]
+python -m tests.bench.bench_lsp [--cpu] [FILE.ptx...]
+
+Times are by the clock, as an editor sees them. On a busy machine, `--cpu` counts the server's CPU time.
 """
 
 import random
@@ -21,10 +23,26 @@ PLACES = 100
 SCREEN = 60  # lines
 
 
-def timed(action, *arguments):
-    start = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - start
+class TimedWire(Wire):
+    counts_cpu = False
+
+    @property
+    def _cpu_clock(self):
+        """What `clock_getcpuclockid` gives."""
+        return ~self.process.pid << 3 | 2
+
+    def now(self):
+        return time.clock_gettime(self._cpu_clock if self.counts_cpu else time.CLOCK_MONOTONIC)
+
+    def wait_until_idle(self):
+        before = None
+        while before != (before := time.clock_gettime(self._cpu_clock)):
+            time.sleep(0.5)
+
+    def timed(self, action, *arguments):
+        start = self.now()
+        action(*arguments)
+        return self.now() - start
 
 
 def percentile_95(times):
@@ -33,10 +51,8 @@ def percentile_95(times):
 
 def start_up():
     def once(command):
-        start = time.perf_counter()
-        with Wire(command) as wire:
-            wire.initialize()
-            return time.perf_counter() - start
+        with TimedWire(command) as wire:
+            return wire.timed(wire.initialize)
 
     rounds = [(once([*WARPLENS, "lsp"]), once([sys.executable, "-c", EMPTY_SERVER])) for _ in range(15)]
     ours, empty = map(min, zip(*rounds, strict=True))
@@ -68,7 +84,7 @@ class Session:
     def hovers_until_checked(self):
         times = []
         while not self.wire.notifications:
-            times.append(timed(self.ask, "hover", *self.place()))
+            times.append(self.wire.timed(self.ask, "hover", *self.place()))
             time.sleep(0.05)
         return times
 
@@ -76,13 +92,15 @@ class Session:
         times = defaultdict(list)
         for method in methods:
             for _ in range(PLACES):
-                times[method, "idle"].append(timed(self.ask, method, *self.place()))
+                times[method, "idle"].append(self.wire.timed(self.ask, method, *self.place()))
         for method in methods:
             for _ in range(PLACES):
                 line, column = self.place()
                 # A new statement, so that the edit cannot be mistaken for none.
+                start = self.wire.now()
                 self.edit(line, 0, 0, "membar.gl;\n")
-                times[method, "edited"].append(timed(self.ask, method, line + 1, column))
+                self.ask(method, line + 1, column)
+                times[method, "edited"].append(self.wire.now() - start)
                 self.edit(line, 0, 0, "", lines=1)
                 self.wire.published(self.version)
         return times
@@ -92,10 +110,10 @@ class Session:
         times = []
         for _ in range(PLACES):
             line, _ = self.place()
-            start = time.perf_counter()
+            start = self.wire.now()
             self.edit(line, 1, 1, "x")
             found = self.wire.published(self.version)
-            times.append(time.perf_counter() - start)
+            times.append(self.wire.now() - start)
             assert found[0]["range"]["start"]["line"] == line, found[0]
             self.edit(line, 1, 2, "")
             self.wire.published(self.version)
@@ -106,14 +124,18 @@ def measure(path):
     methods = ["hover", "definition", "documentHighlight", "completion", "semanticTokens/range"]
     text = path.read_text()
     ptxas = min(process(program("ptxas"), f"-arch=compute_{ARCH}", path)[0] for _ in range(3))
-    with Wire() as wire:
+    with TimedWire() as wire:
         wire.initialize()
         session = Session(wire, text)
-        start = time.perf_counter()
+        start = wire.now()
         wire.open(URI, text)
-        first, *checking = session.hovers_until_checked()
-        opened = time.perf_counter() - start
-        time.sleep(3 * opened)  # The warnings follow the errors.
+        session.ask("hover", session.instructions[0], 2)
+        first = wire.now() - start
+        session.ask("hover", session.instructions[-1], 2)
+        last = wire.now() - start
+        checking = session.hovers_until_checked()
+        opened = wire.now() - start
+        wire.wait_until_idle()
         keys, times = session.keystrokes(), session.requests(methods)
         peak = resident_bytes(wire.process, "VmHWM")
     key = statistics.median(keys)
@@ -122,7 +144,7 @@ def measure(path):
         "ptxas, check only": f"{ptxas * 1000:.0f} ms",
         "Keystroke to its error, median": f"{key * 1000:.1f} ms ({ptxas / key:.0f}x sooner)",
         "Keystroke, 95th percentile": f"{percentile_95(keys) * 1000:.1f} ms",
-        "Open to first hover": f"{first:.2f} s",
+        "Open to a hover: first function / last": f"{first:.2f} / {last:.2f} s",
         "Open to errors": f"{opened:.2f} s",
         "Slowest hover while checking": f"{max(checking, default=0) * 1000:.0f} ms",
         **{
@@ -140,10 +162,10 @@ def growth(path):
     """Ten copies of the functions, with their names made distinct."""
 
     def opened(text):
-        with Wire() as wire:
+        with TimedWire() as wire:
             wire.initialize()
             wire.open(URI, text)
-            return timed(wire.published, 0), resident_bytes(wire.process, "VmHWM")
+            return wire.timed(wire.published, 0), resident_bytes(wire.process, "VmHWM")
 
     header, directive, rest = path.read_text().partition(".address_size 64")
     texts = (
@@ -167,4 +189,5 @@ def main(paths=()):
 
 
 if __name__ == "__main__":
-    main([Path(argument) for argument in sys.argv[1:]])
+    TimedWire.counts_cpu = "--cpu" in sys.argv
+    main([Path(argument) for argument in sys.argv[1:] if argument != "--cpu"])

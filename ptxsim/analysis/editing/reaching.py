@@ -4,10 +4,10 @@ It walks backwards from the use and stops once it has its answer, so unlike the 
 no pass over the whole function after an edit.
 """
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
-from itertools import compress, count
+from collections.abc import Iterable, Iterator
+from itertools import compress, count, takewhile
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -62,14 +62,17 @@ def _jumps_to(unit: Unit, label: int) -> list[int]:
     return [jump for jump in jumps if unit.lookup(word, jump) is symbol]
 
 
-def _write_in(unit: Unit, index: int, name: Name, spelling: re.Pattern[str]) -> Span | None:
-    if not any(map(spelling.fullmatch, unit.statements[index].words)):
-        return None
-    tokens = unit.statements[index].tokens
-    for token in written_tokens(unit, index):
-        if spelling.fullmatch(tokens[token]) and resolve(unit, index, tokens[token]) == name:
-            return Span(unit, index, token, token + 1)
-    return None
+def _writes(unit: Unit, indices: Iterable[int], name: Name) -> Iterator[Span]:
+    # A base address has thousands of reads, in a few shapes.
+    written: dict[Shape, list[tuple[int, int]]] = {}
+    is_spelt = name.spelling.fullmatch
+    for index in indices:
+        shape, words, _ = unit.statements[index]
+        if shape not in written and any(map(is_spelt, words)):
+            written[shape] = [(token, shape.slots.index(token)) for token in written_tokens(unit, index)]
+        for token, position in written.get(shape, ()):
+            if is_spelt(words[position]) and resolve(unit, index, words[position]) == name:
+                yield Span(unit, index, token, token + 1)
 
 
 def _replaces_value(write: Span) -> bool:
@@ -79,19 +82,17 @@ def _replaces_value(write: Span) -> bool:
 
 
 def reaching_writes(use: Span, name: Name) -> list[Span]:
-    unit, spelling = use.unit, name.spelling
-    for index in range(use.statement - 1, max(use.statement - _NEARBY, 0), -1):
-        shape = unit.statements[index].shape
-        write = _write_in(unit, index, name, spelling)
-        if write and _replaces_value(write):
-            return [write]
-        if write or shape.kind == "label" or _opcode(shape) in _ENDINGS:
-            break
+    unit = use.unit
 
-    candidates = (
-        (index, _write_in(unit, index, name, spelling)) for index in statements_with(unit, spelling)
-    )
-    writes = {index: write for index, write in candidates if write}
+    def is_straight(index: int) -> bool:
+        shape = unit.statements[index].shape
+        return shape.kind != "label" and _opcode(shape) not in _ENDINGS
+
+    above = takewhile(is_straight, range(use.statement - 1, max(use.statement - _NEARBY, 0), -1))
+    if (nearest := next(_writes(unit, above, name), None)) and _replaces_value(nearest):
+        return [nearest]
+
+    writes = {write.statement: write for write in _writes(unit, statements_with(unit, name.spelling), name)}
     stops = sorted([*_edges(unit).turns, *writes])
     found: list[Span] = []
     visited: set[int] = set()

@@ -48,8 +48,10 @@ async def hover(server: Server, document: Document, params: types.HoverParams) -
         span, paragraphs = opcode, _instruction(opcode)
     elif shape.kind in ("loc", "file"):
         paragraphs = _source(server, document, span) or _directive(span._replace(first=0))
+    elif shape.kind in ("version", "target", "address_size"):
+        paragraphs = _directive(span._replace(first=0))
     elif shape.template[span.first] in (INTEGER, FLOAT, BITS, "WARP_SZ"):
-        paragraphs = _number(span) if shape.kind != "version" else _directive(span._replace(first=0))
+        paragraphs = _number(span)
     elif shape.template[span.first].startswith(".") and shape.kind != "instruction":
         paragraphs = _directive(span)
     else:
@@ -97,7 +99,7 @@ def _instruction(opcode: Span) -> list[str]:
     return [
         markdown.code_block(f"{decoded.text} {labels}".strip(), "ptx"),
         description.summary,
-        "\n".join(f"- `.{word}`: {meaning}" for word, meaning in description.words),
+        "\n".join(f"- `.{word}`: {meaning}" for word, meaning in dict.fromkeys(description.words)),
         _footer(description),
     ]
 
@@ -248,10 +250,9 @@ def _function(symbol: Symbol) -> list[str]:
         return [f"Function on line {symbol.unit.line_of(0)}.", table]
     total = slots[-1].offset + slots[-1].kind.size if slots else 0
     shared = structure.shared_memory(symbol)
-    dynamic = "".join(f", and {markdown.code(name)} is sized by the launch" for name in shared.dynamic)
-    memory = plural(shared.static, "byte") if shared.static or dynamic else "none"
-    return [
-        f"Kernel with {plural(total, 'byte')} of parameters.",
-        table,
-        f"Shared memory: {memory}{dynamic}.",
-    ]
+    parts = [plural(shared.static, "byte")] * bool(shared.static)
+    parts += [f"{markdown.code(name)}, sized by the launch" for name in shared.dynamic]
+    # A mangled name has its signature above.
+    name = "" if symbol.name.startswith("_Z") else f"{markdown.code(symbol.name)} "
+    memory = f"Shared memory: {' and '.join(parts) or 'none'}."
+    return [f"Kernel {name}with {plural(total, 'byte')} of parameters.", table, memory]
