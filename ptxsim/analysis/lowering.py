@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from ptxsim import isa
 from ptxsim.analysis import program
-from ptxsim.analysis.declarations import declared, integer
+from ptxsim.analysis.declarations import TARGET_LISTS, declared, integer
 from ptxsim.analysis.diagnostics import Diagnostic
 from ptxsim.analysis.invalid import InvalidProgram
 from ptxsim.analysis.operands import COMPONENTS, Operands, Term
@@ -19,6 +19,8 @@ from ptxsim.syntax.statement import Statement
 if TYPE_CHECKING:
     from ptxsim.analysis.linker import Linker
 
+_CHANGES_NAMES = frozenset({"variables", "prototype", "open", "close", *TARGET_LISTS})
+
 
 class Lowering:
     def __init__(self, linker: "Linker", function: Symbol, last: int) -> None:
@@ -27,6 +29,7 @@ class Lowering:
         is_instruction = (self._unit.statements[index].shape.kind == "instruction" for index in self._indices)
         self._instructions_before = list(accumulate(is_instruction))
         self._registers: dict[Register, None] = {}
+        self._named: dict[tuple[str, str], Operand | Variable] = {}
         self._locations: dict[tuple[int, ...], SourceLocation] = {}
         # The statement in hand.
         self._index = 0
@@ -57,7 +60,9 @@ class Lowering:
         for index in self._indices:
             self._index = index
             statement = unit.statements[self._index]
-            if statement.shape.kind == "loc":
+            if statement.shape.kind in _CHANGES_NAMES:
+                self._named.clear()
+            elif statement.shape.kind == "loc":
                 source = self._location(statement)
             elif operands := forms[self._index].operands:
                 self._tokens = statement.tokens
@@ -118,7 +123,9 @@ class Lowering:
             if not isinstance(predicate, Register):
                 raise self._unsupported("a special register as a guard")
             guard, is_negated = predicate, len(operands.guard.leaves) == 3
-        line, column, end_line, _ = Span(self._unit, self._index).range
+        line = self._unit.line_of(self._index)
+        column, end_line = self._unit.module.source.extent(self._unit.statements[self._index], line - 1)
+        column, end_line = column + 1, end_line + 1
         return Instruction(
             opcode, lowered, types, tuple(writes), guard, is_negated, line, column, end_line, source
         )
@@ -162,7 +169,12 @@ class Lowering:
         raise self._unsupported("this kind of address")
 
     def _name(self, token: int, selector: str = "") -> Operand | Variable:
-        name = self._tokens[token]
+        key = (self._tokens[token], selector)
+        if key not in self._named:
+            self._named[key] = self._look_up(*key)
+        return self._named[key]
+
+    def _look_up(self, name: str, selector: str) -> Operand | Variable:
         symbol = self._unit.lookup(name, self._index)
         if symbol is None:
             if special := isa.special(f"{name}.{selector}" if selector else name):

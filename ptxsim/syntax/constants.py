@@ -39,6 +39,8 @@ class BadConstant(ValueError):
 
 def literal(token: str, index: int = 0) -> Constant:
     """The value of a number token. `index` is its place, for the error."""
+    if token.isdigit() and token[0] != "0" and len(token) < 19:
+        return Constant(int(token))
     if token == "WARP_SZ":
         return Constant(WARP_SIZE)
     prefix = token[:2].lower()

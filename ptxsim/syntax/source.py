@@ -90,6 +90,13 @@ class Source:
             line, skip = line + 1, 0
         return places
 
+    def extent(self, statement: Statement, line: int) -> tuple[int, int]:
+        """Its first column and last line, most often without cutting the line into tokens."""
+        if statement.skip or any(self._is_continuation[line + 1 : line + 2]):
+            places = self.places(statement, line)
+            return places[0][1], places[-1][0]
+        return len(self.code[line]) - len(self.code[line].lstrip()), line
+
     def _starts_in_comment(self, line: int) -> int:
         return self.ends_in_comment[line - 1] if line else 0
 

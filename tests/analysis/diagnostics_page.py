@@ -37,7 +37,7 @@ the end is exclusive.
 | One statement | `// warplens: ignore[CODE, CODE]` at the end of its line, or alone on the line above |
 | One file | `// warplens: ignore-file[CODE]` anywhere in it |
 | The command | `--ignore CODE` |
-| An editor | The list of disabled diagnostics in its settings |
+| An editor | The setting `disabledRules`; see [editing](editing.md) |
 
 A comment without brackets turns off every code. The simulator still refuses a file whose errors are hidden.
 
@@ -47,8 +47,9 @@ A comment without brackets turns off every code. The simulator still refuses a f
 - Warnings follow values through registers, not through memory or calls, and are silent where they cannot be
   sure.
 - A function that is `.extern` is taken to exist, since another file may define it.
-- At most {MAX_FAULTY_STATEMENTS:,} faulty statements are reported in one function, and {MAX_RELATED}
-  related places for one cause. The first {MAX_ELABORATED} unknown names in a file get suggestions.
+- At most {MAX_FAULTY_STATEMENTS:,} faulty statements are reported in one function.
+- One cause shows at most {MAX_RELATED} related places.
+- The first {MAX_ELABORATED} unknown names in a file get suggestions.
 - There is no limit on a file's size. For nesting, see [too-deep](#too-deep).
 
 ## Codes

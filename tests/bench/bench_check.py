@@ -108,12 +108,18 @@ def inputs():
     }
 
 
+# A child starts with its parent's peak memory, so the parent is kept small.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
 def process(*command):
     """CPU seconds and peak bytes of a whole process, which must succeed."""
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, command
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return tuple(map(float, subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()))
 
 
 def keystrokes(document, typed, places=12):
