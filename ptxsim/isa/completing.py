@@ -85,7 +85,7 @@ class _Search:
 def _searches(name: str, version: Version, target: Target) -> Iterator[_Search]:
     for entry in table.ENTRIES.get(name, ()):
         for form in entry.forms:
-            if not form.gate or is_open(form.gate, version, target):
+            if not form.is_quirk and (not form.gate or is_open(form.gate, version, target)):
                 yield _Search(entry, form, version, target)
 
 

@@ -33,7 +33,7 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
     check.require(f"`{check.mnemonic}` with the operand `{operand.name}`", operand.gate)
     if kind is Kind.UNKNOWN:
         return
-    if kind is Kind.PAIR and operand.writes:
+    if kind is Kind.PAIR and path == (0,):
         _pair(check, operand, argument, path)
     elif "paired" in traits:
         check.wrong_kind(argument, path, "a pair with a predicate, such as `d|p`")
@@ -49,7 +49,7 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
     elif operand.space:
         _address(check, operand, argument, path)
     elif kind is not Kind.VECTOR:
-        if operand.length and "scalar" not in traits:
+        if operand.length and "scalar" not in traits and not (kind is Kind.SINK and "sink" in traits):
             check.wrong_kind(argument, path, expected(operand))
         else:
             check_scalar(check, operand, argument, path)
@@ -64,7 +64,9 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
 def _pair(check: Check, operand: Operand, argument: Argument, path: Path) -> None:
     first, second = argument.items
     check_operand(check, operand._replace(traits=operand.traits - {"paired"}), first, (*path, 0))
-    if second.kind is Kind.SINK:  # any result may be written `d|_`
+    if second.kind is Kind.SINK and not (
+        first.items or first.selector
+    ):  # any first name may be written `d|_`
         if first.kind is Kind.SINK or "decides" in operand.traits:
             check.refuse("operand-kind", path, "discards the predicate", "a register for it")
     elif operand.traits.isdisjoint(("pair", "paired")):
@@ -93,7 +95,8 @@ def _item_types(check: Check, operand: Operand, argument: Argument, path: Path) 
         elif item.kind is Kind.SPECIAL and "plain" not in operand.traits:
             types[index] = f"b{stored_bits(use_special(check, item).type)}"
         elif item.kind is Kind.SINK:
-            if (operand.reads and "packs" not in operand.traits) or "plain" in operand.traits:
+            is_padding = "packs" in operand.traits and stored_bits(operand.type or "") * operand.length == 32
+            if (operand.reads and not is_padding) or "plain" in operand.traits:
                 check.wrong_kind(item, here, "a register")
         elif item.kind is not Kind.UNKNOWN and (operand.writes or item.kind not in _CONSTANTS):
             check.wrong_kind(item, here, "a register")
@@ -117,12 +120,12 @@ def _odd_one_out(
                 stored_bits(name) != stored_bits(model) or _class(name) not in ("", model_class),
             )
         else:
-            is_float = model_class in FLOATS
-            is_misfit = {
-                Kind.INTEGER: is_float,
-                Kind.FLOAT: model_class == "integer",
+            is_too_wide = "plain" in operand.traits and item.type == "f64"
+            misfits = {
+                Kind.INTEGER: model_class in FLOATS,
+                Kind.FLOAT: model_class == "integer" or is_too_wide,
             }
-            found, is_odd = f"is {item.kind.value}", is_misfit.get(item.kind, False)
+            found, is_odd = f"is {item.kind.value}", misfits.get(item.kind, False)
         if is_odd:
             check.refuse(
                 "operand-type", (*path, index), found, f"items that agree, and another is `.{model}`"

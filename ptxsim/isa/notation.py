@@ -31,6 +31,7 @@ class Form(NamedTuple):
     gate: str = ""
     rules: tuple[str, ...] = ()
     summary: str = ""  # when the entry's sentence does not fit this form
+    is_quirk: bool = False  # ptxas takes it, but no manual has it, so completion leaves it out
 
 
 class Entry:

@@ -75,9 +75,15 @@ def _beside(name: str, words: Sequence[str]) -> Iterator[str]:
 def _surplus_element_type(words: Sequence[str]) -> Iterator[int]:
     """A matrix instruction takes the element types that it needs, in order, and overlooks a later one."""
     elements = [
-        at for at, word in enumerate(words) if word in (*_MATRIX_TYPES.split(), "s8", "u8", "e4m3", "e5m2")
+        at
+        for at, word in enumerate(words)
+        if word in (*_MATRIX_TYPES.split(), "s8", "u8", "e4m3", "e5m2", "e2m1")
     ]
-    yield from (at for at in elements[-1:] if words[at] in _MATRIX_TYPES.split())
+    is_dense_f16 = (
+        len(elements) == 1 and "f16" in words and not {"m8n8k4", "sp", "sp::ordered_metadata"} & set(words)
+    )
+    if elements and words[elements[-1]] in _MATRIX_TYPES.split() and not is_dense_f16:
+        yield elements[-1]
 
 
 def _candidates(name: str, words: Sequence[str]) -> Iterator[int]:

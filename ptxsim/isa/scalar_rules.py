@@ -55,7 +55,7 @@ def _register(check: Check, operand: Operand, argument: Argument, path: Path) ->
     pattern, selectors = next(
         (_SELECTORS[name] for name in traits if name in _SELECTORS), ("", "the whole register")
     )
-    if argument.offset and (operand.writes or argument.selector):
+    if argument.offset and (operand.writes or argument.selector or ("reg" in traits and "slot" in traits)):
         check.refuse("operand-kind", path, "is a sum", "a register alone")
     elif argument.sign == "!" and (operand.writes or wanted != "pred"):
         check.refuse("operand-kind", path, "is negated", expected(operand))

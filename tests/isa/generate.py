@@ -161,13 +161,21 @@ def _slip_word(random, text):
 
 def _slip_operand(random, operands, registers, names):
     at = random.randrange(len(operands)) if operands else 0
-    kind = random.choice(("register",) * 5 + ("constant",) * 2 + ("name", "drop", "add", "swap", "shape"))
+    kind = random.choice(
+        ("register",) * 5 + ("constant",) * 2 + ("name", "drop", "add", "swap", "shape", "pair")
+    )
     if kind == "add" or not operands:
         operands.insert(random.randint(0, len(operands)), random.choice(registers))
     elif kind == "drop":
         del operands[at]
     elif kind == "swap":
         operands.insert(random.randrange(len(operands)), operands.pop(at))
+    elif kind == "pair":
+        operands[0] = (
+            operands[0].partition("|")[0]
+            if "|" in operands[0]
+            else f"{operands[0]}|{random.choice(registers)}"
+        )
     elif kind == "shape":
         text, inner = operands[at], operands[at].strip("[]{}")
         shapes = (

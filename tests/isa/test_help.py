@@ -76,7 +76,7 @@ def test_offers_only_what_the_target_has():
 
 def test_completion_reaches_valid_mnemonics():
     random = Random(1)
-    for entry, form in random.sample(generate.FORMS, 60):
+    for entry, form in random.sample([pair for pair in generate.FORMS if not pair[1].is_quirk], 60):
         statement, gates = generate.instruction(random, entry, form)
         name, words = table.split(re.split("[ ;]", statement)[0])
         for platform in generate.homes(gates, differential.PLATFORMS)[-1:]:

@@ -79,7 +79,11 @@ ENTRIES = (
         _two(f"{_NARROW} {_FP8}", _FP8_GATE),
         _two(f"{_NARROW} {_FP6_FP4}", _SMALL_GATE),
         *(
-            _two(f"{modifiers} e2m1p4x4", _FP8_GATE, "=d:T loose braces, a:U loose braces, b:U loose braces")
+            Form(
+                f"{modifiers} e2m1p4x4 f32",
+                "=d:T loose braces, a:U loose braces, b:U loose braces",
+                is_quirk=True,
+            )
             for modifiers in ("rn|rz [satfinite] [relu]", "rm|rp satfinite")
         ),
         Form(f"{_NARROW} {_FP8} f16x2", _SCALED, _FP8_GATE),

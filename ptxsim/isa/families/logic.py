@@ -76,9 +76,9 @@ ENTRIES = (
         "half-precision-comparison-instructions-setp",
         f"{_SETP_SUMMARY} With packed halves, `p|q` takes one answer each.",
         Form(f"{_HALF_COMPARE} [ftz] f16", f"=p:pred sink, a:T, b:T, {_COMBINED}", "4.2/sm_53"),
-        Form(f"{_HALF_COMPARE} [ftz] f16x2", f"=p:pred paired sink, a:T, b:T, {_COMBINED}", "4.2/sm_53"),
+        Form(f"{_HALF_COMPARE} [ftz] f16x2", f"=p:pred pair sink, a:T, b:T, {_COMBINED}", "4.2/sm_53"),
         Form(f"{_HALF_COMPARE} bf16", f"=p:pred sink, a:T, b:T, {_COMBINED}", "7.8/sm_90"),
-        Form(f"{_HALF_COMPARE} bf16x2", f"=p:pred paired sink, a:T, b:T, {_COMBINED}", "7.8/sm_90"),
+        Form(f"{_HALF_COMPARE} bf16x2", f"=p:pred pair sink, a:T, b:T, {_COMBINED}", "7.8/sm_90"),
     ),
     _comparison("selp", "Gives `a` when `c` is true, else `b`.", Form(_SCALAR, f"{BINARY}, c:pred")),
     _comparison(
@@ -95,7 +95,7 @@ ENTRIES = (
         "lop3",
         "Applies the truth table `table` to each bit of `a`, `b` and `c`.",
         Form("b32", "=d:T sink, a:T, b:T, c:T, table:u32 imm", "4.3/sm_50"),
-        Form("and|or b32", "=d:T paired sink, a:T, b:T, c:T, table:u32 imm, q:pred", "8.2/sm_70"),
+        Form("and|or b32", "=d:T paired sink decides, a:T, b:T, c:T, table:u32 imm, q:pred", "8.2/sm_70"),
     ),
     _logic(
         "shf",

@@ -51,7 +51,7 @@ def _mma_operands(spelling: Spelling) -> str:
     if is_sparse:
         is_full = k * (bits or TYPE_BITS[a]) == 512
         selectors = (2 if TYPE_BITS[a] < 16 else 4) // (2 if is_full else 1)
-        operands += ["metadata:b32 loose braces", f"selector:u32 imm in=0..{selectors - 1}"]
+        operands += ["metadata:b32 reg loose braces", f"selector:u32 imm in=0..{selectors - 1}"]
     if "block_scale" in words:
         operands += [f"scale_{name}:b32 reg loose braces, scale_{name}_ids:u16*2 in=0..3" for name in "ab"]
     return ", ".join(operands)

@@ -83,7 +83,7 @@ def _wait(name: str, summary: str, gate: str, parity: str, limit: str) -> Entry:
         ),
         Form(
             f"^[parity] phase_type::primary {rest}",
-            f"=done:pred paired, =report?:b8, {phase.replace(parity, '')}",
+            f"=done:pred pair, =report?:b8, {phase.replace(parity, '')}",
             "9.3/sm_90",
             rules,
         ),

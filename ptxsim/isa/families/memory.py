@@ -117,7 +117,12 @@ ENTRIES = (
             f"[global] [v2|v4] {_DATA}|b128@8.3/sm_70",
             "=d:T*v wider braces, [a]",
             "2.0/sm_20",
-            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}", "shared::cta needs b128"),
+            (
+                "b128 excludes v2|v4",
+                f"v4 excludes {_64_BITS}",
+                "shared::cta needs b128",
+                "cluster excludes shared::cta",
+            ),
         ),
     ),
     movement(
@@ -149,6 +154,7 @@ ENTRIES = (
             f"[weak|cluster] [shared::cluster] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
             "[a] word, b:T",
             "8.1/sm_90",
+            is_quirk=True,
         ),
         Form(
             f"[mmio] [release@8.7/sm_100|weak] [gpu|sys] [global]@8.7/sm_100 {_DATA}",
