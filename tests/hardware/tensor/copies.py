@@ -1,10 +1,12 @@
 """Trials of mbarriers, and of small, bulk and tensor copies."""
 
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from ptxsim.engine.tensormap import ELEMENTS, SWIZZLES, TYPES
+from tests.hardware.tensor import boxes
 from tests.hardware.tensor.trial import (
     Map,
     Trial,
@@ -217,7 +219,10 @@ def _tensor(verb, described, places, *, offset=0, is_built=False, is_multicast=F
     label += " built" * is_built + " multicast" * is_multicast
     directives = ".reqnctapercluster 2" * is_multicast
     pointers = ("data", "kept", "place", "built")
-    return _trial(label, body, arguments, len(places), pointers, takes_map=True, directives=directives)
+    expect = partial(boxes.copy, verb, map, places, offset, is_built, is_multicast)
+    return _trial(
+        label, body, arguments, len(places), pointers, takes_map=True, directives=directives
+    )._replace(expect=expect)
 
 
 def _tiles():

@@ -1,9 +1,11 @@
 """Trials of `mma`, `wmma`, `wgmma`, and the instructions that move fragments."""
 
+from functools import partial
 from itertools import cycle, product
 
 import numpy as np
 
+from tests.hardware.tensor import models
 from tests.hardware.tensor.trial import (
     BITS,
     FLAVOURS,
@@ -48,7 +50,8 @@ def _mma(m, n, k, types, *, layout="row.col", before="", after="", sparse="", se
         ]
         return [*fragments, metadata(random, a, CASES * 32, is_ordered=sparse != ".sp")]
 
-    return Trial(name + f" {selector}" * bool(sparse), kernel("dabce", body), arguments, CASES)
+    expect = partial(models.mma, (m, n, k), names, layout, before + after, selector if sparse else None)
+    return Trial(name + f" {selector}" * bool(sparse), kernel("dabce", body), arguments, CASES, expect=expect)
 
 
 def _dense():
@@ -177,7 +180,7 @@ def _wgmma(
         "mad.wide.u32 %rd0, %case, 16, %descriptors; ld.global.v2.u64 {%rd2, %rd3}, [%rd0];",
         "and.b32 %r0, %memory, 0x3FFFF; shr.u32 %r0, %r0, 4;",
         "mad.wide.u32 %rd2, %r0, 1, %rd2; mad.wide.u32 %rd3, %r0, 1, %rd3;",
-        "setp.ne.u32 %p1, %case, 11; wgmma.fence.sync.aligned;",
+        f"setp.ne.u32 %p1, %case, {models.CASE_WITHOUT_SUMS}; wgmma.fence.sync.aligned;",
         f"{name} {', '.join(map(str, operands))};",
         "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
         move_rows("st", "d", count, 128),
@@ -196,7 +199,8 @@ def _wgmma(
 
     text = kernel(["d", "a", "left", "right", "e", "descriptors"], body)
     label = f"{name} {'registers' if in_registers else 'shared'} {transposed} {signs} {selector}"
-    return Trial(label, text, arguments, CASES, 128, left + right)
+    form = models.Warpgroup(n, (d, a, b), before + after, in_registers, transposed, signs, selector)
+    return Trial(label, text, arguments, CASES, 128, left + right, form.expect)
 
 
 def _warpgroups():
@@ -241,7 +245,13 @@ def _move(verb, count, transposed, is_generic):
             random.permutation(64).astype("u4") * 16,
         ]
 
-    return Trial(name, kernel(["data", "held", "rows"], body), arguments, shared_bytes=1024)
+    return Trial(
+        name,
+        kernel(["data", "held", "rows"], body),
+        arguments,
+        shared_bytes=1024,
+        expect=partial(models.move, verb, count, transposed),
+    )
 
 
 def _moves():

@@ -25,6 +25,7 @@ class Trial(NamedTuple):
     grid: int = 1
     block: int = 32
     shared_bytes: int = 0
+    expect: Callable | None = None  # changes the arguments as the kernel should, by a NumPy model
 
     def arguments(self):
         return self.make_arguments(np.random.RandomState(zlib.crc32(self.name.encode())))
@@ -126,7 +127,8 @@ def _floats(random, type, flavour, count, is_sum):
     elif flavour == "some special":
         exponent[chance < 6], exponent[chance > 224] = top, 0
         fraction[(chance < 5) | (chance > 224)] = 0
-        fraction[chance == 5] = (1 << fraction_bits) - 1
+        # An f64 NaN keeps its payload, and which of two survives depends on the host's processor.
+        fraction[chance == 5] = (1 << fraction_bits) - 1 if type != "f64" else 0
     return (sign << bits - 1 | exponent << fraction_bits | fraction).astype(f"u{bits // 8}")
 
 

@@ -24,16 +24,17 @@ from ptxsim.engine.native.lanes import (
     maximum,
     where,
 )
-from ptxsim.engine.native.numeric import truncate_small
+from ptxsim.engine.native.numeric import is_nan, truncate_small
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.matrices.fragments import HEIGHT, LINES, QUAD
 from ptxsim.engine.semantics.numerics.formats import HALF, Format, narrow, widen
-from ptxsim.engine.semantics.numerics.operands import encode
+from ptxsim.engine.semantics.numerics.operands import CANONICAL_NAN
 from ptxsim.engine.semantics.numerics.rounding import to_single
 
 _SINGLE = Format(8, 23)
-# Exponents that stand out in any sum of two.
+# Exponents that stand out in any sum of two: of a zero, a gap in a sparse A, and an infinity or NaN.
 _OF_ZERO, ABSENT, _OF_SPECIAL = -2000, -2001, 4000
+_ABOVE_ALL_PRODUCTS = 256
 _ORDINARY = -100, 120  # with its largest exponent in this range, f32 computes a dot product exactly
 _LOWEST_ALIGNMENT = {"f32": -133, "f16": -21}
 
@@ -107,26 +108,33 @@ def _shortened(dot: Dot, single: Value) -> Value:
     return single.view(U32) & -1 << max(23 - dot.kept_bits, 0)
 
 
+def _rounded(dot: Dot, exact: Value) -> Value:
+    if dot.sum == "f16":
+        return U32(narrow(to_single(exact, "odd"), HALF))
+    single = where(abs(exact) >= 2.0**128, F32(exact), to_single(exact, "rz"))
+    return where(is_nan(single), CANONICAL_NAN, _shortened(dot, single))
+
+
 @cache
 def _in_doubles(dot: Dot) -> Routine:
-    """Right for every input. It takes the largest exponent, and replaces the sum."""
+    """(A's panel, a column's panel, its sums). Right for every input."""
 
-    @routine(*[U64] * 6, variant=dot)
+    @routine(*[U64] * 5, variant=dot)
     def add_products(*addresses: Value) -> None:
-        a, b, sums, exponents = Panel(*addresses[:2]), Panel(*addresses[2:4]), *addresses[4:]
-        top = clamp(flow.load(exponents, S16, HEIGHT), _LOWEST_ALIGNMENT[dot.sum], 300)
+        a, b, sums = Panel(*addresses[:2]), Panel(*addresses[2:4]), addresses[4]
+        old, of_old = _old_sum(dot, flow.load(sums, U32, HEIGHT))
+        largest = Variable(of_old)
+        with count_to(dot.depth) as k, when(k & dot.mask == dot.match):
+            _, of_a, _, of_b = _factors(dot, a, b, k)
+            largest.value = maximum(largest.value, where(of_a == ABSENT, ABSENT, of_a + of_b))
+        top = clamp(largest.value, _LOWEST_ALIGNMENT[dot.sum], _ABOVE_ALL_PRODUCTS)
         scale = _power_of_two(dot.kept_bits - top, F64)
-        old, _ = _old_sum(dot, flow.load(sums, U32, HEIGHT))
         total = Variable(intrinsic("trunc", F64(old) * scale) + 0.0)
         with count_to(dot.depth) as k, when(k & dot.mask == dot.match):
             left, exponent, right, _ = _factors(dot, a, b, k)
             total.value += where(exponent == ABSENT, 0.0, intrinsic("trunc", F64(left) * F64(right) * scale))
         exact = total.value * _power_of_two(top - dot.kept_bits, F64)
-        if dot.sum == "f16":
-            flow.store(sums, U32(narrow(to_single(exact, "odd"), HALF)))
-            return
-        single = where(abs(exact) >= 2.0**128, F32(exact), to_single(exact, "rz"))
-        flow.store(sums, where(single == single, _shortened(dot, single), encode(single, "f32").view(U32)))
+        flow.store(sums, _rounded(dot, exact))
 
     return add_products
 
@@ -138,6 +146,8 @@ def _in_singles(dot: Dot, a: Panel, b: Panel, old: Value, top: Value) -> Value:
         left, _, right, _ = _factors(dot, a, b, k)
         products += truncate_small(left * right * scale, S32)
     carried = truncate_small(old * scale, S32)
+    if dot.sum == "f16":
+        return _rounded(dot, (F64(products) + F64(carried)) * _power_of_two(top - dot.kept_bits, F64))
     # The products fit in 32 bits. With the old sum only the magnitude does, so their mean gives the sign.
     sign = (products & carried) + ((products ^ carried) >> 1) >> 31
     magnitude = ((products + carried ^ sign) - sign).view(U32)
@@ -163,11 +173,11 @@ def add_products(dot: Dot, a: Panel, b: Panel, sums: Value) -> None:
         flow.store(at_top, top)
     with count_to(U64(LINES)) as column, section() as done:
         right, at_sums, at_top = parts(column)
-        if dot.sum == "f32":
-            top, (lowest, highest) = flow.load(at_top, S16, HEIGHT), _ORDINARY
-            is_unusual = (top > highest) | (top < lowest) & (top > _OF_ZERO // 2)
-            with when(is_unusual.bits() == 0, likely=True):
-                old = flow.load(at_sums, F32, HEIGHT)
-                flow.store(at_sums, _in_singles(dot, a, right, old, maximum(top, lowest)))
-                done.jump()
-        _in_doubles(dot)(*a, *right, at_sums, at_top)
+        top, (lowest, highest) = flow.load(at_top, S16, HEIGHT), _ORDINARY
+        is_unusual = (top > highest) | (top < lowest) & (top > _OF_ZERO // 2)
+        with when(is_unusual.bits() != 0, likely=False):
+            _in_doubles(dot)(*a, *right, at_sums)
+            done.jump()
+        old, _ = _old_sum(dot, flow.load(at_sums, U32, HEIGHT))
+        top = maximum(top, max(lowest, _LOWEST_ALIGNMENT[dot.sum]))
+        flow.store(at_sums, _in_singles(dot, a, right, old, top))
