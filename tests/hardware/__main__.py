@@ -9,6 +9,7 @@ from tests.hardware import gpu
 from tests.hardware.agreement import describe, differing_cases
 from tests.hardware.forms import all_trials
 from tests.hardware.recording import PATH, Recording
+from tests.hardware.tensor import recording as tensor
 from tests.hardware.trials import batches, run
 
 
@@ -26,7 +27,7 @@ def main():
                 print(describe(trial, simulated, measured, cases), flush=True)
     recording.save(output)
     print(f"{differing} of {len(recording.digests)} trials differ on {recording.gpu}")
-    return bool(differing)
+    return bool(differing + tensor.record(output.parent))
 
 
 if __name__ == "__main__":

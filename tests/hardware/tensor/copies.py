@@ -1,6 +1,7 @@
 """Trials of mbarriers, and of small, bulk and tensor copies."""
 
 from functools import partial
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ptxsim.engine.tensormap import ELEMENTS, SWIZZLES, TYPES
 from tests.hardware.tensor import boxes
 from tests.hardware.tensor.trial import (
+    BITS,
     Map,
     Trial,
     elements,
@@ -38,8 +40,10 @@ def _expect(size):
     return f"@%p1 mbarrier.arrive.expect_tx.shared.b64 _, [%barrier], {size};"
 
 
-def _trial(name, body, arguments, grid=1, pointers=("data", "kept"), **options):
-    return Trial(name, kernel(pointers, [_SET_UP, *body, _SAVE], **options), arguments, grid, 32, SHARED + 8)
+def _trial(name, body, arguments, expect, grid=1, pointers=("data", "kept"), **options):
+    return Trial(
+        name, kernel(pointers, [_SET_UP, *body, _SAVE], **options), arguments, grid, 32, SHARED + 8, expect
+    )
 
 
 def _plain(blocks=1):
@@ -75,7 +79,14 @@ def _mbarrier():
             else "mov.u32 %r2, 0;",
             f"st.shared.v4.u32 [%memory+{16 * number}], {{%r1, %r2, %r3, %r3}};",
         ]
-    return _trial("mbarrier phases", [*body, "over:"], _plain())
+
+    def expect(_, kept):
+        notes = kept.view("u4").reshape(-1, 4)[: len(steps)]
+        notes[:, 0] = [0] * 6 + [1] * 4 + [0] * 3 + [1]  # phase 0 has ended, and phase 1 has not
+        notes[:, 1] = [0] * 6 + [1, 0, 0, 0, 1, 1, 0, 1]  # the last arrival's phase has ended
+        notes[:, 2] = notes[:, 3] = [0, 7] + [5] * 5 + [4] * 7
+
+    return _trial("mbarrier phases", [*body, "over:"], _plain(), expect)
 
 
 def _small_copies():
@@ -86,27 +97,46 @@ def _small_copies():
             f"rem.u32 %r3, %thread, {size + 1}; setp.gt.u32 %p2, %r3, 2;",
             *(copy.format(48 * place + 16 * at) + rest for at, rest in enumerate([";", ", %r3;", ", %p2;"])),
         ]
-    return _trial("cp.async", [*body, "cp.async.wait_all;"], _plain())
+
+    def expect(data, kept):
+        for thread, (place, size) in product(range(32), enumerate([4, 8, 16])):
+            source, count = data[48 * thread + 16 * place :][:size], thread % (size + 1)
+            for at, length in enumerate([size, count, size * (count <= 2)]):
+                kept[0, 144 * thread + 48 * place + 16 * at :][:size] = source * (np.arange(size) < length)
+
+    return _trial("cp.async", [*body, "cp.async.wait_all;"], _plain(), expect)
 
 
 def _bulk_copies():
     there = f"@%p1 cp.async.bulk.shared::cta.global.{_BYTES} [%memory+32], [%data+16], 400, [%barrier];"
     back = "@%p1 cp.async.bulk.global.shared::cta.bulk_group [%data+1024], [%memory], 512;"
-    yield _trial("cp.async.bulk", [_expect(400), there, _WAIT, back, _FINISH_GROUP], _plain())
+
+    def expect(data, kept):
+        kept[0, 32:432] = data[16:416]
+        data[1024:1536] = kept[0, :512]
+
+    return _trial("cp.async.bulk", [_expect(400), there, _WAIT, back, _FINISH_GROUP], _plain(), expect)
+
+
+def _bulk_reduction(operation, type):
+    name = f"cp.reduce.async.bulk.global.shared::cta.bulk_group.{operation}.{type}"
+    body, type = [f"@%p1 {name} [%data], [%memory], {SHARED};", _FINISH_GROUP], type.removeprefix("noftz.")
+
+    def expect(*arrays):
+        old, new = (array.view(f"u{BITS[type] // 8}") for array in arrays)
+        old[:] = boxes.combined(operation, type.replace("f32", "f32.ftz"), old, new)
+
+    return _trial(name, body, lambda random: [_mixed(random, type, SHARED) for _ in range(2)], expect)
+
+
+def _bulk_reductions():
     operations = {
         "add": "u32 s32 u64 f32 f64 noftz.f16 noftz.bf16",
         **dict.fromkeys(("min", "max"), "u32 s32 u64 s64 f16 bf16"),
         **dict.fromkeys(("inc", "dec"), "u32"),
         **dict.fromkeys(("and", "or", "xor"), "b32 b64"),
     }
-    for operation, types in operations.items():
-        for type in types.split():
-            name = f"cp.reduce.async.bulk.global.shared::cta.bulk_group.{operation}.{type}"
-            body = [f"@%p1 {name} [%data], [%memory], {SHARED};", _FINISH_GROUP]
-            element = type.removeprefix("noftz.")
-            yield _trial(
-                name, body, lambda random, type=element: [_mixed(random, type, SHARED) for _ in range(2)]
-            )
+    return [_bulk_reduction(name, type) for name, types in operations.items() for type in types.split()]
 
 
 def _mixed(random, type, size):
@@ -136,7 +166,24 @@ def _between_blocks():
         f"@%p1 {multicast} [%r3+3072], [%data], 256, [%barrier], 3;": 512,
     }
     body = [neighbour, _expect(sum(steps.values())), _MEET, *steps, _WAIT, _MEET]
-    return _trial("copies between blocks", body, _plain(2), 2, directives=".reqnctapercluster 2")
+
+    def expect(data, kept):
+        before, threads = kept.view("u4").copy(), np.arange(32, dtype="u4")
+        for sender in (0, 1):
+            words, sent, own = (
+                kept.view("u4")[1 - sender],
+                threads * 0x9E3779B9 + sender,
+                before[sender, 1024:],
+            )
+            words[256:272] = own[:16]
+            words[384:416] = boxes.combined("max", "s32", words[384:416], own[:32])
+            words[:128] = np.column_stack(np.broadcast_arrays(sent, 1 - sender, threads, sender)).ravel()
+            words[128:256:4] = sent
+            words[512:513] += sent.sum(dtype="u4")
+            words[640:768:4] = boxes.combined("inc", "u32", words[640:768:4], sent)
+        kept[:, 3072:3584] = data[:512]
+
+    return _trial("copies between blocks", body, _plain(2), expect, 2, directives=".reqnctapercluster 2")
 
 
 def _element_bytes(type):
@@ -221,8 +268,8 @@ def _tensor(verb, described, places, *, offset=0, is_built=False, is_multicast=F
     pointers = ("data", "kept", "place", "built")
     expect = partial(boxes.copy, verb, map, places, offset, is_built, is_multicast)
     return _trial(
-        label, body, arguments, len(places), pointers, takes_map=True, directives=directives
-    )._replace(expect=expect)
+        label, body, arguments, expect, len(places), pointers, takes_map=True, directives=directives
+    )
 
 
 def _tiles():
@@ -290,4 +337,12 @@ def _columns():
 
 
 def trials():
-    return [_mbarrier(), _small_copies(), *_bulk_copies(), _between_blocks(), *_tiles(), *_columns()]
+    return [
+        _mbarrier(),
+        _small_copies(),
+        _bulk_copies(),
+        *_bulk_reductions(),
+        _between_blocks(),
+        *_tiles(),
+        *_columns(),
+    ]

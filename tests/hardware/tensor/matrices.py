@@ -131,8 +131,9 @@ def _wmma(m, n, k, inputs, sums, layouts, *, before="", after="", is_padded=True
         matrices = [elements(random, types[role], sizes[role], is_sum=role == "c") for role in "abcd"]
         return matrices + [np.zeros((len(FLAVOURS), counts[role], 32), f"u{width // 8}") for role in "abcd"]
 
+    expect = partial(models.wmma, (m, n, k), types, layout, before + after)
     pointers = [*"abcd", *(f"{role}_held" for role in "abcd")]
-    return Trial(f"{product_name} {layouts}", kernel(pointers, body), arguments, len(FLAVOURS))
+    return Trial(f"{product_name} {layouts}", kernel(pointers, body), arguments, len(FLAVOURS), expect=expect)
 
 
 def _whole_matrices():
@@ -259,7 +260,9 @@ def _moves():
         yield _move(verb, count, transposed, is_generic=count == 2)
     name = "movmatrix.sync.aligned.m8n8.trans.b16"
     body = [move_rows("ld", "held", 1), f"{name} %held0, %held0;", move_rows("st", "held", 1)]
-    yield Trial(name, kernel(["held"], body), lambda random: [random_bytes(random, 128)])
+    yield Trial(
+        name, kernel(["held"], body), lambda random: [random_bytes(random, 128)], expect=models.transpose
+    )
 
 
 def trials():

@@ -151,6 +151,47 @@ def mma(shape, types, layout, options, selector, *arrays):
         _store(d, total[places], sum_type)
 
 
+def _fragment(matrix, type, halves):
+    """The reverse of `_lines`, for each 8 or 16 lines in turn. `matrix` holds bytes."""
+    line_bytes = 32 if type == "f64" else 16
+    return (
+        matrix.reshape(-1, halves, 8, matrix.shape[1] // line_bytes, line_bytes)
+        .transpose(0, 3, 1, 2, 4)
+        .ravel()
+    )
+
+
+def wmma(shape, types, layouts, options, *arrays):
+    """A product with fewer rows than columns is held as its transpose."""
+    (m, n, k), inputs = shape, types["a"]
+    extents = {"a": (m, k), "b": (k, n), "c": (m, n), "d": (m, n)}
+
+    def view(role, data):
+        """The matrix within its strided lines. Elements of less than a byte stay packed."""
+        lines, length = extents[role] if layouts[role] == "row" else extents[role][::-1]
+        bits = BITS[types[role]]
+        matrix = data.reshape(lines, -1)[:, : length * bits // 8].view(f"u{max(bits // 8, 1)}")
+        return matrix if layouts[role] == "row" else matrix.T
+
+    for case in zip(*arrays, strict=True):
+        (a, b, c, d), held = map(view, "abcd", case), [array.reshape(-1).view("u1") for array in case[4:]]
+        a, b, c = (matrix.copy().view("u1") for matrix in (a, b.T, c))
+        held[0][:] = np.resize(_fragment(a, inputs, 2 if m >= max(n, 16) else 1), held[0].size)
+        held[1][:] = np.resize(_fragment(b, inputs, 2 if m < n else 1), held[1].size)
+        sum_type = types["d"] if types["c"] == types["d"] else "f32"
+        left, right, total = numbers(a, inputs)[:, None], numbers(b, inputs)[None], numbers(c, types["c"])
+        for part in np.split(np.arange(k), 2 if inputs == "tf32" else 1):
+            total = _product(left[..., part], right[..., part], total, (sum_type, inputs, inputs), options)
+        result = np.zeros_like(d, order="C")
+        _store(result, total, types["d"])
+        d[:] = result
+        for role, registers, matrix in ("c", held[2], view("c", case[2])), ("d", held[3], result):
+            tall = matrix.T if m < n else matrix
+            tiles = np.split(tall, max(len(tall) // 16, 1))
+            places = _sum_places(*tiles[0].shape, types[role])
+            registers[:] = np.concatenate([tile[places] for tile in tiles]).view("u1")
+
+
 def _described(memory, descriptor, lines, line_bytes, is_transposed):
     """The bytes of a matrix in shared memory, with k along its rows."""
     start, leading, stride = (16 * (int(descriptor) >> shift & 0x3FFF) for shift in (0, 16, 32))
@@ -204,3 +245,7 @@ def move(verb, count, is_transposed, memory, held, rows):
         matrices[:] = lines[chosen]
     else:
         lines[chosen] = matrices
+
+
+def transpose(held):
+    held.view("u2")[:] = held.view("u2").reshape(8, 8).T.flatten()

@@ -13,7 +13,7 @@ from tests.hardware import gpu
 from tests.hardware.tensor import copies, driver, maps, matrices
 from tests.hardware.tensor.trial import Map
 
-NAME = "tensor-recording.json"
+PATH = Path(__file__).parent.with_name("tensor-recording.json")
 _SOME_ADDRESS = 1 << 32
 
 
@@ -49,8 +49,8 @@ def _run(trial, load, convert, **options):
     return [one for one in arguments if isinstance(one, np.ndarray)]
 
 
-def simulate(trial, checks=False):
-    return _run(trial, ptxsim.loads, _for_simulator, checks=checks)
+def simulate(trial):
+    return _run(trial, ptxsim.loads, _for_simulator, checks=False)
 
 
 def digest(arrays):
@@ -87,11 +87,11 @@ def record(folder):
             differing += 1
             print(f"{trial.name} differs", flush=True)
     recording = {"gpu": gpu.description(), "maps": accepted_maps(driver.encode), "digests": digests}
-    (folder / NAME).write_text(json.dumps(recording, indent=0) + "\n")
+    (folder / PATH.name).write_text(json.dumps(recording, indent=0) + "\n")
     print(f"{differing} of {len(digests)} tensor trials differ on {recording['gpu']}")
     return differing + (recording["maps"] != accepted_maps())
 
 
 @cache
 def recorded():
-    return json.loads((Path(__file__).parent.parent / NAME).read_text())
+    return json.loads(PATH.read_text())
