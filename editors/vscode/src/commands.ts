@@ -2,6 +2,7 @@
 import { readFile } from "node:fs/promises";
 import * as path from "node:path";
 import * as vscode from "vscode";
+import { startFile } from "./debugger";
 import { showingErrors } from "./errors";
 import type { Installation } from "./installation";
 import type { Server } from "./server";
@@ -16,11 +17,15 @@ async function chooseTrace(clicked?: vscode.Uri): Promise<vscode.Uri | undefined
   return clicked ?? active ?? (await vscode.window.showOpenDialog({ title: "Which trace?" }))?.[0];
 }
 
-async function focusThread(): Promise<void> {
+/** Sends a command to the debugger's console, with what the user answers to `question`. */
+async function tellDebugger(command: string, question?: vscode.InputBoxOptions): Promise<void> {
   const session = vscode.debug.activeDebugSession;
   if (session?.type !== "ptx") throw new Error("No kernel is being debugged.");
-  const thread = await vscode.window.showInputBox({ title: "Focus thread", placeHolder: "block 1 thread 5" });
-  if (thread) await session.customRequest("evaluate", { expression: `focus ${thread}`, context: "repl" });
+  const answer = question ? await vscode.window.showInputBox(question) : "";
+  if (question && !answer) return;
+  const expression = `${command} ${answer}`;
+  const { result } = await session.customRequest("evaluate", { expression, context: "repl" });
+  if (result) vscode.debug.activeDebugConsole.appendLine(result);
 }
 
 export function registerCommands(server: Server, installation: Installation): vscode.Disposable[] {
@@ -28,10 +33,27 @@ export function registerCommands(server: Server, installation: Installation): vs
   const summaryChanged = new vscode.EventEmitter<vscode.Uri>();
 
   const commands: Record<string, (clicked?: vscode.Uri) => Promise<unknown>> = {
-    focusThread,
+    debugFile: (clicked) => startFile(clicked, { noDebug: false }),
+    runFile: (clicked) => startFile(clicked, { noDebug: true }),
+    focusThread: () =>
+      tellDebugger("focus", {
+        title: "Focus thread",
+        prompt: "Such as “block 1 thread 5”, “thread 3,2” or “warp 2 lane 7”.",
+      }),
+    watch: () =>
+      tellDebugger("watch", {
+        title: "Stop after a write to",
+        prompt: "Such as “y[5]”, “y[0:8]” or “%r3 if %tid.x == 7”.",
+      }),
+    switchView: () => tellDebugger("view"),
+    switchHex: () => tellDebugger("hex"),
     restart: () => server.restart(),
     async setUp() {
-      if (await installation.offerSetUp(() => server.stop())) await server.restart();
+      try {
+        await installation.offerSetUp(() => server.stop());
+      } finally {
+        await server.start({ offerSetUp: false });
+      }
     },
     async normalizeFile() {
       await server.require();
@@ -50,7 +72,7 @@ export function registerCommands(server: Server, installation: Installation): vs
       const page = vscode.Uri.from({ scheme: SUMMARY_SCHEME, path: `${trace.path}.md` });
       summaries.set(page.path, markdown);
       summaryChanged.fire(page);
-      await vscode.commands.executeCommand("markdown.showPreviewToSide", page);
+      await vscode.commands.executeCommand("markdown.showPreview", page);
     },
     async showTimeline(clicked) {
       const trace = await chooseTrace(clicked);

@@ -5,8 +5,8 @@ import { showingErrors } from "./errors";
 import type { Installation } from "./installation";
 import type { Server } from "./server";
 
-const DEBUG_KERNEL = "warplens.debugKernel";
-export const KERNEL_COMMANDS = ["warplens.runKernel", DEBUG_KERNEL];
+export const RUN_KERNEL = "warplens.runKernel";
+export const DEBUG_KERNEL = "warplens.debugKernel";
 
 /** A configuration that has one of these says for itself how to launch. */
 const LAUNCH_KEYS = ["launchFile", "args", "steps", "grid", "block"];
@@ -24,15 +24,13 @@ function requireTrust(): void {
 /** The configuration for a kernel's launch file, which the server writes if there is none. */
 async function prepare(
   server: Server,
-  command: string,
-  uri: string,
+  program: vscode.Uri,
   kernel?: string,
 ): Promise<vscode.DebugConfiguration | undefined> {
-  requireTrust();
-  const prepared = await server.execute<PreparedLaunch>(command, uri, kernel ?? null);
+  const prepared = await server.execute<PreparedLaunch>(DEBUG_KERNEL, program.toString(), kernel ?? null);
   if (prepared.kernels) {
     const choice = await vscode.window.showQuickPick(prepared.kernels, { title: "Which kernel?" });
-    return choice && prepare(server, command, uri, choice.name);
+    return choice && prepare(server, program, choice.name);
   }
   if (prepared.created) {
     const launchFile = vscode.Uri.file(prepared.configuration?.launchFile);
@@ -44,21 +42,33 @@ async function prepare(
   return prepared.configuration;
 }
 
-/** What the Run and Debug code lenses do. */
-export async function startKernel(
-  server: Server,
-  command: string,
-  uri: string,
-  kernel?: string,
+function configurationFor(file: vscode.Uri | undefined): vscode.DebugConfiguration {
+  if (file?.scheme !== "file" || !/\.(ptx|cu|json)$/i.test(file.path))
+    throw new Error("Open a saved .ptx, .cu or launch file to run or debug it.");
+  const key = file.path.endsWith(".json") ? "launchFile" : "program";
+  return { type: "ptx", request: "launch", name: path.basename(file.fsPath), [key]: file.fsPath };
+}
+
+/** With no breakpoint a launch would be over before anything showed. */
+function stoppingSomewhere(configuration: vscode.DebugConfiguration): vscode.DebugConfiguration {
+  const folder = path.dirname(configuration.program ?? configuration.launchFile);
+  const isNear = ({ fsPath }: vscode.Uri) =>
+    /\.(ptx|cuh?|py)$/i.test(fsPath) && path.dirname(fsPath) === folder;
+  const hasBreakpoint = vscode.debug.breakpoints.some(
+    (one) => one.enabled && one instanceof vscode.SourceBreakpoint && isNear(one.location.uri),
+  );
+  return { stopOnEntry: !hasBreakpoint && !configuration.noDebug, ...configuration };
+}
+
+/** What the code lenses and the editor's Run and Debug buttons do. */
+export async function startFile(
+  file = vscode.window.activeTextEditor?.document.uri,
+  { noDebug, kernel }: { noDebug: boolean; kernel?: string },
 ): Promise<void> {
-  await vscode.workspace.save(vscode.Uri.parse(uri));
-  const configuration = await prepare(server, command, uri, kernel);
-  if (configuration) {
-    const folder = vscode.workspace.getWorkspaceFolder(vscode.Uri.parse(uri));
-    await vscode.debug.startDebugging(folder, stoppingSomewhere(configuration), {
-      noDebug: configuration.noDebug,
-    });
-  }
+  requireTrust();
+  const configuration = stoppingSomewhere({ ...configurationFor(file), ...(kernel && { kernel }), noDebug });
+  const folder = file && vscode.workspace.getWorkspaceFolder(file);
+  await vscode.debug.startDebugging(folder, configuration, { noDebug });
 }
 
 async function complete(
@@ -68,38 +78,24 @@ async function complete(
 ) {
   requireTrust();
   const cwd: string | undefined = given.cwd ?? folder?.uri.fsPath;
-  if (LAUNCH_KEYS.some((key) => key in given)) return { ...given, cwd };
+  const shared = { internalConsoleOptions: "openOnSessionStart", cwd };
+  if (LAUNCH_KEYS.some((key) => key in given)) return { ...shared, ...given };
   if (!given.program) throw new Error("A ptx configuration needs a `program` or a `launchFile`.");
   const { program, kernel, ...rest } = given;
-  const uri = vscode.Uri.file(path.resolve(cwd ?? "", program)).toString();
-  const prepared = await prepare(server, DEBUG_KERNEL, uri, kernel);
-  return prepared && { ...rest, cwd, launchFile: prepared.launchFile };
-}
-
-function forActiveFile(given: vscode.DebugConfiguration): vscode.DebugConfiguration {
-  const document = vscode.window.activeTextEditor?.document;
-  if (!document || document.isUntitled) throw new Error("Open a saved .ptx, .cu or launch file to debug it.");
-  const key = document.fileName.endsWith(".json") ? "launchFile" : "program";
-  const name = path.basename(document.fileName);
-  return { ...given, type: "ptx", request: "launch", name, [key]: document.fileName };
-}
-
-/** With no breakpoint a launch would be over before anything showed. */
-function stoppingSomewhere(configuration: vscode.DebugConfiguration): vscode.DebugConfiguration {
-  const hasBreakpoint = vscode.debug.breakpoints.some(
-    (breakpoint) =>
-      breakpoint.enabled &&
-      (!(breakpoint instanceof vscode.SourceBreakpoint) ||
-        /\.(ptx|cuh?)$/i.test(breakpoint.location.uri.path)),
-  );
-  return { stopOnEntry: !hasBreakpoint && !configuration.noDebug, ...configuration };
+  const prepared = await prepare(server, vscode.Uri.file(path.resolve(cwd ?? "", program)), kernel);
+  return prepared && { ...shared, ...prepared, noDebug: false, ...rest };
 }
 
 export function registerDebugger(server: Server, installation: Installation): vscode.Disposable[] {
   return [
     vscode.debug.registerDebugConfigurationProvider("ptx", {
       resolveDebugConfiguration: showingErrors(async (_folder, given: vscode.DebugConfiguration) =>
-        given.request ? given : stoppingSomewhere(forActiveFile(given)),
+        given.request
+          ? given
+          : stoppingSomewhere({
+              ...given,
+              ...configurationFor(vscode.window.activeTextEditor?.document.uri),
+            }),
       ),
       resolveDebugConfigurationWithSubstitutedVariables: showingErrors(
         (folder: vscode.WorkspaceFolder | undefined, given: vscode.DebugConfiguration) =>

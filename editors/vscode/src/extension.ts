@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { registerCommands } from "./commands";
 import { registerDebugger } from "./debugger";
+import { registerFocus } from "./focus";
 import { Installation } from "./installation";
 import { Server } from "./server";
 import { registerValues } from "./values";
@@ -25,6 +26,7 @@ export function activate(context: vscode.ExtensionContext): void {
     log,
     ...registerCommands(current, installation),
     ...registerDebugger(current, installation),
+    ...registerFocus(),
     ...registerValues(),
     vscode.workspace.onDidOpenTextDocument(startFor),
     vscode.workspace.onDidGrantWorkspaceTrust(() => current.restart()),

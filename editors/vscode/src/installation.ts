@@ -2,7 +2,9 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
 import * as path from "node:path";
+import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
 import which from "which";
@@ -14,10 +16,16 @@ interface PythonExtension {
   environments: { getActiveEnvironmentPath(): { path: string } };
 }
 
+/** A program's name or path. Even the user's own setting may not lead into an untrusted workspace. */
 function setting(name: "path" | "python"): string {
-  const folder = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? "";
-  const value = vscode.workspace.getConfiguration("warplens").get(name, "");
-  return value.replace("${workspaceFolder}", () => folder);
+  const value = vscode.workspace
+    .getConfiguration("warplens")
+    .get(name, "")
+    .replace(/^~(?=[\\/])/, homedir)
+    .replace(/^\$\{workspaceFolder\}/, ".");
+  if (path.isAbsolute(value) || path.basename(value) === value) return value;
+  const folder = vscode.workspace.workspaceFolders?.[0];
+  return folder && vscode.workspace.isTrusted ? path.join(folder.uri.fsPath, value) : "";
 }
 
 /** The folders in which the workspace may have installed the program. */
@@ -66,6 +74,7 @@ export class Installation {
 
   /** Asks first, because the libraries are downloaded. Returns whether the program is now installed. */
   async offerSetUp(beforeInstalling?: () => Promise<void>): Promise<boolean> {
+    const python = await this.findPython();
     const [plain, withCompiler] = ["Install", "Install with nvcc (500 MB)"];
     const question =
       "Install warplens into a private Python environment? Debugging .cu files needs nvcc too.";
@@ -81,18 +90,23 @@ export class Installation {
       const abort = new AbortController();
       token.onCancellationRequested(() => abort.abort());
       try {
-        await this.setUp(choice === withCompiler ? "[cuda]" : "", progress, abort.signal);
+        await this.setUp(python, choice === withCompiler ? "[cuda]" : "", progress, abort.signal);
         return true;
       } catch (error) {
         if (abort.signal.aborted) return false;
-        throw error;
+        this.log.show(true);
+        throw new Error(`Setting up warplens failed: ${(error as Error).message}`);
       }
     });
   }
 
-  private async setUp(extras: string, progress: vscode.Progress<{ message: string }>, signal: AbortSignal) {
-    const python = await this.findPython();
-    const carried = path.join(this.context.extensionPath, "dist");
+  private async setUp(
+    python: string,
+    extras: string,
+    progress: vscode.Progress<{ message: string }>,
+    signal: AbortSignal,
+  ) {
+    const carried = this.context.extensionPath;
     const wheel = (await readdir(carried)).find((name) => name.endsWith(".whl"));
     if (!wheel) throw new Error("This build of the extension carries no wheel. Install warplens with pip.");
 
@@ -102,8 +116,8 @@ export class Installation {
     await this.run(python, ["-m", "venv", this.environment], signal);
     const pip = ["-m", "pip", "install", "--disable-pip-version-check", path.join(carried, wheel) + extras];
     await this.run(path.join(this.environment, SCRIPTS, "python"), pip, signal, (line) => {
-      if (/^(Collecting|Installing)/.test(line))
-        progress.report({ message: line.split(/[:<>=(]/)[0] ?? line });
+      const message = /^(Collecting [\w-]+|Installing)/.exec(line)?.[0].replace("Collecting", "fetching");
+      if (message) progress.report({ message: message.toLowerCase() });
     });
     await writeFile(this.completed, "");
   }
@@ -126,10 +140,17 @@ export class Installation {
 
   private async run(program: string, args: string[], signal?: AbortSignal, onLine?: (line: string) => void) {
     const running = promisify(execFile)(program, args, { cwd: this.neutralFolder, signal });
-    running.child.stdout?.on("data", (text: string) => {
-      this.log.info(text.trimEnd());
-      text.split("\n").forEach((line) => onLine?.(line));
+    let complaint: string | undefined;
+    for (const input of [running.child.stdout!, running.child.stderr!]) {
+      createInterface({ input }).on("line", (line) => {
+        this.log.info(line);
+        onLine?.(line);
+        // Debian's Python says on stdout which package its `venv` lacks.
+        if (/^ERROR|^Error|apt.* install/.test(line)) complaint = line.trim();
+      });
+    }
+    await running.catch((error) => {
+      throw complaint ? new Error(complaint) : error;
     });
-    await running;
   }
 }

@@ -7,7 +7,7 @@ import {
   LanguageClient,
   State,
 } from "vscode-languageclient/node";
-import { KERNEL_COMMANDS, startKernel } from "./debugger";
+import { DEBUG_KERNEL, RUN_KERNEL, startFile } from "./debugger";
 import { showingErrors } from "./errors";
 import type { Installation } from "./installation";
 
@@ -84,14 +84,18 @@ export class Server {
         synchronize: { configurationSection: "warplens" },
         middleware: {
           executeCommand: (command, args, next) =>
-            KERNEL_COMMANDS.includes(command)
-              ? showingErrors(startKernel)(this, command, args[0], args[1])
+            [RUN_KERNEL, DEBUG_KERNEL].includes(command)
+              ? showingErrors(startFile)(vscode.Uri.parse(args[0]), {
+                  kernel: args[1],
+                  noDebug: command === RUN_KERNEL,
+                })
               : next(command, args),
         },
       },
     );
     client.onDidChangeState(({ newState }) => {
-      if (newState === State.Running) setImmediate(formatOnlyPtx, client);
+      // The features are registered only when the start that is under way has finished.
+      if (newState === State.Running) void client.start().then(() => formatOnlyPtx(client));
     });
     return client;
   }

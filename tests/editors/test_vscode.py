@@ -1,0 +1,303 @@
+"""The packaged extension in code-server, with a real browser, server and adapter.
+
+With WARPLENS_SCREENSHOTS=1 these tests also rewrite the pictures in docs/images.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+import msgspec
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.editors.made_up import write_training_trace
+from tests.editors.workbench import PATIENCE, Workbench, code_server
+from tests.tools import EXAMPLES, ROOT, program
+from warplens.lsp.settings import Settings
+
+EXTENSION = ROOT / "editors" / "vscode"
+MANIFEST = json.loads((EXTENSION / "package.json").read_text(encoding="utf-8"))
+SAXPY = (EXAMPLES / "saxpy" / "saxpy.ptx").read_text(encoding="utf-8")
+VIEWPORT = {"width": 1180, "height": 800}
+SCREENSHOTS = bool(os.environ.get("WARPLENS_SCREENSHOTS"))
+
+SQUARES = """\
+__global__ void squares(int *out) {
+    int i = threadIdx.x;
+    out[i] = i * i;
+}
+"""
+LAUNCH_JSON = """\
+{
+  "configurations": [
+    {"type": "ptx", "request": "launch", "name": "k", "program": "k.ptx", "args": [{"name": "x", "init": ""}]}
+  ]
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def vsix(tmp_path_factory):
+    node, npm = program("node"), program("npm")
+    installed = EXTENSION / "node_modules" / ".package-lock.json"
+    if (
+        not installed.exists()
+        or installed.stat().st_mtime < (EXTENSION / "package-lock.json").stat().st_mtime
+    ):
+        subprocess.run([npm, "ci", "--no-audit", "--no-fund"], cwd=EXTENSION, check=True)
+    subprocess.run([npm, "run", "check"], cwd=EXTENSION, check=True)
+    path = tmp_path_factory.mktemp("vsix") / "warplens.vsix"
+    environment = os.environ | {"PYTHON": sys.executable}
+    subprocess.run([node, EXTENSION / "package.mjs", path], env=environment, check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def open_window(request, tmp_path_factory):
+    chromium, _ = program("chromium"), program("code-server")
+    vsix = request.getfixturevalue("vsix")
+    search_path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    expect.set_options(timeout=PATIENCE)
+    with (
+        code_server(tmp_path_factory.mktemp("home"), vsix, search_path) as address,
+        sync_playwright() as driver,
+    ):
+        browser = driver.chromium.launch(executable_path=chromium, args=flags).new_context(
+            viewport=VIEWPORT,
+            color_scheme="dark",
+            device_scale_factor=1.5 if SCREENSHOTS else 1,
+        )
+        yield lambda folder: Workbench(browser.new_page(), address, folder)
+    expect.set_options(timeout=None)
+
+
+@pytest.fixture(scope="module")
+def trusted_window(open_window, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trusted") / "café kernels"
+    shutil.copytree(EXAMPLES / "overwrite", folder)
+    shutil.copy(EXAMPLES / "traces" / "legacy.atp", folder)
+    write_training_trace(folder)
+    files = {
+        "saxpy.ptx": SAXPY,
+        "misspelt.ptx": SAXPY.replace("ld.global", "ld.globl", 1),
+        "narrow.ptx": SAXPY.replace("%rd5, %r1, 4", "%rd5, %rd1, 4"),
+        "crammed.ptx": ".version 8.0\n.target sm_80\n.entry k() {\n.reg .b32 %r1;\nadd.s32 %r1,%r1,1;\nret;\n}\n",
+        "squares.cu": SQUARES,
+        "draft.launch.json": '{"program": "k.ptx", "args": [{"name": "x", "type": "", "count": 4}]}',
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    window = open_window(folder)
+    window.command("Workspaces: Manage Workspace Trust")
+    window.page.get_by_role("button", name=re.compile(r"^Trust\b")).first.click()
+    window.page.get_by_text("You trust this folder").wait_for()
+    window.press("Escape")
+    window.tidy()
+    return window
+
+
+@pytest.fixture
+def window(trusted_window, tmp_path):
+    yield trusted_window
+    trusted_window.page.screenshot(path=tmp_path / "end.png")
+    trusted_window.tidy()
+
+
+def photograph(window, name, left, top, right, bottom):
+    if SCREENSHOTS:
+        clip = {"x": left, "y": top, "width": right - left, "height": bottom - top}
+        window.page.screenshot(path=ROOT / "docs" / "images" / f"{name}.png", clip=clip)
+
+
+def test_manifest_offers_the_server_s_settings_with_their_defaults():
+    offered = MANIFEST["contributes"]["configuration"]["properties"]
+    for name, default in json.loads(msgspec.json.encode(Settings())).items():
+        assert offered[f"warplens.{name}"]["default"] == default
+
+
+def test_vsix_carries_the_wheel_of_its_own_version(vsix):
+    assert f"extension/warplens-{MANIFEST['version']}-py3-none-any.whl" in zipfile.ZipFile(vsix).namelist()
+
+
+def test_squiggle_and_quick_fix(window):
+    window.go_to("misspelt.ptx", "globl.f32")
+    expect(window.editor.locator(".squiggly-error")).to_have_count(1)
+    window.hover("did you mean `.global`")
+    window.press("Escape", "Control+.")
+    window.choose(".action-widget", "ld.global.f32")
+    expect(window.editor.locator(".squiggly-error")).to_have_count(0)
+    expect(window.line("globl.f32")).to_have_count(0)
+
+
+def test_hover_on_a_mistake_in_ptx(window):
+    window.go_to("narrow.ptx", "rd1, 4")
+    window.hover("64-bit")
+    expect(window.editor.locator(".monaco-hover:visible")).to_contain_text("comes from")
+    photograph(window, "diagnostic", 343, 255, 1165, 520)
+
+
+def test_hover_and_normalise_ptx(window):
+    window.go_to("saxpy.ptx", "Z5saxpyifPKfPf(")
+    window.hover("saxpy(int, float, float const*, float*)")
+    window.press("Escape", "Control+Home")
+    expect(window.line("NVVM Compiler")).to_have_count(1)
+    window.command("warplens: Normalise File")
+    expect(window.line("NVVM Compiler")).to_have_count(0)
+    expect(window.line(".version")).to_have_count(1)
+
+
+def test_ptx_has_one_formatter(window):
+    """With two, VS Code would ask which."""
+    window.go_to("crammed.ptx", "ret")
+    window.hover("ret")
+    window.command("Format Document")
+    expect(window.line("%r1,%r1")).to_have_count(0)
+
+
+def test_hover_normalise_and_summarise_atp(window):
+    window.go_to("legacy.atp", "ZN4blas")
+    window.hover("blas::axpy<float, 4>")
+    window.command("warplens: Normalise File")
+    expect(window.line("_ZN4blas")).to_have_count(0)
+    expect(window.line("vector_add")).to_have_count(2)
+    window.command("warplens: Show Trace Summary")
+    expect(window.webview.locator("tr", has_text="vector_add")).to_contain_text("81.8")  # 41,200 + 40,600 ns
+
+
+def test_timeline(window):
+    window.open("training_kernel_trace.csv")
+    window.command("warplens: Show Trace Timeline")
+    timeline = window.webview
+    timeline.locator("#search").fill("attention")
+    expect(timeline.locator("#matches")).to_have_text("6 matches")
+    timeline.locator("#search").press("Enter")
+    expect(timeline.locator("#details")).to_contain_text("hipLaunchKernel")
+    if SCREENSHOTS:
+        timeline.locator("#search").clear()
+        window.page.set_viewport_size({"width": 1480, "height": 400})
+        timeline.locator("#fit").click()
+        window.page.mouse.move(0, 0)
+        photograph(window, "timeline", 343, 30, 1480, 378)
+        window.page.set_viewport_size(VIEWPORT)
+
+
+def test_launch_files_are_completed_from_the_schema(window):
+    window.go_to("draft.launch.json", '", "count')
+    window.suggest("bf16")
+
+
+def test_breakpoint_watchpoint_lanes_and_step_back(window):
+    barrier = window.go_to("overwrite.ptx", "bar.sync")
+    window.press("F9")
+    expect(window.editor.locator(".codicon-debug-breakpoint")).to_have_count(1)
+    window.press("F5")
+    window.expect_stop("overwrite.ptx", barrier)
+
+    window.collapse_pane("Watch")
+    expect(window.variable("%f9")).to_contain_text("14.0")  # 0² + 1² + 2² + 3²
+    window.unfold("Registers", expanded=False)
+    window.unfold("Buffers")
+    window.unfold("y")
+    expect(window.variable("[5]")).to_contain_text("16.0")
+    window.variable("[5]").click(button="right")
+    window.choose(".context-view", "Break on Value Change")
+    expect(window.page.locator(".debug-breakpoints")).to_contain_text("y[5]")
+    window.press("F5")
+    expect(window.console).to_contain_text("y[5] was 16.0, now 14.0: written by block (0,0,0) thread (0,0,0)")
+    window.expect_stop("overwrite.ptx", 91)
+    expect(window.line("st.global.f32").last).to_contain_text("%f9 = 14.0")
+
+    window.unfold("Registers")
+    window.unfold("%f9")
+    expect(window.variable("lane 1")).to_contain_text("126.0")  # 4² + 5² + 6² + 7²
+    photograph(window, "watchpoint", 48, 30, 1180, 570)
+
+    window.unfold("Registers", expanded=False)
+    window.unfold("Buffers")
+    window.unfold("y")
+    expect(window.variable("[5]")).to_contain_text("14.0")
+    window.debug_button("Step Back").click()
+    expect(window.variable("[5]")).to_contain_text("16.0")
+
+    window.status.get_by_text("thread (0,0,0)").click()
+    window.answer("Focus thread", "thread 3")
+    expect(window.status).to_contain_text("thread (3,0,0)")
+    window.command("warplens: Switch Between Source and PTX")
+    window.expect_stop("overwrite.cu", 18)
+    window.command("Remove All Breakpoints")
+
+
+def test_f5_on_ptx_writes_a_launch_file_and_stops_on_entry(window):
+    entry = window.go_to("saxpy.ptx", "ld.param")
+    window.press("F5")
+    window.expect_stop("saxpy.ptx", entry)
+    assert '"program": "saxpy.ptx"' in (window.folder / "saxpy.launch.json").read_text(encoding="utf-8")
+    window.press("F10")
+    window.expect_stop("saxpy.ptx", entry + 1)
+
+
+def test_f5_on_cuda_stops_at_a_breakpoint_in_the_gutter(window):
+    program("nvcc")
+    window.open("squares.cu")
+    gutter, line = window.editor.locator(".glyph-margin").bounding_box(), window.line("i * i").bounding_box()
+    window.page.mouse.click(gutter["x"] + gutter["width"] / 2, line["y"] + line["height"] / 2)
+    expect(window.editor.locator(".codicon-debug-breakpoint")).to_have_count(1)
+    window.press("F5")
+    window.expect_stop("squares.cu", 3)
+    window.command("Remove All Breakpoints")
+
+
+def test_run_lens_prints_the_buffers(window):
+    window.go_to("overwrite.ptx", ".entry")
+    window.lens("Run").click()
+    expect(window.console).to_contain_text("0 1 4 9 0 14")
+
+
+def test_launch_json_is_completed_from_the_schema(window):
+    (window.folder / ".vscode").mkdir(exist_ok=True)
+    (window.folder / ".vscode" / "launch.json").write_text(LAUNCH_JSON, encoding="utf-8")
+    window.go_to(".vscode/launch.json", '"}]}')
+    window.suggest("iota")
+    (window.folder / ".vscode" / "launch.json").unlink()
+
+
+def test_set_up_says_when_python_is_missing_and_the_server_lives_on(window):
+    (window.folder / ".vscode").mkdir(exist_ok=True)
+    settings = json.dumps({"warplens.python": "no-such-python"})
+    (window.folder / ".vscode" / "settings.json").write_text(settings, encoding="utf-8")
+    window.command("warplens: Set Up Private Environment")
+    expect(window.notifications).to_contain_text("needs Python 3.11 or later, and no-such-python is not one")
+    window.go_to("saxpy.ptx", "Z5saxpyifPKfPf(")
+    window.hover("saxpy(int, float")
+
+
+def test_restricted_mode_checks_files_and_runs_nothing(open_window, tmp_path):
+    folder = tmp_path / "untrusted"
+    for name in (".venv/bin/warplens", "tools/warplens"):
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).write_text(f"#!/bin/sh\ntouch '{tmp_path}/ran'\n", encoding="utf-8")
+        (folder / name).chmod(0o755)
+    (folder / ".vscode").mkdir()
+    settings = json.dumps({"warplens.path": str(folder / "tools" / "warplens")})
+    (folder / ".vscode" / "settings.json").write_text(settings, encoding="utf-8")
+    (folder / "saxpy.ptx").write_text(SAXPY, encoding="utf-8")
+
+    window = open_window(folder)
+    expect(window.status).to_contain_text("Restricted Mode")
+    window.go_to("saxpy.ptx", "Z5saxpyifPKfPf(")
+    window.hover("saxpy(int, float")
+    window.press("Escape")
+    window.lens("Run").click()
+    expect(window.notifications).to_contain_text("Trust this workspace to run or debug its kernels.")
+    window.press("F5")
+    expect(window.page.locator(".monaco-dialog-box")).to_contain_text("Do you trust the authors")
+    window.page.close()
+    assert not (tmp_path / "ran").exists()
+    assert not (folder / "saxpy.launch.json").exists()
