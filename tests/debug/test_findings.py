@@ -40,3 +40,13 @@ def test_a_deadlock_stops_with_the_warps_in_view():
     assert (stop.kind, debugger.line) == ("deadlock", line("stuck"))
     assert debugger("warps").count("waiting at the barrier") == 2
     assert debugger("continue").reason == "end"
+
+
+def test_shared_and_local_values_that_the_user_sets_are_initialised():
+    def kinds_after(*edits):
+        debugger = Debugger(launch("unset", buffer("y", "u32", 2), block=1))
+        debugger(f"break {line('unset')}", "continue", *edits)
+        return [stop.kind for stop in debugger.stops()], debugger("y")
+
+    assert kinds_after("common = 3")[0] == kinds_after("own = 4")[0] == ["uninitialized"]
+    assert kinds_after("common = 3", "own = 4") == ([], "{3, 4}")
