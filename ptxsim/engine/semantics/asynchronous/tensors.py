@@ -72,10 +72,8 @@ class _Box:
 
         # A swizzled row takes the whole span, however little of it is used.
         self._pitch = where(map.swizzle == 0, self.row_bytes, self.span)
-        self._counts = [
-            (length - 1) // step + 1 for length, step in zip(self._lengths, self._steps, strict=False)
-        ]
-        self._row_count = U64(self._lengths[1] if copy.is_im2col else reduce(mul, self._counts[1:], S64(1)))
+        counts = [(length - 1) // step + 1 for length, step in zip(self._lengths, self._steps, strict=False)]
+        self._row_count = U64(self._lengths[1] if copy.is_im2col else reduce(mul, counts[1:], S64(1)))
         self.moved_bytes, self.shared_bytes = self._row_count * self.row_bytes, self._row_count * self._pitch
         first, end = (clamp(edge - self.start[0], 0, self._lengths[0]) for edge in (S64(0), self._sizes[0]))
         self.lead, self.inside_bytes = U64(first * self._element), U64((end - first) * self._element)
@@ -90,11 +88,7 @@ class _Box:
             self.row_bytes % CHUNK == 0,
         ]
         refuse(~reduce(and_, limits), "trap", "these 128 bytes are not a valid tensor map")
-        refuse(
-            map.last_dimension != copy.rank - 1,
-            "trap",
-            f"the tensor map does not have {copy.rank} dimensions",
-        )
+        refuse(map.last_dimension != copy.rank - 1, "trap", f"the tensor map's rank is not {copy.rank}")
         mode = "im2col" if copy.is_im2col else "tiled"
         refuse(map.is_im2col != copy.is_im2col, "trap", f"the tensor map was not made for {mode} copies")
         refuse(map.interleave != 0, "unsupported", "the simulator cannot copy an interleaved tensor")
@@ -106,9 +100,7 @@ class _Box:
             refuse(~is_inside, "trap", "a tensor store cannot start at a negative coordinate")
         if copy.operation:
             is_reducible = _is_one_of(map, _REDUCIBLE[copy.operation])
-            refuse(
-                ~is_reducible, "trap", f"`.{copy.operation}` does not work on the tensor map's element type"
-            )
+            refuse(~is_reducible, "trap", f"`.{copy.operation}` does not work on the tensor map's type")
 
     def _range(self, axis: int) -> tuple[Value, Value]:
         """Where the walk along an outer dimension starts again, and where it has gone too far."""
@@ -122,10 +114,8 @@ class _Box:
     def each_row(self) -> Iterator[Row]:
         axes = range(1, self.copy.rank)
         positions = {axis: Variable(self.start[axis]) for axis in axes}
-        ranges, strides = (
-            {axis: self._range(axis) for axis in axes},
-            [self.map.strides[axis - 1] for axis in axes],
-        )
+        ranges = {axis: self._range(axis) for axis in axes}
+        strides = [self.map.strides[axis - 1] for axis in axes]
         origin = self.map.base + U64(self.start[0] * self._element) + self.lead
         with count_to(self._row_count) as number:
             address, is_inside, carry = origin, self.inside_bytes != 0, PRED(1)

@@ -1,6 +1,6 @@
 """One A of 16 rows, times tiles of B of 8 columns each. The work is done in vectors over the rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
 from operator import add
 from typing import NamedTuple
@@ -42,9 +42,7 @@ class Product(NamedTuple):
     option: str = ""
     selector: int | None = None  # for a sparse A, whose metadata follows it as one more register
     is_negated: bool = False
-    second_pass: int = (
-        0  # the products whose k has this bit are added afterwards, with a rounding of their own
-    )
+    second_pass: int = 0  # the products whose k has this bit are added afterwards, and rounded again
 
     @property
     def word(self) -> Type:
@@ -86,7 +84,7 @@ def _columns_of_a(product: Product, address: Value) -> Iterator[tuple[Value, Val
         yield from zip(*(fragments.expanded(kept, places, bits) for kept in (word, U32(-1))), strict=True)
 
 
-def _stacked(columns: list[Value]) -> Value:
+def _stacked(columns: Sequence[Value]) -> Value:
     size = HEIGHT * columns[0].type.bytes
     address = flow.scratch(len(columns) * size)
     for index, column in enumerate(columns):
@@ -121,9 +119,8 @@ def _narrow_floats(product: Product, words: Value, present: Value | None) -> Upd
 
     def update(tile: Value, sums: Value) -> None:
         with count_to(U64(product.k * LINES // WARP)) as index:
-            decode(
-                b.at(index * WARP), flow.load(tile + index * WARP * storage.bytes, storage, WARP), product.b
-            )
+            bits = flow.load(tile + index * WARP * storage.bytes, storage, WARP)
+            decode(b.at(index * WARP), bits, product.b)
         for dot in passes:
             add_products(dot, a, b, sums)
 
@@ -135,7 +132,7 @@ def _add_integers(product: Product, sums: Value, total: Value) -> None:
     flow.store(sums, intrinsic("sadd.sat", old, total) if product.option == "satfinite" else old + total)
 
 
-def _small_integers(product: Product, words: Value, present: Value | None) -> Update:
+def _small_integers(product: Product, words: Value) -> Update:
     """No sum of such products needs more than 24 bits, so f32 is exact, and is the quickest."""
     packed, bits = per_word(product.a), TYPE_BITS[product.a]
     a, b = flow.scratch(4 * product.k * HEIGHT), flow.scratch(4 * product.k * LINES)
@@ -161,7 +158,7 @@ def _small_integers(product: Product, words: Value, present: Value | None) -> Up
     return update
 
 
-def _whole_words(product: Product, words: Value, present: Value | None) -> Update:
+def _whole_words(product: Product, words: Value) -> Update:
     """Single bits, and doubles, which are fused multiply-adds in the order of k."""
     word, size = product.word, HEIGHT * product.word.bytes
 
@@ -174,9 +171,8 @@ def _whole_words(product: Product, words: Value, present: Value | None) -> Updat
                 _add_integers(product, at_sums, matches.count_ones())
             else:
                 inputs = left.view(F64), right.view(F64).spread(HEIGHT), flow.load(at_sums, F64, HEIGHT)
-                doubled = (
-                    concatenate([value, value]) for value in inputs
-                )  # directed rounding takes 32 lanes
+                # Directed rounding takes 32 lanes.
+                doubled = (concatenate([value, value]) for value in inputs)
                 flow.store(at_sums, multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT)))
 
     return update
@@ -202,20 +198,17 @@ def _registers_of_sums(type_name: str, columns: list[Value]) -> list[Value]:
 @cache
 def multiply(product: Product) -> Routine:
     """(a, b, c, d, tiles): the addresses of fragments, of which all but A have one part for each tile."""
-    word, row = product.word, WARP * product.word.bytes
+    word, row, is_sparse = product.word, WARP * product.word.bytes, product.selector is not None
 
     @routine(U64, U64, U64, U64, U64, variant=product)
     def run(a: Value, b: Value, c: Value, d: Value, tiles: Value) -> None:
         words, given = zip(*_columns_of_a(product, a), strict=True)
-        present = None if product.selector is None else _stacked(list(given))
-        kind = (
-            _narrow_floats
-            if product.a in FORMATS
-            else _whole_words
-            if product.a in ("f64", "b1")
-            else _small_integers
-        )
-        update = kind(product, _stacked(list(words)), present)
+        if product.a in FORMATS:
+            update = _narrow_floats(product, _stacked(words), _stacked(given) if is_sparse else None)
+        else:
+            update = (_whole_words if product.a in ("f64", "b1") else _small_integers)(
+                product, _stacked(words)
+            )
         with count_to(tiles) as tile:
             sums = _stacked(_columns_of_sums(product, c + tile * product.sum_registers * row))
             update(b + tile * product.b_registers * row, sums)

@@ -1,5 +1,7 @@
 """`wgmma`. Each of the four warps computes its 16 rows as it issues the instruction."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -65,9 +67,8 @@ def _fetch(depth: int, is_a: bool, is_transposed: bool, mode: Mode) -> Routine:
                 across, deep = warp.index % WARPS * 2 + (register & 1), register >> 1
             else:
                 across, deep = register >> depth.bit_length() - 1, register & depth - 1
-            lane_addresses(core, "shared").vector = matrix.address(
-                across, deep, lanes & LINES - 1, is_transposed=is_transposed
-            )
+            addresses = matrix.address(across, deep, lanes & LINES - 1, is_transposed=is_transposed)
+            lane_addresses(core, "shared").vector = addresses
             transfer = transfer_lanes(Access("shared", _CHUNK, "read", "async"), mode)
             with when(transfer(warp, pc, (register < count).bits()) != 0, likely=False):
                 leave(U64(0))
@@ -91,48 +92,43 @@ def _warpgroup(c: Context) -> Value:
     return U32((1 << WARPS) - 1) << (c.warp.index & -WARPS)
 
 
-@emits("wgmma.mma_async", needs=Needs.HANDLER, constant=(4, 5, 6, 7, 8, 9))
-def multiply_accumulate(c: Context) -> None:
-    """The sums change in place: up to 128 registers would make slow and large code as results."""
-    gather_warp(c)
-    c.fault(
-        "trap", "`wgmma` needs a warpgroup of four whole warps", c.warp.index | WARPS - 1 >= c.core.warp_count
-    )
-    (_, n, k), (d, a, b) = shape_of(c), c.opcode.types
-    keep = 5 if c.has("sp") else 3
-    options = [c.constant(index) for index in range(keep + 1, len(c.operands))]
-    signs, transposes = options[:2], [0, 0, *options[2:]][-2:]
-    product = Product(
-        k,
-        d,
-        a,
-        b,
-        c.choice(*OPTIONS),
-        c.constant(4) if c.has("sp") else None,
-        len({s & 2 for s in signs}) > 1,
-    )
-    if len(c.items(1)) > 1:
-        left = fragments.stored([*c.vector(1, U32), U32(0)])
-    else:
-        left = _fetched(c, 1, product.a_registers, 2, is_transposed=bool(transposes[0]))
-    if c.has("sp"):
-        flow.store(left + product.a_registers * ROW, c.operand(3, U32).spread())
-    tiles, depth = n // LINES, product.b_registers
-    right = _fetched(c, 2, tiles * depth, depth, is_transposed=bool(transposes[1]))
-
+@contextmanager
+def _sums_in_place(c: Context, keeps: Value) -> Iterator[Value]:
+    """The address of the accumulators side by side. As results, 128 registers would make large, slow code."""
     registers = c.items(0)
     homes, sums = Elements(flow.scratch(4 * len(registers)), U32), flow.scratch(len(registers) * ROW)
     for index, register in enumerate(registers):
         if not isinstance(register, Reg):
             raise Unsupported("an accumulator that is not a register")
         homes[index] = c.offset(register)
-    keeps = c.operand(keep, PRED)[0]
     with count_to(U64(len(registers))) as number:
         old = flow.load(c.warp.address + U64(homes[number]), U32, WARP)
         flow.store(sums + number * ROW, old & where(keeps, U32(-1), 0))
-    multiply(product)(left, right, sums, sums, tiles)
+    yield sums
     with count_to(U64(len(registers))) as number:
         flow.copy_bytes(c.warp.address + U64(homes[number]), sums + number * ROW, ROW)
+
+
+@emits("wgmma.mma_async", needs=Needs.HANDLER, constant=(4, 5, 6, 7, 8, 9))
+def multiply_accumulate(c: Context) -> None:
+    gather_warp(c)
+    last_warp = c.warp.index | WARPS - 1
+    c.fault("trap", "`wgmma` needs a warpgroup of four whole warps", last_warp >= c.core.warp_count)
+    (_, n, k), (d, a, b) = shape_of(c), c.opcode.types
+    keep, selector = (5, c.constant(4)) if c.has("sp") else (3, None)
+    options = [c.constant(index) for index in range(keep + 1, len(c.operands))]
+    signs, (turns_a, turns_b) = options[:2], [0, 0, *options[2:]][-2:]
+    product = Product(k, d, a, b, c.choice(*OPTIONS), selector, is_negated=signs.count(1) == 1)
+    if len(c.items(1)) > 1:
+        left = fragments.stored([*c.vector(1, U32), U32(0)])  # with room for the metadata
+    else:
+        left = _fetched(c, 1, product.a_registers, 2, is_transposed=bool(turns_a))
+    if c.has("sp"):
+        flow.store(left + product.a_registers * ROW, c.operand(3, U32).spread())
+    tiles, depth = n // LINES, product.b_registers
+    right = _fetched(c, 2, tiles * depth, depth, is_transposed=bool(turns_b))
+    with _sums_in_place(c, c.operand(keep, PRED)[0]) as sums:
+        multiply(product)(left, right, sums, sums, tiles)
 
 
 @emits("wgmma.fence", needs=Needs.WARP)
