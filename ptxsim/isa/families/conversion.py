@@ -84,7 +84,7 @@ ENTRIES = (
                 "=d:T loose braces, a:U loose braces, b:U loose braces",
                 is_quirk=True,
             )
-            for modifiers in ("rn|rz [satfinite] [relu]", "rm|rp satfinite")
+            for modifiers in ("rn|rz [satfinite] [relu]", "rm|rp [satfinite]")
         ),
         Form(f"{_NARROW} {_FP8} f16x2", _SCALED, _FP8_GATE),
         Form(f"{_NARROW} {_FP8} bf16x2", f"=d:T, a:U loose braces, {_SCALE}", f"9.1/{BLACKWELL}"),

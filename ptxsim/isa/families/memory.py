@@ -117,12 +117,7 @@ ENTRIES = (
             f"[global] [v2|v4] {_DATA}|b128@8.3/sm_70",
             "=d:T*v wider braces, [a]",
             "2.0/sm_20",
-            (
-                "b128 excludes v2|v4",
-                f"v4 excludes {_64_BITS}",
-                "shared::cta needs b128",
-                "cluster excludes shared::cta",
-            ),
+            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
         ),
     ),
     movement(
@@ -145,17 +140,16 @@ ENTRIES = (
             "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces padded if=!v2|v4, "
             "[mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
             "8.1/sm_90",
-            (
-                "b128 excludes v2|v4",
-                f"v4 excludes {_64_BITS}",
-            ),
+            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}", "cluster excludes shared::cta"),
         ),
         Form(
-            f"[weak|cluster] [shared::cluster] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
+            f"[weak|cluster] [shared::cluster|shared::cta] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
             "[a] word, b:T",
             "8.1/sm_90",
+            ("cluster excludes shared::cta",),
             is_quirk=True,
         ),
+        Form(f"[weak] shared::cta {_DATA}", "[a] word, b:T", "8.1/sm_90", is_quirk=True),
         Form(
             f"[mmio] [release@8.7/sm_100|weak] [gpu|sys] [global]@8.7/sm_100 {_DATA}",
             "[a] word, b:T",
