@@ -124,6 +124,16 @@ def test_a_copy_of_no_bytes_reads_nothing():
     assert set(snippet.y[:64]) == {0}
 
 
+def test_a_bulk_copy_may_leave_out_bytes_past_its_source():
+    snippet = with_mbarrier(1, f"""
+        @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [flag], 256;
+        @%p0 cp.async.bulk.shared::cta.global.{BYTES}.ignore_oob [tile], [%rd1], 256, 4, 8, [flag];
+        {wait()} {READ_TILE}""")  # fmt: skip
+    snippet.text, snippet.x = snippet.text.replace("8.5", "9.2"), snippet.x[:62].copy()
+    assert snippet.launch().findings == []
+    np.testing.assert_array_equal(snippet.y[1:62], snippet.x[1:])
+
+
 class TestTensorCopies:
     def launch(self, place, map):
         snippet = with_mbarrier(1, f"""

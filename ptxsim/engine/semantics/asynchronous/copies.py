@@ -22,7 +22,7 @@ from ptxsim.engine.state import RANK_SHIFT, Warp
 from ptxsim.engine.steps import Reg
 
 CHUNK = 16  # bulk copies move and align to this many bytes
-_HOPPER_MODIFIERS = {
+_KNOWN_MODIFIERS = {
     *OPERATIONS,
     *("global", "shared::cta", "shared::cluster", "bulk_group", "mbarrier::complete_tx::bytes"),
     *("multicast::cluster", "L2::cache_hint", "weak", "noftz"),
@@ -95,10 +95,10 @@ class Reduction(NamedTuple):
             flow.store(target + index * type.bytes, new)
 
 
-def refuse_later_forms(c: Context) -> None:
+def refuse_other_forms(c: Context, *also_known: str) -> None:
     for modifier in c.opcode.modifiers:
-        if modifier not in _HOPPER_MODIFIERS:
-            raise Unsupported(f"`.{modifier}` came after Hopper")
+        if modifier not in (*_KNOWN_MODIFIERS, *also_known):
+            raise Unsupported(f"`.{modifier}` is not simulated")
 
 
 @contextmanager
@@ -117,18 +117,21 @@ def each_receiver(c: Context, lane: Value, blocks: int, *addresses: Value) -> It
 
 @cache
 def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, mode: Mode) -> Routine:
-    @routine(*CALLER, U64, U64, U32, U64, result=U64, variant=(to_space, from_space, reduction, mode))
-    def copy(
-        warp: Warp, pc: Value, lane: Value, to: Value, origin: Value, size: Value, mbarrier: Value
-    ) -> Value:
-        caller = Caller(mode, warp, pc, lane)
-        caller.refuse(size % CHUNK != 0, "misaligned", f"a bulk copy's size must be a multiple of {CHUNK}")
-        with when(size != 0):
-            source = caller.locate(Access(from_space, CHUNK, "read", "async"), origin, size)
+    """(warp, pc, lane, to, from, size, mbarrier, and how many bytes to leave out at each end)."""
+
+    @routine(*CALLER, *[U64] * 6, result=U64, variant=(to_space, from_space, reduction, mode))
+    def copy(warp: Warp, pc: Value, lane: Value, *arguments: Value) -> Value:
+        caller, (to, origin, size, mbarrier, lead, tail) = Caller(mode, warp, pc, lane), arguments
+        is_misaligned = (origin | size) % CHUNK != 0
+        caller.refuse(is_misaligned, "misaligned", f"the source and size must be multiples of {CHUNK} bytes")
+        caller.refuse(lead | tail >= CHUNK, "trap", f"`.ignore_oob` leaves out at most {CHUNK - 1} bytes")
+        with when(size > lead + tail):
+            length = size - lead - tail
+            source = caller.locate(Access(from_space, 1, "read", "async"), origin + lead, length)
             target = caller.locate(
                 Access(to_space, CHUNK, "update" if reduction else "write", "async"), to, size
             )
-            (reduction.apply if reduction else flow.copy_bytes)(target, source, size)
+            (reduction.apply if reduction else flow.copy_bytes)(target + lead, source, length)
         if to_space == "shared":
             bytes_landed(caller, "shared", mbarrier, size)
         return U64(1)
@@ -138,16 +141,21 @@ def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, m
 
 @emits("cp.async.bulk", "cp.reduce.async.bulk", needs=Needs.HANDLER)
 def copy_in_bulk(c: Context) -> None:
-    refuse_later_forms(c)
-    to_space, from_space = access.spaces_of(c)
     operation = c.choice(*OPERATIONS)
+    # A reduction is atomic whatever its scope.
+    refuse_other_forms(c, "ignore_oob", *(("relaxed", "cta", "cluster", "gpu", "sys") if operation else ()))
+    to_space, from_space = access.spaces_of(c)
     reduction = Reduction(operation, c.opcode.types[0], not c.has("noftz")) if operation else None
     to = access.pointer(c, c.operands[0], to_space).address
     origin = access.pointer(c, c.operands[1], from_space).address
-    mbarrier = access.pointer(c, c.operands[3], "shared").address if to_space == "shared" else U64(0)
+    lead, tail = (c.operand(index, U32) if c.has("ignore_oob") else U32(0) for index in (3, 4))
+    mbarrier = U64(0)
+    if to_space == "shared":
+        mbarrier = access.pointer(c, c.operands[5 if c.has("ignore_oob") else 3], "shared").address
     copy, size = _copy_in_bulk(to_space, from_space, reduction, c.mode), c.operand(2, U32)
     with each_bit(c.active) as lane, each_receiver(c, lane, 4, to, mbarrier) as (target, counter):
-        stop_if_faulted(c, copy(c.warp, c.pc, lane, target, origin[lane], size[lane], counter))
+        arguments = target, origin[lane], size[lane], counter, lead[lane], tail[lane]
+        stop_if_faulted(c, copy(c.warp, c.pc, lane, *arguments))
 
 
 @emits("cp.async.bulk.prefetch", "cp.async.bulk.prefetch.tensor")

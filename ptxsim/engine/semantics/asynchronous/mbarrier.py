@@ -101,7 +101,7 @@ def _signal_each(
 @emits("mbarrier.init")
 def initialize(c: Context) -> None:
     if c.has("layout::v1"):
-        raise Unsupported("this layout came after Hopper")
+        raise Unsupported("only the plain layout is simulated")
     count = c.operand(1, U32)
     c.fault("trap", f"an mbarrier counts 1 to {_MOST} arrivals", count - 1 >= _MOST)
     fresh = State(count, count, U32(0), U32(0))
@@ -148,7 +148,7 @@ def pending_count(c: Context) -> None:
 def wait(c: Context) -> None:
     """`try_wait` sleeps until the phase has ended for some lane. The others then get false, as they may."""
     if c.has("phase_type::primary", "phase_type::conditional"):
-        raise Unsupported("phase types came after Hopper")
+        raise Unsupported("phase types are not simulated")
     at = access.pointer(c, c.operands[1])
     (word,) = access.load(c, at, U64, order="strong")
     awaited = c.operand(2, U32) & 1 if c.has("parity") else State.of(c.operand(2, U64)).parity

@@ -16,7 +16,7 @@ from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Access, Mode
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
-from ptxsim.engine.semantics.asynchronous.copies import CHUNK, Reduction, each_receiver, refuse_later_forms
+from ptxsim.engine.semantics.asynchronous.copies import CHUNK, Reduction, each_receiver, refuse_other_forms
 from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
 from ptxsim.engine.semantics.atomics import OPERATIONS
 from ptxsim.engine.semantics.numerics.formats import TF32, narrow
@@ -197,7 +197,7 @@ def _copy_box(copy: Copy, mode: Mode) -> Routine:
 
 @emits("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor", needs=Needs.HANDLER)
 def copy_tensor(c: Context) -> None:
-    refuse_later_forms(c)
+    refuse_other_forms(c)
     is_load = access.spaces_of(c)[0] == "shared"
     tensor, coordinates = c.items(int(is_load))
     if not isinstance(coordinates, Items):
