@@ -1,8 +1,7 @@
 """From a device address to the host's memory, with bounds and alignment checked, lane by lane if need be."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
+from typing import NamedTuple
 
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, store, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Type, Value, fold, intrinsic, minimum, where
@@ -115,13 +114,20 @@ def lane_addresses(core: Core, space: str) -> Elements:
     return Elements(core.addresses.address, address_type(space), WARP)
 
 
-@contextmanager
-def _in_one_region(site: Site, access: Access, mode: Mode, lanes: Value) -> Iterator[tuple[Value, Value]]:
-    """If all lanes are in one region, gives its host address and their offsets. Idle lanes copy the first."""
-    addresses = lane_addresses(site.core, access.space)
+class _Spread(NamedTuple):
+    """The lanes' addresses, measured from the first one's region. Idle lanes copy the first."""
+
+    space: Value
+    region: Region
+    offsets: Value
+    are_inside: Value
+
+
+def _spread(core: Core, access: Access, lanes: Value) -> _Spread:
+    addresses = lane_addresses(core, access.space)
     first = U64(addresses[lanes.trailing_zeros() & 31])
     space, base = space_of(access, first)
-    region = region_near(site.core, space, first - base)
+    region = region_near(core, space, first - base)
     used = Variable(addresses.vector)
     with when(lanes != ALL_LANES):
         used.value = where(lanes.lanes(), used.value, addresses.type(first))
@@ -129,23 +135,26 @@ def _in_one_region(site: Site, access: Access, mode: Mode, lanes: Value) -> Iter
     last = addresses.type((limit_of(access, region) & -access.size) - access.size)
     # An offset is in bounds if neither it nor its distance to the last is negative.
     strays = fold("or", offsets | last - offsets) & (1 << addresses.type.bits - 1 | access.size - 1)
-    with when((strays == 0) & (space != Space.LOCAL), likely=True):
-        start = place_in(site.warp, space, region, U64(0))
-        if mode.observers:
-            site.core.hosts.vector = U64(offsets) + start.host
-        for observer in mode.observers:
-            observer.scattered_access(site, access, start, lanes)
-        yield start.host, offsets
+    return _Spread(space, region, offsets, strays == 0)
 
 
-def _locate_each(warp: Warp, pc: Value, access: Access, mode: Mode, lanes: Value) -> None:
+def _observe(site: Site, access: Access, mode: Mode, spread: _Spread, lanes: Value) -> Value:
+    """Returns the host address of the region, which is not local."""
+    start = place_in(site.warp, spread.space, spread.region, U64(0))
+    if mode.observers:
+        site.core.hosts.vector = U64(spread.offsets) + start.host
+    for observer in mode.observers:
+        observer.scattered_access(site, access, start, lanes)
+    return start.host
+
+
+def _locate_each(site: Site, access: Access, mode: Mode, lanes: Value) -> None:
+    addresses = lane_addresses(site.core, access.space)
     with each_bit(lanes) as lane:
-        host = locate_lane(access, mode)(
-            warp, pc, lane_addresses(warp.core, access.space)[lane], access.size, lane
-        )
+        host = locate_lane(access, mode)(site.warp, site.pc, addresses[lane], access.size, lane)
         with when(host == 0, likely=False):
             leave(U32(1))
-        warp.core.hosts[lane] = host
+        site.core.hosts[lane] = host
 
 
 @cache
@@ -154,54 +163,79 @@ def locate_lanes(access: Access, mode: Mode) -> Routine:
 
     @routine(Warp, U32, U32, result=U32, variant=(access, mode))
     def locate(warp: Warp, pc: Value, lanes: Value) -> Value:
-        if access.space != "local":
-            with _in_one_region(Site(warp.core, warp, pc), access, mode, lanes) as (start, offsets):
-                warp.core.hosts.vector = U64(offsets) + start
-                leave(U32(0))
-        _locate_each(warp, pc, access, mode, lanes)
+        site = Site(warp.core, warp, pc)
+        spread = _spread(site.core, access, lanes)
+        with when(spread.are_inside & (spread.space != Space.LOCAL), likely=True):
+            site.core.hosts.vector = U64(spread.offsets) + _observe(site, access, mode, spread, lanes)
+            leave(U32(0))
+        _locate_each(site, access, mode, lanes)
         return U32(0)
 
     return locate
+
+
+def _move(core: Core, access: Access, host: Value, lane: Value, word: int | None = None) -> None:
+    """All of a lane's bytes, or one word of them."""
+    size, skipped = (access.size, 0) if word is None else (4, 4 * word)
+    staged = core.staging.address + U64(lane) * access.size + skipped
+    target, source = (staged, host) if access.kind == "read" else (host, staged)
+    store(target, load(source, U32, size // 4) if size > 8 else load(source, Type("u", 8 * size)))
+
+
+def _move_local(core: Core, access: Access, host: Value, lane: Value) -> None:
+    for word in range(access.size // 4) if access.size > 4 else [None]:
+        _move(core, access, host + (word or 0) * ROW, lane, word)
+
+
+def _transfer_in_region(site: Site, access: Access, mode: Mode, spread: _Spread, lanes: Value) -> None:
+    start, offsets = _observe(site, access, mode, spread, lanes), lane_addresses(site.core, access.space)
+    offsets.vector = spread.offsets
+    # For idle lanes to read too is quicker than to step over them.
+    with when(lanes.count_ones() > HALF if access.kind == "read" else lanes == ALL_LANES, likely=True):
+        with count_to(WARP // _UNROLLED) as batch:
+            for lane in (batch * _UNROLLED + position for position in range(_UNROLLED)):
+                _move(site.core, access, start + U64(offsets[lane]), lane)
+        leave(U32(0))
+    with each_bit(lanes) as lane:
+        _move(site.core, access, start + U64(offsets[lane]), lane)
+    leave(U32(0))
+
+
+def _transfer_in_variable(site: Site, access: Access, mode: Mode, spread: _Spread, lanes: Value) -> None:
+    offsets = lane_addresses(site.core, access.space)
+    offsets.vector = spread.offsets
+    with each_bit(lanes) as lane:
+        offset = U64(offsets[lane])
+        host = local_host(site.warp, spread.region, offset) + U64(lane) * 4
+        place = Place(U64(Space.LOCAL), spread.region, offset, host, site.warp.block)
+        for observer in mode.observers:
+            observer.lane_access(site, access, place, U64(access.size), lane)
+        _move_local(site.core, access, host, lane)
+    leave(U32(0))
 
 
 @cache
 def transfer_lanes(access: Access, mode: Mode) -> Routine:
     """(warp, pc, lanes) -> whether it faulted. Moves data between `lane_addresses` and `core.staging`."""
 
-    def move(core: Core, host: Value, lane: Value | int, size: int = access.size, skipped: int = 0) -> None:
-        staged = core.staging.address + U64(lane) * access.size + skipped
-        target, source = (staged, host) if access.kind == "read" else (host, staged)
-        store(target, load(source, U32, size // 4) if size > 8 else load(source, Type("u", 8 * size)))
-
     @routine(Warp, U32, U32, result=U32, variant=(access, mode))
     def transfer(warp: Warp, pc: Value, lanes: Value) -> Value:
-        core = warp.core
-        addresses = lane_addresses(core, access.space)
+        core, site = warp.core, Site(warp.core, warp, pc)
+        spread = _spread(core, access, lanes)
         if access.space != "local":
-            with _in_one_region(Site(core, warp, pc), access, mode, lanes) as (start, offsets):
-                addresses.vector = offsets
-                with when(
-                    lanes.count_ones() > HALF if access.kind == "read" else lanes == ALL_LANES, likely=True
-                ):
-                    with count_to(WARP // _UNROLLED) as batch:
-                        for lane in range(_UNROLLED):
-                            number = batch * _UNROLLED + lane
-                            move(core, start + U64(addresses[number]), number)
-                    leave(U32(0))
-                with each_bit(lanes) as number:
-                    move(core, start + U64(addresses[number]), number)
-                leave(U32(0))
-        _locate_each(warp, pc, access, mode, lanes)
-        by_word = U32(0)
-        if may_be_local(access) and access.size > 4:
-            by_word = lanes
-            if access.space == "generic":
-                by_word &= (addresses.vector >> WINDOW_SHIFT == Space.LOCAL).bits()
-            with each_bit(by_word) as number:
-                for word in range(access.size // 4):
-                    move(core, core.hosts[number] + word * ROW, number, 4, 4 * word)
-        with each_bit(lanes & ~by_word) as number:
-            move(core, core.hosts[number], number)
+            with when(spread.are_inside & (spread.space != Space.LOCAL), likely=True):
+                _transfer_in_region(site, access, mode, spread, lanes)
+        local = lanes if access.space == "local" else U32(0)
+        if may_be_local(access):
+            with when(spread.are_inside, likely=True):
+                _transfer_in_variable(site, access, mode, spread, lanes)
+        if access.space == "generic":
+            local = (core.addresses.vector >> WINDOW_SHIFT == Space.LOCAL).bits() & lanes
+        _locate_each(site, access, mode, lanes)
+        with each_bit(local) as lane:
+            _move_local(core, access, core.hosts[lane], lane)
+        with each_bit(lanes & ~local) as lane:
+            _move(core, access, core.hosts[lane], lane)
         return U32(0)
 
     return transfer

@@ -88,6 +88,11 @@ class Kernel:
     def head(self, pc: int) -> Any:
         return Head.at(ctypes.addressof(self.slots[pc]))
 
+    def _goes_on_at(self, step: Step, whole_warp: bool) -> bool:
+        """Not into code that this kind of group has never run, nor past where it mostly stops for others."""
+        head = self.head(step.pc)
+        return bool(head.heat[whole_warp] and (whole_warp or head.meetings * 4 < head.heat[False]))
+
     def _plan(self, head: Step, whole_warp: bool) -> Plan:
         allowed = (Needs.NOTHING, Needs.WARP) if whole_warp else (Needs.NOTHING,)
         steps: list[Step] = []
@@ -95,11 +100,8 @@ class Kernel:
         for step in self.steps[head.pc : head.pc + 2 * LONGEST_STRETCH]:
             if step not in reached or needs(step) not in allowed:
                 continue
-            if (
-                step.name == "head"
-                and step is not head
-                and (len(steps) > LONGEST_STRETCH or not any(self.head(step.pc).heat))
-            ):
+            is_later_head = step.name == "head" and step is not head
+            if is_later_head and (len(steps) > LONGEST_STRETCH or not self._goes_on_at(step, whole_warp)):
                 continue
             # A run keeps its instruction count to itself until it ends.
             if any(operand in CLOCKS for operand in step.operation.operands):
@@ -132,7 +134,7 @@ class Kernel:
         self._probes = dict(probes)
         for pc in self._fused_heads:
             head = self.head(pc)
-            head.runs[:], head.heat[:] = (0, 0), (1, 1)
+            head.runs[:], head.heat[:], head.meetings = (0, 0), (1, 1), 0
         self._fused_heads.clear()
         self.trace(None)
 

@@ -88,6 +88,7 @@ class Head(Record):
     common = Array(U8, Slot.offset_of("words"))
     runs = Array(U64, 2, fixed=True)
     heat = Array(U32, 2)
+    meetings = Field(U32)  # how often a group stopped here for others
 
 
 class Queue(Record):

@@ -70,6 +70,7 @@ BUGS = {
     "warps write different values": Bug("race", 32, """shr.u32 %r4, %r0, «5¦6»;
         st.global.u32 [%rd2], %r4; // here"""),
     "blocks write different values": Bug("race", 0, "st.global.u32 [%rd2], «%r1¦5»; // here", 1, TWO_BLOCKS),
+    "one thread of each block writes": Bug("race", 0, "st.global.u32 [%rd2], «%r1¦5»; // here", 1, {"grid": 2, "block": 1}),
     "a sum without an atomic": Bug("race", 0, f"""{FIRST}
         @%p1 «ld.global.u32 %r4, [%rd2]¦red.global.add.u32 [%rd2], 1»; // here
         «add.u32 %r4, %r4, 1; @%p1 st.global.u32 [%rd2], %r4;¦»""", 1, TWO_BLOCKS),

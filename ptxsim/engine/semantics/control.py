@@ -16,13 +16,14 @@ _CALL_FUEL = 16  # so that recursion with no loop in it also yields
 @emits("head")
 def head(c: Context) -> None:
     """Where groups meet again, and where a fused run takes over."""
+    slot, is_whole = Head(c.slot.address), c.mask == ALL_LANES
     with when(lowest_pc(c.warp.ready) <= c.pc):
+        slot.meetings += 1
         park(c.warp.ready, c.pc, c.mask)
         c.abandon(Event.OK)
     with section() as unfused:
         if c.mode.debugging:
             unfused.jump_if(c.core.tracing != 0)
-        slot, is_whole = Head(c.slot.address), c.mask == ALL_LANES
         with when(slot.runs[is_whole] != 0):
             HANDLER.call(slot.runs[is_whole], [c.slot, c.warp, c.core, c.mask], tail=True)
         heat = slot.heat[is_whole] + 1
