@@ -1,4 +1,4 @@
-"""IEEE operations and conversions give the exact result, rounded once. Python's fractions are the reference."""
+"""IEEE operations and conversions give the exact result, rounded once, as Python's fractions do."""
 
 import math
 import operator

@@ -52,14 +52,21 @@ def spellings(entry, form):
                 break
 
 
+def _is_slip_of_ptxas(decoded, operands):
+    """The table follows what the newest ptxas lets through, some of which has no meaning."""
+    is_bare_test = decoded.name == "testp" and not decoded.modifiers
+    return is_bare_test or "e2m1p4x4" in decoded.types or operands[-1].name == "unused"
+
+
 def variants(entries):
     """Each mnemonic with each list of operands that it takes on the recorded target."""
     for entry in entries:
         for form in entry.forms:
             for decoded in spellings(entry, form):
                 for variant in decoded.variants:
-                    if variant.form is form and not isa.unmet(
-                        variant.requirements, VERSION, isa.target(TARGET)
+                    is_too_new = isa.unmet(variant.requirements, VERSION, isa.target(TARGET))
+                    if variant.form is form and not (
+                        is_too_new or _is_slip_of_ptxas(decoded, variant.operands)
                     ):
                         yield decoded, variant.operands
 
@@ -116,7 +123,7 @@ def _computations(decoded, operands):
         first = f"{registers.new('out', 'u32')}, {registers.new('in', 'u32')}, 0x80000000;"
         yield from (f"{name}.cc.u32 {first} {statement}" for name in ("add", "sub"))
         return
-    if decoded.name == "fns":  # a GPU can loop for ever on operands out of range
+    if decoded.name == "fns":  # random words are nearly all out of its range
         statement = f"and.b32 {texts[2]}, {texts[2]}, 31; rem.s32 {texts[3]}, {texts[3]}, 34; {statement}"
     yield statement
     if decoded.name in ("lop3", "vmad", "vote", "match", "redux", "elect"):

@@ -42,8 +42,8 @@ class Recording(NamedTuple):
 
 
 @cache
-def recorded():
-    with np.load(PATH) as file:
+def recorded(path=PATH):
+    with np.load(path) as file:
         trials = file["trials"].tobytes().decode().split("\n")
         return Recording(
             str(file["gpu"]),

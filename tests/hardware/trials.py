@@ -63,6 +63,10 @@ def inputs_of(trial):
     return [column(register.type, register.position) for register in registers(trial, "in")]
 
 
+def declaration(register):
+    return f".reg .{'pred' if register.bits == 1 else f'b{register.bits}'} {register.name};"
+
+
 def _load(register, row):
     place = f"[%inputs+{row * CASES * 8}]"
     if register.type == "pred":
@@ -83,7 +87,7 @@ def kernel(trials):
     for trial in trials:
         inputs, outputs = registers(trial, "in"), registers(trial, "out")
         lines.append("{")
-        lines += (f".reg .{'pred' if r.bits == 1 else f'b{r.bits}'} {r.name};" for r in inputs + outputs)
+        lines += map(declaration, inputs + outputs)
         lines += (_load(r, input_rows.setdefault((r.type, r.position), len(input_rows))) for r in inputs)
         lines += (trial, *(_store(register, next(output_rows)) for register in outputs), "}")
     return "\n".join([*lines, "ret;", "}"]), np.array([column(*key) for key in input_rows])

@@ -24,7 +24,7 @@ def truncate(value: Value, type: Type) -> Value:
 
 
 def truncate_small(value: Value, type: Type) -> Value:
-    """Drops the fraction in one instruction. What does not fit the signed `type` gives an arbitrary number."""
+    """Drops the fraction in one instruction. What does not fit the signed `type` gives any number."""
     result = computed(type, value.width, f"fptosi {value} to {type.ir(value.width)}")
     return computed(type, value.width, f"freeze {result}")
 

@@ -134,14 +134,19 @@ def _extended(value: Value, length: Value) -> Value:
     return where(length == 0, 0, value << spare >> spare)
 
 
+def _field_bound(c: Context, index: int) -> Value:
+    """A start or a length. Past 255 it is unspecified, and only the 32-bit instructions wrap it."""
+    return c.operand(index) & 0xFF if c.type.bits == 32 else c.operand(index)
+
+
 @emits("bfe")
 def extract_field(c: Context) -> None:
-    c.result = _extended(shifted_right(c.a, c.b & 0xFF), c.c & 0xFF)
+    c.result = _extended(shifted_right(c.a, _field_bound(c, 2)), _field_bound(c, 3))
 
 
 @emits("bfi")
 def insert_field(c: Context) -> None:
-    start, length = c.c & 0xFF, c.operand(4) & 0xFF
+    start, length = _field_bound(c, 3), _field_bound(c, 4)
     field = shifted_left(_low_ones(c.type, length), start)
     c.result = c.b & ~field | c.a << start & field
 

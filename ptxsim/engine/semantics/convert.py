@@ -2,10 +2,10 @@
 
 from ptxsim.engine.context import Context, Unsupported
 from ptxsim.engine.emitters import emits, floats, integers
-from ptxsim.engine.native.lanes import F32, F64, S32, U32, Type, Value, maximum, minimum, where
-from ptxsim.engine.native.numeric import is_nan, truncate
+from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U32, Type, Value, maximum, minimum, where
+from ptxsim.engine.native.numeric import is_finite, is_nan, truncate
 from ptxsim.engine.semantics.numerics import rounding
-from ptxsim.engine.semantics.numerics.formats import FORMATS
+from ptxsim.engine.semantics.numerics.formats import BFLOAT, FORMATS, widen
 from ptxsim.engine.semantics.numerics.operands import (
     clamped,
     element_of,
@@ -60,11 +60,29 @@ def _to_float(c: Context) -> Value:
     return pack(name, [encode(clamped(c, value), element, mode, ftz=ftz, finite=finite) for value in values])
 
 
+def _keeping_nans(c: Context) -> Value | None:
+    """The conversions that a GPU does without looking for NaNs, whose payloads therefore survive."""
+    target, source = c.opcode.types
+    if target == source and c.type.is_float and not c.opcode.modifiers:
+        return c.a
+    if (target, source) == ("f32", "bf16") and not c.has("ftz"):
+        return widen(c.a, BFLOAT)
+    if (target, source) == ("f64", "f32") and not c.has("sat"):
+        return F64(encode(c.a, "f32", ftz=True) if c.has("ftz") else c.a)
+    if c.has("rna"):
+        bits = c.a.view(U32)
+        rounded = where(is_finite(c.a), bits + 0x1000, bits) & ~0x1FFF
+        return where(PRED(c.has("satfinite")) & ~is_finite(rounded.view(F32)), rounded - 0x2000, rounded)
+    return None
+
+
 @emits("cvt", of=floats)
 def convert_float(c: Context) -> None:
     if modifier := c.choice("rs", "pzo", "scaled::n1::ue8m0", "scaled::n2::ue8m0"):
         raise Unsupported(f"`.{modifier}`")
-    c.result = _to_float(c) if floats(c.opcode.types[:1]) else _to_integer(c)
+    if (result := _keeping_nans(c)) is None:
+        result = _to_float(c) if floats(c.opcode.types[:1]) else _to_integer(c)
+    c.result = result
 
 
 @emits("cvt.pack")

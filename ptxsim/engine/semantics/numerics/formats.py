@@ -64,14 +64,14 @@ def widen(bits: Value, format: Format) -> Value:
 
 
 def narrow(value: Value, format: Format, mode: str = "rn", *, finite: bool = False) -> Value:
-    """An f32 rounded (rn, rna, rz, rm or rp) to the format's bits. `finite` is `.satfinite`."""
+    """An f32 rounded (rn, rz, rm or rp) to the format's bits. `finite` is `.satfinite`."""
     if format == HALF and mode == "rn" and not finite and converts_halves():
         return where(is_nan(value), format.nan, to_half(value))
     bits, dropped = value.view(S32), _FRACTION_BITS - format.fraction_bits
     magnitude, remainder = bits & S32.max, (1 << dropped) - 1
-    if mode in ("rn", "rna"):
+    if mode == "rn":
         rounds_away = PRED(1)
-        increment = (remainder >> 1) + (magnitude >> dropped & 1 if mode == "rn" else S32(1))
+        increment = (remainder >> 1) + (magnitude >> dropped & 1)
     else:
         rounds_away = {"rz": PRED(0), "rm": bits < 0, "rp": bits >= 0}[mode]
         increment = where(rounds_away, S32(remainder), 0)

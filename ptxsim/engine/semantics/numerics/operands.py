@@ -29,7 +29,7 @@ def type_name(c: Context, index: int) -> str:
 
 
 def rounding_of(c: Context) -> str:
-    return c.choice("rn", "rna", "rz", "rm", "rp", default="rn")
+    return c.choice("rn", "rz", "rm", "rp", default="rn")
 
 
 def flush(value: Value, element: str = "f32") -> Value:
