@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 WARPLENS := $(BIN)/warplens
-BENCHMARKS ?= simulator check lsp debug traces normalize
+BENCHMARKS ?= simulator launch check lsp debug traces normalize
 
 .PHONY: run test lint bench vsix
 

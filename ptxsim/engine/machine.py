@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from math import prod
+from operator import floordiv
 from typing import Any, ClassVar, Self
 
 from ptxsim.engine import explain
@@ -72,14 +73,10 @@ class Machine:
         core.entries, core.entry_count = kernel.entries.ctypes.data, len(kernel.entries)
         core.arguments = kernel.layout.arguments.ctypes.data
         core.entry = kernel.entry_pcs[kernel.function]
-        core.grid[:], core.block_shape[:], core.cluster_shape[:] = (
-            shape.grid,
-            shape.block,
-            shape.cluster_shape,
-        )
-        core.cluster_grid[:] = [
-            blocks // size for blocks, size in zip(shape.grid, shape.cluster_shape, strict=True)
-        ]
+        core.slot_count = len(kernel.slots)
+        core.grid[:], core.block_shape[:] = shape.grid, shape.block
+        core.cluster_shape[:] = shape.cluster_shape
+        core.cluster_grid[:] = list(map(floordiv, shape.grid, shape.cluster_shape))
         core.cluster_count, core.cluster_size = prod(core.cluster_grid), prod(shape.cluster_shape)
         core.explicit_cluster = shape.cluster is not None
         core.warp_count, core.warp_stride = aligned(shape.threads, WARP) // WARP, warp_stride(kernel.layout)

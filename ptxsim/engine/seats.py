@@ -45,11 +45,8 @@ class Seat:
         self.blocks = [Block.at(self.cluster.blocks + rank * Block.size) for rank in range(core.cluster_size)]
         self.warps: list[list[Any]] = []  # by the block's rank
         for rank, block in enumerate(self.blocks):
-            block.cluster, block.rank, block.offset[:] = (
-                self._start,
-                rank,
-                coordinates(rank, shape.cluster_shape),
-            )
+            block.cluster, block.rank = self._start, rank
+            block.offset[:] = coordinates(rank, shape.cluster_shape)
             block.next = ctypes.addressof(block) + Block.size
             block.shared = self._start + records_size + rank * block_size
             block.warps = block.shared + self._shared_size + _companions_size(layout)

@@ -176,6 +176,7 @@ class FaultRecord(Record):
 
 class Core(Record):
     slots = Pointer(lambda: Slot)
+    slot_count = Field(U32, fixed=True)
     pool = Field(U64, fixed=True)  # operand numbers that do not fit in their slot
     arguments = Field(U64, fixed=True)
     entries = Field(U64, fixed=True)  # each function's pc, or 0 if this kernel cannot call it

@@ -184,3 +184,12 @@ def test_a_register_that_functions_share_is_refused():
         .entry k { mov.u32 count, 0; call bump; exit; }"""
     with pytest.raises(ptxsim.Fault, match="module-level register `count`"):
         ptxsim.loads(text).launch("k", grid=1, block=1)
+
+
+def test_a_smashed_stack_is_a_fault():
+    recursive = """.func smash(.reg .u32 depth) {
+        .local .u32 own; .local .align 64 .u32 far; .reg .u32 at, next; .reg .pred p; setp.eq.u32 p, depth, 0; @p bra FILL;
+        sub.u32 next, depth, 1; call smash, (next); ret;
+        FILL: mov.u32 at, own; and.b32 at, at, -64; st.local.u32 [at], 0x7fffffff; ret; }"""
+    with pytest.raises(ptxsim.Fault, match="return address on the stack was overwritten"):
+        Snippet("call smash, (2);", recursive).launch()

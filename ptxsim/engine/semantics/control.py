@@ -62,9 +62,17 @@ def _scatter(c: Context, targets: Value) -> None:
     c.leave()
 
 
-@emits("call", "return", needs=Needs.HANDLER)
-def call_or_return(c: Context) -> None:
+@emits("call", needs=Needs.HANDLER)
+def call(c: Context) -> None:
     _scatter(c, c.operand(0, U32))
+
+
+@emits("return", needs=Needs.HANDLER)
+def return_to_caller(c: Context) -> None:
+    """A recursive function keeps its return pc on the stack, where a stray write can reach it."""
+    targets = c.operand(0, U32)
+    c.fault("out-of-bounds", "the return address on the stack was overwritten", targets >= c.core.slot_count)
+    _scatter(c, targets)
 
 
 @emits("call.indirect", needs=Needs.HANDLER)
