@@ -54,7 +54,7 @@ def _operation(decoded, operands):
             address = Sum(Reg(next(places), 64), Imm(0))
             return Items((address, *map(register, operand.extra))) if operand.extra else address
         if "imm" in operand.traits or (operand.values and not operand.length):
-            value = next(value for value in range(300) if not operand.values or operand.allows(value))
+            value = next(value for value in (*range(300), -1) if not operand.values or operand.allows(value))
             return value if at in constant or at - len(operands) in constant else Imm(value)
         if "paired" in operand.traits:
             return Items((register(operand), Reg(next(places), 1)))

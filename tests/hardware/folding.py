@@ -57,7 +57,7 @@ def _text(case, markers):
 
 
 def verdicts(cases, folder):
-    """For each case: True if ptxas agrees, False if it does not, and None if it leaves the case to the GPU."""
+    """For each case: True if ptxas agrees, False if it does not, and None if it is left to the GPU."""
     markers = np.random.default_rng(0).integers(2**28, 2**30, (len(cases), 2))
     texts = list(map(_text, cases, markers))
     kernels = (
