@@ -17,13 +17,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.editors.made_up import write_training_trace
-from tests.editors.workbench import PATIENCE, Workbench, code_server
+from tests.editors.workbench import PATIENCE, Workbench, code_server, eventually
 from tests.tools import EXAMPLES, ROOT, program
 from warplens.lsp.settings import Settings
 
 EXTENSION = ROOT / "editors" / "vscode"
 MANIFEST = json.loads((EXTENSION / "package.json").read_text(encoding="utf-8"))
 SAXPY = (EXAMPLES / "saxpy" / "saxpy.ptx").read_text(encoding="utf-8")
+OVERWRITE = (EXAMPLES / "overwrite" / "overwrite.ptx").read_text(encoding="utf-8")
 VIEWPORT = {"width": 1180, "height": 800}
 SCREENSHOTS = bool(os.environ.get("WARPLENS_SCREENSHOTS"))
 
@@ -88,10 +89,13 @@ def trusted_window(open_window, tmp_path_factory):
         "saxpy.ptx": SAXPY,
         "misspelt.ptx": SAXPY.replace("ld.global", "ld.globl", 1),
         "narrow.ptx": SAXPY.replace("%rd5, %r1, 4", "%rd5, %rd1, 4"),
-        "crammed.ptx": ".version 8.0\n.target sm_80\n.entry k() {\n.reg .b32 %r1;\nadd.s32 %r1,%r1,1;\nret;\n}\n",
+        "crammed.ptx": SAXPY.replace("%f2, %f1, %f3", "%f2,%f1,%f3"),
+        "overwrite.ptx": re.sub(r'".*/overwrite.cu"', '"overwrite.cu"', OVERWRITE),
+        ".vscode/settings.json": '{"warplens.python": "no-such-python"}',
         "squares.cu": SQUARES,
         "draft.launch.json": '{"program": "k.ptx", "args": [{"name": "x", "type": "", "count": 4}]}',
     }
+    (folder / ".vscode").mkdir()
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     window = open_window(folder)
@@ -138,9 +142,14 @@ def test_squiggle_and_quick_fix(window):
 
 def test_hover_on_a_mistake_in_ptx(window):
     window.go_to("narrow.ptx", "rd1, 4")
-    window.hover("64-bit")
-    expect(window.editor.locator(".monaco-hover:visible")).to_contain_text("comes from")
-    photograph(window, "diagnostic", 343, 255, 1165, 520)
+
+    def attempt(timeout):
+        hover = window.hover("64-bit")
+        expect(hover).to_contain_text("No quick fixes", timeout=timeout)
+        photograph(window, "diagnostic", 343, 240, 1166, 487)
+        expect(hover).to_contain_text("31: ld.param.u64 %rd1", timeout=timeout)
+
+    eventually(attempt)  # a hover closes when the code lenses arrive and shift the lines
 
 
 def test_hover_and_normalise_ptx(window):
@@ -155,10 +164,10 @@ def test_hover_and_normalise_ptx(window):
 
 def test_ptx_has_one_formatter(window):
     """With two, VS Code would ask which."""
-    window.go_to("crammed.ptx", "ret")
-    window.hover("ret")
+    window.go_to("crammed.ptx", "f2,%f1")
+    window.hover(".reg .f32")
     window.command("Format Document")
-    expect(window.line("%r1,%r1")).to_have_count(0)
+    expect(window.line("fma.rn")).to_contain_text("%f2, %f1, %f3")
 
 
 def test_hover_normalise_and_summarise_atp(window):
@@ -184,7 +193,7 @@ def test_timeline(window):
         window.page.set_viewport_size({"width": 1480, "height": 400})
         timeline.locator("#fit").click()
         window.page.mouse.move(0, 0)
-        photograph(window, "timeline", 343, 30, 1480, 378)
+        photograph(window, "timeline", 343, 66, 1480, 362)
         window.page.set_viewport_size(VIEWPORT)
 
 
@@ -202,36 +211,29 @@ def test_breakpoint_watchpoint_lanes_and_step_back(window):
 
     window.collapse_pane("Watch")
     expect(window.variable("%f9")).to_contain_text("14.0")  # 0² + 1² + 2² + 3²
-    window.unfold("Registers", expanded=False)
-    window.unfold("Buffers")
-    window.unfold("y")
-    expect(window.variable("[5]")).to_contain_text("16.0")
+    window.expect_element("y", 5, "16.0")
     window.variable("[5]").click(button="right")
     window.choose(".context-view", "Break on Value Change")
     expect(window.page.locator(".debug-breakpoints")).to_contain_text("y[5]")
     window.press("F5")
     expect(window.console).to_contain_text("y[5] was 16.0, now 14.0: written by block (0,0,0) thread (0,0,0)")
     window.expect_stop("overwrite.ptx", 91)
-    expect(window.line("st.global.f32").last).to_contain_text("%f9 = 14.0")
+    expect(window.line("st.global.f32").last).to_contain_text("%rd14 = y+20, %f9 = 14.0")
 
     window.unfold("Registers")
     window.unfold("%f9")
     expect(window.variable("lane 1")).to_contain_text("126.0")  # 4² + 5² + 6² + 7²
-    photograph(window, "watchpoint", 48, 30, 1180, 570)
+    photograph(window, "watchpoint", 48, 30, 1180, 572)
 
-    window.unfold("Registers", expanded=False)
-    window.unfold("Buffers")
-    window.unfold("y")
-    expect(window.variable("[5]")).to_contain_text("14.0")
+    window.expect_element("y", 5, "14.0")
     window.debug_button("Step Back").click()
-    expect(window.variable("[5]")).to_contain_text("16.0")
+    window.expect_element("y", 5, "16.0")
 
     window.status.get_by_text("thread (0,0,0)").click()
     window.answer("Focus thread", "thread 3")
     expect(window.status).to_contain_text("thread (3,0,0)")
     window.command("warplens: Switch Between Source and PTX")
     window.expect_stop("overwrite.cu", 18)
-    window.command("Remove All Breakpoints")
 
 
 def test_f5_on_ptx_writes_a_launch_file_and_stops_on_entry(window):
@@ -251,7 +253,6 @@ def test_f5_on_cuda_stops_at_a_breakpoint_in_the_gutter(window):
     expect(window.editor.locator(".codicon-debug-breakpoint")).to_have_count(1)
     window.press("F5")
     window.expect_stop("squares.cu", 3)
-    window.command("Remove All Breakpoints")
 
 
 def test_run_lens_prints_the_buffers(window):
@@ -261,7 +262,6 @@ def test_run_lens_prints_the_buffers(window):
 
 
 def test_launch_json_is_completed_from_the_schema(window):
-    (window.folder / ".vscode").mkdir(exist_ok=True)
     (window.folder / ".vscode" / "launch.json").write_text(LAUNCH_JSON, encoding="utf-8")
     window.go_to(".vscode/launch.json", '"}]}')
     window.suggest("iota")
@@ -269,9 +269,6 @@ def test_launch_json_is_completed_from_the_schema(window):
 
 
 def test_set_up_says_when_python_is_missing_and_the_server_lives_on(window):
-    (window.folder / ".vscode").mkdir(exist_ok=True)
-    settings = json.dumps({"warplens.python": "no-such-python"})
-    (window.folder / ".vscode" / "settings.json").write_text(settings, encoding="utf-8")
     window.command("warplens: Set Up Private Environment")
     expect(window.notifications).to_contain_text("needs Python 3.11 or later, and no-such-python is not one")
     window.go_to("saxpy.ptx", "Z5saxpyifPKfPf(")

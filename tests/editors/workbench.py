@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from tests.tools import program
 
-PATIENCE = 60_000  # milliseconds, for a machine that is busy with other tests
+PATIENCE = 90_000  # milliseconds, for a machine that is busy with other tests
 
 USER_SETTINGS = {
     "breadcrumbs.enabled": False,
@@ -168,13 +168,22 @@ class Workbench:
         label = self.page.locator(".name, .scope", has_text=re.compile(rf"^{re.escape(name)}( =|:)?\s*$"))
         return self.variables.locator(".monaco-list-row", has=label)
 
-    def unfold(self, name, *, expanded=True):
-        row, wanted = self.variable(name), json.dumps(expanded)
+    def _fold(self, name, expanded, timeout):
+        row = self.variable(name)
+        if row.get_attribute("aria-expanded", timeout=timeout) != expanded:
+            row.locator(".monaco-tl-twistie").click(timeout=timeout)
+        expect(row).to_have_attribute("aria-expanded", expanded, timeout=timeout)
+
+    def unfold(self, name):
+        eventually(lambda timeout: self._fold(name, "true", timeout))
+
+    def expect_element(self, buffer, index, value):
+        """VS Code unfolds the registers again at each stop, which pushes the buffers out of view."""
 
         def attempt(timeout):
-            if row.get_attribute("aria-expanded") != wanted:
-                row.locator(".monaco-tl-twistie").click()
-            expect(row).to_have_attribute("aria-expanded", wanted, timeout=timeout)
+            for name, expanded in [("Registers", "false"), ("Buffers", "true"), (buffer, "true")]:
+                self._fold(name, expanded, timeout)
+            expect(self.variable(f"[{index}]")).to_contain_text(value, timeout=timeout)
 
         eventually(attempt)
 

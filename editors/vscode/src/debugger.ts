@@ -49,13 +49,13 @@ function configurationFor(file: vscode.Uri | undefined): vscode.DebugConfigurati
   return { type: "ptx", request: "launch", name: path.basename(file.fsPath), [key]: file.fsPath };
 }
 
-/** With no breakpoint a launch would be over before anything showed. */
+/** With no breakpoint of its own, as `k.cu` is to `k.ptx`, a launch would be over before anything showed. */
 function stoppingSomewhere(configuration: vscode.DebugConfiguration): vscode.DebugConfiguration {
-  const folder = path.dirname(configuration.program ?? configuration.launchFile);
-  const isNear = ({ fsPath }: vscode.Uri) =>
-    /\.(ptx|cuh?|py)$/i.test(fsPath) && path.dirname(fsPath) === folder;
+  const stem = (file: string) => path.join(path.dirname(file), path.basename(file).replace(/\..*/, ""));
+  const started = stem(configuration.program ?? configuration.launchFile);
   const hasBreakpoint = vscode.debug.breakpoints.some(
-    (one) => one.enabled && one instanceof vscode.SourceBreakpoint && isNear(one.location.uri),
+    (one) =>
+      one.enabled && one instanceof vscode.SourceBreakpoint && stem(one.location.uri.fsPath) === started,
   );
   return { stopOnEntry: !hasBreakpoint && !configuration.noDebug, ...configuration };
 }

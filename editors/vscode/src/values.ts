@@ -6,17 +6,37 @@ const REGISTER = /%[\w$]+(?:\.[xyzw]\b)?/g;
 // Further up, a register has probably been written again since.
 const LINES_WITH_VALUES = 12;
 
-function inlineValues(document: vscode.TextDocument, stoppedLine: number): vscode.InlineValue[] {
-  const values = new Map<string, vscode.InlineValue>();
+/** Where each register is last named, in the lines that lead up to the stop. */
+function recentRegisters(document: vscode.TextDocument, stoppedLine: number): Map<string, vscode.Range> {
+  const ranges = new Map<string, vscode.Range>();
   for (let line = stoppedLine; line >= Math.max(0, stoppedLine - LINES_WITH_VALUES); line--) {
     const code = document.lineAt(line).text.replace(/\/\/.*/, "");
     if (/^\s*\.(reg|entry|func|visible)\b/.test(code)) break;
     for (const { 0: name, index } of code.matchAll(REGISTER)) {
-      const range = new vscode.Range(line, index, line, index + name.length);
-      if (!values.has(name)) values.set(name, new vscode.InlineValueEvaluatableExpression(range, name));
+      if (!ranges.has(name)) ranges.set(name, new vscode.Range(line, index, line, index + name.length));
     }
   }
-  return [...values.values()];
+  return ranges;
+}
+
+async function inlineValues(
+  document: vscode.TextDocument,
+  { frameId, stoppedLocation }: vscode.InlineValueContext,
+) {
+  const session = vscode.debug.activeDebugSession;
+  if (session?.type !== "ptx") return [];
+  const values = [...recentRegisters(document, stoppedLocation.start.line)].map(
+    async ([expression, range]) => {
+      const { result } = await session.customRequest("evaluate", { expression, frameId, context: "watch" });
+      // Beside the code there is room for `y+20`, but not for the address before it.
+      return new vscode.InlineValueText(
+        range,
+        `${expression} = ${result.replace(/^\d+ \(([A-Za-z_$].*)\)$/, "$1")}`,
+      );
+    },
+  );
+  // A register of an inner block is out of scope.
+  return (await Promise.allSettled(values)).flatMap((one) => (one.status === "fulfilled" ? [one.value] : []));
 }
 
 export function registerValues(): vscode.Disposable[] {
@@ -28,8 +48,7 @@ export function registerValues(): vscode.Disposable[] {
       },
     }),
     vscode.languages.registerInlineValuesProvider("ptx", {
-      provideInlineValues: (document, _viewport, context) =>
-        inlineValues(document, context.stoppedLocation.start.line),
+      provideInlineValues: (document, _viewport, context) => inlineValues(document, context),
     }),
   ];
 }
