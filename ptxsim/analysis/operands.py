@@ -36,6 +36,7 @@ class Mistake(NamedTuple):
     message: str
     first: int
     stop: int
+    missing: str = ""  # what belongs after those tokens
 
 
 class Operands:
@@ -126,7 +127,10 @@ class Operands:
             described = self._kind_of(name)
             scale = described.element_size
             if not described.dimensions and term.argument is not _ANYTHING:
-                self._mistake(f"`{name}` is not an array", node.first)
+                if described.category == "register":
+                    self._mistake(f"expected `,` after `{name}`, which is not an array", node.first, ",")
+                else:
+                    self._mistake(f"`{name}` is not an array", node.first)
                 return term._replace(argument=_ANYTHING)
             if node.children[0].rule in ("name", "offset"):
                 items, amount = (self._term(node.children[0]),), None
@@ -140,8 +144,8 @@ class Operands:
             self._mistake(f"`{name}` has no `.{selector}`", node.first + 1)
         return Term(node, argument or _ANYTHING, node.first, selector)
 
-    def _mistake(self, message: str, token: int) -> None:
-        self.mistakes.append(Mistake("operand-kind", message, token, token + 1))
+    def _mistake(self, message: str, token: int, missing: str = "") -> None:
+        self.mistakes.append(Mistake("operand-kind", message, token, token + 1, missing))
 
 
 def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
@@ -164,7 +168,7 @@ def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
         return None
     match kind.category:
         case "variable":
-            return Argument(isa.Kind.VARIABLE, kind.type, space=kind.space)
+            return Argument(isa.Kind.VARIABLE, kind.type, space=kind.space, is_array=bool(kind.dimensions))
         case "label":
             return Argument(isa.Kind.LABEL)
         case "targets":

@@ -38,6 +38,7 @@ class Argument(NamedTuple):
     sign: str = ""
     selector: str = ""
     offset: bool = False
+    is_array: bool = False
 
 
 class Operand(NamedTuple):

@@ -43,7 +43,7 @@ def check(review: Review) -> Iterator[Finding]:
             bits = isa.TYPE_BITS.get(base.argument.type, 64)
             if operand.space in ("global", "generic") and bits == 32:
                 message = f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
-                severity: Severity = "error" if _is_refused(decoded.name) else "warning"
+                severity: Severity = "error" if _is_refused(decoded) else "warning"
                 yield rule.at(
                     review.span(base.name), message, cause=(review.unit, name, severity), severity=severity
                 )
@@ -55,8 +55,9 @@ def check(review: Review) -> Iterator[Finding]:
             yield rule.at(review.span(base.name), f"the address of `{name}` has 64 bits, and this keeps 32")
 
 
-def _is_refused(opcode: str) -> bool:
-    return opcode in _REFUSED or opcode.startswith("mbarrier.")
+def _is_refused(decoded: isa.Decoded) -> bool:
+    is_listed = decoded.name in _REFUSED or decoded.name.startswith("mbarrier.")
+    return is_listed and "tensormap" not in decoded.modifiers
 
 
 def _is_64_bit_only(header: Header) -> bool:
