@@ -34,6 +34,10 @@ __global__ void squares(int *out) {
     out[i] = i * i;
 }
 """
+SHORT_LAUNCH = """\
+{"program": "overwrite.ptx", "args": [{"name": "x", "type": "f32", "count": 32},
+                                      {"name": "y", "type": "f32", "count": 0}, 1, 24]}
+"""
 LAUNCH_JSON = """\
 {
   "configurations": [
@@ -92,6 +96,7 @@ def trusted_window(open_window, tmp_path_factory):
         "crammed.ptx": SAXPY.replace("%f2, %f1, %f3", "%f2,%f1,%f3"),
         "overwrite.ptx": re.sub(r'".*/overwrite.cu"', '"overwrite.cu"', OVERWRITE),
         ".vscode/settings.json": '{"warplens.python": "no-such-python"}',
+        "short.launch.json": SHORT_LAUNCH,
         "squares.cu": SQUARES,
         "draft.launch.json": '{"program": "k.ptx", "args": [{"name": "x", "type": "", "count": 4}]}',
     }
@@ -243,6 +248,15 @@ def test_f5_on_ptx_writes_a_launch_file_and_stops_on_entry(window):
     assert '"program": "saxpy.ptx"' in (window.folder / "saxpy.launch.json").read_text(encoding="utf-8")
     window.press("F10")
     window.expect_stop("saxpy.ptx", entry + 1)
+
+
+def test_f5_on_an_unsaved_launch_file_runs_it_to_its_fault(window):
+    window.go_to("short.launch.json", "0}, 1")
+    window.page.keyboard.insert_text("2")
+    window.press("F5")
+    window.expect_stop("overwrite.ptx", 29)
+    window.press("F5")
+    expect(window.editor.locator(".exception-widget")).to_contain_text("y[20]")
 
 
 def test_f5_on_cuda_stops_at_a_breakpoint_in_the_gutter(window):
