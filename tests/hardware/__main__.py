@@ -13,19 +13,35 @@ from tests.hardware.tensor import recording as tensor
 from tests.hardware.trials import batches, run
 
 
+def _compare(batch, measured):
+    """Prints and counts the trials that differ."""
+    differing = 0
+    for trial, ours, theirs in zip(batch, run(ptxsim.loads, batch, checks=False), measured, strict=True):
+        if len(cases := differing_cases(trial, ours, theirs)):
+            differing += 1
+            print(describe(trial, ours, theirs, cases), flush=True)
+    return differing
+
+
 def main():
     parser = argparse.ArgumentParser("python -m tests.hardware", description=__doc__)
     parser.add_argument("--output", type=Path, default=PATH, help="where to write the recording")
-    output = parser.parse_args().output
+    parser.add_argument(
+        "--record-only", action="store_true", help="leave the simulator out: needs only NumPy"
+    )
+    options = parser.parse_args()
     recording, differing = Recording(gpu.description(), {}, {}), 0
     for batch in batches(all_trials()):
-        results = zip(batch, run(ptxsim.loads, batch, checks=False), run(gpu.Module, batch), strict=True)
-        for trial, simulated, measured in results:
-            recording.add(trial, measured)
-            if len(cases := differing_cases(trial, simulated, measured)):
-                differing += 1
-                print(describe(trial, simulated, measured, cases), flush=True)
-    recording.save(output)
+        print(f"{len(recording.digests)}/{len(all_trials())} {batch[0]}", file=sys.stderr, flush=True)
+        measured = run(gpu.Module, batch)
+        for trial, results in zip(batch, measured, strict=True):
+            recording.add(trial, results)
+        if not options.record_only:
+            differing += _compare(batch, measured)
+    recording.save(options.output)
+    if options.record_only:
+        print(f"recorded {len(recording.digests)} trials on {recording.gpu}")
+        return False
     print(f"{differing} of {len(recording.digests)} trials differ on {recording.gpu}")
     return bool(differing + tensor.record(output.parent))
 
