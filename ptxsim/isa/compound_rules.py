@@ -83,8 +83,9 @@ def _class(name: str) -> str:
     return "" if name in BITS or name == "pred" else "integer" if name in INTEGERS else name
 
 
-def _is_plain_scalar(variable: Argument) -> bool:
-    return variable.type in TYPE_BITS and not (variable.is_array or variable.offset)
+def _passes_for_register(operand: Operand, item: Argument) -> bool:
+    is_scalar = item.kind is Kind.VARIABLE and item.type in TYPE_BITS and not (item.is_array or item.offset)
+    return is_scalar and "loose" in operand.traits and not operand.writes
 
 
 def _item_types(check: Check, operand: Operand, argument: Argument, path: Path) -> dict[int, str]:
@@ -94,14 +95,7 @@ def _item_types(check: Check, operand: Operand, argument: Argument, path: Path) 
         here = (*path, index)
         if item.kind is Kind.REGISTER and (item.offset or item.sign or item.selector):
             check.refuse("operand-kind", here, "is more than a name", "a register alone")
-        elif item.kind is Kind.REGISTER:
-            types[index] = item.type
-        elif (
-            item.kind is Kind.VARIABLE
-            and "loose" in operand.traits
-            and _is_plain_scalar(item)
-            and not operand.writes
-        ):
+        elif item.kind is Kind.REGISTER or _passes_for_register(operand, item):
             types[index] = item.type
         elif item.kind is Kind.SPECIAL and "plain" not in operand.traits:
             types[index] = f"b{stored_bits(use_special(check, item).type)}"
