@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ptxsim.analysis.program import Function, SourceLocation
+from ptxsim.analysis.uses import Uses
 from ptxsim.debug.listing import Position, inline_chain
-from ptxsim.debug.uses import Uses
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Bytes
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from ptxsim.analysis.program import Function, Register, Variable
+from ptxsim.analysis.uses import element_type
 from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.conditions import special_values
 from ptxsim.debug.errors import DebugError
@@ -109,17 +110,9 @@ class Symbols:
         return {p: field.type for p in scalars for field in usage.fields(p)}
 
     def type_of(self, variable: Variable) -> str:
-        """Compilers declare most arrays as bytes, so those have the type that they are used as."""
-        type = variable.type
         if variable.space == "param" and variable in self._parameters:
             return self._parameters[variable]
-        if type in BITS and not (variable.space == "param" and variable.is_array):
-            uses = (self.code.uses(function).element_types for function in reversed(self.code.pcs))
-            used_as = next((types[variable] for types in uses if variable in types), type)
-            if variable.size % element_size(used_as) == 0 and (
-                variable.is_array or variable.size == element_size(used_as)
-            ):
-                type = used_as
+        type = element_type(variable, map(self.code.uses, reversed(self.code.pcs)))
         return type if 8 <= TYPE_BITS.get(type, 128) <= 64 else "b64" if type == "b128" else "b8"
 
     def labels(self, allocation: Allocation) -> tuple[str, str]:

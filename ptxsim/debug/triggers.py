@@ -113,19 +113,20 @@ class Triggers:
         return [finding for finding in findings if (finding.kind, finding.line) in lasting]
 
     def _finding_stop(self, finding: Finding) -> Stop:
-        machine, description = self._execution.machine, f"{finding.kind}: {finding.message}"
+        machine, description = self._execution.machine, self._inspector.listing.module.describe(finding)
         if machine is None:
             return Stop("exception", description, line=finding.line, kind=finding.kind)
         thread = ThreadId.at(finding.block, finding.thread, machine.shape)
         position = self._inspector.listing.at_ptx_line(finding.line)
-        return Stop(
-            "exception", description, thread, position, 1 << thread.lane, finding.line, kind=finding.kind
-        )
+        # The lanes that ran with it are shown on the same line.
+        warp, own = thread.warp.find(machine), 1 << thread.lane
+        lanes = next((lanes for _, lanes in (warp.groups() if warp else ()) if lanes & own), own)
+        return Stop("exception", description, thread, position, lanes, finding.line, kind=finding.kind)
 
     def fault_stop(self) -> Stop:
         machine, fault = self._execution.machine, self._execution.fault
         assert machine is not None and machine.culprit is not None and fault is not None
         warp, lane, pc = machine.culprit
         thread, position = ThreadId(WarpId.of(warp), lane), self._execution.code.owner_of(pc)
-        description = f"{fault.kind}: {fault.message}"
+        description = self._inspector.listing.module.describe(fault)
         return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)

@@ -100,13 +100,17 @@ class Item:
         return [*map(self._child, range(start, stop))]
 
     def child_named(self, name: str) -> "Item":
+        """A name that is no child's is an expression, such as `y[5]`, in the same frame."""
         if name in self.members:
             return self._child(self.members.index(name))
         if self.bound and (numbered := re.fullmatch(r"(?:lane |\[)?(\d{1,18})\]?", name)):
             number = int(numbered[1]) - (self.bound.first if isinstance(self.bound, Array) else 0)
-            if 0 <= number < self.length:
-                return self._child(number)
-        raise DebugError(f"`{self.name}` has no member `{name}`")
+            if not 0 <= number < self.length:
+                raise DebugError(f"`{self.name}` has no member `{name}`")
+            return self._child(number)
+        # A range of a long array is named `[100:200]`.
+        is_range = re.fullmatch(r"\[\d+:\d+\]", name)
+        return Item.of(self.scope, (is_range and self._subscript()(name[1:-1])) or name)
 
     def _subscript(self) -> Callable[[str], str]:
         """A slice's elements are named as those of the whole."""

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
-from ptxsim.engine.memory import Allocation
+from ptxsim.engine.labels import label_of
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state import BARRIERS, WINDOW_SHIFT, Space, Trouble
 from ptxsim.engine.views import WarpView, lanes_in
-from ptxsim.isa import TYPE_BITS
 
 if TYPE_CHECKING:
     from ptxsim.engine.machine import Machine
@@ -23,14 +22,6 @@ def numbers(noun: str, values: list[int]) -> str:
     return f"{noun}{'s' * (len(values) > 1)} {', '.join(ranges)}"
 
 
-def element(allocation: Allocation, offset: int) -> str:
-    """`y[5]`, or `tile+20` where the offset is not an element's."""
-    size = TYPE_BITS.get(allocation.type, 8) // 8
-    if allocation.type != "b8" and offset % size == 0:
-        return f"{allocation.name}[{offset // size}]"
-    return f"{allocation.name}{offset:+}"
-
-
 def memory_fault(machine: "Machine", fault: Any) -> tuple[str, str]:
     space, address, size = Space(fault.space), fault.target, fault.length
     access = f"{'write' if fault.is_write else 'read'} of {size} byte{'s' * (size != 1)}"
@@ -43,8 +34,9 @@ def memory_fault(machine: "Machine", fault: Any) -> tuple[str, str]:
     offset = address - allocation.address
     if space != Space.GLOBAL and offset >= 1 << 31:
         offset -= 1 << 32 if offset < 1 << 32 else 1 << 64
-    where = f"{access} at {element(allocation, offset)}"
-    owner = f"`{allocation.name}` ({allocation.size} bytes of {space.name.lower()} memory)"
+    label = label_of(machine.kernel, allocation)
+    where = f"{access} at {label.element(offset)}"
+    owner = f"`{label.name}` ({allocation.size} bytes of {space.name.lower()} memory)"
     if fault.trouble == Trouble.MISALIGNED:
         return (
             "misaligned",

@@ -1,6 +1,7 @@
 """A program on its device, with the kernels that have been made ready."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, SupportsIndex
@@ -16,9 +17,10 @@ from ptxsim.launch.names import find_kernel
 from ptxsim.launch.parameters import Argument, Lend, Signature
 from ptxsim.launch.running import Action, KernelLaunch
 from ptxsim.launch.sources import is_cuda
-from ptxsim.report import LaunchError
+from ptxsim.report import Fault, Finding, LaunchError
 
 _CONSTANT_BYTES = 64 * 1024
+_MENTION = re.compile(r"\bon line (\d{1,9})\b")
 
 
 class Entry(NamedTuple):
@@ -73,13 +75,25 @@ class Loaded:
         return self._entries[function, mode]
 
     def source_of(self, line: int) -> tuple[Path, int] | None:
-        """Where `.loc` says that the instruction on a line of the PTX came from."""
+        """Where `.loc` says that a line of the PTX came from. A library's inlined code counts as its call."""
         functions = (f for f in self.program.functions.values() if f.line <= line <= f.end_line)
-        for instruction in (one for function in functions for one in function.body.instructions):
-            place = instruction.source
-            if instruction.line == line and place and place.line and place.file in self.program.files:
-                return self.source_file(place.file), place.line
-        return None
+        instructions = (one for function in functions for one in function.body.instructions)
+        place, places = next((one.source for one in instructions if one.line == line), None), []
+        while place:
+            if place.line and place.file in self.program.files:
+                places.append((self.source_file(place.file), place.line))
+            place = place.inlined_at
+        return next((one for one in places if one[0].parent == places[-1][0].parent), None)
+
+    def describe(self, found: Fault | Finding) -> str:
+        """Its kind and message, with the place in the source after each `on line 40`."""
+
+        def extended(mention: re.Match[str]) -> str:
+            source = self.source_of(int(mention[1]))
+            return f"{mention[0]} ({source[0].name}:{source[1]})" if source else mention[0]
+
+        quotes_user = found.kind == "assert"
+        return f"{found.kind}: {found.message if quotes_user else _MENTION.sub(extended, found.message)}"
 
     def source_file(self, number: int) -> Path:
         """The file that a `.file` names. If it was built elsewhere, its namesake beside the program."""

@@ -151,7 +151,7 @@ def from_configuration(configuration: Mapping[str, Any]) -> Launch:
         if meant := closest(key, absent):
             raise LaunchError(unknown_key(key, (meant,)))
     folder = Path(configuration.get("cwd") or ".").absolute()
-    own = {key: value for key, value in configuration.items() if key in _KEYS}
+    own = {key: value for key, value in configuration.items() if key in _KEYS and value is not None}
     if not configuration.get("launchFile"):
         if "program" not in own:
             raise LaunchError("the configuration needs a `program` or a `launchFile`")

@@ -15,6 +15,7 @@ from ptxsim.isa import SPECIAL_NAMES
 
 _COMMAND = re.compile(r"([a-z]+(?:/x)?)(?:\s+(.*))?", re.DOTALL)
 _LAST_WORD = re.compile(r"[%\w$.]*\Z")
+_OPERATOR = re.compile(r"[=<>|^?\[+]|!=|&&|as\s|[-*/%&]\s")
 _MOST_COMPLETIONS = 200
 ASSIGNMENT = re.compile(r"([^=]*[^=!<>])=(?!=)(.*)", re.DOTALL)
 
@@ -81,6 +82,10 @@ class Console:
             return self._without_command(line)
         found, arguments = COMMANDS[parts[1]], parts[2] or ""
         is_needed = found.arguments and not found.arguments.startswith("[")
+        # Buffers are often called `x` or `b`.
+        is_operand = _OPERATOR.match(arguments) if arguments else is_needed
+        if is_operand and parts[1] in self.scope.names:
+            return self._without_command(line)
         if (arguments and not found.arguments) or (is_needed and not arguments):
             raise DebugError(f"usage: {found.usage}")
         reply = found.run(self, arguments)

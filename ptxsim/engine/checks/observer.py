@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptxsim.engine.checks import definedness, filtering, ordering, races, synchronizing
+from ptxsim.engine.checks import definedness, excuses, filtering, ordering, races, synchronizing
 from ptxsim.engine.checks.footprint import Footprint
 from ptxsim.engine.checks.records import (
     EPOCH,
@@ -186,15 +186,16 @@ class Checks(Observer):
         for epoch, block in enumerate(self._blocks, 2):
             ctypes.memset(ctypes.addressof(block.common), 0, Clock.size)
             checks.now = block.now = block.settled = block.oldest_own = epoch * EPOCH
-            block.first, owners[epoch] = EPOCH, block.number
+            block.first, block.fenced, owners[epoch] = EPOCH, 0, block.number
 
     def _is_still_true(self, entry: Any, machine: "Machine") -> bool:
         """An undefined value that is overwritten before the launch ends was only a copy."""
+        steps = machine.kernel.steps
         if entry.problem != Problem.UNDEFINED_RESULT or machine.core.live_clusters:
-            return True
-        return any(
-            stamps.record.is_result and stamps.holds_undefined_from(entry.pc) for stamps, _ in self._stamps
-        )
+            return not excuses.is_guess(steps, entry)
+        may_pad = excuses.is_copy(steps, entry.pc)
+        results = (stamps for stamps, _ in self._stamps if stamps.record.is_result)
+        return any(stamps.holds_undefined_from(entry.pc, may_pad=may_pad) for stamps in results)
 
     def reporting(self, machine: "Machine") -> None:
         log = [

@@ -40,7 +40,7 @@ def start_block(core: Core, block: Block) -> None:
     own = BlockChecks(block.checks)
     own.number = block.cluster.serial * U64(core.cluster_size) + U64(block.rank)
     own.first = own.settled = own.oldest_own = new_epoch(core, block)
-    own.common.other_blocks = own.has_news = 0
+    own.common.other_blocks = own.has_news = own.fenced = 0
     with each_bit(block.live) as index:
         warp = WarpChecks(warp_of(core, block, index).checks)
         warp.known.other_blocks = warp.has_fenced = warp.groups = warp.commits_differ = 0
@@ -61,18 +61,22 @@ def sync_warp(warp: Warp) -> None:
     WarpChecks(warp.checks).known.warps[warp.index] = new_epoch(warp.core, warp.block)
 
 
+def _start_fencing(own: WarpChecks) -> None:
+    with when(own.has_fenced == 0):
+        fill_bytes(own.fenced.address, U8(0), Clock.size)
+    own.has_fenced = 1
+
+
 @routine(Warp, U32)
 def fence(warp: Warp, is_wide: Value) -> None:
     """`is_wide` says that its scope takes in other blocks."""
     own, now = WarpChecks(warp.checks), new_epoch(warp.core, warp.block)
-    with when(own.has_fenced == 0):
-        fill_bytes(own.fenced.address, U8(0), Clock.size)
-    own.has_fenced = 1
+    _start_fencing(own)
     _merge(own.fenced, own.known)
     _merge(own.fenced, BlockChecks(warp.block.checks).common)
     own.fenced.warps[warp.index] = now
     with when(is_wide != 0):
-        own.fenced.other_blocks = now
+        own.fenced.other_blocks = BlockChecks(warp.block.checks).fenced = now
 
 
 @routine(Warp, U64)
@@ -140,6 +144,17 @@ def arrive(warp: Warp, key: Value, *, is_wide: bool) -> None:
     release(warp, key)
 
 
+@routine(Core, Block)
+def _share_fence(core: Core, block: Block) -> None:
+    """The usual way to publish a block's writes: the writers fence, all meet, and any one sets the flag."""
+    own = BlockChecks(block.checks)
+    with each_bit(block.live) as index:
+        warp = WarpChecks(warp_of(core, block, index).checks)
+        _start_fencing(warp)
+        warp.fenced.other_blocks = maximum(warp.fenced.other_blocks, own.fenced)
+    own.fenced = 0
+
+
 def open_barrier(core: Core, block: Block, barrier: Barrier) -> None:
     own, everyone = BlockChecks(block.checks), U32(-1) >> 32 - core.warp_count
     is_full = (barrier.sleepers == everyone) | (barrier.expected == 0) & (barrier.sleepers == block.live)
@@ -150,6 +165,8 @@ def open_barrier(core: Core, block: Block, barrier: Barrier) -> None:
             acquire(warp_of(core, block, index), barrier.address)
     with when(is_full, likely=True):
         own.settled = new_epoch(core, block)
+        with when(own.fenced != 0, likely=False):
+            _share_fence(core, block)
         with when(own.has_news != 0):
             own.has_news = 0
             with each_bit(everyone) as index:

@@ -113,6 +113,7 @@ class BlockChecks(Record):
     settled = Field(U32)  # all that it did before this epoch is ordered: it has had a full barrier since
     oldest_own = Field(U32)  # from this epoch up to `now`, no other block has had one
     has_news = Field(U32)  # a warp knows something that `common` lacks
+    fenced = Field(U32)  # the epoch of a wide fence that no full barrier has followed yet
     common = Nested(Clock)
     barrier_pcs = Array(U32, 16)
 

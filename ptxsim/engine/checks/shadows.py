@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ptxsim.engine.checks.excuses import LONGEST_COPY
 from ptxsim.engine.checks.records import EPOCH, FLAG_BITS, UNDEFINED
 from ptxsim.engine.memory import Allocation, Bytes, aligned, zeroed
 
 _BYTES_PER_GRANULE = 12
 _HUGE_PAGE = 2 << 20
+_MOST_PADDING = 15  # bytes
 
 
 def fresh(size: int) -> Bytes:
@@ -54,9 +56,18 @@ class Stamps:
             undefined = np.repeat(self.writes & FLAG_BITS == UNDEFINED, self._granule)
             self.allocation.undefined = undefined[: len(self.allocation.undefined)]
 
-    def holds_undefined_from(self, pc: int) -> bool:
-        left = (self.writes & FLAG_BITS == UNDEFINED) & (self.writes >= EPOCH)
-        return bool((self.write_sites[left] == pc & 0xFFFF).any())
+    def holds_undefined_from(self, pc: int, *, may_pad: bool) -> bool:
+        """A struct's padding follows a defined member that another store of the same copy wrote."""
+        writes, site = self.writes, pc & 0xFFFF
+        left = np.flatnonzero(
+            (writes & FLAG_BITS == UNDEFINED) & (writes >= EPOCH) & (self.write_sites == site)
+        )
+        for distance in range(1, _MOST_PADDING // self._granule + 1) if may_pad else ():
+            before = np.maximum(left - distance, 0)
+            apart = abs(self.write_sites[before].astype(np.int32) - site)
+            is_member = (writes[before] == writes[left] - UNDEFINED) & (apart > 0) & (apart < LONGEST_COPY)
+            left = left[~is_member]
+        return bool(len(left))
 
     def forget_history(self, first_epoch: int) -> None:
         """Keeps only what is defined. Stamps older than `first_epoch` belong to an earlier block."""

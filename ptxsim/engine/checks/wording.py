@@ -5,29 +5,32 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ptxsim.engine.checks.definedness import SHUFFLED
+from ptxsim.engine.checks.excuses import RACES, UNDEFINED_USES, accessing_step
 from ptxsim.engine.checks.records import THREAD_BITS, THREAD_SHIFT, Problem
-from ptxsim.engine.explain import element
+from ptxsim.engine.labels import label_of
+from ptxsim.engine.memory import Allocation
 from ptxsim.engine.shape import coordinates
 from ptxsim.engine.state import Space
-from ptxsim.engine.steps import Step, Sum, registers_in
+from ptxsim.engine.steps import Step, registers_in
 from ptxsim.report import Dim3, Finding
 
 if TYPE_CHECKING:
     from ptxsim.engine.machine import Machine
-
-_RACES = (Problem.RACE, Problem.RACE_WITH_READERS)
-_UNDEFINED = (Problem.UNDEFINED_BRANCH, Problem.UNDEFINED_ADDRESS, Problem.UNDEFINED_RESULT)
 
 
 class Wording:
     def __init__(self, machine: "Machine") -> None:
         self._machine, self._steps = machine, machine.kernel.steps
 
+    def _allocation(self, space: int, address: int) -> Allocation | None:
+        return None if space == SHUFFLED else self._machine.spaces[Space(space)].nearest(address)
+
     def _place(self, space: int, address: int) -> str:
-        allocation = self._machine.spaces[Space(space)].nearest(address)
+        allocation = self._allocation(space, address)
         if allocation is None:
             return f"{address:#x}"
-        return f"`{element(allocation, address - allocation.address)}` in {Space(space).name.lower()} memory"
+        element = label_of(self._machine.kernel, allocation).element(address - allocation.address)
+        return f"`{element}` in {Space(space).name.lower()} memory"
 
     def _thread(self, index: int) -> Dim3:
         return coordinates(index, self._machine.shape.block)
@@ -41,15 +44,9 @@ class Wording:
         )
         return x, y, z
 
-    def _accessing_step(self, low_pc: int) -> Step:
-        """A stamp keeps only the low half of its pc."""
-        candidates = self._steps[low_pc :: 1 << 16]
-        accesses = (step for step in candidates if any(isinstance(o, Sum) for o in step.operation.operands))
-        return next(accesses, candidates[0])
-
     def _race(self, entry: Any) -> str:
         verb, place = "writes" if entry.is_write else "reads", self._place(entry.space, entry.target)
-        line = self._accessing_step(entry.other_pc).line
+        line = accessing_step(self._steps, entry.other_pc).line
         if entry.problem == Problem.RACE_WITH_READERS:
             return f"{verb} {place}, which other threads read on line {line} or later, in no order"
         who = f"thread {self._thread((entry.other & THREAD_BITS) >> THREAD_SHIFT)}"
@@ -119,29 +116,44 @@ class Wording:
 
     def finding(self, entry: Any, origin: Any) -> Finding:
         match entry.problem:
-            case problem if problem in _RACES:
+            case problem if problem in RACES:
                 return self._finding("race", entry, self._race(entry))
             case Problem.UNFINISHED_COPY:
                 return self._finding("uninitialized", entry, self._race(entry))
-            case problem if problem in _UNDEFINED:
+            case problem if problem in UNDEFINED_USES:
                 return self._undefined(entry, origin)
         return self._finding("sync", entry, self._misuse(entry))
 
+    def _origin_of_code(self, entry: Any, finding: Finding) -> object:
+        """What the copies of one access in an unrolled loop have in common."""
+        step = self._steps[entry.pc]
+        source = step.instruction and step.instruction.source
+        if not (source and source.line) or finding.kind == "sync":
+            return finding.line
+        target = self._allocation(entry.space, entry.target) if entry.target else None
+        return source, step.name, target
+
     def findings(self, log: Sequence[tuple[Any, Any]], count: Callable[[Any], int]) -> list[Finding]:
-        """One for each kind and line. A race whose other thread is known is the better one to show."""
+        """One for each kind and place. A race whose other thread is known is the better one to show."""
         merged: dict[tuple[str, int], Finding] = {}
+        first_lines: dict[tuple[str, object], int] = {}
         vague = set()
         # A read that only came too early is a race, and what it did not find is no second problem.
-        early_reads = {
-            entry.other_pc for entry, _ in log if entry.problem in _RACES and not entry.other_is_write
-        }
+        early = [entry for entry, _ in log if entry.problem in RACES and not entry.other_is_write]
+        early_pcs = {entry.other_pc for entry in early}
+        read_early = {self._allocation(entry.space, entry.target) for entry in early} - {None}
         for entry, origin in log:
-            if entry.problem in _UNDEFINED and origin.pc and origin.pc & 0xFFFF in early_reads:
+            is_from_memory = entry.problem in UNDEFINED_USES and origin.pc
+            if is_from_memory and (
+                origin.pc & 0xFFFF in early_pcs or self._allocation(origin.space, origin.target) in read_early
+            ):
                 continue
             finding = replace(self.finding(entry, origin), count=count(entry))
-            key = finding.kind, finding.line
+            line = first_lines.setdefault((finding.kind, self._origin_of_code(entry, finding)), finding.line)
+            key = finding.kind, line
             if earlier := merged.get(key):
-                finding = replace(finding if key in vague else earlier, count=earlier.count + finding.count)
+                is_better = key in vague and line == finding.line
+                finding = replace(finding if is_better else earlier, count=earlier.count + finding.count)
                 vague.discard(key)
             elif entry.problem == Problem.RACE_WITH_READERS:
                 vague.add(key)

@@ -44,4 +44,4 @@ def problem(module: Loaded, found: Fault | Finding) -> str:
         notes.append(f"line {found.line} of the PTX")
     elif origin:
         notes.append(f"from {origin}")
-    return f"{place}: {found.kind}: {found.message}\n  {'; '.join(notes)}"
+    return f"{place}: {module.describe(found)}\n  {'; '.join(notes)}"

@@ -9,6 +9,7 @@ from ptxsim.debug import breakpoints
 from ptxsim.debug.breakpoints import Options, Place
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.targets import target_of
+from ptxsim.debug.variables import Item
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, Requested, handles
 from warplens.dap.client import address_of
@@ -128,12 +129,10 @@ def data_breakpoint_info(adapter: Adapter, arguments: messages.DataBreakpointInf
     try:
         if arguments.variables_reference:
             item = adapter.items[arguments.variables_reference].child_named(arguments.name)
-            scope, bound = item.scope, item.bound
         else:
-            scope = adapter.scope(arguments.frame_id)
-            bound = scope.bind(arguments.name)
-        assert bound is not None
-        target = target_of(scope, bound, arguments.bytes, as_address=arguments.as_address)
+            item = Item.of(adapter.scope(arguments.frame_id), arguments.name)
+        assert item.bound is not None
+        target = target_of(item.scope, item.bound, arguments.bytes, as_address=arguments.as_address)
     except DebugError as error:
         return {"dataId": None, "description": str(error)}
     access_types = ["read", "write", "readWrite"]

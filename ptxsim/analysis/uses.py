@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -180,3 +180,14 @@ class Uses:
             if type in BITS and TYPE_BITS[used_as] == TYPE_BITS[type]:
                 return used_as
         return type
+
+
+def element_type(variable: Variable, functions: Iterable[Uses]) -> str:
+    """Compilers declare most arrays as bytes, so those have the type that they are first used as."""
+    if variable.type not in BITS or (variable.space == "param" and variable.is_array):
+        return variable.type
+    types = (uses.element_types for uses in functions)
+    used_as = next((found[variable] for found in types if variable in found), variable.type)
+    size = TYPE_BITS[used_as] // 8
+    fits = variable.size % size == 0 if variable.is_array else variable.size == size
+    return used_as if fits else variable.type
