@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tests.tools import WARPLENS, program
 from tests.traces import ctf_writer
+from tests.traces.made_up import kineto_event
 
 KERNELS = [
     f"void app::stage_{n}<{('float', 'double')[n % 2]}, {2 ** (n % 9)}>(float*, float const*, int, long)"
@@ -41,6 +42,9 @@ with open(sys.argv[1]) as file:
             durations[event["name"]].append(round(event["dur"] * 1000))
 print(json.dumps({name: sum(each) for name, each in durations.items()}))
 """
+JSON_LOAD_ROCPROF = JSON_LOAD.replace('event["ph"]', 'event.get("ph")').replace(
+    'round(event["dur"] * 1000)', 'int(event["args"]["DurationNs"])'
+)
 BABELTRACE = """
 import bt2, collections, json, sys
 totals, names, kernels, begun = collections.Counter(), {}, {}, {}
@@ -155,6 +159,58 @@ def write_kineto(path, count):
         )
 
 
+def write_kineto_kernels(path, count):
+    """What is left of a trace once a script has picked its kernels."""
+    with path.open("w") as file:
+        file.write('{"schemaVersion": 1, "traceEvents": [')
+        for number, kernel, stream, _, _, start, end in dispatches(count):
+            event = kineto_event(
+                "kernel",
+                kernel,
+                start / 1000,
+                (end - start) / 1000,
+                0,
+                stream,
+                device=0,
+                stream=stream,
+                correlation=number,
+                grid=[8, 16, 5],
+                block=[128, 1, 1],
+            )
+            file.write(", " * (number > 1) + json.dumps(event))
+        file.write("]}")
+
+
+def write_rocprof_json(path, count):
+    """The launch, the kernel, and the two ends of a flow."""
+
+    def event(name, lane, thread, start, end, **more):
+        arguments = {
+            "BeginNs": start,
+            "EndNs": end,
+            **more,
+            "pid": lane,
+            "tid": thread,
+            "Name": name,
+            "DurationNs": end - start,
+        }
+        head = f'"pid":{lane},"tid":{thread},"ts":"{start // 1000}","dur":"{(end - start) // 1000}"'
+        lines = ",\n".join(f'    "{key}":"{value}"' for key, value in arguments.items())
+        return f',{{"ph":"X","name":"{name}",{head},\n  "args":{{\n{lines}\n  }}\n}}\n\n'
+
+    def flow(phase, number, lane, thread, moment):
+        ids = f'"id":{number},"pid":{lane},"tid":{thread}'
+        return f',{{"ts":{moment // 1000},"ph":"{phase}","cat":"DataFlow",{ids},"name":"dep"}}\n'
+
+    with path.open("w") as file:
+        file.write('{ "traceEvents":[{}\n')
+        for number, kernel, stream, called, returned, start, end in dispatches(count // 4):
+            file.write(event("hipLaunchKernel", 2, 9, called, returned, args="( stream(0x2a) )"))
+            file.write(event(kernel, 6, stream, start, end, **{"dev-id": 0, "queue-id": stream}))
+            file.write(flow("s", number, 2, 9, returned) + flow("t", number, 6, stream, start))
+        file.write("]}\n")
+
+
 def interval_events(count):
     yield "hip_function_name", 0, {"correlation_id": 1, "name": "hipLaunchKernel"}
     for number, kernel, stream, called, returned, start, end in dispatches(count // 2):
@@ -259,8 +315,13 @@ def run(folder, count, parts):
             "CSV, kernels and calls", run_files()[0], "pandas", [sys.executable, "-c", PANDAS, *run_files()]
         )
     if "json" in parts:
-        trace = made(folder / "kineto.json", write_kineto, count)
-        compare("Kineto JSON", trace, "`json.load`", [sys.executable, "-c", JSON_LOAD, trace])
+        for title, name, write, script in (
+            ("Kineto JSON", "kineto.json", write_kineto, JSON_LOAD),
+            ("Kineto JSON, kernels", "kernels.json", write_kineto_kernels, JSON_LOAD),
+            ("rocprof v1 JSON", "results.json", write_rocprof_json, JSON_LOAD_ROCPROF),
+        ):
+            trace = made(folder / name, write, count)
+            compare(title, trace, "`json.load`", [sys.executable, "-c", script, trace])
     if "ctf" in parts:
         generations = {
             "intervals": (ctf_writer.INTERVALS, interval_events),

@@ -153,12 +153,25 @@ def test_a_truncated_name_is_left_and_reported_once():
         "[INFO] start, warm\n[INFO] _Z1kif, done\n",
         "Hello, world\nBye, _Z1kif\n",
         '"_Z1kif", he said\n',
-        "// Name, Calls\n.version 8.0\n.entry _Z1kif(\n",
         "#include <a.h>\nenum {\nid, name, kind,\n};\n",
     ],
 )
 def test_other_text_is_of_no_kind(text):
     assert recognize(text) is None
+
+
+def test_ptx_under_a_comment_that_looks_like_a_header():
+    assert recognize("// Name, Calls\n.version 8.0\n.entry _Z1kif(\n").name == "ptx"
+
+
+@pytest.mark.parametrize("suffix", ["", ".kd", " [clone .kd]", " (.kd)"])
+@pytest.mark.parametrize(("kind", "row"), [("csv", '"{}",1\n'), ("json", '{{"name": "{}"}}\n')])
+def test_short_names_neither_split_nor_merge_kernels_that_are_readable_already(kind, row, suffix):
+    def shortened(readable):
+        return normalized(kind, "Name,Calls\n" + row.format("_Z1kif") + row.format(readable + suffix), True)
+
+    assert row.format(K) + row.format(K + suffix) in shortened(K)
+    assert row.format(K) + row.format("k" + suffix) in shortened("k")
 
 
 def test_real_traces_are_recognised_and_keep_their_shape():

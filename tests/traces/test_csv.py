@@ -241,3 +241,50 @@ def test_a_sum_below_statistics_is_not_a_kernel():
 def test_a_missing_column_is_named():
     with pytest.raises(traceformats.TraceError, match="the header on line 1 has no column for end times"):
         read_text(resaved([row[:9] for row in ROWS]))
+
+
+NSIGHT = "Start ({0}),Duration ({0}),CorrId,Strm,Name\n1,2,1,7,k<a<b>>(int[2])\n"
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("nsec", 1), ("usec", 10**3), ("MS", 10**6), ("seconds", 10**9)])
+def test_units_of_time(unit, scale):
+    assert read_text(NSIGHT.format(unit)).gpu.select("start", "end").rows() == [(scale, 3 * scale)]
+
+
+@pytest.mark.parametrize("unit", ["min", "ps", "cycles"])
+def test_an_unknown_unit_is_not_taken_for_nanoseconds(unit):
+    with pytest.raises(traceformats.TraceError, match=rf"unit of the column 'Start \({unit}\)'"):
+        read_text(NSIGHT.format(unit))
+
+
+@pytest.mark.parametrize("unit", ["ns", "us"])
+def test_a_cut_inside_the_last_name_makes_no_new_kernel(unit):
+    text = NSIGHT.format(unit)
+    row = text.splitlines()[1]
+    assert read_text(text + row).gpu.height == 2
+    for rest in ("<", "<a<b>", "<a<b>>(int[2]"):
+        trace = read_text(f"{text}1,2,1,7,k{rest}")
+        assert (trace.gpu.height, problems(trace)) == (1, [(3, "cut-short")])
+
+
+@pytest.mark.parametrize("kernel", ["k", '"k(int, a)"', "k(int, a)", "k<1, 2>(int, a)"])
+def test_rocprofv2_adds_a_kernel_to_a_launch(kernel):
+    header = "Domain,Function,Start_Timestamp,End_Timestamp,Correlation_ID\n"
+    assert times(read_text(f"{header}HIP_API_DOMAIN,hipLaunchKernel,{kernel},1,5,3\n"), "api") == {
+        "hipLaunchKernel": (1, 4)
+    }
+
+
+@pytest.mark.parametrize(
+    "interval",
+    ["0,0", "0,1550151853022201", "7,9223372036854775807", "-9223372036854775807,9223372036854775807"],
+)
+def test_a_time_that_no_gpu_gave_is_not_summed(interval):
+    trace = read_text(KERNELS.replace("1550151853021201,1550151853022201", interval))
+    assert (times(trace)["scale(float*, int)"], problems(trace)) == ((1, 3000), [(2, "broken-record")])
+    assert traceformats.summarize(trace)["gpus"][0]["idle_ns"] == 500
+
+
+def test_a_trace_may_start_at_zero():
+    trace = read_text(NSIGHT.format("s").replace("\n1,2", "\n0,90") + "91,100,2,7,j\n")
+    assert (trace.gpu.height, trace.skipped) == (2, [])

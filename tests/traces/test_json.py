@@ -173,3 +173,13 @@ def test_a_name_that_seems_to_end_the_events():
     trace = read_text(kineto(*EVENTS[:4]).replace("k1", 'k1"}], "x": "'))
     assert {"k0", "k2", "k3"} <= set(times(trace))
     assert trace.skipped
+
+
+@pytest.mark.parametrize("value", [[0], {"a": 1}, "cuda:0", 1.5, True, 2**70])
+def test_an_operator_may_have_any_arguments(value):
+    operator = kineto_event("cpu_op", "op", 1, 2, device=value, bytes=value, stream=value, correlation=value)
+    copy = kineto_event("gpu_memcpy", "copy", 1, 2, device=3, bytes=64)
+    for events in ((operator, copy), (copy, operator)):
+        trace = read_text(kineto(*events, {"ph": "M", "name": "labels", "args": None}))
+        assert (times(trace, "operators"), trace.skipped) == ({"op": (1, 2000)}, [])
+        assert trace.gpu.select("device", "bytes").rows() == [("GPU 3", 64)]

@@ -111,3 +111,23 @@ def test_names_and_recognition_do_not_load_polars():
         "import sys, traceformats.symbols, traceformats.readers.recognize; sys.exit('polars' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_every_api_file_of_a_run_counts(tmp_path):
+    functions = {
+        "rocdecode_api": "rocDecDecodeFrame",
+        "rocjpeg_api": "rocJpegDecode",
+        "rccl_api": "ncclAllReduce",
+        "memory_allocation": "MEMORY_ALLOCATION_ALLOCATE",
+    }
+    for kind, function in functions.items():
+        write(tmp_path, f"run_{kind}_trace.csv", f"{CALLS_HEADER}API,{function},7,7,9,1,5\n")
+    assert times(traceformats.read(tmp_path), "api") == dict.fromkeys(functions.values(), (1, 4))
+
+
+@pytest.mark.parametrize("content", ["", '"Domain","Func', "\0" * 100])
+def test_a_sibling_that_a_crash_left_unreadable_is_named(tmp_path, content):
+    kernels = write_run(tmp_path)
+    calls = write(tmp_path, "run_hip_api_trace.csv", content)
+    (note,) = traceformats.read(kernels).notes
+    assert note.startswith(f"Left out {calls}: ")

@@ -134,3 +134,25 @@ def test_ranges_that_cannot_be_told_from_marks_are_not_guessed():
     )
     assert times(trace, "markers") == {"span": (1, 5)}
     assert "does not tell a roctx mark from a push" in trace.notes[0]
+
+
+@pytest.mark.parametrize("device", ["Fiji", "Radeon RX 580", "Intel(R) Core(TM) i7 CPU @ 3.40GHz"])
+def test_an_opencl_device_may_have_spaces_in_its_name(device):
+    trace = read_text(OPENCL.replace("Fiji&nbsp;XT", device))
+    assert trace.gpu.select("name", "device", "bytes").rows() == [
+        ("CL_COMMAND_WRITE_BUFFER", device, 4096),
+        ("blur", device, None),
+    ]
+
+
+def test_an_opencl_kernel_that_is_cut_short_gets_no_wrong_name():
+    for end in range(OPENCL.index("0x3 blur") + 2, OPENCL.index("{64,64}")):
+        trace = read_text(OPENCL[:end])
+        assert (times(trace), problems(trace)) == ({}, [(11, "wrong-count"), (13, "broken-record")])
+
+
+@pytest.mark.parametrize("lead_in", ["progress 5%", "0: ", "[1,0]<stdout>:", "\x1b[0m"])
+def test_roctracer_records_behind_other_output(lead_in):
+    first, *records = ROCTRACER.splitlines(True)
+    clean, trace = read_text(ROCTRACER), read_text(first + records[0] + lead_in + lead_in.join(records[1:]))
+    assert traceformats.summarize(trace) == traceformats.summarize(clean)

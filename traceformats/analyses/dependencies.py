@@ -11,6 +11,8 @@ from traceformats.readers.tables import Trace, relabel, spread
 from traceformats.readers.vocabulary import ASYNC_COPY
 
 _MAX_CALLS_WITH_ONE_ID = 64
+_MAX_WAITS_AT_ONCE = 256
+_BATCH_PAIRS = 500_000
 _ON_DEFAULT_STREAM = re.compile(r"hipMem(?:cpy|set)(?!\w*(?:Async|WithStream))\w*")
 _WAIT = re.compile(
     r"(?P<device>(?:hip|cuda|cu)(?:Device|Ctx|Thread)Synchronize\w*)"
@@ -118,15 +120,31 @@ def waits(trace: Trace) -> pl.DataFrame:
         lane=pl.struct("pid", "device", lane=pl.coalesce("stream", "queue")).rank("dense"),
     )
     operations = operations.sort("end")
-    first = operations["end"].search_sorted(calls["began"], "right")
-    last = operations["end"].search_sorted(calls["returned"], "right")
-    spans = (
-        calls.with_columns(row=pl.int_ranges(first, last, dtype=pl.UInt32))
-        .filter(first < last)
-        .explode("row")
+    backlogs = {scope: _backlog(operations, scope) for scope in ("device", "lane")}
+    calls = calls.sort("began", maintain_order=True)
+    under_way = pl.int_range(pl.len(), dtype=pl.Int64) - pl.col("returned").sort().search_sorted(
+        pl.col("began"), "right"
     )
-    pairs = spans.hstack(operations[spans["row"]])
+    calls = calls.filter(under_way < _MAX_WAITS_AT_ONCE)
+    first, last = (operations["end"].search_sorted(calls[time], "right") for time in ("began", "returned"))
+    calls = calls.with_columns(first=first, last=last).filter(first < last)
+    # Each waiting thread is paired with all that ends meanwhile, so the pairs are made a batch at a time.
+    batches = calls.with_columns(
+        batch=(pl.col("last") - pl.col("first")).cast(pl.Int64).cum_sum() // _BATCH_PAIRS
+    )
+    found = pl.DataFrame(schema={"operation": pl.UInt32, "wait": pl.UInt32})
+    for batch in batches.partition_by("batch"):
+        spans = batch.with_columns(row=pl.int_ranges("first", "last", dtype=pl.UInt32)).explode("row")
+        pairs = _awaited(spans.hstack(operations[spans["row"]]), backlogs)
+        # Of nested waits the outermost counts, which began first.
+        found = pl.concat([found, pairs.sort("began").select(found.columns)]).unique(
+            "operation", keep="first"
+        )
+    return found.sort("operation").rename({"wait": "call"})
 
+
+def _awaited(pairs: pl.DataFrame, backlogs: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """Takes each wait with every operation that ended during it."""
     awaits, own = pl.col("awaits"), (pl.col("call") == pl.col("wait")).fill_null(False)
     pairs = pairs.filter(
         _agree("pid").fill_null(True),
@@ -136,25 +154,24 @@ def waits(trace: Trace) -> pl.DataFrame:
     pairs = pairs.filter((awaits != "copy") | own.any().over("wait", "lane"))
     pairs = pl.concat(
         [
-            _drained(pairs.filter(awaits == "device"), operations, "device"),
-            _drained(pairs.filter(awaits == "stream"), operations, "lane"),
+            _drained(pairs.filter(awaits == "device"), backlogs["device"], "device"),
+            _drained(pairs.filter(awaits == "stream"), backlogs["lane"], "lane"),
             pairs.filter(awaits.is_in(["event", "copy"])).with_columns(scope="lane"),
         ]
     )
     # Within a wait the rows are still in the order of their ends.
-    pairs = pairs.filter(pl.col("scope") == pl.col("scope").last().over("wait"))
-    outermost = pairs.sort("operation", "began").unique("operation", keep="first", maintain_order=True)
-    return outermost.select("operation", call="wait")
+    return pairs.filter(pl.col("scope") == pl.col("scope").last().over("wait"))
 
 
-def _drained(pairs: pl.DataFrame, operations: pl.DataFrame, scope: str) -> pl.DataFrame:
+def _backlog(operations: pl.DataFrame, scope: str) -> pl.DataFrame:
+    """Until when each device or lane is busy with what had been issued by the time that a wait `began`."""
+    busy_until = pl.col("end").cum_max().over(scope)
+    return operations.sort("issued").select(scope, began="issued", busy_until=busy_until)
+
+
+def _drained(pairs: pl.DataFrame, backlog: pl.DataFrame, scope: str) -> pl.DataFrame:
     """The pairs whose device or lane had nothing left to do when the wait returned."""
-    backlog = operations.sort("issued").select(
-        scope, "issued", busy_until=pl.col("end").cum_max().over(scope)
-    )
-    checked = pairs.sort("began", maintain_order=True).join_asof(
-        backlog.rename({"issued": "began"}), on="began", by=scope, check_sortedness=False
-    )
+    checked = pairs.join_asof(backlog, on="began", by=scope, check_sortedness=False)
     return (
         checked.filter(pl.col("busy_until") <= pl.col("returned"))
         .drop("busy_until")

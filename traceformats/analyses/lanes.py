@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from traceformats.analyses.dependencies import launched_operations
-from traceformats.readers.tables import Trace
+from traceformats.readers.tables import IS_COPY, Trace
 
 
 def lanes(trace: Trace, by: Literal["stream", "queue"] = "stream") -> pl.DataFrame:
@@ -22,7 +22,7 @@ def lanes(trace: Trace, by: Literal["stream", "queue"] = "stream") -> pl.DataFra
     gpu_lane = pl.coalesce(
         pl.format(f"{by.title()} {{}}", by),
         pl.format(f"{other.title()} {{}}", other),
-        pl.when(pl.col("kind").is_in(["copy", "fill"])).then(pl.lit("Copies")).otherwise(pl.lit("Kernels")),
+        pl.when(IS_COPY).then(pl.lit("Copies")).otherwise(pl.lit("Kernels")),
     )
     operations = launched_operations(trace)
     if operations["pid"].drop_nulls().n_unique() > 1:

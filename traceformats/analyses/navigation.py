@@ -8,12 +8,11 @@ import polars as pl
 
 from traceformats.analyses.dependencies import launches
 from traceformats.analyses.summary import Entry, summarize
-from traceformats.readers.tables import TableName, Trace
+from traceformats.readers.tables import IS_COPY, TableName, Trace
 
-_IS_COPY = pl.col("kind").is_in(["copy", "fill"])
 # The list of the summary in which a table's rows are counted.
 _LISTS: dict[TableName, pl.Expr] = {
-    "gpu": pl.when(_IS_COPY).then(pl.lit("copies")).otherwise(pl.lit("kernels")),
+    "gpu": pl.when(IS_COPY).then(pl.lit("copies")).otherwise(pl.lit("kernels")),
     "api": pl.lit("api"),
     "markers": pl.when(pl.col("kind") == "operator").then(pl.lit("operators")).otherwise(pl.lit("markers")),
     "counters": pl.lit("kernels"),
@@ -90,7 +89,7 @@ class Navigator:
     @cached_property
     def kernel_names(self) -> dict[str, str]:
         """The name in the summary for each symbol, and for itself."""
-        tables = (self.trace.gpu.filter(~_IS_COPY), self.trace.totals.filter(part="kernels"))
+        tables = (self.trace.gpu.filter(~IS_COPY), self.trace.totals.filter(part="kernels"))
         names = dict(pl.concat(table.select("symbol", "name").unique() for table in tables).iter_rows())
         return {name: name for name in names.values()} | names
 

@@ -9,6 +9,7 @@ import polars as pl
 from traceformats.analyses.dependencies import launches, waits
 from traceformats.readers.problems import TraceError
 from traceformats.readers.tables import Trace
+from traceformats.writing import replace_file
 
 
 def arrows(trace: Trace) -> pl.DataFrame:
@@ -35,12 +36,5 @@ def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterable[byt
     if target.exists() and not target.is_file():
         with target.open("wb") as device:
             device.writelines(pieces)
-        return
-    target = target.resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-    try:
-        with draft.open("xb") as file:
-            file.writelines(pieces)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        replace_file(target, pieces)

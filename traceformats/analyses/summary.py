@@ -6,7 +6,7 @@ import polars as pl
 
 from traceformats.analyses.dependencies import launches
 from traceformats.analyses.stacks import call_stacks
-from traceformats.readers.tables import Trace, spread
+from traceformats.readers.tables import IS_COPY, Trace, spread
 
 
 class Entry(TypedDict):
@@ -57,7 +57,6 @@ class Summary(TypedDict):
 
 
 _DURATION = pl.col("end") - pl.col("start")
-_IS_COPY = pl.col("kind").is_in(["copy", "fill"])
 
 
 def summarize(trace: Trace) -> Summary:
@@ -94,7 +93,7 @@ def summarize(trace: Trace) -> Summary:
 def _operation_statistics(trace: Trace) -> pl.DataFrame:
     links = launches(trace)
     latency = spread(links["latency"], links["operation"], trace.gpu.height)
-    operations = trace.gpu.select("name", "start", "end", "bytes", is_copy=_IS_COPY, latency=latency)
+    operations = trace.gpu.select("name", "start", "end", "bytes", is_copy=IS_COPY, latency=latency)
     return _statistics(
         operations, "is_copy", mean_latency_ns=pl.col("latency").mean(), bytes=_sum_if_any("bytes")
     )

@@ -4,6 +4,7 @@ import re
 
 from traceformats.normalize.edits import Edit, Result
 from traceformats.normalize.renaming import choose_names
+from traceformats.readers.atp_sections import escape, unescape
 from traceformats.symbols import demangle_all
 
 _OPENING = re.compile(
@@ -13,7 +14,6 @@ _HEAD = 4096
 _KERNEL_BANNER = re.compile(r"hsa Kernel Timestamp Output=====[ \t]*(?:\r?(\n)|\r)")
 _PIECE = 1 << 16
 _FIELD = re.compile(r"[^ \t\r]+")
-_SPACE = re.compile(r"&nbsp;?")
 
 
 def recognize(text: str) -> bool:
@@ -30,10 +30,10 @@ def normalize(text: str, short: bool = True) -> Result:
         field[0]: first_starts[head] for head, field in fields.items() if field[0].startswith(("Z", "_Z"))
     }
     symbols = {name: symbol for name, symbol in demangle_all(offsets).items() if symbol.core[0] == "_"}
-    taken = {_decode(field[0]) for field in fields.values()}
+    taken = {unescape(field[0]) for field in fields.values()}
     new_names, problems = choose_names(offsets, symbols, short=True, taken=taken)
     changes = {
-        head: (*field.span(), _encode(new_names[field[0]]))
+        head: (*field.span(), escape(new_names[field[0]]))
         for head, field in fields.items()
         if field[0] in new_names
     }
@@ -62,11 +62,3 @@ def _kernel_rows(text: str) -> tuple[list[int], list[str]]:
                 start += len(line) + 1
             start = stop
     return starts, heads
-
-
-def _encode(name: str) -> str:
-    return name.replace(" ", "&nbsp;").replace(",", "&comma;")
-
-
-def _decode(name: str) -> str:
-    return _SPACE.sub(" ", name).replace("&comma;", ",")

@@ -20,10 +20,10 @@ _FORTRAN_DEFINITION = re.compile(
 )
 _PIECE = re.compile(rf'([^\r\n]*)"(?:(?P<more>//&?[ \t]*{_NEWLINE} {{5}}[ &]")|(?=\)?[ \t]*(?:[\r\n]|\Z)))')
 
-# A path may hold `:` and `*`, and a value `/`, so a path ends only where all that follows fits.
+# A path may hold `:` and `*`, and a value `/`, so a path ends only where a key or the end follows.
 _DESCRIPTOR = re.compile(
     rb"(?P<length>\d{1,9})(?P<type>\*regionType=\w+\*sscl=)(?>(?P<start>.*?:\d+:\d+)\*escl=)"
-    rb"(?P<end>.*?:\d+:\d+)(?P<rest>\*(?:\w+=[^*]*+\*)*+\*)"
+    rb"(?>(?P<end>.*?:\d+:\d+)(?=\*\w+=|\*\*\Z))(?P<rest>\*(?:\w+=[^*]*+\*)*+\*)"
 )
 _LONGEST_DESCRIPTOR = 1 << 14
 

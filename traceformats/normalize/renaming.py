@@ -1,7 +1,7 @@
 """Chooses what each mangled name of a file becomes. The kinds of file differ only in how they escape it."""
 
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from traceformats.normalize.edits import Edit, Problem, Result
@@ -17,7 +17,7 @@ class Renaming(NamedTuple):
 
 
 def choose_names(
-    offsets: Mapping[str, int], symbols: Mapping[str, Symbol], *, short: bool, taken: Container[str]
+    offsets: Mapping[str, int], symbols: Mapping[str, Symbol], *, short: bool, taken: Iterable[str]
 ) -> Renaming:
     """`offsets` says where each name that might be mangled first occurs."""
     inner = {name: [found.name for found in find_names(symbols[name].signature)] for name in symbols}
@@ -41,7 +41,7 @@ def _left(name: str, offset: int, why: str) -> Problem:
 
 
 def rename_everywhere(
-    text: str, *, short: bool, taken: Container[str] = (), escape: Callable[[str], str] = str
+    text: str, *, short: bool, taken: Iterable[str] = (), escape: Callable[[str], str] = str
 ) -> Result:
     """An edit for each mangled name, wherever it stands."""
     occurrences = list(find_names(text))

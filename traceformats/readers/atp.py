@@ -2,13 +2,15 @@
 
 import polars as pl
 
-from traceformats.readers.atp_sections import STRUCTURE, Section, find_sections
+from traceformats.readers.atp_sections import STRUCTURE, Section, find_sections, unescape
 from traceformats.readers.lines import numbered_lines, parse
 from traceformats.readers.markers import Step, pair_markers
+from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, relabel
 from traceformats.readers.vocabulary import ASYNC_COPY
 
+_MAX_SECTIONS = 100
 _N = "[0-9]+"
 # A name that fills its 45 columns runs into the start time.
 _CALL = (
@@ -19,6 +21,7 @@ _MARKER = (
     rf"^(?:clBeginPerfMarker\s+(?<name>.*?)\s+(?<begin>{_N})(?:\s.*)?"
     rf"|clEndPerfMarker(?:Ex)?\s+(?<end>{_N})(?:\s+(?<new_name>\S+).*)?)$"
 )
+_DEVICE_AND_WORK = rf"^(?<device>.+?)(?: \S+ (?<kernel>\S+) \{{.*| (?<bytes>{_N}))?$"
 _UNTIMED_PACKET = r"^\S+\s+\{[^}]*\}\s.*HSA_PACKET_TYPE_(?:BARRIER|AGENT|VENDOR|INVALID)"
 
 
@@ -26,6 +29,8 @@ def read(source: Source, out: Collector) -> None:
     lines = pl.concat(numbered_lines(source))
     structure = lines.filter(pl.col("text").str.contains(STRUCTURE))
     sections = find_sections(structure.iter_rows(), lines.height)
+    if len(sections) > _MAX_SECTIONS:
+        raise TraceError(f"{source.path}: it has more than {_MAX_SECTIONS} sections")
     call_lines: dict[str | None, pl.DataFrame] = {}
     for section in sections:
         if section.content is None:
@@ -78,15 +83,12 @@ def _split(column: str) -> pl.Expr:
 
 
 def _unescape(names: pl.Series) -> pl.Series:
-    return relabel(
-        names, lambda name: name.replace("&nbsp;", " ").replace("&nbsp", " ").replace("&comma;", ",")
-    )
+    return relabel(names, unescape)
 
 
 def _readable(rows: pl.DataFrame, what: str, out: Collector) -> pl.DataFrame:
     unreadable = pl.col("start").is_null() | pl.col("end").is_null()
-    out.skip_rows(rows.filter(unreadable), "broken-record", f"the entry is not {what}")
-    return out.sound(rows.filter(~unreadable))
+    return out.sound(out.without(rows, unreadable, "broken-record", f"the entry is not {what}"))
 
 
 def _add_calls(entries: pl.DataFrame, call_lines: pl.DataFrame | None, out: Collector) -> None:
@@ -118,14 +120,23 @@ def _add_commands(rows: pl.DataFrame, out: Collector) -> None:
         .then(pl.lit("copy"))
         .otherwise(pl.lit("barrier"))
     )
+    # Only what follows a device's name tells where it ends, since it may hold spaces.
+    rest = pl.col("words").list.slice(10).list.join(" ")
+    rows = rows.with_columns(work=rest.str.extract_groups(_DEVICE_AND_WORK))
+    work, moves_bytes = pl.col("work").struct, kind.is_in(["copy", "fill"])
+    is_cut = is_kernel & work["kernel"].is_null() & rest.str.contains(" 0x")
+    rows = out.without(rows, is_cut, "broken-record", "the kernel's name and size are incomplete")
     rows = rows.with_columns(
-        name=pl.coalesce(pl.when(is_kernel).then(_word(12)), command),
+        name=pl.coalesce(work["kernel"], command),
         kind=kind,
         start=_number(4),
         end=_number(5),
         queue=_number(6),
-        device=_word(10),
-        bytes=pl.when(~is_kernel).then(_number(11)),
+        device=pl.when(work["kernel"].is_null() & ~moves_bytes)
+        .then(rest)
+        .otherwise(work["device"])
+        .replace("", None),
+        bytes=pl.when(moves_bytes).then(work["bytes"]),
     )
     out.add("gpu", rows, name=_unescape(rows["name"]), device=_unescape(rows["device"]))
 
@@ -156,6 +167,5 @@ def _add_markers(entries: pl.DataFrame, out: Collector) -> None:
         time=pl.coalesce("begin", "end"),
         step=pl.when(pl.col("begin").is_null()).then(int(Step.POP)).otherwise(int(Step.PUSH)),
     )
-    out.skip_rows(rows.filter(pl.col("time").is_null()), "broken-record", "the entry is not a marker")
-    rows = rows.drop_nulls("time")
+    rows = out.without(rows, pl.col("time").is_null(), "broken-record", "the entry is not a marker")
     pair_markers(rows.with_columns(_unescape(rows["name"])), out)

@@ -20,6 +20,15 @@ _CONTENTS: dict[str, Content] = {
 _TITLE = re.compile(rf"(?:CodeXL )?(?:(hsa|ocl|OpenCL) )?({'|'.join(_CONTENTS)})")
 
 
+def escape(name: str) -> str:
+    return name.replace(" ", "&nbsp;").replace(",", "&comma;")
+
+
+def unescape(name: str) -> str:
+    """`hipdemangleatp` wrote `&nbsp` without its semicolon."""
+    return name.replace("&nbsp;", " ").replace("&nbsp", " ").replace("&comma;", ",")
+
+
 @dataclass
 class Block:
     """Lines count from 1. The entries follow `count_line`, up to and including `last_line`."""

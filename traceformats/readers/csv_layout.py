@@ -45,8 +45,11 @@ _KERNEL_PROPERTIES = re.compile(
     r"|(dispatch|complete|duration)ns|unnamed\d*|kernelid|\d+"
 )
 _UNIT = re.compile(r"\(([^\W\d]+)\)\s*$")
-_SCALES = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "sec": 10**9}
-_SCALES |= {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+_TIME_UNITS = {"ns nsec": 1, "us µs μs usec": 10**3, "ms msec": 10**6, "s sec seconds": 10**9}
+_SIZE_UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_SCALES = {unit: scale for units, scale in (_TIME_UNITS | _SIZE_UNITS).items() for unit in units.split()}
+
+TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,13 @@ class Layout:
     counters: list[int]
 
     def scale(self, role: str) -> int:
-        """Nanoseconds or bytes in one of the column's units."""
+        """Nanoseconds or bytes in one of the column's units, or 0 if the unit is not known."""
         unit = _UNIT.search(self.titles[self.columns[role]])
-        return _SCALES.get(unit[1], 1) if unit else 1
+        return _SCALES.get(unit[1].lower(), 0) if unit else 1
+
+    def title_with_unknown_unit(self) -> str | None:
+        scaled = (role for role in self.columns if role in TIME_ROLES or role == "bytes")
+        return next((self.titles[self.columns[role]] for role in scaled if not self.scale(role)), None)
 
 
 def title_key(title: str) -> str:

@@ -14,13 +14,12 @@ from functools import partial
 
 import polars as pl
 
-from traceformats.readers.csv_layout import Layout
+from traceformats.readers.csv_layout import TIME_ROLES, Layout
 from traceformats.readers.problems import Code
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector
 
 _TEXT_ROLES = {"name", "operation", "device", "source", "domain", "counter"}
-_TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}
 _NULLS = ("", "None", "N/A", "NA", "null", "NULL", "-", "nan", "NaN")
 _MAX_LINES_IN_NAME = 50
 _MAX_NAMES_LOOKED_UP = 300
@@ -42,14 +41,25 @@ def read_rows(source: Source, layout: Layout, out: Collector) -> Iterator[pl.Dat
     """Frames with `line`, a column for each role, and `counter N` for the counter in column N."""
     parser = _Parser(layout, out)
     line = layout.header_line + 1
-    for block, rows in _parsed_ahead(_body(source, layout), parser.parse_block):
-        if rows is None:
+    for block, parsed in _parsed_ahead(_body(source, layout), parser.parse_block):
+        if parsed is None:
             lines = block.decode(errors="replace").removesuffix("\n").split("\n")
-            yield parser.parse_lines(lines, line)
+            rows = parser.parse_lines(lines, line)
             line += len(lines)
         else:
-            yield rows.with_row_index("line", line)
+            rows = parsed.with_row_index("line", line)
             line += rows.height
+        if rows.height and rows["line"][-1] == line - 1 and _ends_inside(block, rows["name"][-1]):
+            out.skip(line - 1, "cut-short", "the file ends inside a name")
+            rows = rows.head(-1)
+        yield rows
+
+
+def _ends_inside(block: bytes, name: str | None) -> bool:
+    """Where the name is the last column, a row that was cut in it still has all its fields."""
+    if not name or not block.endswith(name.encode()):
+        return False
+    return any(name.count(opening) > name.count(closing) for opening, closing in ("()", "<>", "[]"))
 
 
 def _body(source: Source, layout: Layout) -> Iterator[bytes]:
@@ -90,7 +100,7 @@ class _Parser:
 
     def parse_block(self, block: bytes) -> pl.DataFrame | None:
         """None unless every line is one well-formed row."""
-        if any(self.layout.scale(role) != 1 for role in _TIME_ROLES & self.columns.keys()):
+        if any(self.layout.scale(role) != 1 for role in TIME_ROLES & self.columns.keys()):
             return None
         # One column more than the file has, which only a row that is too long can fill.
         schema: dict[str, pl.DataType] = {str(position): pl.String() for position in range(self.width + 1)}
@@ -158,10 +168,11 @@ class _Parser:
             return [], 1
         fields = self._split(line)
         if fields is None and line.count('"') % 2:
-            for used in range(2, _MAX_LINES_IN_NAME):
-                joined = self._split("\n".join(part.rstrip("\r") for part in lines[index : index + used]))
-                if joined and len(joined) == self.width:
-                    return joined, used
+            following = lines[index + 1 : index + _MAX_LINES_IN_NAME]
+            used = next((count for count, part in enumerate(following, 2) if part.count('"') % 2), 1)
+            joined = self._split("\n".join(part.rstrip("\r") for part in lines[index : index + used]))
+            if joined and len(joined) == self.width:
+                return joined, used
         if fields and len(fields) > self.width and not "".join(fields[self.width :]).strip():
             del fields[self.width :]
         if fields is None or len(fields) != self.width:
@@ -184,12 +195,11 @@ class _Parser:
     def _repair(self, line: str, fields: list[str] | None) -> list[str]:
         """Mends a row whose only fault is in its name."""
         layout, position = self.layout, self.columns["name"]
-        if (
-            fields
-            and (layout.profiler, layout.content) == ("rocprofv2", "api")
-            and len(fields) == self.width + 1
-        ):
-            return fields[: position + 1] + fields[position + 2 :]  # A launch adds its kernel's name.
+        if fields and (layout.profiler, layout.content) == ("rocprofv2", "api"):
+            # A launch adds its kernel's name.
+            added = fields[position + 1 : position + 1 + max(len(fields) - self.width, 0)]
+            if len(added) == 1 or (added and _is_one_signature(",".join(added), ",")):
+                return fields[: position + 1] + fields[position + 1 + len(added) :]
         if fields and 0 < len(fields) < self.width and not "".join(layout.titles[len(fields) :]):
             return fields + [""] * (self.width - len(fields))
         pieces = line.split(layout.delimiter)
@@ -214,7 +224,7 @@ class _Parser:
         if role in _TEXT_ROLES:
             return lambda text: text or None
         title = self.layout.titles[self.columns[role]]
-        if role in _TIME_ROLES:
+        if role in TIME_ROLES:
             return partial(self._time, title, self.layout.scale(role))
         return partial(self._integer if self.types[role] == pl.Int64 else self._real, title)
 

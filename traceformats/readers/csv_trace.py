@@ -22,6 +22,8 @@ def read(source: Source, out: Collector) -> None:
     assert layout is not None
     if layout.content == "kernels" and not layout.counters and not {"start", "end"} <= layout.columns.keys():
         raise TraceError(f"{source.path}: it has neither times nor counters; profile with --timestamp on")
+    if title := layout.title_with_unknown_unit():
+        raise TraceError(f"{source.path}: the unit of the column {title!r} is not known")
     rows = pl.concat(read_rows(source, layout, out))
     if "duration" in rows.columns and "end" not in rows.columns:
         rows = rows.with_columns(end=pl.col("start") + pl.col("duration"))
@@ -64,14 +66,15 @@ def _agent_label(agent: str) -> str:
 def _add_kernels(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
     if "end" in rows.columns and "start" in rows.columns:
         out.add("gpu", rows, kind=pl.lit("kernel"))
-    for position in layout.counters:
-        values = rows.rename({f"counter {position}": "value"}).drop_nulls("value")
-        out.add("counters", values, counter=pl.lit(layout.titles[position]))
-        if 0 < values.height < rows.height:
-            missing = rows.height - values.height
-            out.notes.append(
-                f"{layout.titles[position]} has no number in {missing:,} of {rows.height:,} rows."
-            )
+    if not layout.counters:
+        return
+    titles = {f"counter {position}": layout.titles[position] for position in layout.counters}
+    for column, title in titles.items():
+        if 0 < (missing := rows[column].null_count()) < rows.height:
+            out.notes.append(f"{title} has no number in {missing:,} of {rows.height:,} rows.")
+    dispatch = [column for column in ("line", "name", "device", "dispatch", "start", "pid") if column in rows]
+    values = rows.unpivot(list(titles), index=dispatch, variable_name="counter").drop_nulls("value")
+    out.add("counters", values, counter=relabel(values["counter"], titles.get))
 
 
 def _add_operations(rows: pl.DataFrame, out: Collector) -> None:
@@ -108,8 +111,9 @@ def add_roctx_intervals(rows: pl.DataFrame, out: Collector) -> None:
 
 def _add_counters(rows: pl.DataFrame, out: Collector) -> None:
     valueless = pl.col("value").is_null() | pl.col("counter").is_null()
-    out.skip_rows(rows.filter(valueless), "broken-record", "the row lacks a counter's name or value")
-    out.add("counters", rows.filter(~valueless))
+    out.add(
+        "counters", out.without(rows, valueless, "broken-record", "the row lacks a counter's name or value")
+    )
     if "end" in rows.columns:
         key = [role for role in ("pid", "dispatch", "start") if role in rows.columns]
         out.add("gpu", rows.unique(key, keep="first", maintain_order=True), kind=pl.lit("kernel"))
@@ -117,15 +121,18 @@ def _add_counters(rows: pl.DataFrame, out: Collector) -> None:
 
 def _add_totals(rows: pl.DataFrame, layout: Layout, source: Source, out: Collector) -> None:
     """The header is the same whatever was counted, so the file's name or else the rows' names tell."""
-    unusable = pl.any_horizontal(pl.col("name", "calls", "total").is_null()) | (pl.col("calls") < 1)
-    out.skip_rows(rows.filter(unusable), "broken-record", "the row lacks a name, a count or a total")
+    unusable = (
+        pl.any_horizontal(pl.col("name", "calls", "total").is_null())
+        | (pl.col("calls") < 1)
+        | (pl.col("total") < 0)
+    )
+    rows = out.without(rows, unusable, "broken-record", "the row lacks a name, a count or a total")
     file_name = source.path.name.lower()
     if "domain_stats" in file_name:
         raise TraceError(f"{source.path}: it sums whole domains; name the run's kernel_stats or a trace file")
     is_ranges = (
         re.search(r"marker|nvtx", file_name) or title_key(layout.titles[layout.columns["name"]]) == "range"
     )
-    rows = rows.filter(~unusable)
     # A sum that someone added in a spreadsheet would count everything twice.
     is_sum = pl.col("name").cast(pl.String).str.contains(r"(?i)^(grand )?(totals?|sum):?$")
     rows = rows.filter(~(is_sum & (2 * pl.col("total") == pl.col("total").sum())))
@@ -143,7 +150,10 @@ def _add_totals(rows: pl.DataFrame, layout: Layout, source: Source, out: Collect
 
 
 def _is_api_name(name: str) -> bool:
-    return re.fullmatch(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl)[A-Z]|hsa_|MEMORY_ALLOCATION_)\w*", name) is not None
+    return (
+        re.fullmatch(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl|rocDec|rocJpeg)[A-Z]|hsa_|MEMORY_ALLOCATION_)\w*", name)
+        is not None
+    )
 
 
 def _report_lost_digits(rows: pl.DataFrame, out: Collector) -> None:

@@ -14,12 +14,13 @@ from traceformats.readers.source import BLOCK_BYTES, Source
 from traceformats.readers.tables import Collector
 
 _BATCH_ROWS = 50_000
+_SPARE_STEPS, _STEPS_PER_BYTE = 1_000_000, 1000
 _TEXT_COLUMNS = {"name", "counter", "category", "message"}
 
 
 class Database:
-    def __init__(self, connection: sqlite3.Connection, source: Source) -> None:
-        self._connection, self._source = connection, source
+    def __init__(self, connection: sqlite3.Connection, source: Source, size: int) -> None:
+        self._connection, self._source, self._size = connection, source, size
         self._rows_read = 0
         self.tables: set[str] = {
             str(name) for (name,) in connection.execute("SELECT name FROM sqlite_master")
@@ -62,6 +63,10 @@ class Database:
 
     def _batches(self, query: str, table: str, out: Collector) -> Iterator[list[tuple[object, ...]]]:
         rows: list[tuple[object, ...]] = []
+        # A view is a program, which might never end. SQLite gives up once the handler returns true.
+        steps = _SPARE_STEPS + _STEPS_PER_BYTE * self._size
+        turns = iter(range(steps // _SPARE_STEPS))
+        self._connection.set_progress_handler(lambda: next(turns, None) is None, _SPARE_STEPS)
         try:
             cursor = self._connection.execute(query)
             while True:
@@ -71,7 +76,7 @@ class Database:
                     return
                 # Counting the rows first would cost a second pass; one takes some 64 bytes.
                 self._rows_read += len(rows)
-                self._source.report(min(0.99, 64 * self._rows_read / self._source.path.stat().st_size))
+                self._source.report(min(0.99, 64 * self._rows_read / self._size))
                 yield rows
         except sqlite3.DatabaseError as error:
             out.skip(None, "cut-short", f"the table {table} cannot be read to its end: {error}")
@@ -92,12 +97,14 @@ def open_database(source: Source) -> Iterator[Database]:
             with path.open("wb") as file:
                 file.writelines(source.raw_blocks(BLOCK_BYTES))
         # `mode=ro` would still make -wal and -shm files; `immutable` would miss what a crash left in them.
-        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        log = Path(f"{path}-wal")
+        mode = "mode=ro" if log.exists() else "immutable=1"
+        size = sum(file.stat().st_size for file in (path, log) if file.exists())
         try:
             connection = stack.enter_context(closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)))
             connection.text_factory = lambda text: text.decode(errors="replace")
             # Despite its name, this is what lets SQLite open a file that is shorter than its header says.
             connection.execute("PRAGMA writable_schema = ON")
-            yield Database(connection, source)
+            yield Database(connection, source, size)
         except sqlite3.DatabaseError as error:
             raise TraceError(f"{source.path}: the database cannot be read: {error}") from None

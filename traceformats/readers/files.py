@@ -4,13 +4,13 @@ import importlib
 
 from traceformats.readers.csv_layout import fault_in_header, find_layout
 from traceformats.readers.problems import TraceError
-from traceformats.readers.recognize import Format, recognize
+from traceformats.readers.recognize import CTF_METADATA_MAGICS, Format, recognize
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, Trace, relabel
 from traceformats.readers.vocabulary import domain_of
 
 CTF = Format("ctf", "", "ctf.rocm")
-_CTF_OPENINGS = (b"/* CTF 1.8", b"\x57\x1d\xd1\x75", b"\x75\xd1\x1d\x57")
+_CTF_OPENINGS = (b"/* CTF 1.8", *CTF_METADATA_MAGICS)
 
 _ADVICE = {
     b"NVIDIA Tegra Profiler Report": "the format is closed; export it with `nsys export --type sqlite`",
@@ -18,12 +18,13 @@ _ADVICE = {
 }
 
 
-def format_of(source: Source) -> Format | None:
-    if source.head.startswith(b"SQLite format 3\0"):
-        return _database_format(source)
+def format_of(source: Source) -> Format:
     if source.head.startswith(_CTF_OPENINGS):
         return CTF
-    return recognize(source.head_text)
+    is_database = source.head.startswith(b"SQLite format 3\0")
+    if found := _database_format(source) if is_database else recognize(source.head_text):
+        return found
+    raise _why_unknown(source)
 
 
 def _database_format(source: Source) -> Format | None:
@@ -41,7 +42,7 @@ def _database_format(source: Source) -> Format | None:
     return Format("rocprof", "sqlite", "rocprof_db") if tables & {"A", "HIP", "HSA", "OPS"} else None
 
 
-def why_unknown(source: Source) -> TraceError:
+def _why_unknown(source: Source) -> TraceError:
     if not source.head_text.strip():
         cause = (
             f"its gzip stream is damaged: {source.gzip_error}" if source.gzip_error else "the file is empty"

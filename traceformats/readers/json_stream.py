@@ -4,10 +4,12 @@ Counting braces finds the records of a block, and msgspec decodes them in one ca
 another number of records, the block is taken a record at a time.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -44,6 +46,11 @@ class Batch(Generic[T]):
     records: list[T]
     places: pl.DataFrame
     """The `line` and `offset` of each record."""
+
+    def where(self, wanted: list[bool]) -> "Batch[T]":
+        if all(wanted):
+            return self
+        return Batch(list(compress(self.records, wanted)), self.places.filter(pl.Series(wanted)))
 
 
 class JsonStream:
@@ -240,23 +247,20 @@ def _record_end(text: str, at: int) -> int | None:
         junk = _JUNK.match(text, at)
         return junk.end() if junk else None
     boundary = _NEXT_RECORD.search(text, at)
-    # An error is slow to make when much text lies before it, so the likely record is tried alone first.
-    if boundary:
-        piece = text[at : boundary.start() + 1]
+    likely_end = boundary and boundary.start() + 1
+    # An error is slow to make in much text, so the likely record is tried alone, and then ever more.
+    while True:
+        piece = text[at : boundary and boundary.start() + 1]
         try:
             return at + _STDLIB.raw_decode(piece)[1]
         except json.JSONDecodeError as error:
             if error.pos < len(piece) and not error.msg.startswith("Unterminated"):
-                return boundary.start() + 1
+                return likely_end
         except (ValueError, RecursionError):
-            return boundary.start() + 1
-    try:
-        return _STDLIB.raw_decode(text, at)[1]
-    except json.JSONDecodeError as error:
-        goes_on = error.pos >= len(text) or error.msg.startswith("Unterminated")
-        return boundary.start() + 1 if boundary and not goes_on else None
-    except (ValueError, RecursionError):
-        return boundary.start() + 1 if boundary else None
+            return likely_end
+        if not boundary:
+            return None
+        boundary = _NEXT_RECORD.search(text, at + 2 * len(piece))
 
 
 def _decode_record(decoder: msgspec.json.Decoder[T], latin1: str) -> T | str:
@@ -285,13 +289,27 @@ def _as_string(content: str) -> str:
         return json.dumps(content)
 
 
+def categories(values: list[Any]) -> pl.Series:
+    return pl.Series(values, dtype=pl.String).cast(pl.Categorical)
+
+
 def integers(values: list[Any]) -> pl.Series:
     """Ids that may be numbers, or words such as `stream 7`."""
+    # Polars is slow to find that text is no number, and to fill a column that has no values.
+    first = next((value for value in values if value is not None), None)
+    if first is None:
+        return pl.Series(dtype=pl.Int64).clear(len(values))
+    if not isinstance(first, str):
+        with contextlib.suppress(TypeError, OverflowError):
+            return pl.Series(values, dtype=pl.Int64)
     try:
-        return pl.Series(values, dtype=pl.Int64)
-    except (TypeError, OverflowError):
-        text = pl.Series(values, dtype=pl.String, strict=False)
-        numbers = text.cast(pl.Int64, strict=False)
-        if numbers.null_count() == text.null_count():
-            return numbers
-        return text.str.extract(r"-?[0-9]+", 0).cast(pl.Int64, strict=False)
+        text = pl.Series(values, dtype=pl.String)
+    except TypeError:
+        text = pl.Series(
+            [str(value) if isinstance(value, int | float | str) else None for value in values],
+            dtype=pl.String,
+        )
+    numbers = text.cast(pl.Int64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    return text.str.extract(r"-?[0-9]+", 0).cast(pl.Int64, strict=False)

@@ -1,12 +1,12 @@
 """The JSON that PyTorch's profiler writes through Kineto."""
 
-from itertools import compress
+from typing import Any
 
 import msgspec
 import polars as pl
 
 from traceformats.readers.chrome_json import ChromeJson
-from traceformats.readers.json_stream import Batch, integers
+from traceformats.readers.json_stream import Batch, categories, integers
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, MarkerKind, OperationKind, relabel
 
@@ -34,10 +34,15 @@ _WANTED = {
 
 
 class _Arguments(msgspec.Struct, gc=False, frozen=True):
-    correlation: int | None = None
-    device: int | str | None = None
-    stream: int | str | None = None
-    bytes: int | None = None
+    """An operator or an annotation may use these keys for anything."""
+
+    correlation: Any = None
+    device: Any = None
+    stream: Any = None
+    bytes: Any = None
+
+
+_NO_ARGUMENTS = _Arguments()
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -49,7 +54,7 @@ class _Event(msgspec.Struct, gc=False):
     # Microseconds since 1970 with three decimals do not fit a float.
     ts: msgspec.Raw = msgspec.Raw(b"null")
     dur: float | None = None
-    args: _Arguments = _Arguments()
+    args: _Arguments | None = None
 
 
 def read(source: Source, out: Collector) -> None:
@@ -59,9 +64,9 @@ def read(source: Source, out: Collector) -> None:
 
 
 def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
-    wanted = [event.ph == "X" and event.cat in _WANTED for event in batch.records]
-    events = batch.records if all(wanted) else list(compress(batch.records, wanted))
-    arguments = [event.args for event in events]
+    batch = batch.where([event.ph == "X" and event.cat in _WANTED for event in batch.records])
+    events = batch.records
+    arguments = [event.args or _NO_ARGUMENTS for event in events]
     stamps = b",".join([event.ts for event in events]).decode(errors="replace").replace('"', "").split(",")
     if len(stamps) != len(events):
         stamps = [bytes(event.ts).decode(errors="replace").strip('"') for event in events]
@@ -69,8 +74,8 @@ def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
     start = microseconds.to_physical().cast(pl.Int64, strict=False)
     duration = (pl.Series([event.dur for event in events], dtype=pl.Float64) * 1000).round()
     columns = {
-        "category": pl.Series([event.cat for event in events], dtype=pl.Categorical),
-        "name": pl.Series([event.name for event in events], dtype=pl.Categorical),
+        "category": categories([event.cat for event in events]),
+        "name": categories([event.name for event in events]),
         "start": start,
         "end": start + duration.cast(pl.Int64, strict=False),
         "pid": integers([event.pid for event in events]),
@@ -80,7 +85,7 @@ def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
         "stream": integers([args.stream for args in arguments]),
         "bytes": integers([args.bytes for args in arguments]),
     }
-    return pl.DataFrame(columns).hstack(batch.places.filter(pl.Series(wanted, dtype=pl.Boolean)))
+    return pl.DataFrame(columns).hstack(batch.places)
 
 
 def _add_events(frames: list[pl.DataFrame], base: int, out: Collector) -> None:

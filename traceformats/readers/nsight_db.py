@@ -58,10 +58,10 @@ def read(source: Source, out: Collector) -> None:
             name=pl.coalesce("name", named(markers).cast(pl.String), pl.lit("")),
             kind=pl.col("type").replace_strict(_MARKER_KINDS, return_dtype=pl.String),
         ).with_columns(end=pl.when(pl.col("kind") == "mark").then("start").otherwise("end"))
-        out.skip_rows(
-            markers.filter(pl.col("end").is_null()), "unbalanced-marker", "the marker {name!r} never ends"
+        markers = out.without(
+            markers, pl.col("end").is_null(), "unbalanced-marker", "the marker {name!r} never ends"
         )
-        out.add("markers", markers.drop_nulls("end"), pid=_PID, tid=_TID)
+        out.add("markers", markers, pid=_PID, tid=_TID)
 
 
 def _calls(database: Database, out: Collector) -> pl.DataFrame:

@@ -19,6 +19,8 @@ class Format:
 
 
 ATP = Format("atp", "", "atp")
+CTF_METADATA_MAGICS = {b"\x57\x1d\xd1\x75": "<", b"\x75\xd1\x1d\x57": ">"}
+"""How metadata that is cut into packets opens, in each byte order."""
 
 _SIGNS = [
     (r"\ATraceFileVersion\s*=", ATP),

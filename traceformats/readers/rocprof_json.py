@@ -1,5 +1,6 @@
 """The `results.json` of rocprof v1."""
 
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -7,17 +8,17 @@ import polars as pl
 
 from traceformats.readers.chrome_json import ChromeJson
 from traceformats.readers.csv_layout import layout_of
-from traceformats.readers.json_stream import Batch, integers
+from traceformats.readers.json_stream import Batch, categories, integers
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector
+from traceformats.readers.tables import Collector, relabel
 from traceformats.readers.vocabulary import kinds
 
 T = TypeVar("T")
 
 # `pid` is a lane.
 _MARKERS, _COPIES, _HIP, _HSA, _FIRST_GPU, _FIRST_BARRIERS = 0, 1, 2, 3, 6, 518
-_ISSUES_WORK = r"Launch|Memcpy|Memset|Synchronize|Record|WaitEvent|Prefetch|async_copy"
+_ISSUES_WORK = re.compile("Launch|Memcpy|Memset|Synchronize|Record|WaitEvent|Prefetch|async_copy")
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -32,8 +33,8 @@ class _Event(msgspec.Struct, gc=False):
 
 
 class _Arguments(msgspec.Struct, gc=False):
-    start: Any = msgspec.field(name="BeginNs", default=None)
-    end: Any = msgspec.field(name="EndNs", default=None)
+    start: int | None = msgspec.field(name="BeginNs", default=None)
+    end: int | None = msgspec.field(name="EndNs", default=None)
     kernel: Any = msgspec.field(name="KernelName", default=None)
     device: Any = msgspec.field(name="dev-id", default=None)
     gpu: Any = msgspec.field(name="gpu-id", default=None)
@@ -46,41 +47,53 @@ class _Arguments(msgspec.Struct, gc=False):
 
 def read(source: Source, out: Collector) -> None:
     document = ChromeJson(source, out)
-    frames = []
+    intervals, flows = [], []
     for batch in document.events(_Event):
-        arguments = _arguments(batch, _Arguments)
-        frames.append(_to_frame(batch, arguments))
-        if any(each.kernel for each in arguments):
-            _add_counters(_arguments(batch, dict[str, Any]), frames[-1], out)
-    if document.is_headless and not any((frame["ph"] == "X").any() for frame in frames):
+        flows.append(_flows_frame([event for event in batch.records if event.ph in ("s", "t", "f")]))
+        timed = batch.where([event.ph == "X" for event in batch.records])
+        rows = _intervals_frame(timed)
+        if rows["is_profiled"].any():
+            _add_counters(_arguments(timed.records, dict[str, Any]), rows, out)
+        intervals.append(rows)
+    if any(rows.height for rows in intervals):
+        _add_events(pl.concat(intervals), pl.concat(flows), out)
+    elif document.is_headless:
         raise TraceError(f"{source.path}: the profiler left this file unfinished, with no events")
-    if frames:
-        _add_events(pl.concat(frames), out)
 
 
-def _arguments(batch: Batch[_Event], type_: type[T]) -> list[T]:
+def _arguments(events: list[_Event], type_: type[T]) -> list[T]:
     """Decoded apart, because the keys that are counters cannot be declared."""
-    text = b",".join([event.args for event in batch.records]).decode(errors="replace")
+    text = b",".join([event.args for event in events]).decode(errors="replace")
     try:
-        return msgspec.json.decode(f"[{text}]", type=list[type_])  # type: ignore[valid-type]
-    except msgspec.DecodeError:
-        if len(batch.records) == 1:
-            return [type_()]
-        return [_arguments(Batch([event], batch.places), type_)[0] for event in batch.records]
+        return msgspec.json.decode(f"[{text}]", type=list[type_], strict=False)  # type: ignore[valid-type]
+    except (msgspec.DecodeError, RecursionError):
+        return [type_()] if len(events) == 1 else [_arguments([event], type_)[0] for event in events]
 
 
-def _to_frame(batch: Batch[_Event], arguments: list[_Arguments]) -> pl.DataFrame:
-    events = batch.records
-    columns = {
-        "ph": pl.Series([event.ph for event in events], dtype=pl.Categorical),
-        "name": pl.Series([event.name for event in events], dtype=pl.Categorical),
+def _places(events: list[_Event]) -> dict[str, pl.Series]:
+    return {
         "lane": integers([event.pid for event in events]),
         "tid": integers([event.tid for event in events]),
         "ts": integers([event.ts for event in events]),
+    }
+
+
+def _flows_frame(events: list[_Event]) -> pl.DataFrame:
+    is_origin = pl.Series([event.ph == "s" for event in events], dtype=pl.Boolean)
+    return pl.DataFrame(
+        {**_places(events), "flow": integers([event.id for event in events]), "is_origin": is_origin}
+    )
+
+
+def _intervals_frame(batch: Batch[_Event]) -> pl.DataFrame:
+    events, arguments = batch.records, _arguments(batch.records, _Arguments)
+    columns = {
+        **_places(events),
+        "name": categories([event.name for event in events]),
         "dur": integers([event.dur for event in events]),
-        "flow": integers([event.id for event in events]),
         "start": integers([each.start for each in arguments]),
         "end": integers([each.end for each in arguments]),
+        "is_profiled": pl.Series([each.kernel is not None for each in arguments], dtype=pl.Boolean),
         "device": integers([each.gpu if each.kernel else each.device for each in arguments]),
         "queue": integers([each.queue for each in arguments]),
         "stream": integers([each.stream for each in arguments]),
@@ -91,7 +104,7 @@ def _to_frame(batch: Batch[_Event], arguments: list[_Arguments]) -> pl.DataFrame
 
 def _add_counters(arguments: list[dict[str, Any]], rows: pl.DataFrame, out: Collector) -> None:
     """A kernel that was profiled has the columns of `results.csv` for its arguments."""
-    titles = next(list(each) for each in arguments if "KernelName" in each)
+    titles = next((list(each) for each in arguments if "KernelName" in each), [])
     layout = layout_of(titles)
     for position in layout.counters if layout else ():
         values = pl.Series([str(each.get(titles[position])) for each in arguments]).cast(
@@ -102,9 +115,9 @@ def _add_counters(arguments: list[dict[str, Any]], rows: pl.DataFrame, out: Coll
         )
 
 
-def _add_events(events: pl.DataFrame, out: Collector) -> None:
+def _add_events(intervals: pl.DataFrame, flows: pl.DataFrame, out: Collector) -> None:
     lane = pl.col("lane")
-    intervals = events.filter(pl.col("ph") == "X").with_row_index("correlation", 1)
+    intervals = intervals.with_row_index("correlation", 1)
     out.skip_rows(intervals.filter(lane.is_null()), "broken-record", "the event has no pid")
     calls = intervals.filter(lane.is_in([_HIP, _HSA]))
     out.add("api", calls.drop("stream"))
@@ -113,7 +126,7 @@ def _add_events(events: pl.DataFrame, out: Collector) -> None:
     operations = intervals.filter((lane == _COPIES) | (lane >= _FIRST_GPU)).drop("correlation")
     place = ["lane", "tid", "ts", "turn"]
     operations = _with_turns(operations, "start").join(
-        _flows(events, calls), place, "left", maintain_order="left"
+        _launches(flows, calls), place, "left", maintain_order="left"
     )
     named_kind = kinds(operations["name"])
     kind = (
@@ -134,12 +147,12 @@ def _with_turns(rows: pl.DataFrame, order: str) -> pl.DataFrame:
     return ordered.with_columns(turn=pl.col("turn") - pl.when(is_first).then("turn").forward_fill())
 
 
-def _flows(events: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+def _launches(flows: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """There are no correlation ids. A flow joins a microsecond of a call to the start of its work."""
-    issuing = calls.filter(pl.col("name").cast(pl.String).str.contains(_ISSUES_WORK))
+    issuing = calls.filter(relabel(calls["name"], lambda name: bool(_ISSUES_WORK.search(name)), pl.Boolean()))
     # `ts` and `dur` are each rounded down, so a call may end a microsecond after their sum.
     issuing = issuing.select("lane", "tid", "correlation", first="ts", last=pl.col("ts") + pl.col("dur") + 1)
-    origins = events.filter(pl.col("ph") == "s").select("flow", "lane", "tid", "ts").drop_nulls().sort("ts")
+    origins = flows.filter("is_origin").drop_nulls().sort("ts")
     origins = origins.join_asof(
         issuing.drop_nulls().sort("last"),
         left_on="ts",
@@ -148,6 +161,6 @@ def _flows(events: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
         strategy="forward",
         check_sortedness=False,
     ).filter(pl.col("first") <= pl.col("ts"))
-    targets = _with_turns(events.filter(pl.col("ph").is_in(["t", "f"])), "flow")
+    targets = _with_turns(flows.filter(~pl.col("is_origin")), "flow")
     linked = targets.join(origins.select("flow", "correlation").unique("flow"), "flow")
     return linked.select("lane", "tid", "ts", "turn", "correlation")

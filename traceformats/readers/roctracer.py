@@ -12,6 +12,7 @@ _INTERVAL = r"^(?<start>[0-9]+):(?<end>[0-9]+) "
 _ON_LANE = _INTERVAL + r"(?<first>[0-9]+):(?<second>[0-9]+) "
 _IDS = r":(?<correlation>[0-9]+):(?<pid>[0-9]+)$"
 _MARKER = r'^(?<time>[0-9]+) (?<pid>[0-9]+):(?<tid>[0-9]+) (?<step>[0-4]):(?<range_id>[0-9]+):"(?<name>.*)"$'
+_RECORD_START = r'(?:[0-9]+:[0-9]+ (?:[0-9]+:[0-9]+ |async-copy)|[0-9]+ [0-9]+:[0-9]+ [0-4]:[0-9]+:")'
 _LOOKS_LIKE_RECORD = r"^[0-9]{6,}:[0-9]*( |$)|^[0-9]{6,} [0-9]+:"
 
 _IS_OPERATION = r"^[0-9]+:[0-9]+ [0-9]+:[0-9]+ .+:[0-9]+:[0-9]+$"
@@ -22,7 +23,7 @@ _IS_ASYNC_COPY = r"^[0-9]+:[0-9]+ async-copy"
 def read(source: Source, out: Collector) -> None:
     markers = []
     for lines in numbered_lines(source):
-        operations, lines = _take(lines, _IS_OPERATION)
+        operations, lines = _take(_without_lead_ins(lines), _IS_OPERATION)
         calls, lines = _take(lines, _IS_CALL)
         copies, lines = _take(lines, _IS_ASYNC_COPY + _IDS)
         marks, lines = _take(lines, _MARKER)
@@ -33,8 +34,16 @@ def read(source: Source, out: Collector) -> None:
         out.add("gpu", copies, name=pl.lit(ASYNC_COPY), kind=pl.lit("copy"))
         markers.append(parse(marks, _MARKER, "name").drop("text"))
     records = pl.concat(markers)
-    out.skip_rows(records.filter(pl.col("time").is_null()), "broken-record", "the time is out of range")
-    pair_markers(records.drop_nulls("time").sort("time", maintain_order=True), out)
+    records = out.without(records, pl.col("time").is_null(), "broken-record", "the time is out of range")
+    pair_markers(records.sort("time", maintain_order=True), out)
+
+
+def _without_lead_ins(lines: pl.DataFrame) -> pl.DataFrame:
+    """A record may follow a launcher's label, or output that the program did not end with a line break."""
+    if lines["text"].str.contains(f"^{_RECORD_START}").all():
+        return lines
+    record = pl.col("text").str.extract(f"[0-9]{{6}}{_RECORD_START}.*", 0)
+    return lines.with_columns(text=pl.coalesce(record, "text"))
 
 
 def _take(lines: pl.DataFrame, pattern: str) -> tuple[pl.DataFrame, pl.DataFrame]:

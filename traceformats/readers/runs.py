@@ -6,12 +6,12 @@ from typing import cast
 
 import polars as pl
 
-from traceformats.readers.files import CTF, format_of, holds_totals, read_file, why_unknown
+from traceformats.readers.files import CTF, format_of, holds_totals, read_file
 from traceformats.readers.problems import TraceError
 from traceformats.readers.recognize import ATP, Format
 from traceformats.readers.siblings import run_of, siblings_of
 from traceformats.readers.source import Progress, Source
-from traceformats.readers.tables import TableName, Trace, relabel
+from traceformats.readers.tables import IS_COPY, TableName, Trace, relabel
 from traceformats.symbols import demangle_all, distinct_names
 
 _MAX_GAP_NS = 10 * 60 * 10**9
@@ -23,9 +23,7 @@ _UNKNOWN_KERNEL = "(unknown kernel)"
 # A part is what is taken from a single file: kernels, copies, markers, counters, or the calls of one API.
 _PART: dict[TableName, pl.Expr] = {
     "api": pl.col("domain"),
-    "gpu": pl.when(pl.col("kind").is_in(["copy", "fill"]))
-    .then(pl.lit("copies"))
-    .otherwise(pl.lit("kernels")),
+    "gpu": pl.when(IS_COPY).then(pl.lit("copies")).otherwise(pl.lit("kernels")),
     "markers": pl.lit("markers"),
     "counters": pl.lit("counters"),
     "totals": pl.col("part"),
@@ -56,8 +54,6 @@ def read_leniently(
     try:
         source = Source(_file_to_read(Path(path)) if text is None else Path(path), text, progress)
         format_ = format_of(source)
-        if format_ is None:
-            raise why_unknown(source)
         trace = _read_run(source, format_)
     except OSError as error:
         raise TraceError(f"{error.filename or path}: {error.strerror or error}") from None
@@ -73,7 +69,7 @@ def _file_to_read(path: Path) -> Path:
     if (path / "metadata").is_file():
         return path / "metadata"
     runs: dict[object, Path] = {metadata: metadata for metadata in sorted(path.glob("*/metadata"))}
-    for source, format_ in _recognized(sorted(file for file in path.iterdir() if file.is_file()), None):
+    for source, format_ in _recognized(sorted(file for file in path.iterdir() if file.is_file()), None, []):
         runs.setdefault((format_.profiler, run_of(source.path, format_.profiler) or source.path), source.path)
     if len(runs) == 1:
         return next(iter(runs.values()))
@@ -85,16 +81,19 @@ def _file_to_read(path: Path) -> Path:
     )
 
 
-def _recognized(paths: list[Path], progress: Progress | None) -> list[tuple[Source, Format]]:
-    """Those that are traces, in the order in which to draw on them."""
+def _recognized(
+    paths: list[Path], progress: Progress | None, notes: list[str]
+) -> list[tuple[Source, Format]]:
+    """Those that are traces, in the order in which to draw on them. The others get a note."""
     found = []
     for path in paths:
         source = Source(path, progress=progress)
         try:
             format_ = format_of(source)
-        except (OSError, TraceError):
+        except (OSError, TraceError) as error:
+            notes.append(f"Left out {error}.")
             continue
-        if format_ and format_ != CTF:
+        if format_ != CTF:
             container = _CONTAINERS.index(format_.container or "text")
             found.append(
                 ((holds_totals(source, format_), "counter" in path.name, container), source, format_)
@@ -102,12 +101,12 @@ def _recognized(paths: list[Path], progress: Progress | None) -> list[tuple[Sour
     return [(source, format_) for _, source, format_ in sorted(found, key=lambda entry: entry[0])]
 
 
-def _siblings(source: Source, format_: Format) -> tuple[list[tuple[Source, Format]], bool]:
+def _siblings(source: Source, format_: Format, notes: list[str]) -> tuple[list[tuple[Source, Format]], bool]:
     """The other files of the run, and whether their names have a prefix that vouches for them."""
     # Statistics do not say which profiler wrote them.
     profilers = ("rocprofv3", "rocprof", "nsys") if holds_totals(source, format_) else (format_.profiler,)
     profiler = next((name for name in profilers if run_of(source.path, name)), format_.profiler)
-    found = _recognized(siblings_of(source.path, profiler), source.progress)
+    found = _recognized(siblings_of(source.path, profiler), source.progress, notes)
     has_prefix = profiler != "rocprofv3" or run_of(source.path, profiler) != ("",)
     return [
         (other, its) for other, its in found if its.profiler == profiler or holds_totals(other, its)
@@ -116,7 +115,7 @@ def _siblings(source: Source, format_: Format) -> tuple[list[tuple[Source, Forma
 
 def _read_run(named: Source, named_format: Format) -> Trace:
     run = read_file(named, named_format)
-    siblings, has_prefix = _siblings(named, named_format)
+    siblings, has_prefix = _siblings(named, named_format, run.notes)
     if not siblings:
         return run
     # Counters may have been collected for some kernels only, so their times are the last resort.

@@ -13,6 +13,8 @@ OperationKind = pl.Enum(["kernel", "copy", "fill", "barrier"])
 MarkerKind = pl.Enum(["range", "span", "mark", "operator"])
 """A range nests on its thread, a span may end on another, a mark is an instant, an operator is PyTorch's."""
 
+IS_COPY = pl.col("kind").is_in(["copy", "fill"])
+
 _TEXT, _NUMBER = pl.Categorical(), pl.Int64()
 _EVENT = {"name": _TEXT, "start": _NUMBER, "end": _NUMBER, "pid": _NUMBER, "tid": _NUMBER}
 _PLACE = {"file": pl.UInt32(), "line": pl.UInt32(), "offset": _NUMBER}
@@ -56,6 +58,8 @@ SCHEMAS: dict[TableName, dict[str, pl.DataType]] = {
 }
 
 MAX_SKIPPED_LISTED = 1000
+_MINUTE_NS = 60 * 10**9
+_YEAR_NS = 365 * 24 * 60 * _MINUTE_NS
 
 
 @dataclass
@@ -111,17 +115,26 @@ class Collector:
     def sound(self, events: pl.DataFrame) -> pl.DataFrame:
         """The events that have a name and an interval. The others are reported."""
         start, end = events["start"], events["end"]
-        if not (events["name"].has_nulls() or start.has_nulls() or end.has_nulls() or (end < start).any()):
+        is_complete = not (events["name"].has_nulls() or start.has_nulls() or end.has_nulls())
+        if events.is_empty() or (is_complete and not (end < start).any() and _is_plausible(start, end)):
             return events
         for column in ("name", "start", "end"):
-            self.skip_rows(
-                events.filter(pl.col(column).is_null()), "broken-record", f"the record has no {column}"
+            events = self.without(
+                events, pl.col(column).is_null(), "broken-record", f"the record has no {column}"
             )
-            events = events.drop_nulls(column)
-        backwards = pl.col("end") < pl.col("start")
+        first, last = pl.col("start"), pl.col("end")
         message = "the record ends at {end}, before its start at {start}"
-        self.skip_rows(events.filter(backwards), "end-before-start", message)
-        return events.filter(~backwards)
+        events = self.without(events, last < first, "end-before-start", message)
+        impossible = (first < -_YEAR_NS) | (last - _YEAR_NS > first)  # Sums of these would overflow.
+        return self.without(events, impossible, "broken-record", "no record lasts from {start} to {end}")
+
+    def without(self, rows: pl.DataFrame, is_bad: pl.Expr, code: Code, message: str) -> pl.DataFrame:
+        """Reports the bad rows, and returns the others."""
+        bad = rows.select(is_bad.fill_null(False)).to_series()
+        if not bad.any():
+            return rows
+        self.skip_rows(rows.filter(bad), code, message)
+        return rows.filter(~bad)
 
     def add(self, table: TableName, rows: pl.DataFrame, **columns: pl.Expr | pl.Series) -> None:
         if rows.is_empty():
@@ -140,16 +153,32 @@ class Collector:
         self._frames[table].append(self.sound(rows) if "end" in schema else rows)
 
     def finish(self, format_name: str) -> Trace:
+        tables: dict[str, pl.DataFrame] = {
+            name: pl.concat(frames or [pl.DataFrame(schema=SCHEMAS[name])])
+            for name, frames in self._frames.items()
+        }
+        tables["gpu"] = self._timed(tables["gpu"])
         skipped = sorted(self._skipped, key=lambda problem: (problem.file, problem.line or 0))
         if self._unlisted:
             skipped.append(
                 Skipped(self.files[0], None, "broken-record", f"{self._unlisted:,} more were skipped")
             )
-        tables: dict[str, pl.DataFrame] = {
-            name: pl.concat(frames or [pl.DataFrame(schema=SCHEMAS[name])])
-            for name, frames in self._frames.items()
-        }
         return Trace(format_name, self.files, skipped=skipped, notes=self.notes, **tables)
+
+    def _timed(self, operations: pl.DataFrame) -> pl.DataFrame:
+        """Profilers write 0 for a time that the GPU never gave. It is a real one only if others are near."""
+        start, end = pl.col("start"), pl.col("end")
+        if not (operations["start"] == 0).any():
+            return operations
+        first = start.filter(start != 0).min()
+        others_are_far = first > pl.max_horizontal(end.max() - first, _MINUTE_NS)
+        is_unset = (start == 0) & ~end.is_between(1, _MINUTE_NS) & others_are_far
+        return self.without(operations, is_unset, "broken-record", "the start is 0: it was never recorded")
+
+
+def _is_plausible(start: pl.Series, end: pl.Series) -> bool:
+    first, last = cast(int, start.min()), cast(int, end.max())
+    return first >= -_YEAR_NS and last - first <= _YEAR_NS
 
 
 def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType = _TEXT) -> pl.Series:

@@ -9,7 +9,11 @@ from traceformats.readers.tables import OperationKind, relabel
 ASYNC_COPY = "async-copy"
 """The name of a copy that an HSA call started."""
 
-_DOMAIN = re.compile(r"_*(?:(?P<HIP>hip)|(?P<HSA>hsa)|(?P<CUDA>cu)|(?P<OpenCL>cl)|(?P<RCCL>[nr]ccl))")
+# Each API that a profiler gives a file of its own needs a domain, since a run takes a domain from one file.
+_DOMAIN = re.compile(
+    r"_*(?:(?P<HIP>hip)|(?P<HSA>hsa)|(?P<CUDA>cu)|(?P<OpenCL>cl)|(?P<RCCL>[nr]ccl)"
+    r"|(?P<rocDecode>rocDec)|(?P<rocJPEG>rocJpeg)|(?P<Memory>MEMORY_ALLOCATION_))"
+)
 _SIDE = "(?:Host|Device|Image|Buffer)"
 _OPERATION = re.compile(
     rf"(?P<copy>Copy(?:{_SIDE}To{_SIDE}\w*|Buffer|Image)?|{ASYNC_COPY}\d*"

@@ -2,20 +2,25 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from traceformats.symbols.demangling import Symbol
+from traceformats.symbols.wrappers import without_descriptor
 
 
 def distinct_names(
-    symbols: Mapping[str, Symbol], *, short: bool, taken: Container[str] = ()
+    symbols: Mapping[str, Symbol], *, short: bool, taken: Iterable[str] = ()
 ) -> dict[str, str]:
     """For each key, the short name or the signature, lengthened only where it would stand for two symbols.
 
-    `taken` holds the readable names that are in the file already. A short name avoids them. A signature does
-    not, because the same signature is the same kernel.
+    `taken` holds the readable names that are in the file already. A short name avoids them. A signature that
+    is among them is the same kernel, which must not get a second name.
     """
-    choices = {_identity(symbol): _choices(symbol, short, taken) for symbol in symbols.values()}
+    taken = set(map(without_descriptor, taken)) if short else set()
+    choices = {
+        _identity(symbol): _choices(symbol, short and symbol.signature not in taken, taken)
+        for symbol in symbols.values()
+    }
     while True:
         users = Counter(names[0] for names in choices.values())
         clashing = [names for names in choices.values() if users[names[0]] > 1 and len(names) > 1]

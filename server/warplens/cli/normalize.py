@@ -1,17 +1,14 @@
 """`warplens normalize`"""
 
-import contextlib
 import gc
-import os
 import re
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import click
 
 from traceformats.normalize import Problem, apply_edits
+from traceformats.writing import replace_file
 from warplens.cli import BAD_INPUT, CLEAN, PROBLEMS_FOUND
 from warplens.cli._diff import unified_diff
 from warplens.normalizing import KINDS, Kind, is_program, recognize
@@ -109,24 +106,9 @@ def _print(text: str) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """A reader, or a crash, sees the old file or the new one. A symbolic link stays a link."""
-    path = path.resolve()
     if not path.is_file():
         raise _Refused("only a regular file can be changed in place")
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".warplens-")
-    temporary = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        if sys.platform != "win32":
-            with contextlib.suppress(PermissionError):  # Only root may give a file away.
-                os.chown(temporary, path.stat().st_uid, path.stat().st_gid)
-        shutil.copymode(path, temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    replace_file(path, [data])
 
 
 def _report(name: str, text: str, problems: list[Problem]) -> None:

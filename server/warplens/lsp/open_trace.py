@@ -170,16 +170,11 @@ def extent(document: Document, record: "Record") -> Iterator[Span]:
 @functools.lru_cache(4096)
 def _spellings(symbol: str) -> dict[str, None]:
     """As plain text, CSV, JSON and ATP write it."""
-    atp = symbol.replace(",", "&comma;")
+    from traceformats.readers.atp_sections import escape
+
+    atp = escape(symbol)
     escaped = (json.dumps(symbol, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))
-    return dict.fromkeys(
-        (
-            symbol,
-            symbol.replace('"', '""'),
-            *escaped,
-            *(atp.replace(" ", space) for space in ("&nbsp;", "&nbsp")),
-        )
-    )
+    return dict.fromkeys((symbol, symbol.replace('"', '""'), *escaped, atp, atp.replace("&nbsp;", "&nbsp")))
 
 
 def find_name(text: str, symbol: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -80,10 +80,9 @@ def _pair(events: dict[str, pl.DataFrame], what: str, key: list[str], out: Colle
         turn = pl.col("start").rank("ordinal").over(key)
         begins, ends, key = begins.with_columns(turn=turn), ends.with_columns(turn=turn), [*key, "turn"]
     pairs = begins.join(ends.select(*key, end="start"), key, "left", nulls_equal=True, maintain_order="left")
-    out.skip_rows(
-        pairs.filter(pl.col("end").is_null()), "cut-short", "{name} begins at {start}, but never ends"
+    pairs = out.without(
+        pairs, pl.col("end").is_null(), "cut-short", "{name} begins at {start}, but never ends"
     )
-    pairs = pairs.drop_nulls("end")
     if pairs.height < ends.height:
         alone = ends.join(begins, key, "anti", nulls_equal=True)
         out.skip_rows(alone, "cut-short", "{name} ends at {start}, but never began")

@@ -62,7 +62,10 @@ class Decoder:
     def scope(self, scope: Struct, *, is_header: bool = False) -> list[Field]:
         """Decodes a struct, and returns its leaves. A header also sets `event` and moves the clock."""
         self._in_header = is_header
-        return self._decode("", scope)
+        try:
+            return self._decode("", scope)
+        except RecursionError:
+            raise MetadataError("its types are nested too deeply") from None
 
     def finish(self) -> Callable[..., Any]:
         try:

@@ -18,12 +18,12 @@ from traceformats.readers.ctf.model import (
     Type,
     Variant,
 )
+from traceformats.readers.recognize import CTF_METADATA_MAGICS
 
-PACKET_MAGICS = {b"\x57\x1d\xd1\x75": "<", b"\x75\xd1\x1d\x57": ">"}
 _PACKET_HEADER_BYTES = 37
 
 _TOKEN = re.compile(
-    r'\s*(?:/\*.*?(?:\*/|\Z)|//[^\n]*|("(?:[^"\\]|\\.)*"|-?\w+(?:\.\w+)*|:=|\.\.\.|\S))', re.S
+    r'\s*(?:/\*.*?(?:\*/|\Z)|//[^\n]*|("(?:[^"\\]|\\.)*+"?|-?\w+(?:\.\w+)*|:=|\.\.\.|\S))', re.S
 )
 _INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([0-9]+))[uUlL]*")
 _BLOCKS = ("trace", "env", "clock", "stream", "event", "callsite")
@@ -41,7 +41,7 @@ def parse_metadata(content: bytes) -> Metadata:
 
 def _unpack(content: bytes) -> bytes:
     """LTTng cuts the text into packets."""
-    order = PACKET_MAGICS.get(content[:4])
+    order = CTF_METADATA_MAGICS.get(content[:4])
     if order is None:
         return content
     pieces, at = [], 0
@@ -249,9 +249,10 @@ def _apply(metadata: Metadata, block: str, attributes: dict[str, Any]) -> None:
             metadata.environment |= attributes
         case "clock":
             frequency = _get(attributes, "freq", 10**9)
-            if frequency <= 0:
-                raise MetadataError(f"the clock's frequency is {frequency}")
-            metadata.clock = Clock(frequency, _get(attributes, "offset_s", 0), _get(attributes, "offset", 0))
+            seconds, cycles = _get(attributes, "offset_s", 0), _get(attributes, "offset", 0)
+            if frequency <= 0 or max(frequency, abs(seconds) * 10**9, abs(cycles)) >= 2**63:
+                raise MetadataError("the clock's frequency or offset is out of range")
+            metadata.clock = Clock(frequency, seconds, cycles)
         case "stream":
             stream = StreamClass(scope("packet.context"), scope("event.header"), scope("event.context"))
             metadata.streams[_get(attributes, "id", 0)] = stream
