@@ -26,9 +26,7 @@ def _compare(batch, measured):
 def main():
     parser = argparse.ArgumentParser("python -m tests.hardware", description=__doc__)
     parser.add_argument("--output", type=Path, default=PATH, help="where to write the recording")
-    parser.add_argument(
-        "--record-only", action="store_true", help="leave the simulator out: needs only NumPy"
-    )
+    parser.add_argument("--record-only", action="store_true", help="leave the simulator out")
     options = parser.parse_args()
     recording, differing = Recording(gpu.description(), {}, {}), 0
     for batch in batches(all_trials()):
@@ -39,11 +37,12 @@ def main():
         if not options.record_only:
             differing += _compare(batch, measured)
     recording.save(options.output)
+    tensors = tensor.record(options.output.parent)
     if options.record_only:
         print(f"recorded {len(recording.digests)} trials on {recording.gpu}")
         return False
     print(f"{differing} of {len(recording.digests)} trials differ on {recording.gpu}")
-    return bool(differing + tensor.record(output.parent))
+    return bool(differing + tensor.compare(tensors))
 
 
 if __name__ == "__main__":

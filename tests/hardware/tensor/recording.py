@@ -79,17 +79,19 @@ def accepted_maps(encode=_our_encoding):
 
 
 def record(folder):
-    """Writes the recording, and returns how many trials the simulator gets wrong."""
-    digests, differing = {}, 0
-    for trial in all_trials():
-        digests[trial.name] = digest(_run(trial, gpu.Module, _for_gpu))
-        if digest(simulate(trial)) != digests[trial.name]:
-            differing += 1
-            print(f"{trial.name} differs", flush=True)
+    digests = {trial.name: digest(_run(trial, gpu.Module, _for_gpu)) for trial in all_trials()}
     recording = {"gpu": gpu.description(), "maps": accepted_maps(driver.encode), "digests": digests}
     (folder / PATH.name).write_text(json.dumps(recording, indent=0) + "\n")
-    print(f"{differing} of {len(digests)} tensor trials differ on {recording['gpu']}")
-    return differing + (recording["maps"] != accepted_maps())
+    return recording
+
+
+def compare(recording):
+    """Prints and counts what the simulator does differently."""
+    digests = recording["digests"]
+    differing = [trial.name for trial in all_trials() if digest(simulate(trial)) != digests[trial.name]]
+    differing += ["which tensor maps are refused"] * (recording["maps"] != accepted_maps())
+    print(*differing, f"{len(differing)} of {len(digests) + 1} tensor trials differ", sep="\n")
+    return len(differing)
 
 
 @cache
