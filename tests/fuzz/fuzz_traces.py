@@ -1,6 +1,6 @@
 """Damages small traces and generated files at random, and reads, analyses and normalises each.
 
-python -m tests.fuzz.fuzz_traces [SECONDS [SEED]]
+python -m tests.fuzz.fuzz_traces [SECONDS [SEED [FAMILY...]]]
 
 Any error but `TraceError` is a finding, as is a slow answer. Its input is kept.
 """
@@ -12,17 +12,19 @@ import os
 import random
 import re
 import shutil
+import sqlite3
 import sys
 import tempfile
 import time
 import traceback
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
 
 import traceformats
 from tests.tools import EXAMPLES, ROOT
-from tests.traces import ctf_writer, made_up, test_ctf, test_json, test_text
+from tests.traces import ctf_writer, made_up, test_ctf, test_databases, test_json, test_text
 from traceformats.normalize import apply_edits
 from warplens import trace_report
 from warplens.normalizing import recognize
@@ -42,6 +44,32 @@ PIECES = [
 ]
 TOKEN = re.compile(rb"\w+")
 NUMBER = re.compile(rb"\d+")
+CTF_TYPE = re.compile(rb"(?:integer|string|floating_point) \{[^{}]*\} (\w+);")
+CTF_FIELDS = [
+    rb"string \1;",
+    rb"string \1[2];",
+    rb"struct { string a; } \1[1];",
+    rb"integer { size = 64; signed = true; } \1;",
+    rb"integer { size = 32; } \1[2];",
+    rb"floating_point { exp_dig = 11; mant_dig = 53; } \1;",
+    b"",
+]
+
+
+def with_odd_column(data, rng):
+    with (
+        closing(sqlite3.connect(":memory:", isolation_level=None)) as connection,
+        suppress(sqlite3.Error, ValueError, MemoryError),
+    ):
+        connection.deserialize(data)
+        columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
+        table, column = rng.choice(connection.execute(columns).fetchall() or [("", "")])
+        value = rng.choice([None, "x", "", b"\xff", 0.5, 1e308, *NUMBERS[:11]])
+        connection.execute(
+            f'UPDATE OR IGNORE "{table}" SET "{column}" = ? WHERE rowid % ? = 0', [value, rng.choice((1, 2))]
+        )
+        return connection.serialize()
+    return data
 
 
 def mutate(data, rng):
@@ -51,8 +79,13 @@ def mutate(data, rng):
 
     def replaced(pattern, new):
         found = pattern.search(data, at) or pattern.search(data)
-        return data[: found.start()] + new + data[found.end() :] if found else data
+        return data[: found.start()] + found.expand(new) + data[found.end() :] if found else data
 
+    # Damage to bytes seldom gets past these two parsers.
+    if data.startswith(b"SQLite format") and rng.random() < 0.7:
+        return with_odd_column(data, rng)
+    if data.startswith(b"/* CTF") and rng.random() < 0.5:
+        return replaced(CTF_TYPE, rng.choice(CTF_FIELDS))
     match rng.randrange(12):
         case 0:
             return data[:at]
@@ -113,6 +146,9 @@ def seeds(scratch):
             lttng,
         ],
     }
+    families["sqlite"] = files(
+        [test_databases.nsight(scratch / "t.sqlite"), test_databases.rocpd(scratch / "9_results.db")]
+    )
     families["opari2"].append({"t.c.opari.inc": OPARI2_C})
     for folder in filter(None, (EXAMPLES / "traces", os.environ.get("WARPLENS_SAMPLES"))):
         for family in ("atp", "csv", "json", "txt", "db", "sqlite"):
@@ -152,7 +188,7 @@ def try_normalizing(path, *, short):
         assert not kind.normalize(once, short).edits, "a second run changes it"
 
 
-def main(seconds=120, seed=1):
+def main(seconds=120, seed=1, only=()):
     """Returns the number of distinct findings. The time is CPU time."""
     kept = Path(tempfile.mkdtemp(prefix="fuzz-traces-"))
     print(f"Inputs are in {kept}", flush=True)
@@ -162,7 +198,7 @@ def main(seconds=120, seed=1):
     deadline, folder = time.process_time() + seconds, kept / "current"
     while time.process_time() < deadline:
         tries += 1
-        family = rng.choice([*families, "ctf"])
+        family = rng.choice(only or [*families, "ctf"])
         run = dict(rng.choice(families[family]))
         for _ in range(rng.choice((1, 1, 2, 4))):
             name = rng.choice([next(iter(run)), *run])
@@ -195,4 +231,4 @@ def main(seconds=120, seed=1):
 
 
 if __name__ == "__main__":
-    sys.exit(bool(main(*map(int, sys.argv[1:]))))
+    sys.exit(bool(main(*map(int, sys.argv[1:3]), only=sys.argv[3:])))

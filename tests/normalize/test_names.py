@@ -160,6 +160,11 @@ def test_other_text_is_of_no_kind(text):
     assert recognize(text) is None
 
 
+def test_rocprofv2s_console_is_a_log():
+    line = "Domain(HIP_API_DOMAIN), Function(hipLaunchKernel), Kernel_Name(_Z1kif), Start_Timestamp(1)\n"
+    assert recognize(line * 3).name == "log"
+
+
 def test_ptx_under_a_comment_that_looks_like_a_header():
     assert recognize("// Name, Calls\n.version 8.0\n.entry _Z1kif(\n").name == "ptx"
 

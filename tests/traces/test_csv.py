@@ -135,7 +135,9 @@ def test_marker_text_that_rocprofv3_does_not_escape(message):
 @settings(max_examples=40)
 @given(
     st.lists(
-        st.tuples(st.text("ab,;\"<>( 'é\n", min_size=1).map(lambda text: f"k{text}k"), st.integers(0, 2**62)),
+        st.tuples(
+            st.text("ab,;\"<>( 'é\n", min_size=1).map(lambda text: f"k{text}k"), st.integers(0, 2**63 - 2)
+        ),
         min_size=1,
     ),
     st.sampled_from(",;\t"),

@@ -1,4 +1,5 @@
 import random
+import re
 import shutil
 import struct
 
@@ -90,7 +91,9 @@ def random_events(tracer, count=400):
 
 def our_events(folder):
     out = Collector(folder)
-    batches = read_events(folder, parse_metadata((folder / "metadata").read_bytes()), out, lambda field: True)
+    batches = read_events(
+        folder, parse_metadata((folder / "metadata").read_bytes()), out, lambda *field: True
+    )
     rows = [(name, row) for name, frame in batches for row in frame.to_dicts()]
     events = [
         [name, row["@time"], {key: value for key, value in row.items() if key[0] != "@"}]
@@ -292,3 +295,21 @@ def test_random_damage_is_never_a_crash(intervals, tmp_path):
                 outcomes.add("refused")
         path.write_bytes(whole)
         assert len(outcomes) > 1
+
+
+@pytest.mark.parametrize(
+    "other",
+    [r"string \1;", r"integer { size = 32; } \1[2];", r"floating_point { exp_dig = 11; mant_dig = 53; } \1;"],
+)
+def test_a_field_of_another_type_is_as_good_as_absent(intervals, tmp_path, other):
+    metadata = intervals.write(tmp_path, interval_run()) / "metadata"
+    whole, refused = metadata.read_text(), set()
+    for field in ("cid", "pid", "tid", "end", "args", "name", "queue_id", "gpu_id", "rid", "message", "id"):
+        changed = re.sub(rf"(?:integer|string) \{{[^{{}}]*\}} ({field});", other, whole)
+        assert changed != whole
+        metadata.write_text(changed)
+        try:
+            traceformats.summarize(traceformats.read(tmp_path))
+        except traceformats.TraceError:
+            refused.add(field)
+    assert "cid" in refused

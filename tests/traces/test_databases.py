@@ -98,8 +98,7 @@ def test_a_database_cut_short_gives_its_good_rows(tmp_path):
         traceformats.read(write(tmp_path, "stub", whole[:16] + b"\xff" * 200))
 
 
-@pytest.mark.parametrize("index", ["abs_index", "absolute_index"])
-def test_rocpd_joins_on_the_stack_id(tmp_path, index):
+def rocpd(path, index="abs_index"):
     def event(name, start, end, stack_id, **more):
         return {
             "id": 1,
@@ -114,8 +113,8 @@ def test_rocpd_joins_on_the_stack_id(tmp_path, index):
         }
 
     agent = {f"agent_{index}": 2}
-    path = database(
-        tmp_path / "9_results.db",
+    return database(
+        path,
         rocpd_kernel_dispatch_0a1b=[{"id": 1}],
         kernels=[event("k", 30, 70, 1, queue_id=1, stream_id=3, **agent)],
         memory_copies=[
@@ -144,7 +143,11 @@ def test_rocpd_joins_on_the_stack_id(tmp_path, index):
             {"kernel_name": "k", "counter_name": "SQ_WAVES", "value": 4, "dispatch_id": 1, **agent}
         ],
     )
-    trace = traceformats.read(path)
+
+
+@pytest.mark.parametrize("index", ["abs_index", "absolute_index"])
+def test_rocpd_joins_on_the_stack_id(tmp_path, index):
+    trace = traceformats.read(rocpd(tmp_path / "9_results.db", index))
     assert [link[2] for link in linked(trace, traceformats.launches)] == ["hipLaunchKernel", "hipMemcpy"]
     assert (times(trace, "markers"), set(trace.gpu["device"])) == ({"step": (1, 100)}, {"Agent 2"})
     assert trace.counters.select("name", "device", "value").rows() == [("k", "Agent 2", 4.0)]
@@ -162,3 +165,16 @@ def test_rocprof_v1_with_only_profiled_kernels(tmp_path):
     }
     trace = traceformats.read(database(tmp_path / "results.db", A=[row]))
     assert (times(trace), trace.counters["value"].to_list()) == ({"k": (1, 40)}, [4.0])
+
+
+def test_rows_that_a_crash_left_in_the_log_are_read_without_writing(tmp_path):
+    live, crashed = nsight(tmp_path / "t.sqlite"), tmp_path / "crashed"
+    crashed.mkdir()
+    with closing(sqlite3.connect(live, isolation_level=None)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL SELECT * FROM CUPTI_ACTIVITY_KIND_KERNEL")
+        files = {
+            write(crashed, name, (tmp_path / name).read_bytes()) for name in ("t.sqlite", "t.sqlite-wal")
+        }
+    assert times(traceformats.read(crashed / "t.sqlite")) == {"k": (2, 80)}
+    assert set(crashed.iterdir()) == files

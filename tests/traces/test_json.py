@@ -175,7 +175,7 @@ def test_a_name_that_seems_to_end_the_events():
     assert trace.skipped
 
 
-@pytest.mark.parametrize("value", [[0], {"a": 1}, "cuda:0", 1.5, True, 2**70])
+@pytest.mark.parametrize("value", [[0], {"a": 1}, "cuda:0", 1.5, True, 2**70, 10**40])
 def test_an_operator_may_have_any_arguments(value):
     operator = kineto_event("cpu_op", "op", 1, 2, device=value, bytes=value, stream=value, correlation=value)
     copy = kineto_event("gpu_memcpy", "copy", 1, 2, device=3, bytes=64)

@@ -131,3 +131,11 @@ def test_a_sibling_that_a_crash_left_unreadable_is_named(tmp_path, content):
     calls = write(tmp_path, "run_hip_api_trace.csv", content)
     (note,) = traceformats.read(kernels).notes
     assert note.startswith(f"Left out {calls}: ")
+
+
+@pytest.mark.parametrize(("ids", "used"), [(",7,7,", 2), (",5,7,", 2), (",7,8,", 2), (",5,5,", 1)])
+def test_calls_from_a_run_of_a_minute_ago_are_left_out(tmp_path, ids, used):
+    kernels = write_run(tmp_path)
+    write(tmp_path, "run_hip_api_trace.csv", CALLS.replace(",7,7,", ids).replace("1550151", "1550091"))
+    trace = traceformats.read(kernels)
+    assert (len(trace.files), len(trace.notes)) == (used, 2 - used)

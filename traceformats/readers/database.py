@@ -1,5 +1,6 @@
 """Read-only access to the SQLite files that profilers write."""
 
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -92,14 +93,16 @@ def quoted(name: str) -> str:
 def open_database(source: Source) -> Iterator[Database]:
     with ExitStack() as stack:
         path = source.path.resolve()
-        if source.gzipped:
+        # A crash leaves rows in a log, which SQLite reads only where it can make one more file.
+        log = Path(f"{path}-wal")
+        log_size = log.stat().st_size if log.exists() else 0
+        if source.gzipped or log_size:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "trace.db")
             with path.open("wb") as file:
                 file.writelines(source.raw_blocks(BLOCK_BYTES))
-        # `mode=ro` would still make -wal and -shm files; `immutable` would miss what a crash left in them.
-        log = Path(f"{path}-wal")
-        mode = "mode=ro" if log.exists() else "immutable=1"
-        size = sum(file.stat().st_size for file in (path, log) if file.exists())
+        if log_size:
+            shutil.copyfile(log, f"{path}-wal")
+        mode, size = "mode=ro" if log_size else "immutable=1", path.stat().st_size + log_size
         try:
             connection = stack.enter_context(closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)))
             connection.text_factory = lambda text: text.decode(errors="replace")

@@ -304,7 +304,7 @@ def integers(values: list[Any]) -> pl.Series:
             return pl.Series(values, dtype=pl.Int64)
     try:
         text = pl.Series(values, dtype=pl.String)
-    except TypeError:
+    except (TypeError, OverflowError):
         text = pl.Series(
             [str(value) if isinstance(value, int | float | str) else None for value in values],
             dtype=pl.String,

@@ -59,7 +59,11 @@ def recognize(head: str) -> Format | None:
     if format_ := _first_match(_SIGNS, head):
         return format_
     layout = find_layout(head)
-    return Format(layout.profiler, "csv", "csv_trace") if layout else _first_match(_LINE_SIGNS, head)
+    return Format(layout.profiler, "csv", "csv_trace") if layout else recognize_lines(head)
+
+
+def recognize_lines(head: str) -> Format | None:
+    return _first_match(_LINE_SIGNS, head)
 
 
 def _first_match(signs: list[tuple[str, Format]], head: str) -> Format | None:

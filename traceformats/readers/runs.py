@@ -15,6 +15,7 @@ from traceformats.readers.tables import IS_COPY, TableName, Trace, relabel
 from traceformats.symbols import demangle_all, distinct_names
 
 _MAX_GAP_NS = 10 * 60 * 10**9
+_MAX_GAP_OF_STRANGERS_NS = 10**9
 # Among siblings, the cheapest to read comes first. The last two hold all that a run recorded.
 _CONTAINERS = ("csv", "text", "sqlite", "json")
 _WHOLE_RUN = ("sqlite", "json")
@@ -170,7 +171,7 @@ def _merge(run: Trace, trace: Trace) -> None:
 
 def _same_run(one: Trace, other: Trace) -> bool | None:
     """None if there are no times to go by. A folder may hold stale files, or files that were renamed."""
-    spans, processes = [], []
+    spans, processes, ids = [], [], []
     for trace in (one, other):
         tables = (trace.api, trace.gpu, trace.markers, trace.counters)
         times = pl.concat([table["start"] for table in tables])
@@ -178,7 +179,12 @@ def _same_run(one: Trace, other: Trace) -> bool | None:
             return None
         spans.append((cast(int, times.min()), cast(int, times.max())))
         processes.append({pid for table in tables for pid in table["pid"].unique().drop_nulls()})
+        # A main thread has its process's id, and some files give only the one or the other.
+        threads = {tid for table in tables[:3] for tid in table["tid"].unique().drop_nulls()}
+        ids.append((processes[-1] | threads) - {0})
     gap = max(first for first, _ in spans) - min(last for _, last in spans)
+    if gap > _MAX_GAP_OF_STRANGERS_NS and all(ids) and not ids[0] & ids[1]:
+        return False
     return bool(gap <= _MAX_GAP_NS or processes[0] & processes[1])
 
 

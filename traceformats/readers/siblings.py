@@ -29,7 +29,8 @@ def run_of(path: Path, profiler: str) -> tuple[str, ...] | None:
 
 def siblings_of(path: Path, profiler: str) -> list[Path]:
     run = run_of(path, profiler)
-    if run is None or not path.parent.is_dir():
+    if run is None:
         return []
-    others = (other for other in path.parent.iterdir() if other.name != path.name)
+    # Unlike `iterdir`, this finds nothing in a folder that is missing or may not be listed.
+    others = (other for other in path.parent.glob("*") if other.name != path.name)
     return sorted(other for other in others if run_of(other, profiler) == run and other.is_file())

@@ -10,8 +10,14 @@ from traceformats.readers.tables import Collector, relabel
 from traceformats.readers.vocabulary import ASYNC_COPY, kinds
 
 _THREADS = ("thread_id", "lttng_thread_id", "vtid")
-FIELDS = {*_THREADS, "queue_id", "agent_id", "correlation_id", "kernel_name", "kind", "stream", "id", "msg"}
-FIELDS |= {"dispatch", "gpu_id", "process_id", "vpid", "counter_names", "counter_values"}
+_IDS = {*_THREADS, "queue_id", "agent_id", "correlation_id", "gpu_id", "process_id", "vpid", "id"}
+FIELDS = {
+    "integer": {*_IDS, "kind", "stream", "dispatch"},
+    "text": {"kernel_name", "msg"},
+    "texts": {"counter_names"},
+    "integers": {"counter_values"},
+    "reals": {"counter_values"},
+}
 
 _EDGE = re.compile(r"(?:\w+:)?(_*(?:hip|hsa)\w*?)(?:(Begin|_begin|_entry)|End|_end|_exit)")
 # By hipMemcpyKind. An operation that is no kernel has no name of its own.
@@ -29,9 +35,7 @@ def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFra
         return "profiler_record" if name.startswith("profiler_record") else name, rows
 
     def number(*choices: str) -> pl.Expr:
-        present = [
-            pl.col(choice) for choice in choices if choice in rows.columns and rows[choice].dtype.is_integer()
-        ]
+        present = [pl.col(choice) for choice in choices if choice in rows.columns]
         return (present[0] if present else pl.lit(None)).cast(pl.Int64, strict=False)
 
     function, begins = edge.groups()

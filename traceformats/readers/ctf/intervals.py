@@ -10,8 +10,13 @@ from traceformats.readers.markers import Step, pair_markers, pair_unlabelled_mar
 from traceformats.readers.tables import Collector, relabel
 from traceformats.readers.vocabulary import ASYNC_COPY, kinds
 
-FIELDS = {"cid", "pid", "tid", "args", "end", "correlation_id", "name", "device_id", "queue_id", "index"}
-FIELDS |= {"dispatch", "gpu_id", "kernel_name", "rid", "message", "id", "value", "metrics_names"}
+_IDS = {"cid", "pid", "tid", "correlation_id", "device_id", "queue_id", "gpu_id", "rid", "id"}
+FIELDS = {
+    "integer": {*_IDS, "end", "index", "dispatch", "value"},
+    "real": {"value"},
+    "text": {"args", "name", "kernel_name", "message"},
+    "texts": {"metrics_names"},
+}
 
 # `args` is the values joined by commas, then a launch's kernel, then the correlation id.
 _VALUES = r"^(?:(?:\{[^}]*\}|[0-9-][^,]*|\(nil\))?, )*"

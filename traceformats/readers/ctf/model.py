@@ -52,6 +52,18 @@ class Variant:
 Type = Number | String | Struct | Array | Variant
 
 
+def shape_of(type_: Type) -> str:
+    """`integer`, `real`, `text` or `other`, with an `s` added for each array around it."""
+    match type_:
+        case String() | Array(Number(is_character=True)):
+            return "text"
+        case Number():
+            return "real" if type_.real else "integer"
+        case Array():
+            return f"{shape_of(type_.element)}s"
+    return "other"
+
+
 @dataclass(frozen=True)
 class Clock:
     frequency: int = 10**9

@@ -28,9 +28,14 @@ def read(source: Source, out: Collector) -> None:
             raise TraceError(f"{folder}: this CTF trace, written by {tracer}, declares no ROCm events")
         if not stream_files(folder):
             raise TraceError(f"{folder}: it has CTF metadata, but no stream files")
+
+        def wanted(name: str, shape: str) -> bool:
+            """A field of another type is not ROCm's, though a function's argument may have the same name."""
+            return name in generation.FIELDS.get(shape, ())
+
         # Polars releases the interpreter, so it reduces one batch while the next is decoded.
         with ThreadPoolExecutor(1) as pool:
-            events = read_events(folder, metadata, out, generation.FIELDS.__contains__, source.progress)
+            events = read_events(folder, metadata, out, wanted, source.progress)
             reduced = [
                 pool.submit(generation.reduce, name, rows.rename(_PLACE), metadata.clock)
                 for name, rows in events
@@ -44,6 +49,7 @@ def read(source: Source, out: Collector) -> None:
     except MetadataError as error:
         raise TraceError(f"{source.path}: the CTF metadata cannot be used: {error}") from None
     except pl.exceptions.ColumnNotFoundError as error:
+        cause = str(error).splitlines()[0]
         raise TraceError(
-            f"{folder}: an event lacks a field that ROCm writes: {str(error).splitlines()[0]}"
+            f"{folder}: a field that ROCm writes is missing or of another type: {cause}"
         ) from None

@@ -17,9 +17,9 @@ from traceformats.readers.ctf.model import (
     Metadata,
     Number,
     StreamClass,
-    String,
     Struct,
     Type,
+    shape_of,
 )
 from traceformats.readers.source import Progress
 from traceformats.readers.tables import Collector
@@ -29,7 +29,8 @@ _MAX_PACKET_HEAD_BYTES = 1024
 _BATCH_BYTES = 4 << 20
 _DECODING_ERRORS = (struct.error, ValueError, OverflowError)
 
-Wanted = Callable[[str], bool]
+Wanted = Callable[[str, str], bool]
+"""Takes a field's name and the `shape_of` its type."""
 
 
 def stream_files(folder: Path) -> list[Path]:
@@ -205,7 +206,7 @@ class _Reader:
         scopes = (stream.event_context, event.context, event.fields)
         kept: dict[str, Field] = {}
         for leaf in (leaf for scope in scopes for leaf in decoder.scope(scope)):
-            if self._wanted(leaf.name):
+            if self._wanted(leaf.name, shape_of(leaf.type)):
                 kept.setdefault(leaf.name, leaf)  # A context's `thread_id` outranks an argument of that name.
         rows = _Rows(event.name, list(kept.values()))
         self._rows.append(rows)
@@ -216,13 +217,6 @@ class _Reader:
         return decoder.finish()
 
 
-def _is_text(type_: Type) -> bool:
-    is_characters = (
-        isinstance(type_, Array) and isinstance(type_.element, Number) and type_.element.is_character
-    )
-    return is_characters or isinstance(type_, String)
-
-
 def _number_type(number: Number) -> type[pl.DataType]:
     return pl.Float64 if number.real else pl.Int64 if number.signed else pl.UInt64
 
@@ -230,11 +224,11 @@ def _number_type(number: Number) -> type[pl.DataType]:
 def _column(values: list[Any], type_: Type) -> pl.Series:
     if isinstance(type_, Number):
         return _numbers(values, _number_type(type_))
-    if _is_text(type_):
+    if shape_of(type_) == "text":
         return _texts(values)
     if isinstance(type_, Array) and isinstance(type_.element, Number):
         return pl.Series(list(map(list, values)), dtype=pl.List(_number_type(type_.element)))
-    if isinstance(type_, Array) and _is_text(type_.element):
+    if shape_of(type_) == "texts":
         return pl.Series(
             [[text.decode(errors="replace") for text in texts] for texts in values], dtype=pl.List(pl.String)
         )
