@@ -21,10 +21,14 @@ from tests.editors.workbench import PATIENCE, Workbench, code_server, eventually
 from tests.tools import EXAMPLES, ROOT, program
 from warplens.lsp.settings import Settings
 
+# The first test also waits for `npm ci`, the package and the browser.
+pytestmark = pytest.mark.timeout(600)
+
 EXTENSION = ROOT / "editors" / "vscode"
 MANIFEST = json.loads((EXTENSION / "package.json").read_text(encoding="utf-8"))
 SAXPY = (EXAMPLES / "saxpy" / "saxpy.ptx").read_text(encoding="utf-8")
 OVERWRITE = (EXAMPLES / "overwrite" / "overwrite.ptx").read_text(encoding="utf-8")
+WORKSPACE_SETTINGS = {"warplens.python": "no-such-python"}
 VIEWPORT = {"width": 1180, "height": 800}
 SCREENSHOTS = bool(os.environ.get("WARPLENS_SCREENSHOTS"))
 
@@ -95,7 +99,7 @@ def trusted_window(open_window, tmp_path_factory):
         "narrow.ptx": SAXPY.replace("%rd5, %r1, 4", "%rd5, %rd1, 4"),
         "crammed.ptx": SAXPY.replace("%f2, %f1, %f3", "%f2,%f1,%f3"),
         "overwrite.ptx": re.sub(r'".*/overwrite.cu"', '"overwrite.cu"', OVERWRITE),
-        ".vscode/settings.json": '{"warplens.python": "no-such-python"}',
+        ".vscode/settings.json": json.dumps(WORKSPACE_SETTINGS),
         "short.launch.json": SHORT_LAUNCH,
         "squares.cu": SQUARES,
         "draft.launch.json": '{"program": "k.ptx", "args": [{"name": "x", "type": "", "count": 4}]}',
@@ -280,6 +284,22 @@ def test_launch_json_is_completed_from_the_schema(window):
     window.go_to(".vscode/launch.json", '"}]}')
     window.suggest("iota")
     (window.folder / ".vscode" / "launch.json").unlink()
+
+
+def test_settings_take_effect_at_once(window):
+    def configure(**settings):
+        named = {f"warplens.{name}": value for name, value in settings.items()} | WORKSPACE_SETTINGS
+        (window.folder / ".vscode" / "settings.json").write_text(json.dumps(named), encoding="utf-8")
+
+    window.go_to("narrow.ptx", "rd1, 4")
+    squiggles = window.editor.locator(".squiggly-error")
+    expect(squiggles).to_have_count(1)
+    configure(disabledRules=["operand-type"])
+    expect(squiggles).to_have_count(0)
+    configure(path="${workspaceFolder}/nothing")
+    expect(window.notifications).to_contain_text("café kernels/nothing, which is not a program")
+    configure()
+    expect(squiggles).to_have_count(1)
 
 
 def test_set_up_says_when_python_is_missing_and_the_server_lives_on(window):

@@ -32,6 +32,7 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.workspace.onDidGrantWorkspaceTrust(() => current.restart()),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("warplens.path")) void current.restart();
+      else if (change.affectsConfiguration("warplens")) void current.sendSettings();
     }),
   );
   void current.start({ offerSetUp: false });

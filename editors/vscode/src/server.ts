@@ -1,6 +1,7 @@
 // The language server's life cycle.
 import * as vscode from "vscode";
 import {
+  DidChangeConfigurationNotification,
   DocumentFormattingRequest,
   DocumentRangeFormattingRequest,
   ExecuteCommandRequest,
@@ -54,6 +55,14 @@ export class Server {
     await this.start({ offerSetUp: false });
   }
 
+  /** The client's own way of sending them races with the restart that a new `warplens.path` causes. */
+  sendSettings(): Promise<void> {
+    const settings = { warplens: vscode.workspace.getConfiguration("warplens") };
+    return this.transition(async () =>
+      this.client?.sendNotification(DidChangeConfigurationNotification.type, { settings }),
+    );
+  }
+
   async require(): Promise<LanguageClient> {
     await this.start({ offerSetUp: true });
     if (!this.client)
@@ -81,7 +90,6 @@ export class Server {
         ],
         outputChannel: this.log,
         initializationOptions: () => vscode.workspace.getConfiguration("warplens"),
-        synchronize: { configurationSection: "warplens" },
         middleware: {
           executeCommand: (command, args, next) =>
             [RUN_KERNEL, DEBUG_KERNEL].includes(command)
