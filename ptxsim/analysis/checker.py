@@ -7,6 +7,7 @@ from itertools import compress
 from typing import cast
 
 from ptxsim.analysis import rules
+from ptxsim.analysis.echoes import without_echoes
 from ptxsim.analysis.module import Module
 from ptxsim.analysis.rule import FLAWED, Finding, Findings, Review
 from ptxsim.analysis.rules import misplaced_statement
@@ -24,6 +25,7 @@ def find_errors(module: Module, found: list[Finding]) -> Work:
     for rule in rules.errors():
         for check in rule.module_checks:
             found += check(module)
+    found[:] = without_echoes(found)
 
 
 def find_warnings(module: Module, found: list[Finding]) -> Work:

@@ -128,7 +128,7 @@ def _variable(
         elif child.rule == "qualifier" and word in LANES:
             lanes = LANES[word]
         elif child.rule == "qualifier":
-            type_name = word[1:]
+            type_name = "?" if type_name else word[1:]  # of two types, neither counts
         elif child.rule == "declarator":
             break
     dimensions = [

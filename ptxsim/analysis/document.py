@@ -28,6 +28,11 @@ class Document:
         return self._module.source.lines
 
     @property
+    def last_unit_line(self) -> int:
+        """While a text loads, the functions above this line are whole. It needs no link."""
+        return self._module.units[-1].line + 1
+
+    @property
     def module(self) -> Module:
         with _collector_paused():
             for _ in self._module.link():
@@ -81,7 +86,7 @@ class Document:
                 return
 
     def errors(self, disabled: Collection[str] = ()) -> list[Diagnostic]:
-        """All that needs no data flow, with the few errors that a newer `.version` makes warnings."""
+        """What stops the code from running, with the few errors that a newer `.version` makes warnings."""
         with _collector_paused():
             return next(found for found in self.check(disabled) if found is not None)
 

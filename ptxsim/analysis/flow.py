@@ -1,9 +1,9 @@
 """The control flow of one function, and the registers that each instruction names."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, compress, count, pairwise
 from operator import attrgetter, call, itemgetter
 
@@ -31,6 +31,7 @@ class Flow:
         self.predecessors: list[list[int]] = []
         self.order: list[int] = []  # the blocks that can be reached, each before its successors but for loops
         self.results: dict[str, object] = {}  # shared between rules
+        self._listed = cache(unit.listed_targets)
 
     def block_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
@@ -54,6 +55,16 @@ class Flow:
         return {key for key, writes in counts.items() if writes > 1}
 
     @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        """The reachable instructions that read each register."""
+        readers = defaultdict(list)
+        for block in self.order:
+            for index, form, keys in self.blocks[block]:
+                for key in form.pick_reads(keys):
+                    readers[key].append(index)
+        return readers
+
+    @cached_property
     def register_parameters(self) -> list[str]:
         function = self.unit.function
         parameters = declared(self.unit.statements[0]).parameters if function else ()
@@ -61,8 +72,9 @@ class Flow:
 
     def rename(self) -> Work:
         outline = self.unit.outline
-        inner = (scope for scope in dict.fromkeys(outline.scopes) if scope.depth > 1 and scope.closed)
-        for number, scope in enumerate(inner):
+        inner = [scope for scope in dict.fromkeys(outline.scopes) if scope.depth > 1 and scope.closed]
+        # Innermost first, so that the braces around pass over what has been renamed.
+        for number, scope in enumerate(reversed(inner)):
             names = {name for name, symbol in scope.names.items() if symbol.kind.space == "reg"}
             if scope.closed and (names or scope.ranges):
                 for index in range(outline.marks[scope.opened - 1], outline.marks[scope.closed - 1]):
@@ -121,7 +133,7 @@ class Flow:
         for position in form.labels:
             rank = bisect_right(outline.marks, index)
             symbol = outline.scopes[rank].find(self.keys[index][position], rank)
-            labels += unit.listed_targets(symbol) if symbol and symbol.kind is not LABEL else [symbol]
+            labels += self._listed(symbol) if symbol and symbol.kind is not LABEL else [symbol]
         targets = [outline.marks[label.rank - 1] for label in labels if label and label.kind is LABEL]
         return None if form.name in ("bra", "brx.idx") and not 0 < len(targets) == len(labels) else targets
 

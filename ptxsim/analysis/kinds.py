@@ -34,7 +34,8 @@ class Kind:
 
     @cached_property
     def size(self) -> int:
-        return self.element_size * prod(self.dimensions)
+        """No more than an address can reach, so that it can always be printed."""
+        return min(self.element_size * prod(self.dimensions), 1 << 64)
 
     @property
     def align(self) -> int:

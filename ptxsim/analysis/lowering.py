@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, cast
 from ptxsim import isa
 from ptxsim.analysis import program
 from ptxsim.analysis.declarations import TARGET_LISTS, declared, integer
-from ptxsim.analysis.diagnostics import Diagnostic
-from ptxsim.analysis.invalid import InvalidProgram
 from ptxsim.analysis.operands import COMPONENTS, Operands, Term
 from ptxsim.analysis.program import Body, Instruction, Operand, Register, SourceLocation, Variable, Vector
 from ptxsim.analysis.scopes import Symbol
-from ptxsim.analysis.unit import Span
 from ptxsim.syntax.constants import fold, fold_integer
 from ptxsim.syntax.statement import Statement
+from ptxsim.syntax.tree import Node
 
 if TYPE_CHECKING:
     from ptxsim.analysis.linker import Linker
 
 _CHANGES_NAMES = frozenset({"variables", "prototype", "open", "close", *TARGET_LISTS})
+
+
+class _Unsupported(Exception):
+    """Valid PTX that `program` has no way to say."""
 
 
 class Lowering:
@@ -60,7 +62,9 @@ class Lowering:
         for index in self._indices:
             self._index = index
             statement = unit.statements[self._index]
-            if statement.shape.kind in _CHANGES_NAMES:
+            if statement.shape.kind in _CHANGES_NAMES or (
+                unit.reused_labels and statement.shape.kind == "label"
+            ):
                 self._named.clear()
             elif statement.shape.kind == "loc":
                 source = self._location(statement)
@@ -106,7 +110,12 @@ class Lowering:
     def _instruction(self, operands: Operands, source: SourceLocation | None) -> Instruction:
         """`operands` belongs to the form: its structure is this statement's, and its values are not."""
         match, opcode = operands.match, _opcode(operands.decoded)
-        lowered = tuple(map(self._operand, operands.terms))
+        guard, lowered = None, tuple[Operand, ...]()
+        try:
+            guard = self._guard(operands.guard) if operands.guard else None
+            lowered = tuple(map(self._operand, operands.terms))
+        except _Unsupported as what:
+            match, opcode = None, program.Opcode("", (), (), f"`{opcode.text}` with {what}")
         writes = [
             register
             for operand, expected in zip(lowered, match.operands if match else (), strict=False)
@@ -117,18 +126,19 @@ class Lowering:
         if opcode.name == "call":
             lowered = _call_operands(lowered)
             types = (None,) * len(lowered)
-        guard, is_negated = None, False
-        if operands.guard:
-            predicate = self._name(operands.guard.stop - 1)
-            if not isinstance(predicate, Register):
-                raise self._unsupported("a special register as a guard")
-            guard, is_negated = predicate, len(operands.guard.leaves) == 3
+        is_negated = guard is not None and self._tokens[1] == "!"
         line = self._unit.line_of(self._index)
         column, end_line = self._unit.module.source.extent(self._unit.statements[self._index], line - 1)
         column, end_line = column + 1, end_line + 1
         return Instruction(
             opcode, lowered, types, tuple(writes), guard, is_negated, line, column, end_line, source
         )
+
+    def _guard(self, node: Node) -> Register:
+        predicate = self._name(node.stop - 1)
+        if not isinstance(predicate, Register):
+            raise _Unsupported("a special register as a guard")
+        return predicate
 
     def _operand(self, term: Term) -> Operand:
         node = term.node
@@ -147,7 +157,7 @@ class Lowering:
         base = self._name(term.name, term.selector)
         if isinstance(base, Variable | Register) and node.rule in ("offset", "element"):
             if term.items:
-                raise self._unsupported("an array indexed by a register")
+                raise _Unsupported("an array indexed by a register")
             scale = self._unit.kinds_at(self._index)[base.name].element_size if node.rule == "element" else 1
             return program.Offset(base, fold_integer(node.children[0], self._tokens) * scale)
         if isinstance(base, Variable):
@@ -155,7 +165,7 @@ class Lowering:
         if isinstance(base, Register) and (term.argument.sign or term.argument.selector):
             return program.Modified(base, bool(term.argument.sign), term.argument.selector)
         if node.rule != "name":
-            raise self._unsupported(f"the operand `{''.join(self._tokens[node.first : node.stop])}`")
+            raise _Unsupported(f"the operand `{''.join(self._tokens[node.first : node.stop])}`")
         return base
 
     def _address(self, base: Operand, *extra: Operand) -> program.Address:
@@ -166,7 +176,7 @@ class Lowering:
                 return program.Address(None, int(base.value), extra)
             case Register():
                 return program.Address(base, 0, extra)
-        raise self._unsupported("this kind of address")
+        raise _Unsupported("this kind of address")
 
     def _name(self, token: int, selector: str = "") -> Operand | Variable:
         key = (self._tokens[token], selector)
@@ -192,7 +202,7 @@ class Lowering:
                 if len(registers) == 1:
                     return registers[0]
                 if COMPONENTS.get(selector, 0) >= len(registers):
-                    raise self._unsupported(f"`.{selector}` of a vector of {len(registers)}")
+                    raise _Unsupported(f"`.{selector}` of a vector of {len(registers)}")
                 return registers[COMPONENTS[selector]] if selector else Vector(tuple(registers))
             case "variable":
                 return self._linker.variable(symbol, symbol.spelling(name))
@@ -209,12 +219,6 @@ class Lowering:
                 self._label(one) if one.kind.category == "label" else self._linker.function(one.name)
                 for one in found
             )
-        )
-
-    def _unsupported(self, what: str) -> InvalidProgram:
-        where = Span(self._unit, self._index).range
-        return InvalidProgram(
-            [Diagnostic(where, "error", "unsupported", f"the simulator does not support {what}")]
         )
 
 

@@ -70,6 +70,22 @@ class Module:
         symbol = self.first_declaration(name)
         return symbol.kind if symbol and symbol.unit.number < unit.number else None
 
+    @property
+    def kernels(self) -> list[Symbol]:
+        functions = (unit.function for unit in self.units)
+        return [function for function in functions if function and function.kind.category == "kernel"]
+
+    def reached(self, kernels: list[Symbol]) -> tuple[list[Unit], list[Symbol]]:
+        """These kernels with the functions that they name at any remove, and all that those name."""
+        units = [kernel.unit for kernel in kernels]
+        named: dict[str, Symbol] = {}
+        for unit in units:
+            for name in sorted((unit.imports.keys() & self.names.keys()) - named.keys()):
+                symbol = named[name] = self.definition(self.names[name])
+                if symbol.kind.category == "function" and is_definition(symbol):
+                    units.append(symbol.unit)
+        return units, list(named.values())
+
     def directives(self, kind: str) -> list[Span]:
         """The `.version`, `.target` or `.address_size` statements above the first function."""
         unit = self.units[0]
@@ -107,13 +123,23 @@ class Module:
                     self.redeclared.setdefault(symbol.name, [first]).append(symbol)
         header = self._read_header()
         for unit in self.units:
-            if any(self.kind_before(name, unit) is not kind for name, kind in unit.imports.items()):
+            reused = self._reused_labels(unit)
+            if reused != unit.reused_labels or any(
+                self.kind_before(name, unit) is not kind for name, kind in unit.imports.items()
+            ):
+                unit.reused_labels = reused
                 unit.forget()
             elif header != self.header:
                 unit.results = {}
         if header != self.header:
             self.header = header
         self.is_stale = False
+
+    def _reused_labels(self, unit: Unit) -> set[str]:
+        labels = unit.outline.labels
+        # With ranges in the module, a name need not be among `names` to be declared.
+        candidates = labels if self.ranges else self.names.keys() & labels
+        return unit.outline.reused_labels.union(name for name in candidates if self.find(name, unit, 1))
 
     def _read_header(self) -> Header:
         def words(kind: str) -> list[str]:

@@ -134,6 +134,7 @@ class Opcode:
     """`cvt.rn.f16.f32` is `cvt`, modifiers `("rn",)`, types `("f16", "f32")`, each in written order.
 
     The name is the table's, and may hold dots: `cp.async.bulk.tensor`, `mbarrier.arrive`, `shfl.sync`.
+    It is "" for an instruction with an operand that cannot be resolved, and `text` then says which.
     """
 
     name: str

@@ -1,11 +1,19 @@
 """From text to the `Program` that the simulator runs."""
 
+from collections.abc import Iterator
+
+from ptxsim.analysis.diagnostics import Diagnostic
 from ptxsim.analysis.document import Document
 from ptxsim.analysis.invalid import InvalidProgram
 from ptxsim.analysis.linker import Linker
+from ptxsim.analysis.module import Module
 from ptxsim.analysis.program import Program
+from ptxsim.analysis.unit import span_of
 
 __all__ = ["InvalidProgram", "resolve"]
+
+MAX_VARIABLES = 100_000  # in one range, such as `.global .u32 v<8>`
+MAX_INITIALIZED = 1 << 30  # bytes in one variable
 
 
 def resolve(text: str) -> Program:
@@ -17,6 +25,22 @@ def resolve(text: str) -> Program:
     # Unflagged, a foreign character is harmless in a comment or string, and a syntax error elsewhere.
     source.is_foreign[:] = bytes(len(source.lines))
     errors = [one for one in document.errors() if one.severity == "error"]
+    errors = errors or list(_too_large(document.module))
     if errors:
         raise InvalidProgram(errors)
     return Linker(document.module).program()
+
+
+def _too_large(module: Module) -> Iterator[Diagnostic]:
+    """A few characters can declare more than memory holds."""
+    for unit in module.units:
+        for symbol in (*unit.outline.exports, *unit.outline.symbols):
+            if symbol.kind.category != "variable" or not symbol.declaration:
+                continue
+            if (symbol.size or 0) > MAX_VARIABLES:
+                limit = f"a range of at most {MAX_VARIABLES:,} variables"
+            elif symbol.kind.size > MAX_INITIALIZED and symbol.declaration.initializer:
+                limit = f"an initialiser for at most {MAX_INITIALIZED >> 30} GiB"
+            else:
+                continue
+            yield Diagnostic(span_of(symbol).range, "error", "unsupported", f"the simulator takes {limit}")

@@ -69,8 +69,12 @@ class Review:
             return Span(self.unit, self.index, where.first, min(where.stop, len(self.tokens)))
         return Span(self.unit, self.index, where, where + 1 if stop is None else stop)
 
+    def spelt(self, node: Node) -> str:
+        return "".join(self.tokens[node.first : node.stop]).replace(",", ", ")
+
     def text(self, node: Node) -> str:
-        return shorten("".join(self.tokens[node.first : node.stop]).replace(",", ", "))
+        """For a message."""
+        return shorten(self.spelt(node))
 
 
 def shorten(text: str) -> str:

@@ -4,13 +4,15 @@ Statements that shape scopes are *marks*. A place is given by its *rank*, the nu
 including it, so adding or removing an instruction moves the marks and changes nothing else here.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import compress
-from operator import itemgetter
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import compress, repeat
+from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptxsim.analysis.declarations import TARGET_LISTS, Declaration, declared
-from ptxsim.analysis.kinds import BROKEN, LABEL, Kind, kind
+from ptxsim.analysis.kinds import BROKEN, LABEL, UNKNOWN, Kind, builtin_kind, kind
 from ptxsim.syntax.statement import Statement
 
 if TYPE_CHECKING:
@@ -19,9 +21,8 @@ if TYPE_CHECKING:
 MAX_NESTING = 500
 UNMARKED = frozenset({"instruction", "loc", "loc_intermediate", "data", "pragma", "line_marker", "junk"})
 DIGITS = "0123456789"
-_new = (
-    tuple.__new__
-)  # three times as fast as a named tuple's constructor, and debug builds are full of labels
+# Three times as fast as a named tuple's constructor, and debug builds are full of labels.
+_new = tuple.__new__
 
 
 class Symbol(NamedTuple):
@@ -72,13 +73,19 @@ class Scope:
         self.ranges: dict[str, Symbol] = {}
 
     def find(self, name: str, rank: int) -> Symbol | None:
-        """Looks here and in the enclosing braces. Only a label is seen before its declaration."""
+        """Looks here and in the enclosing braces.
+
+        Only a label is seen before its declaration, and only if its name has no other meaning there.
+        """
         scope = self
         while scope.parent:
-            symbol = scope.names.get(name)
-            # A target list counts from the statement after its label.
-            if symbol and (symbol.kind is LABEL or symbol.rank + (symbol.declaration is None) <= rank):
-                return symbol
+            if symbol := scope.names.get(name):
+                if symbol.kind is LABEL:
+                    if symbol.rank <= rank or not _hides_another(symbol, scope.parent):
+                        return symbol
+                # A target list counts from the statement after its label.
+                elif symbol.rank + (symbol.declaration is None) <= rank:
+                    return symbol
             if scope.ranges:
                 symbol = scope.ranges.get(name.rstrip(DIGITS))
                 if symbol and symbol.rank <= rank and symbol.covers(name):
@@ -107,9 +114,11 @@ class Outline:
         self.stray_braces: list[int] = []  # ranks
         self.targets: list[str] = []  # the words of its `.target` directives
         self.target_lists: list[int] = []
+        self.labels: set[str] = set()
         self.too_deep: int | None = None
         self.body: Scope | None = None
         self._unit = unit
+        self._declared: list[Symbol] = []  # all but labels
         self._build([statements[index] for index in self.marks])
 
     @property
@@ -120,6 +129,32 @@ class Outline:
     def tail(self) -> list[int]:
         """The marks that stand in the module."""
         return self.marks if self.body is None else self.marks[self.body.closed or len(self.marks) :]
+
+    @cached_property
+    def reused_labels(self) -> set[str]:
+        """The labels whose names may also be those of its other declarations, or of special registers."""
+        stems = ("%", *{symbol.name for symbol in self._declared if symbol.size is not None})
+        named = self.labels.intersection(map(itemgetter(0), self._declared))
+        return named.union(_starting_with(self.labels, stems))
+
+    def redeclare(self, rank: int, statement: Statement) -> bool:
+        """Puts one declaration in another's place. If that is not simple, says so, and is of no more use."""
+        scope = self.scopes[rank]
+        if scope.context != "body" or self.clashes or self.is_unclosed or self.reused_labels:
+            return False
+        lists, by_rank = (self.symbols, self.storage, self._declared), attrgetter("rank")
+        later = [symbols[bisect_right(symbols, rank, key=by_rank) :] for symbols in lists]
+        for symbol in self._declared:
+            if symbol.rank == rank:
+                del (scope.names if symbol.size is None else scope.ranges)[symbol.name]
+        for symbols in lists:
+            del symbols[bisect_left(symbols, rank, key=by_rank) :]
+        self._declare(scope, declared(statement).outer, rank)
+        for symbols, rest in zip(lists, later, strict=True):
+            symbols += rest
+        self._check_ranges(scope)
+        del self.reused_labels
+        return not self.clashes
 
     def _build(self, marked: Sequence[Statement]) -> None:
         kinds = [statement[0].kind for statement in marked]
@@ -134,6 +169,7 @@ class Outline:
                     described = _list_kind(following) if following[0].kind in TARGET_LISTS else LABEL
                     label = _new(Symbol, (statement[1][0], described, self._unit, rank, 0, None, None))
                     self.symbols.append(label)
+                    self.labels.add(label[0])
                     if (first := scope.names.setdefault(statement[1][0], label)) is not label:
                         self.clashes.append((first, label))
             elif what == "open":
@@ -171,7 +207,21 @@ class Outline:
             # What follows the missing brace may have been meant for the module.
             self.exports += [symbol._replace(kind=BROKEN) for symbol in self.symbols if _suits_module(symbol)]
         for inner in dict.fromkeys(self.scopes):
-            self.clashes += _range_clashes(inner)
+            if inner.ranges and inner.parent:
+                self._check_ranges(inner)
+
+    def _check_ranges(self, scope: Scope) -> None:
+        for name in _starting_with(scope.names, tuple(scope.ranges)):
+            symbol, covering = scope.names[name], scope.ranges.get(name.rstrip(DIGITS))
+            if not (covering and covering.covers(name)):
+                continue
+            if symbol.declaration:
+                self.clashes.append(
+                    (covering, symbol) if covering.rank <= symbol.rank else (symbol, covering)
+                )
+            else:
+                # ptxas lets such a label stand, and nothing can name it.
+                del scope.names[name]
 
     def _declare(self, scope: Scope, declarations: Sequence[Declaration], rank: int) -> None:
         for one in declarations:
@@ -179,6 +229,7 @@ class Outline:
 
     def _add(self, scope: Scope, symbol: Symbol) -> None:
         (self.symbols if scope.parent else self.exports).append(symbol)
+        self._declared.append(symbol)
         if symbol.kind.space in ("shared", "const"):
             self.storage.append(symbol)
         first = (scope.names if symbol.size is None else scope.ranges).setdefault(symbol.name, symbol)
@@ -201,9 +252,13 @@ def _suits_module(symbol: Symbol) -> bool:
     )
 
 
-def _range_clashes(scope: Scope) -> Iterator[tuple[Symbol, Symbol]]:
-    if scope.ranges and scope.parent:
-        for name, symbol in scope.names.items():
-            covering = scope.ranges.get(name.rstrip(DIGITS))
-            if covering and covering.covers(name):
-                yield (covering, symbol) if covering.rank <= symbol.rank else (symbol, covering)
+def _starting_with(names: Collection[str], stems: tuple[str, ...]) -> list[str]:
+    return list(compress(names, map(str.startswith, names, repeat(stems))))
+
+
+def _hides_another(label: Symbol, outer: Scope) -> bool:
+    name, unit, rank = label.name, label.unit, label.rank
+    if name not in unit.reused_labels:
+        return False
+    hidden = outer.find(name, rank) or unit.module.find(name, unit, rank)
+    return hidden.kind is not LABEL if hidden else builtin_kind(name) is not UNKNOWN

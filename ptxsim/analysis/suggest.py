@@ -13,7 +13,7 @@ def closest(word: str, candidates: Iterable[str]) -> str | None:
     plausible = (
         one for one in candidates if abs(len(one) - len(word)) <= 2 and len(letters ^ set(one.lower())) <= 4
     )
-    return _closest(word, tuple(islice(plausible, _MAX_COMPARED)))
+    return _closest(word, tuple(sorted(islice(plausible, _MAX_COMPARED))))
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 """A unit is what an edit redoes: a function or section, and all that follows it up to the next."""
 
+import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from ptxsim.analysis.declarations import TARGET_LISTS, declared, listed_names, m
 from ptxsim.analysis.diagnostics import Range
 from ptxsim.analysis.forms import Form, form_of
 from ptxsim.analysis.kinds import Kind
+from ptxsim.analysis.landmarks import Landmarks
 from ptxsim.analysis.lookup import Kinds
 from ptxsim.analysis.scopes import UNMARKED, Outline, Scope, Symbol
 from ptxsim.syntax.statement import Statement
@@ -60,8 +62,10 @@ class Unit:
         self.line = 0  # from 0
         self.statements: list[Statement] = []
         self.offsets = array("i")  # each statement's line, from the unit's
+        self.landmarks = Landmarks(self.statements)
         # Names looked up outside its braces, and what earlier units made of them.
         self.imports: dict[str, Kind | None] = {}
+        self.reused_labels: set[str] = set()  # those whose names may mean something else above them
         # Whatever is derived from this unit, by whoever derives it. Emptied when the unit changes.
         self.results: dict[str, object] = {}
         self._forms: list[Form | None] | None = None
@@ -136,7 +140,7 @@ class Unit:
             self.line = lines[0]
         shift = growth + old_line - self.line
         if shift:
-            self.offsets[stop:] = array("i", map(shift.__add__, self.offsets[stop:]))
+            self.offsets[stop:] = _shifted(self.offsets[stop:], shift)
         self.offsets[first:stop] = array("i", map(self.line.__rsub__, lines))
         removed = self.statements[first:stop]
         before, after = shared_ends(removed, statements)
@@ -149,9 +153,16 @@ class Unit:
         marked = [statement for statement in (*removed, *added) if statement[0].kind not in UNMARKED]
         names = self._names_declared(marked, stop) if self._forms is not None and len(added) < SLICE else None
         self.statements[first:stop] = added
+        self.landmarks.splice(first, stop, growth)
         self.results = {}
         if marked or "outline" not in vars(self):
-            vars(self).pop("outline", None)
+            is_swap = (
+                "outline" in vars(self)
+                and not growth
+                and [one[0].kind for one in removed + added] == ["variables"] * 2
+            )
+            if not (is_swap and self.outline.redeclare(self.rank_of(first), added[0])):
+                vars(self).pop("outline", None)
             self.module.is_stale = True
         elif growth:
             marks = self.outline.marks
@@ -231,11 +242,11 @@ class Unit:
         imports: dict[str, Kind | None] = {}
         outline, statements = self.outline, self.statements
         open_kinds = [Kinds(self, outline.scopes[0], 0, imports)]
-        # Between two marks that are not labels, every word keeps its meaning.
+        # Between two of these, every word keeps its meaning.
         turns = [
             (index, rank)
             for rank, index in enumerate(outline.marks, 1)
-            if statements[index][0].kind != "label"
+            if statements[index][0].kind != "label" or statements[index][1][0] in self.reused_labels
         ]
         spare_names, pause = 4 * len(statements), SLICE
         for index, rank in (*turns, (len(statements), 0)):
@@ -253,6 +264,8 @@ class Unit:
                         open_kinds.append(Kinds(self, scope, rank, imports))
                 elif statements[index][0].kind in ("variables", "prototype"):
                     spare_names -= kinds.declare(declared(statements[index]).outer, spare_names)
+                elif statements[index][0].kind == "label":
+                    kinds.pop(statements[index][1][0], None)
                 elif statements[index][0].kind in TARGET_LISTS:
                     kinds.clear()
                 kinds.rank = open_kinds[-1].rank = rank
@@ -261,6 +274,13 @@ class Unit:
         self._forms, self.imports = forms, imports
         self.module.results.clear()
         self._unclassified, self._doubted_imports = set(), set()
+
+
+def _shifted(offsets: "array[int]", shift: int) -> "array[int]":
+    """One sum of two huge integers is far faster than a loop. No offset is negative, so none borrows."""
+    ones = array("i", [1]) * len(offsets)
+    total = int.from_bytes(offsets, sys.byteorder) + shift * int.from_bytes(ones, sys.byteorder)
+    return array("i", total.to_bytes(len(offsets) * offsets.itemsize, sys.byteorder))
 
 
 def shared_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:

@@ -50,12 +50,15 @@ def literal(token: str, index: int = 0) -> Constant:
         if terminal(token) == FLOAT:
             return Constant(float(token))
         digits = token.removesuffix("U")
-        value = int(digits, {"0x": 16, "0b": 2}.get(prefix, 8 if token[0] == "0" else 10))
+        base = {"0x": 16, "0b": 2}.get(prefix, 8 if token[0] == "0" else 10)
+        value = int(digits, base)
     except ValueError:
         hint = "; a leading 0 makes it octal" if token[0] == "0" and token.isdigit() else ""
         raise BadConstant(f"`{token[:40]}` is not a number{hint}", index, index + 1) from None
-    if value >= _WRAP:
+    # ptxas looks for overflow before it adds each digit, so it lets the last one wrap round.
+    if value >= _WRAP and value // base >= _WRAP // 2:
         raise BadConstant(f"`{token[:40]}` does not fit in 64 bits", index, index + 1)
+    value %= _WRAP
     return Constant(value, digits != token or value >= _WRAP // 2)
 
 

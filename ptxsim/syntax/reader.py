@@ -56,7 +56,8 @@ class Reader:
                 return self._end(state)
             state, stop = run(state, self._classes, self._at)
             is_stuck = stop < len(self._row) and not state.is_closed
-            if is_stuck and self._tokens and self._is_new_statement(state_before_line, stop):
+            is_new = is_stuck and self._tokens and self._is_new_statement(state_before_line, stop)
+            if is_new or (self._is_bare_label() and _starts_statement(self._classes)):
                 may_be_prototype = self._classes[0] in _FOLLOWS_PROTOTYPE or not is_header(self._terminals)
                 self.go_to(line_before)
                 self._at = len(self._row)
@@ -99,6 +100,9 @@ class Reader:
             return self._start[self._classes[0]] is not None
         return _starts_statement(self._classes)
 
+    def _is_bare_label(self) -> bool:
+        return self._terminals == [NAME] and not _could_be_opcode(self._tokens[0])
+
     def _end(self, state: State, may_be_prototype: bool = True) -> Statement:
         """Ends the statement at the cursor, whether or not it is finished."""
         parts = (self._tokens, self._terminals, self._skip)
@@ -106,7 +110,7 @@ class Reader:
             if may_be_prototype:
                 return well_formed(*parts)
             return unterminated(*parts, ";" if self._terminals[0] == ".extern" else "{")
-        if self._terminals == [NAME] and not _could_be_opcode(self._tokens[0]):
+        if self._is_bare_label():
             return unterminated(*parts, ":")
         if (closed := state[";"]) is not None and closed.is_closed:
             return unterminated(*parts, ";")
@@ -140,8 +144,17 @@ class Reader:
             if len(terminals) < _MAX_RESCANNED and self._is_closing_brace():
                 return
             self._take(self._at + 1)
-            if terminals[-1] == ";" or (terminals[-1] == "{" and opens_body(terminals)):
+            if self._ends_at_semicolon() or (terminals[-1] == "{" and opens_body(terminals)):
                 return
+
+    def _ends_at_semicolon(self) -> bool:
+        """Whether the last token is a `;` that ends the broken statement, and is not just a slip."""
+        terminals = self._terminals
+        if terminals[-1] != ";" or len(terminals) >= _MAX_RESCANNED:
+            return terminals[-1] == ";"
+        if is_header(terminals) and terminals.count("(") > terminals.count(")"):
+            return False
+        return self.at_line_end or self._starts_here()
 
     def _continues_below(self) -> bool:
         """Moves to the next line if it belongs to the broken statement."""

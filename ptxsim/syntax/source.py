@@ -20,7 +20,7 @@ _NOT_CODE = re.compile(
     | @@(?:DWARF|dwarf) .*""",
     re.VERBOSE,
 )
-_INVISIBLE = re.compile("[\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
+_INVISIBLE = re.compile("[\x1a\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
 _recent_columns = lru_cache(maxsize=16)(columns)  # a line may hold thousands of statements
 _BATCH = 20_000  # lines cut at a time
 
@@ -168,7 +168,8 @@ def _flags(lines: Sequence[str], test: Callable[[str], bool]) -> bytes:
 
 
 def _may_need_blanking(text: str) -> bool:
-    return "/*" in text or "@@" in text or ".source_begin" in text or not text.isascii()
+    # To ptxas, the Ctrl-Z that ends a DOS file is a blank.
+    return any(map(text.__contains__, ("/*", "@@", ".source_begin", "\x1a"))) or not text.isascii()
 
 
 def _blanked(line: str, state: int) -> tuple[str, int]:

@@ -4,8 +4,10 @@ import textwrap
 
 from ptxsim.analysis import rules
 from ptxsim.analysis.checker import MAX_FAULTY_STATEMENTS
+from ptxsim.analysis.declarations import MAX_EXPANDED
 from ptxsim.analysis.document import Document
 from ptxsim.analysis.report import MAX_ELABORATED, MAX_RELATED
+from ptxsim.analysis.resolve import MAX_INITIALIZED, MAX_VARIABLES
 from tests.analysis.programs import example
 from tests.tools import ROOT
 
@@ -21,7 +23,7 @@ and editors fade it.
 
 ## The command
 
-```sh
+```text
 warplens check kernel.ptx build/ [--format text|json|sarif] [--ignore CODE]
 ```
 
@@ -46,11 +48,18 @@ A comment without brackets turns off every code. The simulator still refuses a f
 - Warnings wait until the function that they are in parses, and all of its jumps have targets.
 - Warnings follow values through registers, not through memory or calls, and are silent where they cannot be
   sure.
+- An error that may only follow from a broken statement, such as a use of the name that it declares, waits
+  until that statement is repaired.
+- A call through a table in `.global` memory is not held against the functions in the table.
 - A function that is `.extern` is taken to exist, since another file may define it.
 - At most {MAX_FAULTY_STATEMENTS:,} faulty statements are reported in one function.
 - One cause shows at most {MAX_RELATED} related places.
 - The first {MAX_ELABORATED} unknown names in a file get suggestions.
-- There is no limit on a file's size. For nesting, see [too-deep](#too-deep).
+- There is no limit on the size of a file, a line, an array or a range such as `%r<N>`. For nesting, see
+  [too-deep](#too-deep).
+- The simulator refuses a range of more than {MAX_VARIABLES:,} variables in memory, and an initialiser for a
+  variable of more than {MAX_INITIALIZED >> 30} GiB.
+- `L<N>` in a list of targets stands for at most {MAX_EXPANDED:,} names.
 
 ## Codes
 

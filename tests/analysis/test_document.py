@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -109,6 +110,17 @@ def test_an_edit_redoes_only_its_own_function():
         if unit.results is not old
     ]
     assert redone == ["twice"]
+
+
+@pytest.mark.parametrize(
+    "line", [".reg .b32 %r1, tile, LOOP, v;", ".reg .b64 %r<3>;", "tile:", "%r1:", "twice:"]
+)
+def test_typing_a_name_that_hides_another(line):
+    document = Document(TEXT)
+    number = LINES.index("\tbar.sync 0;") + 1
+    for typed in [*(line[:stop] + line[-1] for stop in range(len(line))), ""]:
+        document.replace_lines(number, number + 1, [typed])
+        assert document.diagnostics() == Document("\n".join(document.lines)).diagnostics()
 
 
 def test_errors_come_before_warnings_and_an_edit_ends_the_check():

@@ -1,12 +1,14 @@
 """Where each error points, and what its fix writes. A `//^^^ code` row marks the line above it."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from ptxsim.analysis.document import Document
-from tests.analysis.programs import codes, fixed, kernel, module
+from ptxsim.syntax.tokens import columns
+from tests.analysis.programs import assembles, codes, fixed, kernel, module
 
 CASES = Path(__file__).with_name("cases")
 
@@ -144,6 +146,17 @@ def test_a_missing_or_extra_brace_stays_within_its_function():
         ("add.u32 %r2, %r1 }, 1;", "add.u32 %r2, %r1 , 1;"),
         (".reg .b32 {t;", ".reg .b32 t;"),
         ("exit;;", "exit;"),
+        ("exit;\0", "exit;"),
+        ("ADD.U32 %r2, %r1, 1;", "add.u32 %r2, %r1, 1;"),
+        ("st.global.u32 %r1, [%rd1+4];", "st.global.u32 [%rd1+4], %r1;"),
+        ("ld.global.u32 %r2, %rd1+4;", "ld.global.u32 %r2, [%rd1+4];"),
+        ("ld.shared.u32 %r2, [g];", "ld.global.u32 %r2, [g];"),
+        ("add.f32 %f1, %f1, -0x10;", "add.f32 %f1, %f1, -16.0;"),
+        ("div.f32 %f1, %f1, %f2;", "div.rn.f32 %f1, %f1, %f2;"),
+        ("sin.f32 %f1, %f1;", "sin.approx.f32 %f1, %f1;"),
+        ("shfl.down.b32 %r2, %r1, 1, 31;", "shfl.sync.down.b32 %r2, %r1, 1, 31, 0xffffffff;"),
+        ("$L1\nexit;", "$L1:\nexit;"),
+        ("ld.global.u32 %r2 [%rd1];", "ld.global.u32 %r2, [%rd1];"),
         ("mov.f32 %f1, -0f3F800000;", "mov.f32 %f1, 0fBF800000;"),
         (".reg .bf16 h;", ".reg .b16 h;"),
         (".shard .u32 s;", ".shared .u32 s;"),
@@ -155,6 +168,7 @@ def test_a_missing_or_extra_brace_stays_within_its_function():
 def test_the_first_fix_writes_what_was_meant(wrong, right):
     (error,) = Document(kernel(wrong)).errors()
     assert fixed(kernel(wrong), error.fixes[0]) == kernel(right)
+    assert assembles(kernel(right))
 
 
 def test_a_target_that_is_too_old_is_one_error_whose_fix_raises_target_and_version():
@@ -165,6 +179,53 @@ def test_a_target_that_is_too_old_is_one_error_whose_fix_raises_target_and_versi
     assert fixed(module(functions, "6.5", "sm_75"), error.fixes[0]) == module(functions, "7.0", "sm_80")
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "add.u32 %r2, %r1",
+        "add.u32 %r2, ; %r1, 1;",
+        "mov ;.u32 %r2, 1;",
+        "mov.u32 %r2, } %r1;",
+        "mov.u32 %r2, %r1q",
+        "@ bra L; L:",
+        "{ exit;\n,\nexit;",
+        ".reg .u32 ;\nmov.u32 t, 1;",
+        ".reg .b16 %rs3>;\nmov.b16 %rs1, %rs2;",
+        ".reg .u32 countq\nmov.u32 count, 1;",
+        ".reg .v3 .f32 v;\nmov.f32 v.x, v.y;",
+        "bra DONE;\n:",
+        "bra DONE;\nDONE(\nmov.u32 %r2, 1;",
+    ],
+)
+def test_one_slip_is_one_error(body):
+    assert len(Document(kernel(body)).errors()) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "add.u32 %r2, %rd1, 1",
+        "add.u32 %r2, %rd1, 1; add.u32 %r2 %r1, 1;",
+        "exit;;\nmov.u32 t, 1;",
+        ".reg .u32 ;\nmov.u32 t, u;",
+        "add.u32 %r2 %r1, 1;\n{",
+    ],
+)
+def test_two_mistakes_are_two_errors(body):
+    assert len(Document(kernel(body)).errors()) == 2
+
+
+def test_few_slips_of_one_token_give_several_errors():
+    document = Document(Path(__file__).with_name("sample.ptx").read_text())
+    counts = []
+    for number, line in enumerate(list(document.lines), 1):
+        for (start, stop), slip in product(columns(line), ("", ";")):
+            document.replace_lines(number, number + 1, [line[:start] + slip + line[stop:]])
+            counts.append(len(document.errors()))
+        document.replace_lines(number, number + 1, [line])
+    assert sum(count > 1 for count in counts) < len(counts) * 0.06
+
+
 def test_an_undeclared_range_is_one_error():
     (error,) = Document(kernel("mov.b16 %rs1, 1; mov.b16 %rs2, %rs1;")).errors()
     assert (error.code, len(error.related)) == ("unknown-name", 2)
@@ -173,6 +234,11 @@ def test_an_undeclared_range_is_one_error():
 def test_what_the_table_lacks_is_a_warning_in_a_newer_version():
     text = kernel("frobnicate.u32 %r2, %r1; ld.tepid.u32 %r3, [%rd1]; st.u32 [%rd1], %r2;", "9.9", "sm_130")
     assert [one.severity for one in Document(text).diagnostics()] == ["warning"] * 3
+
+
+def test_the_end_mark_of_a_dos_file_is_a_blank():
+    text = kernel("") + "\x1a"
+    assert assembles(text) and codes(text) == []
 
 
 def test_optix_calls_need_no_declaration():
@@ -211,3 +277,16 @@ def test_nesting_up_to_the_limit_is_read():
 )
 def test_nesting_past_the_limit_is_one_error(body):
     assert codes(kernel(body)) == ["too-deep"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (f".reg .b32 q<{10**12}>; mov.u32 q999999999, 1;", []),
+        (f"T: .branchtargets L<{10**12}>;", ["unknown-name"]),
+        (f".shared .u8 s{'[99999]' * 1000}; st.shared.u8 [s+-1], 0;", ["size-limit", "out-of-bounds"]),
+    ],
+    ids=["registers", "labels", "dimensions"],
+)
+def test_huge_sizes(body, expected):
+    assert codes(kernel(body)) == expected

@@ -150,6 +150,21 @@ def test_an_error_names_its_line(body):
     assert len(raised.value.diagnostics) == 1
 
 
-def test_what_cannot_be_run_is_named():
-    with pytest.raises(InvalidProgram, match=r"line 9: .*an array indexed by a register"):
-        instructions("ld.global.u32 %r2, table[%r1];")
+def test_an_operand_that_cannot_be_run_spoils_only_its_own_instruction():
+    refused, kept = instructions("@!%p2 ld.global.u32 %r2, table[%r1]; mov.u32 %r2, 1;")
+    assert (refused.opcode.name, refused.guard.name, refused.guard_negated) == ("", "%p2", True)
+    assert refused.opcode.text == "`ld.global.u32` with an array indexed by a register"
+    assert kept.opcode.name == "mov"
+
+
+def test_a_label_hides_another_name_only_from_its_own_place_on():
+    load, jump = instructions("mov.u64 %rd2, g; g: bra g;")
+    assert (load.operands[1].base.space, jump.operands[0].index) == ("global", 4)
+
+
+@pytest.mark.parametrize(
+    "body", [f".local .u8 v<{10**12}>;", f".global .u8 v[2][{10**12}] = {{{{1}}, {{2}}}};"]
+)
+def test_what_would_fill_memory_is_refused(body):
+    with pytest.raises(InvalidProgram, match="line 9: the simulator takes"):
+        resolve(kernel(body))

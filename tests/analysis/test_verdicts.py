@@ -45,5 +45,5 @@ def calls():
 
 @pytest.mark.parametrize("text", [*listed(), *calls()])
 def test_one_error_if_ptxas_refuses_and_none_if_it_accepts(text):
-    errors = [one.message for one in Document(text).errors() if one.severity == "error"]
+    errors = [one.message for one in Document(text).diagnostics() if one.severity == "error"]
     assert len(errors) == (0 if assembles(text) else 1), errors

@@ -11,6 +11,7 @@ from tests.tools import program
 USE = "st.global.u32 [%rd1], %r2;"
 TILE = ".shared .align 16 .b8 tile[64];"
 LOW = "setp.lt.u32 %p1, %r1, 16;"
+STRIDE = "L: bar.sync 0; add.u32 %r2, %r2, 128;"
 
 WARNED = {
     "uninitialized-register": [
@@ -54,6 +55,9 @@ WARNED = {
         f"{LOW} @%p1 bra IN; bra L; IN: barrier.sync 0; L: st.u32 [%rd1], 0;",
         f"{LOW} @%p1 bar.sync 0; st.u32 [%rd1], 0;",
         f"{LOW} L: @%p1 bra SKIP; bar.sync 0; SKIP: bar.sync 0; @%p2 bra L;",
+        f"{LOW} @%p1 bra END; L: bar.sync 0; @%p2 bra L; END: st.u32 [%rd1], 0;",
+        f"mov.u32 %r2, 0; L: bar.sync 0; add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, %r1; @%p1 bra L; {USE}",
+        f"mov.u32 %r2, 0; {STRIDE} setp.lt.u32 %p1, %r1, %r2; @%p1 bra E; bra L; E: {USE}",
     ],
     "unreachable-code": ["bra L; mov.u32 %r2, 1; L:", "exit; L: mov.u32 %r2, 1; bra L;"],
     "unused-declaration": [".local .u32 slot;", ".reg .b32 a, b; mov.u32 a, 1;"],
@@ -81,6 +85,8 @@ QUIET = [
     f"{LOW} @%p1 bra L; st.u32 [%rd1], 0; L: bar.sync 0;",
     "@%p2 bra L; bar.sync 0; L: st.u32 [%rd1], 0;",
     f"{LOW} bar.red.or.pred %p0, 0, %p1; @%p0 bra L; bar.sync 0; L: st.u32 [%rd1], 0;",
+    f"mov.u32 %r2, %r1; {LOW} @!%p1 bra E; {STRIDE} setp.lt.u32 %p0, %r2, 512; @%p0 bra L; E: {USE}",
+    f"add.u32 %r2, %r1, -512; {STRIDE} setp.ne.u32 %p0, %r2, %r1; @%p0 bra L; {USE}",
     "bra L; bra L; L:",
 ]
 
@@ -139,3 +145,32 @@ def test_nvcc_output_is_clean(flags, tmp_path):
     document = Document((tmp_path / "k.ptx").read_text())
     assert len(document.lines) > 500
     assert document.diagnostics() == []
+
+
+LOOPS = {
+    "wrong_around": "if (t < 16) for (int i = 0; i < n; i++) STEP",
+    "wrong_inside": "for (int i = blockDim.x / 2; i > 0; i >>= 1) if (t < i) STEP",
+    "wrong_bound": "for (int i = blockDim.x / 2; i > t; i >>= 1) STEP",
+    "block_stride": "for (int i = t; i < n; i += blockDim.x) STEP",
+    "fixed_stride": "for (int i = t; i < n; i += 256) STEP",
+    "grid_stride": "for (size_t i = t + blockIdx.x * blockDim.x; i < n; i += blockDim.x * gridDim.x) STEP",
+    "upwards": "for (int i = t; i < t + n; i++) STEP",
+    "downwards": "for (int i = t + n; i > t; i--) STEP",
+    "leaving": "for (int i = 128; i > 0; i >>= 1) { if (t >= i) return; STEP }",
+    "inner": "for (int i = 0; i < n; i++) { for (int j = 0; j < t; j++) d[j] += 1; STEP }",
+}
+
+
+@pytest.mark.parametrize("flag", ["-O3", "-G"])
+def test_barriers_in_compiled_loops(flag, tmp_path):
+    source = "#define STEP { s[t] += d[i]; __syncthreads(); }\n" + "".join(
+        f'extern "C" __global__ void {name}(float* d, int n) {{'
+        f"__shared__ float s[256]; int t = threadIdx.x; {loop} d[t] = s[255 - t]; }}\n"
+        for name, loop in LOOPS.items()
+    )
+    (tmp_path / "k.cu").write_text(source)
+    subprocess.run([program("nvcc"), "-ptx", "-arch=sm_80", flag, "k.cu"], cwd=tmp_path, check=True)
+    document = Document((tmp_path / "k.ptx").read_text())
+    units = (document.module.unit_before(one.range.line) for one in document.diagnostics())
+    warned = {document.module.units[number].function.name for number in units}
+    assert warned == {name for name in LOOPS if name.startswith("wrong")}

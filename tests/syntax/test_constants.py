@@ -27,7 +27,7 @@ def test_literals(token, number):
 
 
 @pytest.mark.parametrize(
-    "expression", ["09", "1x1", "18446744073709551616", "9" * 5000, "1/0", "1+1.0", "~1.0"]
+    "expression", ["09", "1x1", "99999999999999999999", "9" * 5000, "1/0", "1+1.0", "~1.0"]
 )
 def test_refused(expression):
     with pytest.raises(BadConstant):

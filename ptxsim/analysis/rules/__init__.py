@@ -11,11 +11,11 @@ _ERRORS = """
     unknown_name register_out_of_range operand_count operand_kind operand_type operand_value state_space
     version_too_old target_too_old removed bad_header
     bad_declaration bad_initializer bad_directive duplicate_declaration undefined_function call_mismatch
-    size_limit narrow_address
+    narrow_parameter size_limit narrow_address
 """
 _WARNINGS = """
-    uninitialized_register misaligned_access out_of_bounds address_space_mismatch converted_twice
-    divergent_barrier ignored_modifier unreachable_code unused_declaration
+    bad_debug_info uninitialized_register misaligned_access out_of_bounds address_space_mismatch
+    converted_twice divergent_barrier ignored_modifier unreachable_code unused_declaration
 """
 
 
@@ -26,7 +26,7 @@ def errors() -> tuple[Rule, ...]:
 
 @cache
 def warnings() -> tuple[Rule, ...]:
-    """Those that need data flow, and the hints. Running a program never loads them."""
+    """The rules on data flow and debug information, and the hints. Running a program never loads them."""
     return _load(_WARNINGS)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ptxsim import isa
+from ptxsim.analysis import rewriting
 from ptxsim.analysis.rule import Finding, Review
 from ptxsim.analysis.rules import removed, target_too_old, version_too_old
 from ptxsim.analysis.unit import Span
@@ -19,7 +20,8 @@ def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterat
         elif unmet.code == "version-too-old":
             yield version_too_old.rule.at(where, unmet.message, cause=unmet.version)
         else:
-            yield removed.rule.at(where, unmet.message, cause=unmet.message)
+            repairs = rewriting.modernized(review) if review.shape.kind == "instruction" else ()
+            yield removed.rule.at(where, unmet.message, *repairs, cause=unmet.message)
 
 
 def needs(review: Review, token: int, gate: str, feature: str = "") -> Iterator[Finding]:

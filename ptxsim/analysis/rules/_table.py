@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ptxsim import isa
+from ptxsim.analysis import rewriting
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule
 from ptxsim.analysis.unit import Span
 
@@ -17,7 +18,8 @@ def report_mnemonics(rule: Rule) -> None:
         fitting = [
             text for text in problem.replacements if not isa.match(isa.decode(text), arguments).problems
         ]
-        texts = (fitting or problem.replacements)[:3]
+        lowered = [text for text in [review.shape.mnemonic.lower()] if not isa.decode(text).problem]
+        texts = (lowered or fitting or problem.replacements)[:3]
         repairs = [Repair(f"Write `{text}`", review.span(opcode), text) for text in texts]
         where = _tokens_of(review, problem.span)
         if review.header.is_newer_than_table:
@@ -33,17 +35,23 @@ def report_operands(rule: Rule) -> None:
         operands = review.operands
         for mistake in operands.mistakes:
             if mistake.code == rule.code:
-                yield rule.at(review.span(mistake.first, mistake.stop), mistake.message)
-        for problem in operands.match.problems if operands.match else ():
-            if problem.code == rule.code:
-                term = operands.at(problem.path)
-                has_subject = term is None or problem.code == "operand-count"
-                message = (
-                    problem.message
-                    if has_subject or not term
-                    else f"`{review.text(term.node)}` {problem.message}"
+                add = Repair(
+                    f"Add `{mistake.missing}`", review.span(mistake.stop, mistake.stop), mistake.missing
                 )
-                yield rule.at(review.span(term.node if term else operands.opcode), message)
+                repairs = [add] if mistake.missing else []
+                yield rule.at(review.span(mistake.first, mistake.stop), mistake.message, *repairs)
+        if any(mistake.missing for mistake in operands.mistakes):
+            return
+        problems = operands.match.problems if operands.match else ()
+        # Operands that are the wrong way round are one mistake.
+        swap = list(rewriting.swapped(review)) if len(problems) == 2 else []
+        for problem in problems[:1] if swap else problems:
+            if problem.code == rule.code:
+                term, message = operands.at(problem.path), problem.message
+                if term and problem.code != "operand-count":
+                    message = f"`{review.text(term.node)}` {message}"
+                repairs = swap or list(rewriting.of_operand(review, problem))
+                yield rule.at(review.span(term.node if term else operands.opcode), message, *repairs)
 
 
 def version_text(version: tuple[int, int]) -> str:

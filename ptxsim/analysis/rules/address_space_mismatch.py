@@ -6,11 +6,10 @@ space needs a generic address, which `cvta` makes from it; and one that names th
 
 from collections.abc import Iterator
 
-from ptxsim import isa
-from ptxsim.analysis import pointers
+from ptxsim.analysis import pointers, rewriting
 from ptxsim.analysis.flow import Flow
 from ptxsim.analysis.pointers import Region
-from ptxsim.analysis.rule import Finding, Repair, Review, Rule
+from ptxsim.analysis.rule import Finding, Review, Rule
 from ptxsim.analysis.unit import Span
 from ptxsim.syntax.tree import Node
 
@@ -49,19 +48,7 @@ def _finding(flow: Flow, index: int, node: Node, region: Region, wanted: str) ->
     held = f"generic address of {region.space} memory" if region.is_generic else f"{region.space} address"
     message = f"`{review.tokens[node.first]}` holds a {held}, but is used as a {wanted} one"
     related = [(Span(flow.unit, region.origin), "it comes from here")]
-    repairs = _respaced(review, "" if region.is_generic else region.space)
+    repairs = rewriting.respaced(review, "" if region.is_generic else region.space)
     return rule.at(
         review.span(node.first), message, *repairs, related=related, cause=(flow.unit, region.origin)
     )
-
-
-def _respaced(review: Review, space: str) -> Iterator[Repair]:
-    """The same instruction, in the space that the address is in."""
-    decoded = review.operands.decoded
-    if decoded.name in ("ld", "st", "atom", "red"):
-        head, *words = (
-            word for word in decoded.text.split(".") if word.partition(":")[0] not in (*_WINDOWED, "global")
-        )
-        text = ".".join(filter(None, (head, space, *words)))
-        if isa.decode(text).problem is None:
-            yield Repair(f"Write `{text}`", review.span(review.operands.opcode), text)

@@ -25,7 +25,7 @@ def check_order(module: Module) -> Iterator[Finding]:
     first = module.units[0]
     opening = [index for index, one in enumerate(first.statements[:64]) if one.shape.kind != "line_marker"]
     kinds = [first.statements[index].shape.kind for index in opening]
-    if "junk" in kinds[:2] or (kinds and first.statements[opening[0]].shape.flaw):
+    if "open" in kinds[:3] or any(first.statements[index].shape.flaw for index in opening[:3]):
         return
     if missing := [kind for kind in _ORDER[:2] if kind not in kinds]:
         yield _missing(module, missing)

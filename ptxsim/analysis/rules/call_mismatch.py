@@ -1,13 +1,14 @@
-"""A call does not fit its callee, or the prototype that it names: in the number of its arguments or results,
-or in the type, size or alignment of one."""
+"""A call does not fit its callee, or the prototype or a function of the `.calltargets` that it names: in the
+number of its arguments or results, or in the type, size or alignment of one."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from ptxsim import isa
 from ptxsim.analysis.kinds import Kind
 from ptxsim.analysis.operands import Term
 from ptxsim.analysis.rule import Finding, Review, Rule, shorten
-from ptxsim.analysis.unit import Span, span_of
+from ptxsim.analysis.unit import Span, Unit, span_of
 
 rule = Rule(
     "call-mismatch",
@@ -19,19 +20,46 @@ rule = Rule(
 
 @rule.on("instruction")
 def check(review: Review) -> Iterator[Finding]:
-    operands = review.operands
-    if operands.decoded.name != "call" or not operands.match or operands.match.problems:
+    if callee := _callee(review):
+        name = review.tokens[callee.node.first]
+        kind = review.kinds[name]
+        if kind.category == "kernel":
+            message = f"`{shorten(name)}` is a kernel, and only a `.func` can be called"
+            yield rule.at(review.span(callee.node), message)
+        elif kind.category == "function" or kind.type == "callprototype":
+            yield from _compare(review, callee, shorten(name), kind)
+
+
+@rule.on_unit
+def check_listed(unit: Unit) -> Iterator[Finding]:
+    """A call's form does not tell which functions its list holds."""
+    lists = (unit.statements[unit.outline.marks[rank - 1]] for rank in unit.outline.target_lists)
+    if not any(statement.shape.kind == "calltargets" for statement in lists):
         return
-    # The last name is the callee, or the prototype or table of an indirect call.
-    callee = [term for term in operands.terms if term.argument.kind != isa.Kind.LIST][-1]
-    if callee.name is None:
-        return
-    name, kind = shorten(review.tokens[callee.name]), review.kinds[review.tokens[callee.name]]
-    if kind.category == "kernel":
-        yield rule.at(review.span(callee.node), f"`{name}` is a kernel, and only a `.func` can be called")
-    if kind.category != "function" and kind.type != "callprototype":
-        return
-    lists = {at == 0: term for at, term in enumerate(operands.terms) if term.argument.kind == isa.Kind.LIST}
+    listed = cache(unit.listed_targets)
+    for index, form in enumerate(unit.forms):
+        if form.name == "call" and "targets" in form.categories:
+            review = Review(unit, index)
+            callee = _callee(review)
+            symbol = unit.lookup(review.tokens[callee.node.first], index) if callee else None
+            if callee and symbol and symbol.kind.type == "calltargets":
+                functions = [one for one in listed(symbol) if one and one.kind.category == "function"]
+                found = (_compare(review, callee, shorten(one.name), one.kind) for one in functions)
+                yield from next(filter(None, map(list, found)), [])
+
+
+def _callee(review: Review) -> Term | None:
+    """The last name of a well-formed call: its function, or the prototype or list of an indirect one."""
+    operands = review.operands if review.context == "body" else None
+    if not operands or operands.decoded.name != "call" or not operands.match or operands.match.problems:
+        return None
+    last = [term for term in operands.terms if term.argument.kind != isa.Kind.LIST][-1]
+    return None if last.name is None else last
+
+
+def _compare(review: Review, callee: Term, name: str, kind: Kind) -> Iterator[Finding]:
+    terms = review.operands.terms
+    lists = {at == 0: term for at, term in enumerate(terms) if term.argument.kind == isa.Kind.LIST}
     for noun, given, wanted in (
         ("result", lists.get(True), kind.results),
         ("argument", lists.get(False), kind.parameters),

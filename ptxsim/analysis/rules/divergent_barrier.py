@@ -2,17 +2,21 @@
 go round it and carry on.
 
 They then wait at some other barrier, or at none, so the block hangs or loses the ordering that the barrier
-was for. Threads that exit instead are no problem. Nor is a barrier with a thread count, one on each side, or
-one in a loop, whose bounds often depend on the thread while its trip count does not.
+was for. Threads that exit instead are no problem. Nor is a barrier with a thread count, or one on each side.
+
+A loop's bounds often depend on the thread while its trip count does not, as when it strides by the block's
+size. So a loop that threads may leave at different times counts only if it compares the thread index itself
+with a value that all threads share.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 
+from ptxsim.analysis.divergence import ThreadDependence, reads_thread_index
 from ptxsim.analysis.dominators import backwards, post_dominators
 from ptxsim.analysis.flow import Flow, reverse_postorder
 from ptxsim.analysis.forms import Form
 from ptxsim.analysis.rule import Finding, Review, Rule
-from ptxsim.analysis.tracking import Tracker
 from ptxsim.analysis.unit import Span
 
 rule = Rule(
@@ -22,13 +26,9 @@ rule = Rule(
     example="setp.gt.u32 %p1, %r1, 15; @%p1 bra DONE; bar.sync 0; DONE: bar.sync 1;",
 )
 
-_THREAD_INDICES = ("%tid", "%laneid", "%warpid")
-# What these make of the thread index still differs between threads. A load or a shuffle may not.
-_PASSES_ON = frozenset(
-    {"mov", "cvt", "add", "sub", "mul", "mad", "shl", "shr", "and", "or", "xor", "not", "rem", "setp"}
-)
 _ENDS = ("ret", "exit", "trap")
 _MAX_STEPS = 200_000  # blocks visited in one function
+_MAX_LOOPS = 20  # told apart under one branch
 
 
 @rule.on_flow
@@ -36,8 +36,8 @@ def check(flow: Flow) -> Iterator[Finding | None]:
     barriers = flow.where(_is_full_barrier)
     if not barriers:
         return
-    tracker = _ThreadDependence(flow)
-    yield from tracker.run(_reads_thread_index)
+    tracker = ThreadDependence(flow)
+    yield from tracker.run(reads_thread_index)
     guarded = set(tracker.guarded)
     # Guarded barriers often come in pairs, one for each value of the predicate.
     if len(lone := [index for index in barriers if flow.forms[index].is_guarded]) == 1 and lone[0] in guarded:
@@ -46,10 +46,13 @@ def check(flow: Flow) -> Iterator[Finding | None]:
         )
     branches = [index for index in tracker.guarded if flow.forms[index].name == "bra"]
     if branches:
-        yield from _check_branches(flow, branches, barriers)
+        yield from _check_branches(tracker, branches, barriers)
 
 
-def _check_branches(flow: Flow, branches: list[int], barriers: list[int]) -> Iterator[Finding | None]:
+def _check_branches(
+    tracker: ThreadDependence, branches: list[int], barriers: list[int]
+) -> Iterator[Finding | None]:
+    flow = tracker.flow
     barrier_in = {flow.block_of(index): index for index in reversed(barriers)}
     may_wait = set(map(flow.block_of, flow.where(lambda form: form.name in ("bar", "barrier", "call"))))
     successors = _without_exits(flow)
@@ -69,22 +72,42 @@ def _check_branches(flow: Flow, branches: list[int], barriers: list[int]) -> Ite
             or steps > _MAX_STEPS
         ):
             continue
-        sides = [_region(successors, start, join) for start in successors[block]]
+        sides = [_region(successors, [start], join) for start in successors[block]]
         steps += len(sides[0]) + len(sides[1])
         for side, other in (sides, sides[::-1]):
-            loops = any(
-                place[following] <= place[one]
-                for one in side
-                for following in successors[one]
-                if following in side
-            )
-            if loops or block in side or not may_wait.isdisjoint(other):
+            barrier = min((barrier_in[one] for one in side if one in barrier_in), default=None)
+            if barrier is None or barrier in reported or not may_wait.isdisjoint(other):
                 continue
-            for barrier in sorted(barrier_in[one] for one in side if one in barrier_in)[:1]:
-                if barrier not in reported:
-                    reported.add(barrier)
-                    yield _finding(flow, barrier, branch, "some threads go round it, by their thread index")
+            if block in side:
+                is_certain = tracker.compares_index(branch)
+                reason = "threads leave its loop at different times, by their thread index"
+            else:
+                # The branch may be the first test of a loop, which a compiler has put before it.
+                exits = _loop_exits(flow, side, place)
+                is_certain = not any(tracker.may_diverge(flow.blocks[one][-1][0]) for one in exits)
+                reason = "some threads go round it, by their thread index"
+            if is_certain:
+                reported.add(barrier)
+                yield _finding(flow, barrier, branch, reason)
         yield None
+
+
+def _loop_exits(flow: Flow, blocks: set[int], place: dict[int, int]) -> set[int]:
+    """The blocks that decide whether a loop among `blocks` goes on."""
+    latches: dict[int, list[int]] = defaultdict(list)
+    for block in blocks:
+        for head in flow.successors[block]:
+            if head in blocks and place[head] <= place[block]:
+                latches[head].append(block)
+    if len(latches) > _MAX_LOOPS:
+        return {block for block in blocks if len(flow.successors[block]) > 1}
+    loops = (_region(flow.predecessors, ends, head) | {head} for head, ends in latches.items())
+    return {
+        block
+        for loop in loops
+        for block in loop
+        if flow.successors[block][1:] and not loop.issuperset(flow.successors[block])
+    }
 
 
 def _finding(flow: Flow, barrier: int, branch: int, reason: str) -> Finding:
@@ -97,23 +120,6 @@ def _finding(flow: Flow, barrier: int, branch: int, reason: str) -> Finding:
         f"this barrier waits for the whole block, but {reason}",
         related=related,
     )
-
-
-class _ThreadDependence(Tracker[bool]):
-    def __init__(self, flow: Flow) -> None:
-        super().__init__(flow)
-        self.guarded: list[int] = []  # instructions whose guard depends on the thread index
-
-    def visit(self, index: int, form: Form, keys: Sequence[str]) -> bool | None:
-        if form.is_guarded and keys[0] in self.facts:
-            self.guarded.append(index)
-        if form.name not in _PASSES_ON:
-            return None
-        return not self.facts.keys().isdisjoint(form.pick_reads(keys)) or _reads_thread_index(form) or None
-
-
-def _reads_thread_index(form: Form) -> bool:
-    return "special" in form.categories and any(kind.type in _THREAD_INDICES for kind in form.kinds)
 
 
 def _is_full_barrier(form: Form) -> bool:
@@ -148,8 +154,8 @@ def _only_exits(flow: Flow, block: int) -> bool:
     return False
 
 
-def _region(successors: list[list[int]], start: int, join: int) -> set[int]:
-    seen, pending = {join}, [start]
+def _region(successors: list[list[int]], starts: list[int], join: int) -> set[int]:
+    seen, pending = {join}, list(starts)
     while pending:
         block = pending.pop()
         if block not in seen:

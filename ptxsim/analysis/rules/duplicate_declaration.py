@@ -20,13 +20,8 @@ rule = Rule("duplicate-declaration", "error", __doc__, example=".reg .b32 t; .re
 def check_braces(unit: Unit) -> Iterator[Finding]:
     for first, second in unit.outline.clashes:
         kinds = (first.kind, second.kind)
-        # A label and a register of a range do not clash, and a function may be declared twice.
-        is_allowed = first.size != second.size and not (first.declaration and second.declaration)
-        if (
-            BROKEN not in kinds
-            and not is_allowed
-            and not (first.kind.category == "function" and len({*kinds}) == 1)
-        ):
+        is_same_function = first.kind.category == "function" and first.kind is second.kind
+        if BROKEN not in kinds and not is_same_function:
             hint = "; braces would give it a scope of its own" if second.kind.category == "register" else ""
             yield _finding(first, second, f"is already declared{hint}")
 
@@ -59,7 +54,8 @@ def _conflict(first: Symbol, second: Symbol) -> str | None:
     if old.category in ("function", "kernel"):
         if is_definition(first):
             return "already has a body"
-        if old.layout != new.layout:
+        has_broken_part = BROKEN in (*old.results, *old.parameters, *new.results, *new.parameters)
+        if old.layout != new.layout and not has_broken_part:
             return "is declared above with other parameters or another result"
         if earlier != linkage and (linkage or (earlier == "extern" and is_definition(second))):
             return f"is declared above {f'as `.{earlier}`' if earlier else f'without `.{linkage}`'}"

@@ -18,7 +18,7 @@ from ptxsim.analysis.module import Module, is_definition
 from ptxsim.analysis.rule import Finding, Review, Rule
 from ptxsim.analysis.rules._gates import needs
 from ptxsim.analysis.scopes import Symbol
-from ptxsim.analysis.unit import Unit, span_of
+from ptxsim.analysis.unit import span_of
 
 rule = Rule("size-limit", "error", __doc__, example=".shared .f32 tile[128][128];")
 
@@ -53,44 +53,24 @@ def check_constants(module: Module) -> Iterator[Finding]:
 @rule.on_names
 def check_shared(module: Module) -> Iterator[Finding]:
     limit = _shared_limit(module.header.target)
-    if (
-        _total(
-            symbol
-            for unit in module.units
-            for symbol in unit.outline.storage
-            if symbol.kind.space == "shared"
-        )
-        <= limit
-    ):
+    stored = (symbol for unit in module.units for symbol in unit.outline.storage)
+    if _total(symbol for symbol in stored if symbol.kind.space == "shared") <= limit:
         return
-    for unit in module.units:
-        if (kernel := unit.function) and kernel.kind.category == "kernel":
-            variables = shared_variables(unit)
-            if (size := _total(variables)) > limit:
-                message = f"this kernel has {size:,} bytes of `.shared` data, and the limit is {limit:,}"
-                related = [(span_of(symbol), f"{_total([symbol]):,} bytes") for symbol in variables[:20]]
-                yield rule.at(span_of(kernel), message, related=related)
+    for kernel in module.kernels:
+        variables = shared_variables(kernel)
+        if (size := _total(variables)) > limit:
+            message = f"this kernel has {size:,} bytes of `.shared` data, and the limit is {limit:,}"
+            related = [(span_of(symbol), f"{_total([symbol]):,} bytes") for symbol in variables[:20]]
+            yield rule.at(span_of(kernel), message, related=related)
 
 
-def shared_variables(kernel: Unit) -> list[Symbol]:
+def shared_variables(kernel: Symbol) -> list[Symbol]:
     """Those of fixed size that the kernel or any function that it reaches declares or names."""
-    module = kernel.module
-    variables: dict[Symbol, None] = {}
-    pending, seen = [kernel], {kernel}
-    while pending:
-        unit = pending.pop()
-        own = (symbol for symbol in unit.outline.storage if unit.outline.scopes[symbol.rank].parent)
-        named = (
-            module.definition(module.names[name])
-            for name in sorted(unit.imports.keys() & module.names.keys())
-        )
-        for symbol in (*own, *named):
-            if symbol.kind.space == "shared" and is_definition(symbol):
-                variables[symbol] = None
-            elif symbol.kind.category == "function" and is_definition(symbol) and symbol.unit not in seen:
-                seen.add(symbol.unit)
-                pending.append(symbol.unit)
-    return list(variables)
+    units, named = kernel.unit.module.reached([kernel])
+    own = [
+        symbol for unit in units for symbol in unit.outline.storage if unit.outline.scopes[symbol.rank].parent
+    ]
+    return [symbol for symbol in own + named if symbol.kind.space == "shared" and is_definition(symbol)]
 
 
 def _shared_limit(target: isa.Target | None) -> int:

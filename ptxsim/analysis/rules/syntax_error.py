@@ -60,7 +60,7 @@ def _is_reported_as_foreign(review: Review, flaw: Flaw) -> bool:
     line = review.span(flaw.token).range.line
     return (
         len(found := review.tokens[flaw.token]) == 1
-        and not found.isascii()
+        and (found == "\0" or not found.isascii())
         and review.unit.module.source.is_foreign[line - 1] == 1
     )
 

@@ -15,9 +15,16 @@ def check(module: Module) -> Iterator[Finding]:
     # Before separate compilation, a declaration that nothing called was harmless.
     if (module.header.version or (0, 0)) < (3, 1):
         return
+    # A header that does not parse may be the body that is missing.
+    garbled = {
+        word
+        for unit in module.units[1:]
+        if not unit.statements[0].shape.tree
+        for word in unit.statements[0].words
+    }
     aliases = {alias.words[0] for alias in module.statements_of("alias")}
     for name, symbol in module.names.items():
-        if symbol.kind.category != "function" or not symbol.declaration or name in aliases:
+        if symbol.kind.category != "function" or not symbol.declaration or name in aliases or name in garbled:
             continue
         linkage = symbol.declaration.linkage
         is_defined = any(

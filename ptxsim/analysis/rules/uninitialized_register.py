@@ -8,7 +8,6 @@ vector or in `.local`. A copy or a shuffle counts only if its result is used.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 
 from ptxsim.analysis.flow import Flow
 from ptxsim.analysis.rule import Finding, Rule, shorten
@@ -46,8 +45,7 @@ def check(flow: Flow) -> Iterator[Finding | None]:
         if (pause := pause - len(flow.blocks[block]) - 1) < 0:
             pause = SLICE
             yield None
-    uses = _Uses(flow)
-    doubtful = [(block, index, key) for block, index, key in sorted(doubtful) if uses.is_use(index, key)]
+    doubtful = [(block, index, key) for block, index, key in sorted(doubtful) if _is_use(flow, index, key)]
     if doubtful:
         yield from _settle(flow, writers, through, doubtful)
 
@@ -83,40 +81,25 @@ def _settle(
             yield rule.at(flow.word_span(index, position), f"`{shorten(name)}` {reason}", cause=(unit, key))
 
 
-class _Uses:
-    def __init__(self, flow: Flow) -> None:
-        self._flow = flow
-
-    def is_use(self, index: int, key: str, copies: int = 0) -> bool:
-        form, keys = self._flow.forms[index], self._flow.keys[index]
-        assert form.operands
-        terms = form.operands.terms
-        if (form.is_guarded and keys[0] == key) or len(terms) < 2:
-            return True
-        is_source = any(
-            keys[form.position[part.name]] == key for part in terms[1].walk() if part.name is not None
+def _is_use(flow: Flow, index: int, key: str, copies: int = 0) -> bool:
+    form, keys = flow.forms[index], flow.keys[index]
+    assert form.operands
+    terms = form.operands.terms
+    if (form.is_guarded and keys[0] == key) or len(terms) < 2:
+        return True
+    is_source = any(
+        keys[form.position[part.name]] == key for part in terms[1].walk() if part.name is not None
+    )
+    if form.name == "st" and is_source:
+        is_padding = len(terms[1].items) > 1 or form.operands.decoded.types[0] in ("b8", "u8", "s8")
+        is_private = "%SP" in keys or any(word.startswith(("param", "local")) for word in form.modifiers)
+        return not (is_padding or is_private)
+    if form.name in ("mov", "cvt", "shfl") and is_source and not terms[1].items:
+        results = form.pick_writes(keys)[: 1 if form.name == "shfl" else None] if copies < _MAX_COPIES else ()
+        return any(
+            _is_use(flow, reader, result, copies + 1)
+            for result in results
+            if result not in flow.rewritten
+            for reader in flow.readers.get(result, [])[:_MAX_READERS]
         )
-        if form.name == "st" and is_source:
-            is_padding = len(terms[1].items) > 1 or form.operands.decoded.types[0] in ("b8", "u8", "s8")
-            is_private = "%SP" in keys or any(word.startswith(("param", "local")) for word in form.modifiers)
-            return not (is_padding or is_private)
-        if form.name in ("mov", "cvt", "shfl") and is_source and not terms[1].items:
-            results = (
-                form.pick_writes(keys)[: 1 if form.name == "shfl" else None] if copies < _MAX_COPIES else ()
-            )
-            return any(
-                self.is_use(reader, result, copies + 1)
-                for result in results
-                if result not in self._flow.rewritten
-                for reader in self._readers.get(result, [])[:_MAX_READERS]
-            )
-        return form.name not in _CARRIERS or (form.name == "selp" and keys[-1] == key)
-
-    @cached_property
-    def _readers(self) -> dict[str, list[int]]:
-        readers = defaultdict(list)
-        for block in self._flow.order:
-            for index, form, keys in self._flow.blocks[block]:
-                for key in form.pick_reads(keys):
-                    readers[key].append(index)
-        return readers
+    return form.name not in _CARRIERS or (form.name == "selp" and keys[-1] == key)

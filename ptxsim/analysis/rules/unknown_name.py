@@ -1,7 +1,8 @@
 """Nothing of this name is declared here.
 
-A label may be used before it appears. Anything else is declared first, in the same braces or around them.
-The `_optix_*` functions, which OptiX supplies, need no declaration.
+A label may be used before it appears, unless its name means something else there. Anything else is
+declared first, in the same braces or around them. The `_optix_*` functions, which OptiX supplies, need no
+declaration.
 """
 
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ _MAX_SEARCHED, _MAX_LOOKED_UP = 20_000, 1000  # names, for one suggestion
 
 @rule.on("instruction", "variables", "alias", "calltargets")
 def check(review: Review) -> Iterator[Finding]:
-    if review.shape.kind == "instruction" and _may_be_newer(review):
+    if review.shape.kind == "instruction" and _may_be_other_than_names(review):
         return
     for token in mentions(review.statement):
         name = review.tokens[token]
@@ -45,11 +46,18 @@ def check_branch_targets(unit: Unit) -> Iterator[Finding]:
                 found = unit.scope_of(index).find(name, rank)
                 if found is None or found.kind is not LABEL:
                     where = Span(unit, index, token, token + 1)
-                    yield rule.at(where, f"there is no label `{shorten(name)}`", cause=where)
+                    yield rule.at(where, f"there is no label `{shorten(name)}`")
+                    # A range such as `L<900>` may lack them all.
+                    if name not in where.words:
+                        break
 
 
-def _may_be_newer(review: Review) -> bool:
-    return review.header.is_newer_than_table and review.operands.decoded.problem is not None
+def _may_be_other_than_names(review: Review) -> bool:
+    """The words of an instruction that is newer than the table, or that the table cannot make sense of."""
+    decoded, match = review.operands.decoded, review.operands.match
+    if match:
+        return any(problem.code == "operand-count" for problem in match.problems)
+    return review.header.is_newer_than_table or not (decoded.name or "." in decoded.text)
 
 
 @rule.on_report
