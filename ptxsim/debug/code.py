@@ -21,10 +21,10 @@ def lines_of(source: SourceLocation | None) -> Lines:
 class Code:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.pcs: dict[Function, list[int]] = {function: [] for function in kernel.layout.frames}
-        for step in kernel.steps:
-            if step.weight:
-                self.pcs[step.function].append(step.pc)
+        # By each instruction's number. The engine may lay out a function's blocks in another order.
+        pcs = {id(step.instruction): step.pc for step in kernel.steps if step.weight}
+        self.pcs = {f: [pcs[id(one)] for one in f.body.instructions] for f in kernel.layout.frames}
+        self._numbers = {f: sorted(range(len(own)), key=own.__getitem__) for f, own in self.pcs.items()}
         self._uses: dict[Function, Uses] = {}
         self._starts: dict[int, Bytes] = {}
 
@@ -41,12 +41,16 @@ class Code:
     def owner_of(self, pc: int) -> Position:
         """The instruction that a step is part of, or follows."""
         function = self.kernel.steps[pc].function
-        return Position(function, max(bisect_right(self.pcs[function], pc) - 1, 0))
+        numbers = self._numbers[function]
+        count = bisect_right(numbers, pc, key=self.pcs[function].__getitem__)
+        return Position(function, numbers[count - 1] if count else 0)
 
     def next_at(self, pc: int) -> tuple[Position, bool]:
         """The instruction that lanes parked at `pc` are at, and whether they have begun it."""
         steps, function = self.kernel.steps, self.kernel.steps[pc].function
         while pc + 1 < len(steps) and steps[pc + 1].function is function:
+            if steps[pc].name == "bra" and not steps[pc].weight:
+                pc = steps[pc].targets[0].pc
             if steps[pc].name != "head" and steps[pc].instruction is not None:
                 return self.owner_of(pc), not steps[pc].weight
             pc += 1

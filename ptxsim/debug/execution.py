@@ -19,7 +19,7 @@ from ptxsim.engine.memory import Bytes, HostWrite
 from ptxsim.engine.observers import Observer
 from ptxsim.engine.state import ALL_LANES, Event
 from ptxsim.engine.views import WarpView
-from ptxsim.launch.running import Action, KernelLaunch
+from ptxsim.launch.running import Action, KernelLaunch, merged
 from ptxsim.report import Fault, Finding, Report
 
 
@@ -63,7 +63,7 @@ class _Progress:
     instructions: int = 0  # of finished launches, as are the findings
     findings: list[Finding] = field(default_factory=list)
     new_findings: list[Finding] = field(default_factory=list)
-    known_places: set[tuple[str, int]] = field(default_factory=set)  # of the running launch's findings
+    known_places: set[tuple[str, int]] = field(default_factory=set)  # of the findings so far
     output: list[str] = field(default_factory=list)
 
 
@@ -75,6 +75,10 @@ class Execution:
         self.controls = Controls.new(armed=ALL_LANES, hits=self.hits.ctypes.data)
         kernels = dict.fromkeys(action.kernel for action in actions if isinstance(action, KernelLaunch))
         self.codes = {kernel: Code(kernel) for kernel in kernels}
+        # So that dynamic shared memory can be watched before its first launch.
+        for action in reversed(actions):
+            if isinstance(action, KernelLaunch) and (dynamic := action.kernel.layout.dynamic_shared):
+                dynamic.resize(action.shape.shared_bytes)
         self.last_wanted: int | None = None  # when the last advance last met a wanted instruction
 
     @property
@@ -127,8 +131,8 @@ class Execution:
     @property
     def report(self) -> Report:
         progress, own = self._progress, self.machine.report if self.machine else Report()
-        instructions, findings = progress.instructions + own.instructions, progress.findings + own.findings
-        return Report(instructions, "".join(progress.output), findings)
+        findings = merged(progress.findings, own.findings)
+        return Report(progress.instructions + own.instructions, "".join(progress.output), findings)
 
     def take_findings(self) -> list[Finding]:
         """Those that are new since the last call."""
@@ -219,8 +223,8 @@ class Execution:
             report = machine.report
         progress.base = self.now.clock + 1
         progress.instructions += report.instructions
-        progress.findings += report.findings
+        progress.findings = merged(progress.findings, report.findings)
         self._note(report.findings)
-        progress.known_places.clear()
+        progress.known_places = {(finding.kind, finding.line) for finding in progress.findings}
         progress.machine, progress.phase = None, Phase.HALTED
         progress.action += 1

@@ -97,8 +97,8 @@ class History:
         snapshot = self._execution.snapshot()
         self._needed = snapshot.size
         # There must be room left for the checkpoint that history starts from.
-        if snapshot.size * (1 if follows_edit or not checkpoints else 2) <= self._budget:
-            snapshot.fill(checkpoints[at - 1].snapshot if at else None)
+        fits = snapshot.size * (1 if follows_edit or not checkpoints else 2) <= self._budget
+        if fits and _could_fill(snapshot, checkpoints[at - 1].snapshot if at else None):
             checkpoints.insert(at, _Checkpoint(now, snapshot, follows_edit))
             self._thin_out(now)
         elif follows_edit:
@@ -141,9 +141,9 @@ class History:
     @contextmanager
     def excursion(self) -> Iterator[None]:
         """Comes back to the present afterwards."""
-        present = self._execution.snapshot().fill(
-            self._checkpoints[-1].snapshot if self._checkpoints else None
-        )
+        present = self._execution.snapshot()
+        if not _could_fill(present, self._checkpoints[-1].snapshot if self._checkpoints else None):
+            raise DebugError(f"there is not enough memory for a copy of the launch ({present.size:,} bytes)")
         try:
             yield
         finally:
@@ -192,6 +192,15 @@ class History:
             start = self._execution.now
             yield end
             end, width = start, width * 4
+
+
+def _could_fill(snapshot: Snapshot, earlier: Snapshot | None) -> bool:
+    """The machine may have less memory than the budget."""
+    try:
+        snapshot.fill(earlier)
+    except MemoryError:
+        return False
+    return True
 
 
 def _moment(checkpoint: _Checkpoint) -> Moment:

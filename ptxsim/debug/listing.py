@@ -152,9 +152,11 @@ class Listing:
 
 
 def _branch_targets(function: Function) -> set[int]:
-    """Debug information has labels too, which nothing branches to."""
-    operands = (i.operands[-1] for i in function.body.instructions if i.opcode.name in ("bra", "brx.idx"))
-    return {label.index for last in operands for label in getattr(last, "items", [last])}
+    """Debug information has labels too, and `-G` branches to the very next instruction."""
+    numbered = enumerate(function.body.instructions)
+    branches = ((at, one.operands[-1]) for at, one in numbered if one.opcode.name in ("bra", "brx.idx"))
+    edges = ((at, label.index) for at, last in branches for label in getattr(last, "items", [last]))
+    return {target for at, target in edges if target != at + 1}
 
 
 def _matching(file: str, paths: list[Path]) -> list[Path]:

@@ -48,7 +48,7 @@ class Step:
         frame, pcs = thread.code.kernel.layout.frames[self._function], thread.code.pcs[self._function]
         if frame.is_recursive and stride != "into" and thread.pc >= pcs[0]:
             # Generated code passes over the calls within, of which there may be millions.
-            wanted[pcs[0] : pcs[-1] + 1] *= UNLESS_DEEPER
+            wanted[pcs[0] : max(pcs) + 1] *= UNLESS_DEEPER
             home = frame.registers[FRAME_BASE]
             activation = home.offset + 4 * thread.lane, thread.warp.get(home, thread.lane)
             self._trace = self._trace._replace(activation=activation)
@@ -60,7 +60,7 @@ class Step:
         wanted = np.zeros(len(code.kernel.steps), np.uint8)
         for function, pcs in code.pcs.items():
             if pcs:
-                wanted[pcs[0] : pcs[-1] + 1] = self._may_end(function, _ELSEWHERE)
+                wanted[pcs[0] : max(pcs) + 1] = self._may_end(function, _ELSEWHERE)
         for outermost in ((), start[:1]) if start else ():
             for place, pcs in code.by_outermost_line.get(outermost, {}).items():
                 wanted[pcs] = self._may_end(*place)

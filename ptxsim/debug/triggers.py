@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 
 from ptxsim.debug.breakpoints import Breakpoints, Options
 from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.probes import AnyOf
+from ptxsim.debug.errors import DebugError
 from ptxsim.debug.execution import Execution, Phase, Trace
 from ptxsim.debug.expressions.terms import Term
 from ptxsim.debug.history import History
@@ -98,18 +99,18 @@ class Triggers:
     def finding_stops(self) -> list[Stop]:
         findings = self._execution.take_findings()
         if self._execution.machine and any(finding.kind == "uninitialized" for finding in findings):
-            findings = self._lasting(findings)
+            with suppress(DebugError):  # with no memory to look ahead, they all stop
+                findings = self._lasting(findings)
         return [*map(self._finding_stop, findings)]
 
     def _lasting(self, findings: list[Finding]) -> list[Finding]:
         """An undefined value that the launch goes on to overwrite was only a copy, so this looks ahead."""
         execution, history = self._execution, self._history
         with history.excursion(), history.disarmed():
-            earlier, end = len(execution.report.findings), execution.now.clock + _LOOK_AHEAD
-            earlier -= len(execution.machine.findings) if execution.machine else 0
+            end = execution.now.clock + _LOOK_AHEAD
             while execution.machine and not execution.fault and execution.now.clock < end:
                 execution.advance()
-            lasting = {(finding.kind, finding.line) for finding in execution.report.findings[earlier:]}
+            lasting = {(finding.kind, finding.line) for finding in execution.report.findings}
         return [finding for finding in findings if (finding.kind, finding.line) in lasting]
 
     def _finding_stop(self, finding: Finding) -> Stop:

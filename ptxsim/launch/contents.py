@@ -63,6 +63,11 @@ def _shape(contents: Contents, known: Sequence[int] | None, source: str) -> Sequ
     stated = [(who, shape) for who, shape in given if shape is not None]
     if not stated:
         raise LaunchError("give a `count`, a `shape`, a `file`, or a list as `init`")
+    for who, shape in stated:
+        if max(math.prod(shape), *shape, 0) > LARGEST_BUFFER:
+            raise LaunchError(
+                f"{who} gives more elements than a buffer's limit of {LARGEST_BUFFER >> 30} GiB"
+            )
     first, count = stated[0][0], math.prod(stated[0][1])
     for who, shape in stated:
         if math.prod(shape) != count:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, SupportsIndex
 
@@ -59,11 +60,13 @@ class Loaded:
         self._entries: dict[tuple[Function, Mode], Entry] = {}
 
     def limit_heap(self, size: int | None) -> None:
-        if size is not None and not 0 <= size <= LARGEST_BUFFER:
+        if size is not None and not (isinstance(size, Integral) and 0 <= int(size) <= LARGEST_BUFFER):
             raise LaunchError(f"the heap's size must be from 0 to {LARGEST_BUFFER >> 30} GiB")
         self.device.heap.capacity = heap.DEFAULT_BYTES if size is None else size
 
     def function(self, name: str | None) -> Function:
+        if not isinstance(name, str | None):
+            raise LaunchError(f"the kernel is chosen by its name, and {name!r} is none")
         if name not in self._functions:
             self._functions[name] = find_kernel(self.program, name)
         return self._functions[name]

@@ -63,8 +63,10 @@ class Module:
         heap_bytes: int | None = None,
     ) -> Report:
         """Runs a kernel to its end, updating arrays in place. Raises `LaunchError` or `Fault`."""
-        if not isinstance(max_instructions, Real | None):
-            raise LaunchError(f"`max_instructions` must be a number, and not {max_instructions!r}")
+        if max_instructions is not None and not (
+            isinstance(max_instructions, Real) and max_instructions >= 0
+        ):
+            raise LaunchError(f"`max_instructions` must be a count, and not {max_instructions!r}")
         observers = checking_observers() if checks else []
         with self._lock:
             self._loaded.limit_heap(heap_bytes)

@@ -1,11 +1,13 @@
 """Finding a kernel or variable by the name that its author gave it."""
 
+import re
 from collections.abc import Collection
 
 from ptxsim.analysis.program import Function, Program, Variable
 from ptxsim.report import LaunchError
 
 _LISTED = 10
+_LEADING_CONST = re.compile(r"\bconst\s+((?:(?:unsigned|signed|long)\s+(?=\w))*[\w:]+)(?=\s*[*&])")
 
 
 def kernels_of(program: Program) -> list[Function]:
@@ -24,7 +26,8 @@ def spellings(names: Collection[str]) -> dict[str, list[str]]:
 
 
 def _squeezed(name: str) -> str:
-    return "".join(name.split())
+    """Source says `const float *`, and a demangler `float const*`."""
+    return "".join(_LEADING_CONST.sub(r"\1 const", name).split())
 
 
 def labels(names: Collection[str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ptxsim.analysis.invalid import InvalidProgram
-from ptxsim.engine.memory import Allocation, HostWrite
+from ptxsim.engine.memory import Allocation, Bytes, HostWrite
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space
 from ptxsim.launch import schema
@@ -60,6 +60,7 @@ class Plan:
             *read_program(launch.program, launch.spec.nvcc_flags, launch.folder), launch.program
         )
         self.buffers: dict[str, Buffer] = {}
+        self._fills: dict[tuple[bytes, int], Bytes] = {}  # a loop's steps fill alike
         self.inputs: list[Path] = [launch.program, *filter(None, [launch.path])]
         try:
             actions = self._actions(launch.spec)
@@ -114,11 +115,11 @@ class Plan:
         allocation = target.buffer.allocation
         if allocation in self.module.device.variables.values() and step.value != 0:
             _require_type(allocation)
-        element = np.frombuffer(encode_all(step.value, allocation.type), np.uint8)
+        element = encode_all(step.value, allocation.type)
         size = target.room(None if step.count is None else step.count * len(element))
-        is_uniform = (element == element[0]).all()
-        content = np.broadcast_to(element[0], size) if is_uniform else np.tile(element, size // len(element))
-        return HostWrite(allocation, target.offset, content, writer)
+        if (element, size) not in self._fills:
+            self._fills[element, size] = _repeated(element, size)
+        return HostWrite(allocation, target.offset, self._fills[element, size], writer)
 
     # Buffers and variables
 
@@ -252,6 +253,15 @@ class Plan:
         if allocation.space != Space.GLOBAL:
             raise LaunchError("a tensor must be in global memory")
         return encoded(TensorMap(array, **options), position.address, allocation.type, array.shape)
+
+
+def _repeated(element: bytes, size: int) -> Bytes:
+    if len(set(element)) == 1:
+        return np.broadcast_to(np.uint8(element[0]), size)
+    try:
+        return np.tile(np.frombuffer(element, np.uint8), size // len(element))
+    except MemoryError:
+        raise LaunchError(f"there is not enough memory for a fill of {size:,} bytes") from None
 
 
 def _typed(content: dict[str, object]) -> Packed:

@@ -1,6 +1,7 @@
 """Carrying out a sequence of writes and launches, with nobody debugging."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ptxsim.engine.kernel import Kernel
@@ -9,7 +10,7 @@ from ptxsim.engine.memory import HostWrite
 from ptxsim.engine.observers import Observer
 from ptxsim.engine.shape import Shape
 from ptxsim.engine.state import Event
-from ptxsim.report import Fault, Report
+from ptxsim.report import Fault, Finding, Report
 
 
 class KernelLaunch(NamedTuple):
@@ -22,12 +23,18 @@ Action = HostWrite | KernelLaunch
 Monitor = Callable[[Machine], None]
 
 
+def merged(earlier: list[Finding], later: list[Finding]) -> list[Finding]:
+    """A kernel that is launched again has its findings counted, and not listed again."""
+    by_place = {(finding.kind, finding.line): finding for finding in earlier}
+    for finding in later:
+        known = by_place.get(place := (finding.kind, finding.line))
+        by_place[place] = replace(known, count=known.count + finding.count) if known else finding
+    return list(by_place.values())
+
+
 def joined(earlier: Report, later: Report) -> Report:
-    return Report(
-        earlier.instructions + later.instructions,
-        earlier.output + later.output,
-        earlier.findings + later.findings,
-    )
+    findings = merged(earlier.findings, later.findings)
+    return Report(earlier.instructions + later.instructions, earlier.output + later.output, findings)
 
 
 def execute(

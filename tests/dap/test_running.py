@@ -177,8 +177,10 @@ def test_without_debugging_nothing_stops(client):
 
 
 def test_an_endless_launch_takes_requests_pauses_and_goes_back(client):
-    client.launch(**spin(0, checks=False))
-    client.configurationDone()
+    # Both warps are well into the loop, however soon the pause comes.
+    client.start(spin(0, checks=False), [{"line": line("bump"), "condition": "%tid.x == 32 && %r3 == 5"}])
+    client.break_at(KERNELS)
+    client.continue_(threadId=client.stop["threadId"])
     while "running" not in client.response(client.send("evaluate", {"expression": "1"})).get("message", ""):
         pass
     threads = client.threads()["threads"]
@@ -243,3 +245,24 @@ def test_files_as_windows_saves_them_in_a_folder_with_an_odd_name(client, tmp_pa
     client.configurationDone()
     client.wait()
     assert f"=>{line('fma'):>6}      fma.rn.f32" in client.console("list")
+
+
+def test_watchpoints_can_be_set_before_the_run_starts(client, tmp_path):
+    (tmp_path / "k.ptx").write_text(""".version 8.0 .target sm_90 .address_size 64
+        .extern .shared .align 4 .b8 rest[];
+        .entry k() { st.shared.u32 [rest+12], 7; }""")
+    client.launch(program="k.ptx", cwd=str(tmp_path), sharedBytes=16, grid=None, args=None)
+    client.setDataBreakpoints(breakpoints=[{"dataId": client.dataBreakpointInfo(name="rest[3]")["dataId"]}])
+    client.configurationDone()
+    assert "rest[3] was 0, now 7" in client.wait()["description"]
+
+
+def test_a_watchpoint_s_name_is_an_expression_whatever_it_is_listed_under(client):
+    client.start(saxpy(), stopOnEntry=True)
+    buffers = client.scope("Buffers")
+    for parent, name, meant in [
+        (buffers, "y[5]", "y[5]"),
+        (client.children(buffers)["y"], "[2:4]", "y[2:4]"),
+    ]:
+        found = client.dataBreakpointInfo(name=name, variablesReference=parent["variablesReference"])
+        assert found["description"] == meant

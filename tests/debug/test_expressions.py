@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import truth
 from ptxsim.debug.expressions.evaluating import Evaluator
-from tests.debug.launches import Debugger, buffer, launch, line
+from tests.debug.launches import Debugger, buffer, launch, line, saxpy
 from tests.tools import program
 
 KINDS = launch("kinds", buffer("x", "f32", 16, "iota"))
@@ -184,3 +184,19 @@ def test_compiled_conditions_match_the_lanes_that_python_does(filled, at_start, 
     execution.advance()
     matched = execution.machine.core.probed if execution.machine else 0
     assert matched == sum(1 << lane for lane in np.flatnonzero(holds).tolist())
+
+
+def test_a_buffer_may_be_named_like_a_command():
+    debugger = Debugger(saxpy())
+    assert debugger("x").startswith("{0.0, 1.0, 2.0")
+    assert (debugger("x [3]"), debugger("x == y"), debugger("x - 0 == x")) == ("3.0", "0", "1")
+    assert debugger("x as u32").startswith("{0, 1065353216")
+    assert "00 00 80 3f" in debugger("x &y[0] 4")
+
+
+@pytest.mark.parametrize("text", ["1" * 10**6 + "z", "a" + " " * 10**6 + "b", "y" * 10**6], ids="123")
+def test_a_very_long_text_is_refused_at_once(text):
+    debugger = Debugger(saxpy())
+    for read in (debugger, debugger.console.scope.bind):
+        with pytest.raises(DebugError, match="longer than 4,096 characters"):
+            read(text)

@@ -1,4 +1,9 @@
-from tests.debug.launches import Debugger, buffer, launch, line
+from ptxsim.engine.checks.observer import Checks
+from ptxsim.engine.observers import Mode
+from ptxsim.launch.plan import Plan
+from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.running import execute
+from tests.debug.launches import KERNELS, Debugger, buffer, launch, line
 
 
 def copies(mends):
@@ -50,3 +55,13 @@ def test_shared_and_local_values_that_the_user_sets_are_initialised():
 
     assert kinds_after("common = 3")[0] == kinds_after("own = 4")[0] == ["uninitialized"]
     assert kinds_after("common = 3", "own = 4") == ([], "{3, 4}")
+
+
+def test_a_finding_is_counted_and_not_repeated_when_its_kernel_runs_again():
+    step = {"kernel": "racy", "grid": 4, "args": ["out"]}
+    steps = {"program": str(KERNELS), "buffers": [buffer("out", "u32", 1)], "steps": [step] * 5}
+    debugger = Debugger(steps)
+    assert [stop.kind for stop in debugger.stops()] == ["race"]
+    assert [finding.count for finding in debugger.session.execution.report.findings] == [5 * 3]
+    plan = Plan(from_configuration(steps), Mode((Checks,)))
+    assert [finding.count for finding in execute(plan.actions, [Checks()]).findings] == [5 * 3]

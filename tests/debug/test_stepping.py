@@ -152,3 +152,11 @@ def test_function_breakpoints_find_inlined_and_called_functions(chain):
 def test_a_step_back_in_source_goes_to_the_start_of_the_line_before(chain):
     chain(f"break inlined.cu:{line('seen', INLINED)}", "continue", "back")
     assert chain.frames == at(("chain", "outer"))
+
+
+def test_a_line_with_an_inlined_call_stops_once_without_optimisation():
+    program("nvcc")
+    arguments = {"block": 32, "args": [buffer("out", "s32", 32)]}
+    debugger = Debugger({"program": str(INLINED), "nvccFlags": ["-G"], **arguments})
+    debugger(f"break inlined.cu:{line('outer', INLINED)}")
+    assert len(list(debugger.stops())) == 1

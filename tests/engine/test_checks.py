@@ -88,6 +88,10 @@ BUGS = {
         atom.shared.add.u32 %r4, [flag], 1; // here"""),
     "an atomic against a plain read": Bug("race", 0, """red.global.add.u32 [%rd2], 1; «¦bar.sync 0;»
         ld.global.u32 %r4, [%rd2]; // here""", launch=ONE_WARP),
+    "an atomic whose scope is too narrow": Bug("race", 0, """
+        atom.«cta¦gpu».global.add.u32 %r4, [%rd2], 1; // here""", 1, TWO_BLOCKS),
+    "a block's atomic on another block's word": Bug("race", 0, """mad.wide.u32 %rd5, %r1, «0¦4», %rd2;
+        red.cta.global.add.u32 [%rd5], 1; // here""", 1, TWO_BLOCKS),
     "bytes": Bug("race", 1, """mov.u32 %r4, tile; shr.u32 %r5, %r0, «1¦0»; add.u32 %r4, %r4, %r5;
         st.shared.u8 [%r4], %r0; // here"""),
     "halves of one word": Bug("race", 1, """mad.wide.u32 %rd5, %r0, 2, %rd2; st.global.u16 [%rd5], %r0;

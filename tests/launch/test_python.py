@@ -12,6 +12,7 @@ import pytest
 import ptxsim
 from ptxsim.engine.machine import Machine
 from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, echo, kernel, run_file
+from tests.tools import EXAMPLES
 
 AS_FLOAT = "ld.param.b32 %r1, [x]; mov.b32 %r2, %r1; mul.f32 %r3, %r2, %r2;"
 AS_INTEGER = "ld.param.b32 %r1, [x]; add.s32 %r3, %r1, 1;"
@@ -266,3 +267,17 @@ def test_threads_may_share_a_module():
     modules = [ptxsim.loads(HEADER + INCREMENT) for _ in range(2)]
     with ThreadPoolExecutor(4) as pool:
         assert [*pool.map(launch, range(8))] == [{start + 10} for start in range(8)]
+
+
+def test_a_kernel_s_signature_may_be_spelt_as_in_its_source():
+    module, y = ptxsim.load(EXAMPLES / "saxpy" / "saxpy.ptx"), np.ones(1, np.float32)
+    module.launch("saxpy(int, float, const float *, float *)", args=[1, 2, y, y])
+    assert y[0] == 3
+
+
+@pytest.mark.parametrize(
+    "option", [{"kernel": 3}, {"kernel": ["saxpy"]}, {"heap_bytes": "1"}, {"max_instructions": float("nan")}]
+)
+def test_an_option_of_the_wrong_kind_is_refused(option):
+    with pytest.raises(ptxsim.LaunchError):
+        ptxsim.load(EXAMPLES / "saxpy" / "saxpy.ptx").launch(args=[0, 0, 0, 0], **option)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.expressions.syntax import parse
+from ptxsim.debug.expressions.syntax import LONGEST, parse
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.session import Session
 from ptxsim.debug.stops import Stop
@@ -77,6 +77,8 @@ class Console:
         line = line.strip()
         if not line or line.startswith("#"):
             return Reply()
+        if len(line) > LONGEST:
+            raise DebugError(f"the command is longer than {LONGEST:,} characters")
         parts = _COMMAND.fullmatch(line)
         if parts is None or parts[1] not in COMMANDS:
             return self._without_command(line)

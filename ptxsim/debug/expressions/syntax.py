@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 from ptxsim.debug.errors import DebugError
 from ptxsim.isa import TYPE_BITS
 
+LONGEST = 4096  # characters
 MOST_TOKENS = 200
 DEEPEST = 32
 SPACES = ("global", "shared", "local", "const", "param")
@@ -63,13 +64,15 @@ def _number(text: str) -> Node:
         bits = 64 if "l" in suffix or value >= 1 << 31 + ("u" in suffix or "x" in lower) else 32
         kind = "u" if "u" in suffix or value >= 1 << bits - 1 else "s"
         return Node("number", text=f"{kind}{bits}", number=value)
-    if real := re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(f?)", lower):
+    if real := re.fullmatch(r"((?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)(f?)", lower):
         return Node("number", text="f32" if real[2] else "f64", number=float(real[1]))
     raise DebugError(f"`{text}` is not a number")
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
+        if len(text) > LONGEST:
+            raise DebugError(f"the expression is longer than {LONGEST:,} characters")
         self._tokens: list[tuple[str, str]] = []
         for token in _TOKEN.finditer(text.strip()):
             self._tokens.append((token.lastgroup or "", token[token.lastgroup or 0]))

@@ -3,7 +3,15 @@
 from functools import cache
 
 from ptxsim.engine.checks import ordering
-from ptxsim.engine.checks.races import is_below, is_same_thread, next_reader, shadow_of, stamp_of, visit_lanes
+from ptxsim.engine.checks.races import (
+    is_below,
+    is_block_only,
+    is_same_thread,
+    next_reader,
+    shadow_of,
+    stamp_of,
+    visit_lanes,
+)
 from ptxsim.engine.checks.records import (
     ASYNC,
     EPOCH,
@@ -152,7 +160,7 @@ def _place(access: Access, warp: Warp, space: Value, region: Region, offset: Val
 
 def _can_filter(site: Site, access: Access, place: Place, lanes: Value) -> Value:
     is_defined = PRED(access.kind == "read") | (LaunchChecks(site.core.checks).undefined & lanes == 0)
-    return is_defined & (Shadow(shadow_of(place)).is_visited == 0)
+    return is_defined & (Shadow(shadow_of(place)).is_visited == 0) & ~is_block_only(site, access, place)
 
 
 @cache

@@ -193,9 +193,9 @@ class Checks(Observer):
         steps = machine.kernel.steps
         if entry.problem != Problem.UNDEFINED_RESULT or machine.core.live_clusters:
             return not excuses.is_guess(steps, entry)
-        may_pad = excuses.is_copy(steps, entry.pc)
+        fellows = excuses.fellow_stores(steps, entry.pc)
         results = (stamps for stamps, _ in self._stamps if stamps.record.is_result)
-        return any(stamps.holds_undefined_from(entry.pc, may_pad=may_pad) for stamps in results)
+        return any(stamps.holds_undefined_from(entry.pc, fellows) for stamps in results)
 
     def reporting(self, machine: "Machine") -> None:
         log = [

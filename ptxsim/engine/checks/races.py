@@ -37,6 +37,13 @@ def shadow_of(place: Place) -> Value:
     return place.region.checks + where(place.space == Space.SHARED, place.block.checks, 0)
 
 
+def is_block_only(site: Site, access: Access, place: Place) -> Value:
+    """A strong access to global memory whose scope leaves out other blocks."""
+    if access.order != "strong" or access.space == "shared":
+        return PRED(0)
+    return (LaunchChecks(site.core.checks).intent & Intent.BLOCK_ONLY != 0) & (place.space == Space.GLOBAL)
+
+
 def stamp_of(warp: Warp, lane: Value, access: Access, space: Value) -> Value:
     flags = U32(STRONG if access.order == "strong" else 0)
     if access.order == "async" and access.kind == "write":
@@ -101,6 +108,8 @@ class _Visit:
             both_strong |= PRED(self.access.order == "async" and self.access.kind != "read") & (
                 flags == ASYNC
             )
+        is_foreign = Elements(self.checks.owners, U32)[stamp >> EPOCH_SHIFT] != self.block.number
+        both_strong &= ~(is_block_only(self.site, self.access, self.place) & is_foreign)
         return (
             ~both_strong
             & ~self._is_stale(stamp)

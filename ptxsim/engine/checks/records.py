@@ -42,6 +42,7 @@ class Intent(IntEnum):
     ACQUIRES = 1
     COMPLETES_COPIES = 2
     REPLACES = 4  # an update whose result does not depend on the old value
+    BLOCK_ONLY = 8  # by its scope, it is strong only towards threads of its own block
 
 
 class Clock(Record):

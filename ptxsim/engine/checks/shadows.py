@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ptxsim.engine.checks.excuses import LONGEST_COPY
 from ptxsim.engine.checks.records import EPOCH, FLAG_BITS, UNDEFINED
 from ptxsim.engine.memory import Allocation, Bytes, aligned, zeroed
+from ptxsim.report import LaunchError
 
 _BYTES_PER_GRANULE = 12
 _HUGE_PAGE = 2 << 20
@@ -30,7 +30,13 @@ class Stamps:
     def __init__(self, record: Any, allocation: Allocation, granule: int) -> None:
         self.record, self.allocation, self._granule = record, allocation, granule
         count = aligned(-(-allocation.size // granule), 16)
-        self.storage = fresh(count * _BYTES_PER_GRANULE)
+        try:
+            self.storage = fresh(count * _BYTES_PER_GRANULE)
+        except (MemoryError, OSError):
+            raise LaunchError(
+                f"there is not enough memory to check `{allocation.name}`, which takes "
+                f"{count * _BYTES_PER_GRANULE:,} bytes more; turn the checks off"
+            ) from None
         self.writes = self.storage[: 4 * count].view(np.uint32)
         self.write_sites = self.storage[4 * count : 6 * count].view(np.uint16)
         self.reads = self.storage[6 * count : 10 * count].view(np.uint32)
@@ -56,17 +62,16 @@ class Stamps:
             undefined = np.repeat(self.writes & FLAG_BITS == UNDEFINED, self._granule)
             self.allocation.undefined = undefined[: len(self.allocation.undefined)]
 
-    def holds_undefined_from(self, pc: int, *, may_pad: bool) -> bool:
-        """A struct's padding follows a defined member that another store of the same copy wrote."""
+    def holds_undefined_from(self, pc: int, fellows: list[int]) -> bool:
+        """A struct's padding follows a defined member that one of its `fellows` in the same copy stored."""
         writes, site = self.writes, pc & 0xFFFF
         left = np.flatnonzero(
             (writes & FLAG_BITS == UNDEFINED) & (writes >= EPOCH) & (self.write_sites == site)
         )
-        for distance in range(1, _MOST_PADDING // self._granule + 1) if may_pad else ():
+        for distance in range(1, _MOST_PADDING // self._granule + 1) if fellows else ():
             before = np.maximum(left - distance, 0)
-            apart = abs(self.write_sites[before].astype(np.int32) - site)
-            is_member = (writes[before] == writes[left] - UNDEFINED) & (apart > 0) & (apart < LONGEST_COPY)
-            left = left[~is_member]
+            is_copied = np.isin(self.write_sites[before], np.array(fellows) & 0xFFFF)
+            left = left[~(is_copied & (writes[before] == writes[left] - UNDEFINED))]
         return bool(len(left))
 
     def forget_history(self, first_epoch: int) -> None:

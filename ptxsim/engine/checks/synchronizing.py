@@ -33,7 +33,8 @@ def _intent(c: Context) -> int | None:
         return Intent.REPLACES | (Intent.ACQUIRES if name in _MBARRIER_WAITS else 0)
     if name in ("atom", "red") or (name in ("ld", "st") and c.has(*_STRONG)):
         # `and` and `or` may set just the bits that will be looked at, as cooperative groups' barriers do.
-        return Intent.ACQUIRES | (Intent.REPLACES if c.has("exch", "and", "or") else 0)
+        replaces = Intent.REPLACES if c.has("exch", "and", "or") else 0
+        return Intent.ACQUIRES | replaces | (0 if _is_wide(c) else Intent.BLOCK_ONLY)
     return 0 if name.startswith("cp.reduce") else None
 
 

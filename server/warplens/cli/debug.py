@@ -49,7 +49,10 @@ def command(launch_file: Path, view: Literal["ptx", "source"] | None, history: i
     console = Console(session)
 
     def show(reply: Reply) -> None:
-        text = describe_stop(console, reply.motion()) if reply.motion else reply.text
+        try:
+            text = describe_stop(console, reply.motion()) if reply.motion else reply.text
+        except LaunchError as error:
+            raise BadInput(str(error)) from None
         if text:
             click.echo(text)
 

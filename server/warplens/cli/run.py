@@ -57,6 +57,8 @@ def command(
             report, fault = execute(plan.actions, observers, limit, watch), None
     except Fault as raised:
         report, fault = raised.report, raised
+    except LaunchError as error:
+        raise BadInput(str(error)) from None
     if format_name == "json":
         _print_json(report, fault)
     else:

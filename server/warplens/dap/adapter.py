@@ -213,6 +213,9 @@ class Adapter:
             stop = motion()
         except Closed:
             raise
+        except LaunchError as error:
+            self.output("stderr", f"{error}\n")
+            return self.end(2)
         except Exception as error:
             logging.exception("the launch failed")
             self.output("stderr", f"The launch cannot go on: {error!r}\n")
