@@ -46,6 +46,14 @@ def renamed(text, random, count=6):
     return "\n".join(document.lines), done
 
 
+def compiled(folder, source, *flags):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "sum.cu").write_text(source)
+    command = [program("nvcc"), "-ptx", "-arch=sm_80", *flags, folder / "sum.cu", "-o", folder / "sum.ptx"]
+    subprocess.run(command, check=True)
+    return (folder / "sum.ptx").read_text()
+
+
 def machine_code(text, folder, *flags):
     """The code and constants of each function, by section name. None if ptxas refuses the text."""
     target = re.search(r"^\s*\.target\s+(?:sm|compute)_(\d+)([af]?)", text, re.MULTILINE)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ptxsim.analysis.document import Document
 from ptxsim.analysis.editing.structure import shared_memory
 from ptxsim.syntax.tokens import tokenize
-from tests.editing.rewrites import formatted, machine_code, normalized, renamed
+from tests.editing.rewrites import compiled, formatted, machine_code, normalized, renamed
 from tests.lsp.kernels import VALID
 from tests.tools import EXAMPLES, optional_folder, program, warplens
 
@@ -48,14 +48,6 @@ def check_rewrites(text, folder):
     for rewritten in (tidy, normal, other) if expected is not None else ():
         assert machine_code(rewritten, folder, "-c") == expected
     return expected
-
-
-def compiled(folder, source, *flags):
-    folder.mkdir(exist_ok=True)
-    (folder / "sum.cu").write_text(source)
-    command = [program("nvcc"), "-ptx", "-arch=sm_80", *flags, folder / "sum.cu", "-o", folder / "sum.ptx"]
-    subprocess.run(command, check=True)
-    return (folder / "sum.ptx").read_text()
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*/*.ptx")), ids=lambda path: path.name)

@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, count, groupby
-from pathlib import PureWindowsPath
+from typing import NamedTuple
 
 from ptxsim.analysis.document import Document
-from ptxsim.analysis.editing.names import is_section, shared_words
-from ptxsim.analysis.editing.sources import files
+from ptxsim.analysis.editing import dwarf
+from ptxsim.analysis.editing.internal_names import InternalNames
+from ptxsim.analysis.editing.names import index_words, is_section, shared_words
+from ptxsim.analysis.editing.sections import Section
+from ptxsim.analysis.editing.sources import file_name, files
 from ptxsim.analysis.module import Module
 from ptxsim.analysis.scopes import DIGITS, Symbol
 from ptxsim.analysis.unit import Unit
@@ -25,8 +28,6 @@ _BANNER = re.compile(
 )
 _RULE = re.compile(r"\s*//-*\s*")
 _COUNTER_IN_COMMENT = re.compile(r"(?<=callseq )\d+|(?<=Callseq Start )\d+|(?<=Callseq End )\d+|BB\d+_\d+")
-# DW_OP_regx, then a register's name as a variable-length number. Its last character, a digit, comes first.
-_REGISTER_IN_DWARF = re.compile(rb"\x90[\xb0-\xb9][\x80-\xff]+[\0-\x7f]")
 
 _QUOTED_PATH = re.compile(r"//(.+?):\d+ ")
 _PIECE = re.compile(
@@ -55,19 +56,6 @@ def _banner_lines(module: Module) -> Iterator[int]:
             yield from dropped
             if dropped == block and block[-1] + 2 < len(lines) and not lines[block[-1] + 1].strip():
                 yield block[-1] + 1
-
-
-def _debug_information_names_registers(module: Module) -> bool:
-    if "debug" not in module.header.options:
-        return False
-    for unit in filter(is_section, module.units):
-        words = (word for shape, words, _ in unit.statements if shape.template[0] == ".b8" for word in words)
-        content = bytes(int(word) & 0xFF for word in words if word.isdigit() and len(word) < 4)
-        for found in _REGISTER_IN_DWARF.finditer(content):
-            name = sum((byte & 0x7F) << 7 * at for at, byte in enumerate(found[0][1:]))
-            if name.to_bytes(len(found[0]), "big").lstrip(b"\0").startswith(b"%"):
-                return True
-    return False
 
 
 def _generated_ranges(unit: Unit, words: Iterable[str]) -> dict[str, Symbol]:
@@ -120,27 +108,32 @@ def _new_labels(unit: Unit, words: Iterable[str], pinned: frozenset[str]) -> dic
     return new
 
 
-def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name or path
-
-
 def _shares_a_line(unit: Unit) -> bool:
     """With another function. No compiler writes that, and lines are rewritten whole."""
     pair = unit.module.units[unit.number : unit.number + 2]
     return any(one.statements and one.statements[0].skip for one in pair)
 
 
+class _Limits(NamedTuple):
+    """What the rest of the module asks of each function."""
+
+    internal: InternalNames
+    pinned: frozenset[str]  # debug information names labels from outside their function
+    keeps_registers: bool
+
+
 class _Rewriter:
     """Rewrites the lines of one unit."""
 
-    def __init__(self, unit: Unit, pinned: frozenset[str], keeps_registers: bool, is_fixed: bool) -> None:
-        self._module = unit.module
+    def __init__(self, unit: Unit, limits: _Limits) -> None:
+        self._module, self._internal = unit.module, limits.internal
+        is_fixed = _shares_a_line(unit)
         statements = [] if is_fixed else unit.statements
         words = dict.fromkeys(chain.from_iterable(statement.words for statement in statements))
-        labels = _new_labels(unit, words, pinned)
-        self._names = labels | _new_registers(
-            {} if keeps_registers or is_fixed else _generated_ranges(unit, words), words
-        )
+        labels = _new_labels(unit, words, limits.pinned)
+        ranges = {} if limits.keeps_registers or is_fixed else _generated_ranges(unit, words)
+        internal = {word: new for word in shared_words(unit) if (new := self._internal.rename(word)) != word}
+        self._names = internal | labels | _new_registers(ranges, words)
         self._blocks = {
             old[old.find("BB") :]: new[new.find("BB") :] for old, new in labels.items() if "BB" in old
         }
@@ -156,7 +149,7 @@ class _Rewriter:
                 new = self._names.get(name if end == found.end("name") else f"{name}<>")
             elif path := found["path"]:
                 # The time stamp and the size go with the folder.
-                new = f'{found["file"]}"{_file_name(path)}"'
+                new = f'{found["file"]}"{file_name(path)}"'
             else:
                 new = self._comment(original[start:end]) if found["comment"] else None
             if new is not None:
@@ -167,8 +160,8 @@ class _Rewriter:
     def _comment(self, text: str) -> str:
         # `nvcc -src-in-ptx` quotes the source as `//PATH:LINE code`.
         if (quoted := _QUOTED_PATH.match(text)) and quoted[1] in files(self._module).values():
-            return text.replace(quoted[1], _file_name(quoted[1]), 1)
-        return _COUNTER_IN_COMMENT.sub(self._counter, text)
+            return text.replace(quoted[1], file_name(quoted[1]), 1)
+        return _COUNTER_IN_COMMENT.sub(self._counter, self._internal.rename_within(text))
 
     def _counter(self, found: re.Match[str]) -> str:
         old = found[0]
@@ -182,14 +175,21 @@ class _Rewriter:
 def normalized_lines(module: Module) -> Iterator[tuple[int, str | None] | None]:
     """Each changed line, from 0, with its new text or None to drop it. Yields None where it may pause."""
     lines = module.source.lines
-    dropped = set(_banner_lines(module))
-    # Debug information names labels from outside their function, where they must stay distinct.
-    pinned = frozenset[str]().union(*map(shared_words, filter(is_section, module.units)))
-    keeps_registers = _debug_information_names_registers(module)
+    sections = [Section(unit) for unit in module.units if is_section(unit)]
+    for section in sections:
+        yield from section.read()
+    yield from index_words(module)
+    limits = _Limits(
+        InternalNames(module),
+        pinned=frozenset[str]().union(*(shared_words(section.unit) for section in sections)),
+        keeps_registers="debug" in module.header.options and any(map(dwarf.names_registers, sections)),
+    )
+    settled = yield from dwarf.rewritten_lines(sections, limits.internal.rename_within)
+    settled |= dict.fromkeys(_banner_lines(module))
     for unit, stop in zip(module.units, [*(unit.line for unit in module.units[1:]), len(lines)], strict=True):
-        rewriter = _Rewriter(unit, pinned, keeps_registers, is_fixed=_shares_a_line(unit))
+        rewriter = _Rewriter(unit, limits)
         for line in range(unit.line, stop):
-            text = None if line in dropped else rewriter.line(line)
+            text = settled[line] if line in settled else rewriter.line(line)
             yield None if text == lines[line] else (line, text)
 
 

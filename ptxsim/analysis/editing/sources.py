@@ -1,5 +1,6 @@
 """From `.loc` and `.file` to the source that PTX was compiled from."""
 
+from pathlib import PureWindowsPath
 from typing import NamedTuple, cast
 
 from ptxsim.analysis.declarations import integer
@@ -13,6 +14,11 @@ class SourcePlace(NamedTuple):
     path: str  # as the compiler wrote it
     line: int  # from 1; 0 for code that comes from no one line
     column: int
+
+
+def file_name(path: str) -> str:
+    """Whichever system the path was written on."""
+    return PureWindowsPath(path).name or path
 
 
 def files(module: Module) -> dict[int, str]:
