@@ -64,6 +64,19 @@ def test_a_long_file_answers_while_it_is_read_and_its_requests_can_be_dropped():
         assert wire.ask("textDocument/semanticTokens/full", params(0, 0))["error"]["code"] == -32802
 
 
+def test_a_hover_while_a_long_file_is_read_is_the_one_given_afterwards():
+    text = long_module(300) + '.file 1 "scale.cu"'
+    with Wire() as wire:
+        wire.initialize()
+        for place in ("fma.rn", "%r5, 1", "count]", "%tid", "0f3F", "table+", "$L__BB1_4;", ".loc"):
+            *above, start = text[: text.rindex(place)].split("\n")
+            hover = at(URI, len(above), len(start) + 1)
+            wire.open(URI, text)
+            early = wire.ask("textDocument/hover", hover)["result"]
+            wire.published(0)
+            assert early == wire.ask("textDocument/hover", hover)["result"] is not None
+
+
 def test_a_long_file_s_errors_are_pulled_first_and_its_warnings_after_a_refresh():
     with Wire() as wire:
         wire.initialize(PULLING)

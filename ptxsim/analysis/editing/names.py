@@ -1,6 +1,7 @@
 """What a name refers to, and where else that is mentioned."""
 
 import re
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress
@@ -16,6 +17,8 @@ from ptxsim.syntax.tokens import NAME
 
 Role = Literal["declaration", "read", "write", "mention"]
 DEBUG_STATEMENTS = ("loc", "data")
+_ALL_LINES = range(sys.maxsize)
+_NEAR = 2000  # lines
 _words_of = itemgetter(1)
 
 
@@ -155,11 +158,12 @@ def word_pattern(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"{pattern}(?![\w$])", re.ASCII)
 
 
-def statements_with(unit: Unit, spelling: re.Pattern[str]) -> Iterator[int]:
+def statements_with(unit: Unit, spelling: re.Pattern[str], lines: range = _ALL_LINES) -> Iterator[int]:
     """Searches the unit's text, which is several times faster than visiting each statement."""
     following = unit.module.units[unit.number + 1 : unit.number + 2]
-    text = "\n".join(unit.module.source.code[unit.line : following[0].line + 1 if following else None])
-    offsets, line, counted, done = unit.offsets, 0, 0, 0
+    start, end = max(unit.line, lines.start), min([lines.stop, *(one.line + 1 for one in following)])
+    text = "\n".join(unit.module.source.code[start : max(start, end)])
+    offsets, line, counted, done = unit.offsets, start - unit.line, 0, 0
     for found in spelling.finditer(text):
         line, counted = line + text.count("\n", counted, found.start()), found.start()
         # The statement before those that begin on the line may reach into it.
@@ -194,22 +198,23 @@ def units_that_see(name: Name) -> list[Unit]:
     return [unit for unit in own.module.units if unit is own or is_section(unit)]
 
 
-def _candidates(name: Name) -> Iterator[tuple[Unit, int]]:
+def _candidates(name: Name, lines: range) -> Iterator[tuple[Unit, int]]:
     """The statements that hold a word spelt like the name."""
     is_indexed = name.text[0] != "%" and name.symbol.size is None
     for unit in units_that_see(name):
         if not is_indexed or "shared words" not in unit.results or name.text in shared_words(unit):
-            yield from ((unit, index) for index in statements_with(unit, name.spelling))
+            yield from ((unit, index) for index in statements_with(unit, name.spelling, lines))
 
 
 def occurrences(name: Name, near: Span | None = None, limit: int = 0) -> Iterator[Occurrence]:
-    """In the order of the text; with `near`, only those in the `limit` statements around it.
+    """In the order of the text; with `near`, only those in the `limit` statements closely around it.
 
     A register out of a range is declared by the range's stem.
     """
     if name.symbol.size is not None and not name.is_whole_range:
         yield Occurrence(span_of(name.symbol), "declaration")
-    candidates = list(_candidates(name))
+    line = near.range.line if near else 0
+    candidates = list(_candidates(name, range(line - _NEAR, line + _NEAR) if near else _ALL_LINES))
     if near:
         middle = bisect_left(
             candidates, (near.unit.number, near.statement), key=lambda one: (one[0].number, one[1])

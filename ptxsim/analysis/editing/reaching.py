@@ -6,73 +6,83 @@ no pass over the whole function after an edit.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import compress, count, takewhile
-from operator import itemgetter
-from typing import NamedTuple, cast
+from functools import cached_property
 
-from ptxsim.analysis.editing.names import Name, resolve, statements_with, written_tokens
-from ptxsim.analysis.unit import Span, Unit
-from ptxsim.syntax.statement import Shape
+from ptxsim.analysis.declarations import listed_names
+from ptxsim.analysis.editing.names import Name, named_tokens, written_tokens
+from ptxsim.analysis.module import Module
+from ptxsim.analysis.unit import SLICE, Span, Unit, Work
 
-_NEARBY = 50  # statements searched one by one, before the whole function is
-_BRANCHES = ("bra", "brx")
-_ENDINGS = (*_BRANCHES, "ret", "exit", "trap")
+# After so many blocks, a register's only write is taken to reach a use below it.
+_LONGEST_PROOF = 300
+_MOST_PADDING = 18  # ptxas reads `%r01` as `%r1`
 
 
-class _Edges(NamedTuple):
-    turns: list[int]  # the labels, and the statements that control never passes
-    jumps: dict[str, list[int]]  # by the word that they name
+def find_landmarks(module: Module) -> Work:
+    """Done in idle time, this spares the first question in a long function the reading of it."""
+    for unit in module.units:
+        for _ in unit.landmarks.pieces() if len(unit.statements) > SLICE else ():
+            yield
 
 
-def _opcode(shape: Shape) -> str:
-    return shape.mnemonic.partition(".")[0]
+class _Paths:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._pieces = list(unit.landmarks.pieces())
+        self._searches = 0
+        # Inline assembly repeats its labels, each in braces of its own.
+        self._has_inner_scopes = len(set(unit.outline.scopes)) > 2
+        self._tables: defaultdict[str, list[str]] = defaultdict(list)  # the `.branchtargets` with each label
+        for rank in unit.outline.target_lists:
+            before, table = (unit.statements[unit.outline.marks[at]] for at in (rank - 2, rank - 1))
+            for _, label in listed_names(table) if table.shape.kind == "branchtargets" else ():
+                self._tables[label] += before.words[:1]
+        self._table_names = {name for names in self._tables.values() for name in names}
 
+    def turns(self) -> list[int]:
+        return [start + index for start, piece in self._pieces for index in piece.turns]
 
-def _edges(unit: Unit) -> _Edges:
-    if "edges" not in unit.results:
-        shapes = list(map(itemgetter(0), unit.statements))
-        wanted = {shape for shape in set(shapes) if shape.kind == "label" or _opcode(shape) in _ENDINGS}
-        branches = {shape for shape in wanted if _opcode(shape) in _BRANCHES}
-        edges = unit.results["edges"] = _Edges([], defaultdict(list))
-        for index in compress(count(), map(wanted.__contains__, shapes)):
-            shape, words, _ = unit.statements[index]
-            if shape.template[0] != "@":
-                edges.turns.append(index)
-            if shape in branches and words:
-                table = unit.lookup(words[-1], index) if _opcode(shape) == "brx" else None
-                is_table = table and table.kind.type == "branchtargets"
-                targets = (
-                    [one.name for one in unit.listed_targets(table) if one]
-                    if table and is_table
-                    else words[-1:]
-                )
-                for target in targets:
-                    edges.jumps[target].append(index)
-    return cast(_Edges, unit.results["edges"])
-
-
-def _jumps_to(unit: Unit, label: int) -> list[int]:
-    """Inline assembly repeats its labels, each in braces of its own."""
-    word = unit.statements[label].words[0]
-    jumps = _edges(unit).jumps.get(word, [])
-    if unit.scope_of(label) is unit.outline.body:
+    @cached_property
+    def _all_jumps(self) -> dict[str, list[int]]:
+        jumps: dict[str, list[int]] = {}
+        for start, piece in self._pieces:
+            for word, indices in piece.jumps.items():
+                jumps.setdefault(word, []).extend(map(start.__add__, indices))
         return jumps
-    symbol = unit.lookup(word, label)
-    return [jump for jump in jumps if unit.lookup(word, jump) is symbol]
+
+    def _naming(self, word: str) -> list[int]:
+        """Joining the pieces pays only in a long walk."""
+        self._searches += 1
+        if self._searches > _LONGEST_PROOF:
+            return self._all_jumps.get(word, [])
+        return [start + at for start, piece in self._pieces for at in piece.jumps.get(word, ())]
+
+    def jumps_to(self, label: int) -> list[int]:
+        unit = self._unit
+        word = unit.statements[label].words[0]
+        jumps = [] if word in self._table_names else self._naming(word)
+        for table in self._tables.get(word, ()):
+            jumps = jumps + self._naming(table)
+        if not self._has_inner_scopes:
+            return jumps
+        symbol = unit.lookup(word, label)
+        return [jump for jump in jumps if unit.lookup(word, jump) is symbol]
+
+    def writers(self, name: Name) -> list[int]:
+        """The statements that may write it."""
+        stem, number = name.symbol.name, name.text[len(name.symbol.name) :]
+        spellings = [stem + "0" * zeros + number for zeros in range(_MOST_PADDING + 1 if number else 1)]
+        return [
+            start + at
+            for word in spellings
+            for start, piece in self._pieces
+            for at in piece.writers.get(word, ())
+        ]
 
 
-def _writes(unit: Unit, indices: Iterable[int], name: Name) -> Iterator[Span]:
-    # A base address has thousands of reads, in a few shapes.
-    written: dict[Shape, list[tuple[int, int]]] = {}
-    is_spelt = name.spelling.fullmatch
-    for index in indices:
-        shape, words, _ = unit.statements[index]
-        if shape not in written and any(map(is_spelt, words)):
-            written[shape] = [(token, shape.slots.index(token)) for token in written_tokens(unit, index)]
-        for token, position in written.get(shape, ()):
-            if is_spelt(words[position]) and resolve(unit, index, words[position]) == name:
-                yield Span(unit, index, token, token + 1)
+def _write_in(unit: Unit, index: int, name: Name) -> Span | None:
+    written = named_tokens(unit, index, written_tokens(unit, index))
+    return next((one.span for one, found in written if found == name), None)
 
 
 def _replaces_value(write: Span) -> bool:
@@ -82,30 +92,26 @@ def _replaces_value(write: Span) -> bool:
 
 
 def reaching_writes(use: Span, name: Name) -> list[Span]:
-    unit = use.unit
-
-    def is_straight(index: int) -> bool:
-        shape = unit.statements[index].shape
-        return shape.kind != "label" and _opcode(shape) not in _ENDINGS
-
-    above = takewhile(is_straight, range(use.statement - 1, max(use.statement - _NEARBY, 0), -1))
-    if (nearest := next(_writes(unit, above, name), None)) and _replaces_value(nearest):
-        return [nearest]
-
-    writes = {write.statement: write for write in _writes(unit, statements_with(unit, name.spelling), name)}
-    stops = sorted([*_edges(unit).turns, *writes])
+    unit, paths = use.unit, _Paths(use.unit)
+    writers = set(paths.writers(name))
+    has_one_above = len(writers) == 1 and min(writers) < use.statement
+    stops = sorted([*paths.turns(), *writers])
     found: list[Span] = []
     visited: set[int] = set()
     waiting = [use.statement]
-    while waiting and len(found) < len(writes):
+    while waiting and len(found) < len(writers):
         at = bisect_left(stops, waiting.pop()) - 1
         if at < 0 or (index := stops[at]) in visited:
             continue
         visited.add(index)
-        if write := writes.get(index):
-            found.append(write)
-            waiting += [] if _replaces_value(write) else [index]
+        if has_one_above and len(visited) == _LONGEST_PROOF:
+            waiting = [min(writers) + 1]
+            visited -= writers
+        elif index in writers:
+            write = _write_in(unit, index, name)
+            found += [write] if write else []
+            waiting += [] if write and _replaces_value(write) else [index]
         elif unit.statements[index].shape.kind == "label":
             # The earliest jump goes on top: most writes are above their uses.
-            waiting += sorted([index, *_jumps_to(unit, index)], reverse=True)
+            waiting += sorted([index, *paths.jumps_to(index)], reverse=True)
     return sorted(found, key=lambda span: span.statement)

@@ -21,19 +21,20 @@ _MOST_SEPARATE_EDITS = 2000
 class Follower:
     def __init__(self, document: Document) -> None:
         self.analysis = Analysis()
+        self.is_loaded = False
         self._loading = self.analysis.load("".join(document.lines))
         self._edits: deque[tuple[int, int, list[str]]] = deque()
         document.observers.append(lambda *edit: self._edits.append(edit))
 
     def has_read_past(self, line: int) -> bool:
-        is_near = not self._edits and len(self.analysis.lines) > line
-        return is_near and self.analysis.module.units[-1].line > line
+        return not self._edits and self.analysis.last_unit_line > line + 1
 
     def catch_up(self) -> Iterator[None]:
         """Any number of callers may be part-way through this, and any may be dropped."""
         # Not `yield from`, which would close the shared generator along with this one.
         for _ in self._loading:
             yield None
+        self.is_loaded = True
         while self._edits:
             first, stop, with_endings = self._edits.popleft()
             lines = [line.rstrip("\r\n") for line in with_endings]
@@ -52,9 +53,9 @@ async def analysis_of(document: Document, down_to: int | None = None) -> Analysi
     return follower.analysis
 
 
-async def token_at(document: Document, position: types.Position, *, early: bool = False) -> Span | None:
+async def token_at(document: Document, position: types.Position) -> Span | None:
     line, column = document.locate(position)
-    return (await analysis_of(document, line if early else None)).token_at(line + 1, column + 1)
+    return (await analysis_of(document)).token_at(line + 1, column + 1)
 
 
 async def named_at(document: Document, position: types.Position) -> tuple[Span, Name] | None:

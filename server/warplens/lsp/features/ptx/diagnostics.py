@@ -8,6 +8,7 @@ from lsprotocol import types
 from ptxsim.analysis.diagnostics import Diagnostic
 from ptxsim.analysis.editing.completion import prepare
 from ptxsim.analysis.editing.names import index_words
+from ptxsim.analysis.editing.reaching import find_landmarks
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import Follower, to_edit, to_location, to_range
 from warplens.lsp.registry import IDLE, Checking, checks, provides
@@ -81,3 +82,4 @@ def warm_up(server: Server, document: Document) -> Iterator[None]:
     module = document.kept(Follower).analysis.module
     yield from prepare(module)
     yield from index_words(module)
+    yield from find_landmarks(module)

@@ -5,9 +5,7 @@ from lsprotocol import types
 from ptxsim import isa
 from ptxsim.analysis.editing import literals, sources, structure
 from ptxsim.analysis.editing.names import (
-    DEBUG_STATEMENTS,
     Name,
-    is_in_module,
     name_at,
     occurrences,
     statement_of,
@@ -24,6 +22,7 @@ from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, without_bank
 from warplens.lsp import markdown
 from warplens.lsp.document import Document
+from warplens.lsp.features.ptx._excerpt import early_token
 from warplens.lsp.features.ptx._file import to_range, token_at
 from warplens.lsp.features.ptx._sources import source_line
 from warplens.lsp.features.ptx._wording import declaration, plural, quoted, type_of
@@ -37,9 +36,7 @@ _SPACES = {"const": "constant", "param": "parameter", "tex": "texture"}
 
 @provides(types.TEXT_DOCUMENT_HOVER, order=10)
 async def hover(server: Server, document: Document, params: types.HoverParams) -> types.Hover | None:
-    span = await token_at(document, params.position, early=True)
-    if span and _depends_on_later_lines(span):
-        span = await token_at(document, params.position)
+    span = early_token(document, params.position) or await token_at(document, params.position)
     if span is None:
         return None
     shape = statement_of(span).shape
@@ -59,12 +56,6 @@ async def hover(server: Server, document: Document, params: types.HoverParams) -
         name = name_at(span)
         paragraphs = _named(span, name) if name else _special(span)
     return types.Hover(markdown.content(*paragraphs), to_range(document, span)) if paragraphs else None
-
-
-def _depends_on_later_lines(span: Span) -> bool:
-    """A `.file`, and the definition of a name of the module, may come after their use."""
-    name = name_at(span)
-    return statement_of(span).shape.kind in DEBUG_STATEMENTS or bool(name and is_in_module(name.symbol))
 
 
 def _footer(description: isa_help.Description) -> str:
@@ -116,7 +107,7 @@ def _source(server: Server, document: Document, span: Span) -> list[str]:
     paragraphs = []
     is_file = statement_of(span).shape.kind == "file"
     for number, place in enumerate([] if is_file else sources.places_named(span)):
-        where = markdown.code(f"{place.path}:{place.line}:{place.column}")
+        where = markdown.code(f"{place.path}:{place.line}" + f":{place.column}" * bool(place.column))
         text = source_line(server, document, place)
         language = "python" if place.path.endswith(".py") else "cpp"
         paragraphs.append(f"{'Inlined at' if number else 'From'} {where}")
@@ -182,7 +173,7 @@ def _named(span: Span, name: Name) -> list[str]:
             if one.role != "declaration" and one.span.unit is symbol.unit
         ]
         line = f"Label on line {span_of(symbol).range.line}"
-        return [f"{line}, the target of:", _listed(jumps)] if jumps else [f"{line}. Nothing jumps to it."]
+        return [f"{line}, the target of:", _listed(jumps)] if jumps else [f"{line}. No instruction names it."]
     if category == "targets":
         return [markdown.code_block(quoted(Span(symbol.unit, symbol.statement_index + 1)), "ptx")]
     return []
