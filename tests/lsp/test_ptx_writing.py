@@ -88,7 +88,23 @@ COMPLETIONS = [
     ("ld.shared.v2.f32 {%f1, ", {"%f2"}, {"%p1", "tile"}),
     ("ld.shared.f32 %f1, [", {"tile", "scratch", "%r1"}, {"table", "%f1"}),
     ("bra ", {"$L__BB1_4"}, {"%r1", "table"}),
-    ("call ", {"_ZN2ns5twiceEf"}, {"%f1", "$L__BB1_4"}),
+    ("ld.global.f32 %f1, ", {"[%rd1]", "[table]"}, {"%rd1", "[tile]"}),
+    ("ld.global.f32 %f1, [", {"%rd1", "table"}, {"%r1", "%clock64"}),
+    ("ld.global.f32 %f1, [%rd1+", set(), {"%rd1", "table"}),
+    ("ld.global.v2.u32 {", {"%r1"}, {"%tid.x"}),
+    ("add.s32 %r1, ", {"%r2"}, {"_ZN2ns5twiceEf"}),
+    ("add.s32 %r1, %r2 ", set(), {"%r2"}),
+    ("add.s32 %r1, %r2, 1", set(), {"%r1"}),
+    ("mov.u64 %rd1, ", {"_ZN2ns5twiceEf", "table", "%clock64"}, {"%r1"}),
+    ("call ", {"_ZN2ns5twiceEf", "%rd1"}, {"%f1", "%r1", "$L__BB1_4", "_Z5scaleiPf"}),
+    ("call (%f1), ", {"_ZN2ns5twiceEf"}, {"table", "count"}),
+    ("call (%f1), _ZN2ns5twiceEf, (", {"%f2"}, {"%rd1", "%p1", "table"}),
+    ("call (%f1), _ZN2ns5twiceEf, (%f2, ", set(), {"%f2"}),
+    (".reg .b32 ", set(), {".ptr"}),
+    ("} .entry k(.", {".param"}, {".reg", ".global"}),
+    ("} .entry k(.param .u64 .ptr .", {".global", ".align"}, {".reg"}),
+    ("} .func f(.", {".param", ".reg"}, {".global"}),
+    ("} .visible .", {".entry", ".global"}, {".reg", ".local"}),
     (".", {".reg", ".local"}, {".entry", ".version"}),
     (".reg .", {".pred", ".b32", ".v4"}, {".entry"}),
 ]
@@ -123,6 +139,9 @@ async def test_signature_help_marks_the_operand(editor):
         ("mad.wide.s32 ‸", "d: .s64"),
         ("%rd1, %r1, ‸", "b: .s32"),
         ("*/ add.s32 %r5, ‸", "a: .s32"),
+        ("call.uni (‸", "(results)"),
+        ("(retval0),\n\t‸", "function"),
+        ("\t(‸param0)", "value: .b32"),
     ]:
         found = await buffer.ask("signatureHelp", place)
         signature = found.signatures[found.active_signature]
@@ -160,11 +179,20 @@ async def test_rename(editor, text):
         ("%laneid", "special"),
         ("a b", "identifier"),
         ("", "identifier"),
+        ("inlined_at", "identifier"),
     ],
 )
 async def test_rename_that_would_change_the_program_is_refused(editor, name, reason):
     with pytest.raises(JsonRpcException, match=reason):
         await editor.open(MODULE).ask("rename", "%p1, ‸%r5", new_name=name)
+
+
+async def test_a_name_that_another_module_defines_cannot_be_renamed(editor):
+    buffer = editor.open(f"{MODULE}.extern .func free(.param .b64 p);\n.extern .global .u32 far;\n")
+    for place in ("free", "far;"):
+        with pytest.raises(JsonRpcException, match="outside this file"):
+            await buffer.ask("rename", place, new_name="other")
+    assert "[other]" in buffer.edited(await buffer.ask("rename", "dynamic", new_name="other"))
 
 
 UNTIDY = """\

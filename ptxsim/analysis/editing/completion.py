@@ -1,26 +1,26 @@
 """What can follow the cursor, by the same grammar, instruction table and scopes as a check."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from ptxsim import isa
 from ptxsim.analysis.editing.cursor import Cursor, Operand
+from ptxsim.analysis.editing.fitting import lacks_brackets, suits
 from ptxsim.analysis.editing.names import resolve
-from ptxsim.analysis.kinds import Kind, kind
+from ptxsim.analysis.kinds import UNKNOWN, Kind, kind
 from ptxsim.analysis.module import Module
-from ptxsim.analysis.operands import argument_for
 from ptxsim.analysis.scopes import Scope, Symbol
 from ptxsim.analysis.unit import Work
 from ptxsim.isa import help as isa_help
 from ptxsim.syntax.parser import run, start
+from ptxsim.syntax.statement import SPACES
 from ptxsim.syntax.tokens import DOTTED, terminal
 
 MOST_NAMES = 100
 _PER_RANGE = 30
 _RECENT = 20  # statements whose registers are offered first
-_ANYTHING = isa.Argument(isa.Kind.UNKNOWN)
 _DATA = {".b8", ".b16", ".b32", ".b64"}
 _ONLY_IN_BODY = {".reg", ".param", ".local", ".loc", ".branchtargets", ".calltargets", ".callprototype"}
 _IN_BOTH = {".global", ".const", ".shared", ".pragma"}
@@ -57,11 +57,13 @@ def complete(cursor: Cursor) -> Offers:
     word, tokens = cursor.word, cursor.after_guard
     last_dot = len(word) - word.rfind(".")
     if tokens is None:
-        return _names(cursor, lambda argument: argument.kind is isa.Kind.REGISTER and argument.type == "pred")
+        return _names(
+            cursor, lambda described, _: (described.category, described.type) == ("register", "pred")
+        )
     if (tokens[0] if tokens else word).startswith(".") or cursor.context != "body":
         return _in_directive(cursor)
     if operand := cursor.operand:
-        return _names(cursor, cache(lambda argument: _fits(operand, argument)))
+        return _in_operand(cursor, operand)
     if tokens:
         return Offers(0, [])
     if "." not in word:
@@ -73,6 +75,25 @@ def complete(cursor: Cursor) -> Offers:
         for one in sorted(following, key=lambda one: not one.is_required)
     ]
     return Offers(last_dot - 1, offers)
+
+
+def _in_operand(cursor: Cursor, place: Operand) -> Offers:
+    if not cursor.expects_name:
+        return Offers(0, [])
+    if not lacks_brackets(place):
+        return _names(cursor, partial(suits, cursor, place))
+    inside = _names(cursor, partial(suits, cursor, place._replace(brackets="[", item=0)))
+    return inside._replace(offers=[one._replace(text=f"[{one.text}]") for one in inside.offers])
+
+
+def _is_misplaced(word: str, tokens: list[str]) -> bool:
+    """The grammar takes any declaration anywhere, so that a check can say what is wrong with it."""
+    is_parameter = tokens.count("(") > tokens.count(")")
+    if word == ".ptr":
+        return not is_parameter or ".entry" not in tokens
+    if word in SPACES and is_parameter:
+        return word != ".param" and (word != ".reg" or ".entry" in tokens)
+    return word in _ONLY_IN_BODY and not is_parameter
 
 
 def _directive(word: str) -> Offer:
@@ -107,34 +128,15 @@ def _in_directive(cursor: Cursor) -> Offers:
             "module": words - _ONLY_IN_BODY - _DATA,
         }
         words = by_context[cursor.context]
+    else:
+        words = {word for word in words if not _is_misplaced(word, tokens)}
     offers = [_directive(word) for word in sorted(words)]
-    if DOTTED in state.expected and tokens[0] != ".section" and tokens[-1][1:] not in isa.TYPE_BITS:
+    if tokens[-1:] == [".ptr"]:
+        offers += map(_directive, (".const", ".global", ".local", ".shared"))
+    elif DOTTED in state.expected and tokens[0] != ".section" and tokens[-1][1:] not in isa.TYPE_BITS:
         types = ("v2", "v4", *sorted(isa.REGISTER_TYPES if ".reg" in tokens else isa.VARIABLE_TYPES))
         offers = [*(Offer(f".{name}", "type", isa_help.meaning("", name)) for name in types), *offers]
     return Offers(len(typed) + bool(finished), offers)
-
-
-def _wrapped(operand: isa.Operand, brackets: str, argument: isa.Argument) -> isa.Argument:
-    """The whole operand that has `argument` inside these brackets."""
-    if brackets == "{":
-        return isa.Argument(isa.Kind.VECTOR, items=(argument,) * (operand.length or 2))
-    if brackets == "[":
-        return isa.Argument(isa.Kind.ADDRESS, items=(argument, *[_ANYTHING] * len(operand.extra)))
-    return argument
-
-
-def _fits(place: Operand, argument: isa.Argument) -> bool:
-    decoded, position, brackets, item = place
-    is_value = argument.kind in (isa.Kind.REGISTER, isa.Kind.VARIABLE)
-    if decoded.problem or brackets not in ("", "{", "[") or (brackets == "[" and item):
-        return is_value
-    for variant in decoded.variants:
-        if position < len(variant.operands):
-            arguments = [_ANYTHING] * len(variant.operands)
-            arguments[position] = _wrapped(variant.operands[position], brackets, argument)
-            if not isa.match(decoded, tuple(arguments)).problems:
-                return True
-    return False
 
 
 def _members(symbol: Symbol, typed: str) -> Iterator[str]:
@@ -164,18 +166,15 @@ def _visible(
                 yield from ((name, symbol.kind) for name in members if unit.lookup(name, index) == symbol)
 
 
-def _names(cursor: Cursor, accepts: Callable[[isa.Argument], bool]) -> Offers:
+def _names(cursor: Cursor, accepts: Callable[[Kind, str], bool]) -> Offers:
     if cursor.statement is None:
         return Offers(0, [])
     typed = cursor.word.lower()
 
-    @cache
-    def is_accepted(described: Kind) -> bool:
-        argument = argument_for(described, "", "")
-        return argument is not None and accepts(argument)
+    is_accepted = cache(accepts)
 
     def is_wanted(name: str, described: Kind) -> bool:
-        return is_accepted(described) and typed in name.lower()
+        return is_accepted(described, "") and typed in name.lower()
 
     found: dict[str, Offer] = {}
     for name, described in _visible(cursor, cursor.statement, is_wanted):
@@ -186,6 +185,9 @@ def _names(cursor: Cursor, accepts: Callable[[isa.Argument], bool]) -> Offers:
         special = isa.special(name)
         # Numbered ones, such as the 32 `%envreg`, would crowd out the rest.
         is_asked_for = typed in name and (len(typed) > 2 or not name.startswith(("%envreg", "%pm")))
-        if special and is_asked_for and not name.endswith(".w") and accepts(special.argument):
+        if special and is_asked_for and not name.endswith(".w") and accepts(kind("special"), name):
             found[name] = Offer(name, "name", special.summary, kind("special", special.type))
-    return Offers(len(typed), list(found.values()), is_partial=True)
+    # A register may hold a function's address, but most calls name the function.
+    is_call = cursor.operand is not None and cursor.operand.decoded.name == "call"
+    offers = sorted(found.values(), key=lambda one: is_call and (one.kind or UNKNOWN).category == "register")
+    return Offers(len(typed), offers, is_partial=True)

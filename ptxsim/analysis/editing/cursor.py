@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ptxsim import isa
 from ptxsim.analysis.document import Document
 from ptxsim.analysis.editing.names import statement_of
+from ptxsim.analysis.scopes import Symbol
 from ptxsim.analysis.unit import Unit
 from ptxsim.syntax.tokens import NAME, comment_start, terminal
 
@@ -20,6 +21,12 @@ class Operand(NamedTuple):
     position: int
     brackets: str  # those still open, outermost first
     item: int  # within the innermost brackets
+    starts: tuple[str, ...]  # the first token of each operand so far
+
+    @property
+    def callee_position(self) -> int:
+        """In a call, where the results come first if there are any."""
+        return int(self.starts[:1] == ("(",))
 
 
 class Cursor(NamedTuple):
@@ -39,13 +46,32 @@ class Cursor(NamedTuple):
         return self.tokens[length:] if len(self.tokens) >= length else None
 
     @property
+    def expects_name(self) -> bool:
+        """Among operands: not after a whole one, in an offset, or in a number."""
+        last = self.tokens[-1]
+        is_opening = last in (",", "|", "!", "-", *_CLOSERS) and self.tokens[-2:] != ["+", "-"]
+        return (is_opening or not (self.operand and self.operand.starts)) and not self.word[:1].isdigit()
+
+    @property
+    def callee(self) -> Symbol | None:
+        """The function that this call has named so far."""
+        place = self.operand
+        if place is None or self.statement is None or place.decoded.name != "call":
+            return None
+        name = "".join(place.starts[place.callee_position :][:1])
+        symbol = self.unit.lookup(name, self.statement)
+        return self.unit.module.definition(symbol) if symbol and symbol.kind.category == "function" else None
+
+    @property
     def operand(self) -> Operand | None:
         tokens = self.after_guard
         if not tokens or terminal(tokens[0]) != NAME:
             return None
         end = next((at for at in range(1, len(tokens)) if terminal(tokens[at])[0] != "."), len(tokens))
-        brackets, commas = "", [0]
+        brackets, commas, starts = "", [0], list[str]()
         for token in tokens[end:]:
+            if len(starts) == commas[0]:
+                starts.append(token)
             if token in _CLOSERS:
                 brackets += token
                 commas.append(0)
@@ -54,7 +80,7 @@ class Cursor(NamedTuple):
                 commas.pop()
             elif token == ",":
                 commas[-1] += 1
-        return Operand(isa.decode("".join(tokens[:end])), commas[0], brackets, commas[-1])
+        return Operand(isa.decode("".join(tokens[:end])), commas[0], brackets, commas[-1], tuple(starts))
 
 
 def cursor_at(document: Document, line: int, column: int) -> Cursor | None:

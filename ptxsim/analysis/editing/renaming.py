@@ -15,9 +15,12 @@ from ptxsim.analysis.editing.names import (
     text_of,
     word_pattern,
 )
-from ptxsim.analysis.scopes import DIGITS
+from ptxsim.analysis.module import is_definition
+from ptxsim.analysis.scopes import DIGITS, Symbol
 from ptxsim.analysis.unit import Span, Unit, span_of
 from ptxsim.syntax.tokens import NAME, terminal, tokenize
+
+_KEYWORDS = ("function_name", "inlined_at")  # of `.loc`, but ptxas reserves them everywhere
 
 
 class CannotRename(ValueError):
@@ -34,10 +37,18 @@ def _is_taken_in(unit: Unit, new: str, is_stem: bool) -> bool:
     return not is_stem and next(statements_with(unit, word_pattern(re.escape(new))), None) is not None
 
 
+def _is_defined_elsewhere(symbol: Symbol) -> bool:
+    module = symbol.unit.module
+    is_alias = any(symbol.name in alias.words for alias in module.statements_of("alias"))
+    # An `.extern .shared` array is the launch's, whatever its name.
+    is_ours = is_alias or symbol.kind.space == "shared" or symbol.kind.category == "broken"
+    return not is_ours and not is_definition(module.definition(symbol))
+
+
 def _check(name: Name, new: str, found: list[Occurrence]) -> None:
     symbol, unit = name.symbol, name.symbol.unit
     module, is_stem = unit.module, name.is_whole_range
-    if tokenize(new) != [new] or terminal(new) != NAME:
+    if tokenize(new) != [new] or terminal(new) != NAME or new in _KEYWORDS:
         raise CannotRename(f"`{new}` is not a PTX identifier.")
     if isa.special(new) or (is_stem and any(one.rstrip(DIGITS) == new for one in isa.SPECIAL_NAMES)):
         raise CannotRename(f"`{new}` is a special register.")
@@ -45,6 +56,8 @@ def _check(name: Name, new: str, found: list[Occurrence]) -> None:
         raise CannotRename("The name of a range cannot end in a digit.")
     if symbol.size is not None and not is_stem and symbol.kind.role:
         raise CannotRename("A parameter cannot be taken out of its range.")
+    if is_in_module(symbol) and _is_defined_elsewhere(symbol):
+        raise CannotRename(f"`{name.text}` is defined outside this file, and is found by its name.")
     for index in unit.outline.marks:
         statement = unit.statements[index]
         if name.text not in statement.words and any(

@@ -72,7 +72,7 @@ METHODS = {
         _first, types.CompletionOptions(trigger_characters=[".", "%", "$"])
     ),
     types.TEXT_DOCUMENT_SIGNATURE_HELP: Method(
-        _first, types.SignatureHelpOptions(trigger_characters=[" ", ","])
+        _first, types.SignatureHelpOptions(trigger_characters=[" ", ",", "("])
     ),
     types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL: Method(_first, TOKEN_LEGEND),
     types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE: Method(_first, TOKEN_LEGEND),

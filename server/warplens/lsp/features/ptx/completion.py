@@ -5,12 +5,15 @@ from itertools import accumulate
 from lsprotocol import types
 
 from ptxsim.analysis.editing.completion import Offer, complete
-from ptxsim.analysis.editing.cursor import Cursor, cursor_at
+from ptxsim.analysis.editing.cursor import Cursor, Operand, cursor_at
+from ptxsim.analysis.editing.structure import parameter_layout
+from ptxsim.analysis.scopes import Symbol
 from ptxsim.isa import help as isa_help
+from traceformats import symbols
 from warplens.lsp import markdown
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import analysis_of
-from warplens.lsp.features.ptx._wording import summary_of
+from warplens.lsp.features.ptx._wording import demangled, shortened, summary_of, type_of
 from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
 
@@ -41,6 +44,7 @@ def _item(offer: Offer, rank: int, replaced: types.Range) -> types.CompletionIte
         kind=_KINDS.get(kind.category if kind else offer.category, _Kind.Variable),
         detail=summary_of(kind) if kind else None,
         documentation=markdown.content(offer.meaning) if offer.meaning else None,
+        filter_text=offer.text.strip("[]"),
         sort_text=f"{rank:04}",
         text_edit=types.TextEdit(replaced, offer.text),
     )
@@ -71,6 +75,23 @@ def _signature(mnemonic: str, labels: list[str], summary: str) -> types.Signatur
     )
 
 
+def _signature_of(function: Symbol, names: dict[str, symbols.Symbol]) -> types.SignatureInformation:
+    labels = [
+        f"{slot.name.removeprefix(f'{function.name}_')}: {type_of(slot.kind)}"
+        for slot in parameter_layout(function)
+    ]
+    source = markdown.code(shortened(names[function.name].detailed)) if names else ""
+    return _signature(shortened(names[function.name].short if names else function.name), labels, source)
+
+
+def _goes_on_from(operand: Operand, labels: tuple[str, ...]) -> bool:
+    """The forms of a call differ in which operands are lists."""
+    typed = zip(operand.starts, labels, strict=False) if operand.decoded.name == "call" else ()
+    return len(labels) > operand.position and all(
+        (start == "(") == (label[0] == "(") for start, label in typed
+    )
+
+
 @provides(types.TEXT_DOCUMENT_SIGNATURE_HELP)
 async def signature_help(
     server: Server, document: Document, params: types.SignatureHelpParams
@@ -78,9 +99,11 @@ async def signature_help(
     cursor = await _cursor(document, params.position)
     operand = cursor.operand if cursor else None
     description = isa_help.describe(operand.decoded) if operand else None
-    if not operand or not description:
+    if not cursor or not operand or not description:
         return None
+    if (callee := cursor.callee) and operand.brackets == "(" and callee.kind.parameters:
+        return types.SignatureHelp([_signature_of(callee, await demangled([callee.name]))], 0, operand.item)
     forms = dict.fromkeys(tuple(map(isa_help.operand_label, one)) for one in description.signatures if one)
     signatures = [_signature(operand.decoded.text, list(labels), description.summary) for labels in forms]
-    active = next((at for at, labels in enumerate(forms) if len(labels) > operand.position), None)
+    active = next((at for at, labels in enumerate(forms) if _goes_on_from(operand, labels)), None)
     return None if active is None else types.SignatureHelp(signatures, active, operand.position)

@@ -1,0 +1,82 @@
+"""Which names suit the operand under the cursor.
+
+The table says what ptxas takes. That includes much that nobody means, such as a function's address in a sum.
+"""
+
+from ptxsim import isa
+from ptxsim.analysis.editing.cursor import Cursor, Operand
+from ptxsim.analysis.kinds import OPAQUE_TYPES, Kind
+from ptxsim.analysis.operands import argument_for
+
+_ANYTHING = isa.Argument(isa.Kind.UNKNOWN)
+_WIDE_SPACES = ("global", "generic")  # whose addresses need all of `.address_size`
+
+
+def _expected(place: Operand) -> list[isa.Operand]:
+    return [
+        one.operands[place.position] for one in place.decoded.variants if place.position < len(one.operands)
+    ]
+
+
+def lacks_brackets(place: Operand) -> bool:
+    """Whether the operand must be an address, and its `[` has not been typed."""
+    expected = _expected(place)
+    return not place.brackets and bool(expected) and all(one.space and not one.extra for one in expected)
+
+
+def _wrapped(operand: isa.Operand, brackets: str, argument: isa.Argument) -> isa.Argument:
+    """The whole operand that has `argument` inside these brackets."""
+    if brackets == "{":
+        return isa.Argument(isa.Kind.VECTOR, items=(argument,) * (operand.length or 2))
+    if brackets == "[":
+        return isa.Argument(isa.Kind.ADDRESS, items=(argument, *[_ANYTHING] * len(operand.extra)))
+    return argument
+
+
+def _is_legal(place: Operand, argument: isa.Argument) -> bool:
+    decoded, position, brackets, item, _ = place
+    is_value = argument.kind in (isa.Kind.REGISTER, isa.Kind.VARIABLE)
+    if decoded.problem or brackets not in ("", "{", "[") or (brackets == "[" and item):
+        return is_value
+    for variant in decoded.variants:
+        if position < len(variant.operands):
+            arguments = [_ANYTHING] * len(variant.operands)
+            arguments[position] = _wrapped(variant.operands[position], brackets, argument)
+            if not isa.match(decoded, tuple(arguments)).problems:
+                return True
+    return False
+
+
+def _is_address(cursor: Cursor, place: Operand, described: Kind) -> bool:
+    expected = _expected(place)
+    if described.category != "register":
+        return described.type not in OPAQUE_TYPES or not any(one.space in _WIDE_SPACES for one in expected)
+    needs_all = bool(expected) and all(one.space in _WIDE_SPACES for one in expected)
+    least = (cursor.unit.module.header.address_size or 32) if needs_all else 32
+    return isa.TYPE_BITS.get(described.type, 0) >= least
+
+
+def _suits_call(cursor: Cursor, place: Operand, described: Kind) -> bool:
+    is_register = described.category == "register"
+    if not place.brackets:
+        if place.position > place.callee_position:
+            return described.category == "targets" and described.type != "branchtargets"
+        return described.category == "function" or (is_register and isa.fits(described.type, "u64"))
+    if not is_register and (described.space != "param" or described.role):
+        return False
+    if (callee := cursor.callee) is None:
+        return described.type != "pred"
+    wanted = callee.kind.parameters[place.item : place.item + 1]
+    return any(one.size == described.size or (not one.size and not is_register) for one in wanted)
+
+
+def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bool:
+    """Only a special register needs its `name`."""
+    if place.decoded.name == "call":
+        return _suits_call(cursor, place, described)
+    argument = argument_for(described, name, "")
+    if argument is None or not _is_legal(place, argument):
+        return False
+    if described.category in ("special", "function", "kernel"):
+        return place.position > 0 and not place.brackets and place.decoded.name in ("mov", "cvt", "cvta")
+    return place.brackets != "[" or place.item > 0 or _is_address(cursor, place, described)
