@@ -32,6 +32,8 @@ def test_malformed_messages_get_their_error_and_the_server_lives_on():
         wire.send_bytes(b'{"jsonrpc": "2.0", "id": 900, "method": ["x"]}')
         assert "error" in wire.reply_to(900)
         wire.notify("textDocument/didChange", {"textDocument": 5})
+        assert "result" in wire.ask("codeAction/resolve", {"title": "t", "data": {"uri": 5}})
+        assert "didChange: a value has the wrong type" in str(wire.notifications)
         wire.edit("file:///never/opened", 1, 0, 0, 0, "x")
         wire.notify("$/cancelRequest", {"id": 12345})
 

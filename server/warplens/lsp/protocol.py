@@ -1,6 +1,5 @@
 """Where pygls's protocol needs to differ: malformed requests get a reply, and documents are our own."""
 
-import logging
 from typing import Any
 
 import cattrs
@@ -8,14 +7,13 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import LanguageServerProtocol
 
-logger = logging.getLogger(__name__)
-
 _DOCUMENT_SYNC = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
+_CAUSES: dict[type, str] = {KeyError: "a required field is missing", TypeError: "a value has the wrong type"}
 
 
 def _reason(error: BaseException) -> str:
     def describe(cause: BaseException, expected: object) -> str:
-        return "a required field is missing" if isinstance(cause, KeyError) else str(cause)
+        return _CAUSES.get(type(cause), str(cause))
 
     return "; ".join(cattrs.transform_error(error, format_exception=describe))
 
@@ -51,7 +49,7 @@ class Protocol(LanguageServerProtocol):
         if "id" in message and "method" in message:
             self._reject(message["id"], code, text)
         else:
-            logger.error(text)
+            self.notify(types.WINDOW_LOG_MESSAGE, types.LogMessageParams(types.MessageType.Warning, text))
 
     def _reject(self, identifier: object, code: int, text: str) -> None:
         self._send_data({"jsonrpc": self.VERSION, "id": identifier, "error": {"code": code, "message": text}})

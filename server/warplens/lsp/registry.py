@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 
 from warplens.lsp import features
 
@@ -25,8 +26,10 @@ _CHECK = "check"
 IDLE = "idle"
 
 
-class Refusal(Exception):
+class Refusal(JsonRpcException):
     """A request that cannot be met. The user sees the message."""
+
+    CODE = types.LSPErrorCodes.RequestFailed.value
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ class Server(LanguageServer):
         """Keeps a fault in one feature from silencing the others."""
         try:
             yield
-        except (registry.Refusal, JsonRpcException):
+        except JsonRpcException:
             raise
         except Exception:
             self.window_log_message(types.LogMessageParams(types.MessageType.Error, traceback.format_exc()))
@@ -224,8 +224,6 @@ class Server(LanguageServer):
             if requests is document.cached(_requests_in_progress):
                 raise
             raise JsonRpcContentModified() from None
-        except registry.Refusal as refusal:
-            raise JsonRpcException(str(refusal), types.LSPErrorCodes.RequestFailed) from None
         finally:
             requests.discard(task)
 
@@ -249,7 +247,7 @@ class Server(LanguageServer):
         return METHODS[method].merge([answer for answer in answers if answer is not None])
 
     async def _resolve_action(self, action: types.CodeAction) -> Any:
-        document = self.document(action.data.get("uri", "")) if isinstance(action.data, dict) else None
+        document = self.document(str(action.data.get("uri"))) if isinstance(action.data, dict) else None
         if document is None or action.edit is not None:
             return action
         return await self.on_this_version(document, actions.resolve(document, action))
@@ -263,7 +261,4 @@ class Server(LanguageServer):
             inspect.signature(run).bind(*arguments)
         except TypeError as error:
             raise JsonRpcInvalidParams(f"{params.command}: {error}.") from None
-        try:
-            return await _awaited(run(*arguments))
-        except registry.Refusal as refusal:
-            raise JsonRpcException(str(refusal), types.LSPErrorCodes.RequestFailed) from None
+        return await _awaited(run(*arguments))
