@@ -32,7 +32,7 @@ def draft_launch_file(
     block_axes, grid_axes = _axes(specials, "%tid"), _axes(specials, "%ctaid")
     block = _block(kernel, max(block_axes, 1))
     integers = sum(_is_size(field) for fields in parameters.values() for field in fields)
-    is_flat = max(block_axes, grid_axes) <= 1 and integers <= 1
+    is_flat = max(block_axes, grid_axes) <= 1 and integers <= 1 and not _multiplies_matrices(graph.functions)
     size = _LENGTH if is_flat else _SIDE
     cluster = kernel.directives.get("reqnctapercluster", (1, 1, 1))
     covered = [-(-size // threads) for threads in (*block, 1, 1)[: min(grid_axes, 2)]]
@@ -63,6 +63,10 @@ def _specials(functions: list[Function]) -> set[str]:
     operands = (operand for f in functions for one in f.body.instructions for operand in one.operands)
     items = (item for operand in operands for item in getattr(operand, "items", [operand]))
     return {item.name for item in items if isinstance(item, Special)}
+
+
+def _multiplies_matrices(functions: list[Function]) -> bool:
+    return any("mma" in one.opcode.name for function in functions for one in function.body.instructions)
 
 
 def _axes(specials: set[str], register: str) -> int:

@@ -160,7 +160,8 @@ class Usage:
         for position, (operand, type) in enumerate(zip(operands, instruction.operand_types, strict=False)):
             if isinstance(operand, Address):
                 if "global" in instruction.opcode.modifiers and (base := _register(operand)):
-                    self._accesses[base].append(_Access("b8", [], loads=False))
+                    # A copy names its destination first.
+                    self._accesses[base].append(_Access("b8", [], loads=position > 0))
             elif type in TYPE_BITS:
                 uses = self._made_as if position == 0 and writes else self._read_as
                 for register in filter(None, map(_register, _items(operand))):

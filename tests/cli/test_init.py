@@ -79,6 +79,24 @@ def test_tritons_cache(first_launch, tmp_path, monkeypatch):
     assert out[0] == pytest.approx(x[:1024].sum())
 
 
+def test_what_an_asynchronous_copy_reads_is_an_input_and_a_matrix_product_gets_room(first_launch, tmp_path):
+    (tmp_path / "k.ptx").write_text(
+        """.version 8.0
+        .target sm_80
+        .address_size 64
+        .visible .entry k(.param .u64 a, .param .u32 n) .reqntid 32 {
+            .reg .b64 %rd<2>; .reg .b32 n2; .reg .f64 %fd<2>; .shared .align 16 .b8 tile[16];
+            ld.param.u64 %rd0, [a]; ld.param.u32 n2, [n];
+            mul.lo.u32 n2, n2, n2; mad.wide.u32 %rd1, n2, 16, %rd0;
+            cp.async.ca.shared.global [tile], [%rd1], 16; cp.async.wait_all;
+            mov.f64 %fd0, 1.0;
+            mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%fd0, %fd1}, {%fd0}, {%fd0}, {%fd0, %fd0};
+        }"""
+    )
+    launch, _ = first_launch("k.ptx")
+    assert launch["args"][0]["init"] == "random"
+
+
 @pytest.mark.parametrize("flag", ["-O3", "-G"])
 def test_a_cuda_file_with_a_struct_calls_and_launch_bounds(first_launch, tmp_path, flag):
     program("nvcc")
