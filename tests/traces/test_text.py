@@ -1,9 +1,11 @@
 """ATP, roctracer's text and rocprofv2's console."""
 
+import gzip
+
 import pytest
 
 import traceformats
-from tests.traces.made_up import CASES, linked, problems, read_text, times
+from tests.traces.made_up import CASES, KERNELS, linked, problems, read_text, times, write
 
 ATP = (CASES / "made_up.atp").read_text()
 OPENCL = """\
@@ -156,3 +158,9 @@ def test_roctracer_records_behind_other_output(lead_in):
     first, *records = ROCTRACER.splitlines(True)
     clean, trace = read_text(ROCTRACER), read_text(first + records[0] + lead_in + lead_in.join(records[1:]))
     assert traceformats.summarize(trace) == traceformats.summarize(clean)
+
+
+@pytest.mark.parametrize("line", [ATP.splitlines()[0], ROCTRACER.splitlines()[1], KERNELS.splitlines()[0]])
+def test_a_gzip_stream_that_breaks_off_in_its_first_line(tmp_path, line):
+    with pytest.raises(traceformats.TraceError, match="gzip stream is damaged"):
+        traceformats.read(write(tmp_path, "t.gz", gzip.compress(line.encode())[:-4]))

@@ -72,19 +72,19 @@ class Source:
         return (newlines.decode(block, final=not block).encode() for block in chain(blocks, [b""]))
 
     def line_blocks(self) -> Iterator[bytes]:
-        """The text in runs of whole lines. Only the last may lack its line end."""
-        rest = b""
+        """The text in one or more runs of whole lines. Only the last may lack its line end."""
+        rest, is_first = b"", True
         for block in self.blocks():
             cut = block.rfind(b"\n") + 1
             if cut:
                 yield rest + block[:cut]
-                rest = b""
+                rest, is_first = b"", False
             rest += block[cut:]
             if len(rest) > MAX_RECORD_BYTES:
                 raise TraceError(f"{self.path}: a line is longer than {MAX_RECORD_BYTES >> 20} MB")
         # What follows the last line end of a damaged stream is half a record.
-        if rest and not self.gzip_error:
-            yield rest
+        if is_first or (rest and not self.gzip_error):
+            yield b"" if self.gzip_error else rest
 
     def _open(self) -> BinaryIO:
         return self.path.open("rb") if self.text is None else io.BytesIO(self.text.encode(errors="replace"))
