@@ -1,9 +1,10 @@
 """What a kernel can reach: functions, in the order of their code, and variables."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
 
 from ptxsim.analysis.program import Address, Function, Instruction, Offset, Program, Special, Variable
+from ptxsim.engine.graphs import components, postorder
 
 # What a GPU sets aside in each block for the system's software. Cooperative groups keep their scratch there.
 RESERVED_SHARED = Variable("the reserved shared memory", "shared", "b8", 1024, 16, 0)
@@ -23,21 +24,6 @@ def _symbols(function: Function) -> Iterator[tuple[Instruction, Variable | Funct
                 yield instruction, RESERVED_SHARED
 
 
-def _postorder(
-    root: Function, edges: Callable[[Function], Iterable[Function]], seen: set[Function]
-) -> list[Function]:
-    order, stack = [], [(root, iter(edges(root)))]
-    seen.add(root)
-    while stack:
-        following = next((function for function in stack[-1][1] if function not in seen), None)
-        if following is None:
-            order.append(stack.pop()[0])
-        else:
-            seen.add(following)
-            stack.append((following, iter(edges(following))))
-    return order
-
-
 def calls_in(function: Function) -> list[Instruction]:
     return [instruction for instruction in function.body.instructions if instruction.opcode.name == "call"]
 
@@ -47,7 +33,7 @@ class CallGraph:
         self._program = program
         self.callees = cache(self._callees)
         # Lanes at the lowest pc run first. With callees in front, the rest wait for those in a call.
-        self.functions = _postorder(kernel, self.callees, set())
+        self.functions = postorder(kernel, self.callees, set())
         symbols = dict.fromkeys(symbol for function in self.functions for _, symbol in _symbols(function))
         variables = [symbol for symbol in symbols if isinstance(symbol, Variable)]
         self.shared_variables = [variable for variable in variables if variable.space == "shared"]
@@ -73,10 +59,4 @@ class CallGraph:
 
     def cycles(self) -> list[list[Function]]:
         """The functions in groups that call each other, callees first. Most groups hold one."""
-        callers: dict[Function, list[Function]] = {function: [] for function in self.functions}
-        for function in self.functions:
-            for callee in self.callees(function):
-                callers[callee].append(function)
-        seen: set[Function] = set()
-        groups = [_postorder(f, callers.__getitem__, seen) for f in reversed(self.functions) if f not in seen]
-        return groups[::-1]
+        return components(self.functions, self.callees)[::-1]

@@ -204,9 +204,12 @@ class Context(ABC):
         self.warp.fuel -= cost
         with when(self.warp.fuel < 0, likely=False):
             park(self.warp.waiting, target, self.mask)
-            self.warp.fuel = FUEL
-            self.core.spun = 1
+            self.refuel()
             self.leave()
+
+    def refuel(self) -> None:
+        self.warp.fuel = FUEL
+        self.core.spun = 1
 
     def poll(self, address: Value, in_vain: Value | None = None) -> None:
         """A step that looks at the same address again is probably waiting, so its loop yields sooner."""

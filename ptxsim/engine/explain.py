@@ -81,7 +81,8 @@ def _waits(machine: "Machine", warp: WarpView) -> list[str]:
         if lanes != record.live:
             text = f"with {numbers('lane', lanes_in(lanes))} {text}"
         if record.arrived >> first & 1:
-            here = sum(1 << lane for lane in range(WARP) if record.meeting[lane] == record.meeting[first])
+            meetings = list(zip(record.meeting, record.members, strict=True))
+            here = sum(1 << lane for lane in range(WARP) if meetings[lane] == meetings[first])
             absent = lanes_in(record.members[first] & record.live & ~(here & record.arrived))
             text += f", for {numbers('lane', absent)}" if absent else ""
         waits.append(text)

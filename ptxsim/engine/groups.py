@@ -51,6 +51,19 @@ def lowest_pc(queue: Queue) -> Value:
     return pc_of(queue.entries[queue.count])
 
 
+def wake_only(warp: Warp, lanes: Value) -> None:
+    """Other groups must go on waiting, or those that are out of fuel would never end the turn."""
+    waiting, kept = warp.waiting, Variable(U32(0))
+    with count_to(waiting.count) as index, section() as moved:
+        entry = waiting.entries[index + 1]
+        with when(U32(entry) & lanes != 0):
+            park(warp.ready, pc_of(entry), U32(entry))
+            moved.jump()
+        kept.value += 1
+        waiting.entries[kept.value] = entry
+    waiting.count = kept.value
+
+
 def wake(warp: Warp) -> None:
     with count_to(warp.waiting.count) as index:
         entry = warp.waiting.entries[index + 1]

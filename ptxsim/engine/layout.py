@@ -2,7 +2,7 @@
 
 Each function has a fixed frame, above those of its callees. So lanes at different depths need no frame
 pointer, and functions that cannot be active together share storage. A recursive function saves its frame
-on the thread's stack as it starts, and keeps its `.local` variables there.
+on the thread's stack as it starts, and keeps there each variable that a pointer may reach.
 """
 
 from collections import Counter
@@ -67,6 +67,13 @@ def _own_variables(function: Function) -> list[Variable]:
     ]
 
 
+def _pointed_to(function: Function) -> list[Variable]:
+    """Its `.local` variables, and the parameters whose address it takes."""
+    operands = (operand for instruction in function.body.instructions for operand in instruction.operands)
+    taken = {operand.base for operand in operands if isinstance(operand, Offset)}
+    return [v for v in _own_variables(function) if v.space == "local" or v in taken]
+
+
 def _register_size(bits: int) -> int:
     return max(ROW, WARP * bits // 8)
 
@@ -76,6 +83,9 @@ class Layout:
         self.frames: dict[Function, Frame] = {}
         self.variables: dict[Variable, Allocation] = {}  # those that belong to no frame
         self.local = NearSpace(Space.LOCAL)
+        arguments = (passed_values(call.operands[2]) for f in graph.functions for call in calls_in(f))
+        sizes = (value.size for values in arguments for value in values if isinstance(value, Variable))
+        self._longest_argument = max(sizes, default=0)
         self._place_parameters([p for p in kernel.body.parameters if isinstance(p, Variable)])
         self._place_shared(graph.shared_variables)
         self._place_frames(graph)
@@ -155,19 +165,24 @@ class Layout:
         lists += [passed_values(call.operands[side]) for call in calls_in(function) for side in (0, 2)]
         return max((sum(map(transfer_size, values)) for values in lists), default=0)
 
+    def size_of(self, variable: Variable) -> int:
+        """A call's parameters are copied by the word, and one with no stated size has room for any."""
+        if variable.space == "param":
+            return aligned(variable.size or self._longest_argument, 4)
+        return variable.size
+
     def _claim_local(self, variable: Variable, used: Counter[int]) -> Allocation:
-        host, words = 4 * used[_LOCAL_WORDS], aligned(variable.size, 4) // 4
-        used[_LOCAL_WORDS] += words
-        # A call's parameters are saved and copied by the word.
-        size = 4 * words if variable.space == "param" else variable.size
+        host, size = 4 * used[_LOCAL_WORDS], self.size_of(variable)
+        used[_LOCAL_WORDS] += aligned(size, 4) // 4
         return self.local.add(variable.name, size, variable.type, host=host, align=variable.align)
 
     def _claim(self, function: Function, is_recursive: bool, used: Counter[int]) -> dict[Register, int]:
         body = function.body
         uses_stack = is_recursive or any(i.opcode.name in ("alloca", "stacksave") for i in body.instructions)
         frame = self.frames[function] = Frame(function, is_recursive, uses_stack)
+        on_stack = set(_pointed_to(function) if is_recursive else ())
         for variable in _own_variables(function):
-            if not (is_recursive and variable.space == "local"):
+            if variable not in on_stack:
                 frame.variables[variable] = self._claim_local(variable, used)
         numbers = {}
         for register in (CARRY, RETURN_PC, FRAME_BASE, ENTRY_STACK, *body.registers):
@@ -175,8 +190,7 @@ class Layout:
             used[TYPE_BITS[register.type]] += 1
         return numbers
 
-    @staticmethod
-    def _place_on_stack(frame: Frame) -> None:
+    def _place_on_stack(self, frame: Frame) -> None:
         def claim(size: int, alignment: int) -> int:
             offset = aligned(frame.stack_size, alignment)
             frame.stack_size = offset + size
@@ -187,9 +201,8 @@ class Layout:
             frame.saved[register] = claim(size, size)
         for allocation in frame.variables.values():
             frame.saved[allocation] = claim(aligned(allocation.size, 4), 4)
-        for variable in _own_variables(frame.function):
-            if variable.space == "local":
-                frame.stack_variables[variable] = claim(variable.size, variable.align)
+        for variable in _pointed_to(frame.function):
+            frame.stack_variables[variable] = claim(self.size_of(variable), max(variable.align, 4))
 
     def row_of(self, allocation: Allocation, offset: int = 0) -> int:
         """The offset from the warp of a word of local memory."""

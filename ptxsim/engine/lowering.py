@@ -21,9 +21,10 @@ from ptxsim.engine.layout import (
     transfer_size,
 )
 from ptxsim.engine.liveness import mark_live
-from ptxsim.engine.memory import Allocation, aligned
+from ptxsim.engine.memory import aligned
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.operands import OperandLowering
+from ptxsim.engine.ordering import falls_through, ordered_blocks, targets_of
 from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
 
 LONGEST_STRETCH = 200  # steps from one head to the next, which bounds the time that one run takes to compile
@@ -106,18 +107,11 @@ class FunctionLowering:
         body = self._function.body
         if not self._function.is_kernel:
             self._receive(body.parameters)
-        end = len(body.instructions)
-        for instruction in body.instructions:
-            for label in self._labels(instruction):
-                self._head_at(label.index)
-        self._head_at(end)
-        needs_head = False
-        for index, self._instruction in enumerate(body.instructions):
-            if needs_head or index in self._heads:
-                self._place(self._head_at(index)).instruction = self._instruction
-            first = len(self.steps)
-            needs_head = self._lower(self._instruction, index)
-            next(step for step in self.steps[first:] if step.name != "head").weight = 1
+        end, blocks = len(body.instructions), ordered_blocks(body.instructions)
+        for index in (end, *(index for one in body.instructions for index in targets_of(one))):
+            self._head_at(index)
+        for block, following in zip(blocks, [*(block.start for block in blocks[1:]), end], strict=False):
+            self._lower_block(block, following)
         self._instruction = None
         self._place(self._heads[end])
         if self._function.is_kernel:
@@ -125,18 +119,27 @@ class FunctionLowering:
         else:
             self._send(body.results, body.results)
 
-    @staticmethod
-    def _labels(instruction: ptx.Instruction) -> list[ptx.Label]:
-        if instruction.opcode.name not in ("bra", "brx.idx"):
-            return []
-        last = instruction.operands[-1]
-        targets = last.items if isinstance(last, ptx.Targets) else [last]
-        return [target for target in targets if isinstance(target, ptx.Label)]
+    def _lower_block(self, block: range, following: int) -> None:
+        instructions = self._function.body.instructions
+        needs_head = block.start > 0
+        for index in block:
+            self._instruction = instructions[index]
+            if needs_head or index in self._heads:
+                self._place(self._head_at(index)).instruction = self._instruction
+            first = len(self.steps)
+            needs_head = self._lower(self._instruction, index)
+            next(step for step in self.steps[first:] if step.name != "head").weight = 1
+        if following != block.stop and falls_through(instructions[block[-1]]):
+            # The next instruction of the text has its pc elsewhere. This branch does not count as one.
+            self._instruction = instructions[block.stop] if block.stop < len(instructions) else None
+            if needs_head:
+                self._place(self._new_head())
+            self._branch("bra", [self._head_at(block.stop)])
 
     def _lower(self, instruction: ptx.Instruction, index: int) -> bool:
         """Returns whether a run may start after it."""
         name, guard = instruction.opcode.name, self._operands.guard(instruction)
-        targets = [self._heads[label.index] for label in self._labels(instruction)]
+        targets = [self._heads[target] for target in targets_of(instruction)]
         if name == "ret" and not self._function.is_kernel:
             name, targets = "bra", [self._heads[len(self._function.body.instructions)]]
         if name == "bra" and targets:
@@ -161,7 +164,7 @@ class FunctionLowering:
             result = opcode("barrier.result", *instruction.opcode.modifiers)
             self._add(Operation(result, operation.operands[:1], written=1))
         else:
-            self._add(operation, falls_through=name not in ("ret", "exit"))
+            self._add(operation, falls_through=name not in ("ret", "exit", "trap"))
         return True
 
     def _operation(self, instruction: ptx.Instruction) -> Operation:
@@ -198,45 +201,49 @@ class FunctionLowering:
         self._place(back)
         self._receive(passed_values(results))
 
-    def _copy_rows(self, target: int, source: int, size: int) -> None:
-        self._add(Operation(opcode("rows.copy"), (Imm(target), Imm(source), aligned(size, 4) // 4)))
+    def _copy_words(self, target: Sum, source: Sum, size: int) -> None:
+        for at in range(0, size, 4):
+            self._add(_load(SPARE, source._replace(offset=Imm(source.offset.bits + at))))
+            self._add(_store(target._replace(offset=Imm(target.offset.bits + at)), SPARE))
+
+    def _pass(self, variable: ptx.Variable, offset: int, *, outward: bool) -> None:
+        """Copies a `.param` variable to or from its place in the transfer area."""
+        layout, frame, size = self._layout, self._frame, self._layout.size_of(variable)
+        if variable in frame.stack_variables:
+            own = Sum(frame.registers[FRAME_BASE], Imm(frame.stack_variables[variable]))
+            passed = Sum(Imm(layout.transfer.address), Imm(offset))
+            self._copy_words(*((passed, own) if outward else (own, passed)), size)
+        elif variable in frame.variables:
+            rows = Imm(layout.row_of(frame.variables[variable])), Imm(layout.row_of(layout.transfer, offset))
+            self._add(Operation(opcode("rows.copy"), (*(rows[::-1] if outward else rows), size // 4)))
+        else:
+            self._add(refusal(f"a call that passes on the kernel's parameter `{variable.name}`"))
 
     def _send(self, values: Sequence[Passed], formals: Sequence[ptx.Variable | ptx.Register]) -> None:
-        layout, offset = self._layout, 0
+        offset = 0
         for position, value in enumerate(values):
+            type = formals[position].type if position < len(formals) else None
             if isinstance(value, ptx.Variable) and value.space == "param":
-                source = (
-                    layout.row_of(self._frame.variables[value]) if value in self._frame.variables else None
-                )
-                if source is None:
-                    self._add(refusal(f"a call that passes on the kernel's parameter `{value.name}`"))
-                else:
-                    self._copy_rows(layout.row_of(layout.transfer, offset), source, value.size)
+                self._pass(value, offset, outward=True)
+            elif type is None and isinstance(value, ptx.Immediate) and isinstance(value.value, float):
+                self._add(refusal("an indirect call with a decimal fraction as an argument"))
             else:
                 operand = ptx.Offset(value) if isinstance(value, ptx.Variable) else value
-                type = formals[position].type if position < len(formals) else None
-                self._add(
-                    _store(
-                        Sum(Imm(layout.transfer.address), Imm(offset)), self._operands.lower(operand, type)
-                    )
-                )
+                passed = Sum(Imm(self._layout.transfer.address), Imm(offset))
+                self._add(_store(passed, self._operands.lower(operand, type)))
             offset += transfer_size(value)
 
     def _receive(self, values: Sequence[Passed]) -> None:
-        layout, offset = self._layout, 0
+        offset = 0
         for value in values:
             if isinstance(value, ptx.Variable):
-                target = layout.row_of(self._frame.variables[value])
-                self._copy_rows(target, layout.row_of(layout.transfer, offset), value.size)
+                self._pass(value, offset, outward=False)
             elif isinstance(value, ptx.Register):
-                self._add(_load(self._frame.registers[value], Sum(Imm(layout.transfer.address), Imm(offset))))
+                passed = Sum(Imm(self._layout.transfer.address), Imm(offset))
+                self._add(_load(self._frame.registers[value], passed))
             offset += transfer_size(value)
 
     # Frames
-
-    def _saved_words(self, allocation: Allocation, offset: int) -> list[tuple[Sum, Sum]]:
-        words = range(0, allocation.size, 4)
-        return [(Sum(Imm(allocation.address), Imm(at)), Sum(SPARE_BASE, Imm(offset + at))) for at in words]
 
     def _enter_frame(self) -> None:
         frame, stack = self._frame, self._layout.stack
@@ -252,10 +259,10 @@ class FunctionLowering:
             for saved, offset in frame.saved.items():
                 if isinstance(saved, Reg):
                     self._add(_store(Sum(SPARE_BASE, Imm(offset)), saved))
-                    continue
-                for home, on_stack in self._saved_words(saved, offset):
-                    self._add(_load(SPARE, home))
-                    self._add(_store(on_stack, SPARE))
+                else:
+                    self._copy_words(
+                        Sum(SPARE_BASE, Imm(offset)), Sum(Imm(saved.address), Imm(0)), saved.size
+                    )
             self._add(_move(own[FRAME_BASE], SPARE_BASE))
         if frame.uses_stack:
             self._add(_move(own[ENTRY_STACK], SPARE_BASE if frame.is_recursive else STACK_POINTER))
@@ -273,10 +280,10 @@ class FunctionLowering:
             for saved, offset in frame.saved.items():
                 if isinstance(saved, Reg):
                     self._add(_load(saved, Sum(SPARE_BASE, Imm(offset))))
-                    continue
-                for home, on_stack in self._saved_words(saved, offset):
-                    self._add(_load(SPARE, on_stack))
-                    self._add(_store(home, SPARE))
+                else:
+                    self._copy_words(
+                        Sum(Imm(saved.address), Imm(0)), Sum(SPARE_BASE, Imm(offset)), saved.size
+                    )
         self._add(Operation(opcode("return"), (back,)), falls_through=False)
 
     def _forget(self, first_own: int, observed: bool) -> None:

@@ -54,6 +54,9 @@ class OperandLowering:
         is_generic = not any(modifier.startswith(_SPACES) for modifier in opcode.modifiers)
         types = instruction.operand_types or (None,) * len(instruction.operands)
         operands = [self.lower(o, t, is_generic) for o, t in zip(instruction.operands, types, strict=True)]
+        match opcode.name, instruction.operands:
+            case "mov", (ptx.Register(), ptx.Vector(pieces) as packed):
+                operands[1] = self.lower(packed, f"b{TYPE_BITS[opcode.types[0]] // len(pieces)}")
         if (offset := self._argument_offset(instruction)) is not None:
             opcode, operands[1] = replace(opcode, name="ld.argument"), Imm(offset)
         for index in emitter_for(opcode.name, opcode.types).constant:
@@ -88,7 +91,9 @@ class OperandLowering:
             operand.base for operand in instruction.operands if isinstance(operand, ptx.Address | ptx.Offset)
         )
         variable = next((base for base in bases if isinstance(base, ptx.Variable)), None)
-        if variable in self._layout.variables if variable else self._frame.function.is_kernel:
+        # Through a register, only a function's loads and stores mean its own parameters.
+        is_entry = self._frame.function.is_kernel or opcode.name not in ("ld", "st")
+        if variable in self._layout.variables if variable else is_entry and space == "param":
             return opcode
         return replace(opcode, modifiers=tuple("local" if m == space else m for m in opcode.modifiers))
 

@@ -45,6 +45,8 @@ def special_register(name: str, core: Core, warp: Warp) -> Value:
             return U32((block.cluster.serial * U64(core.cluster_size) + U64(block.rank)) % MULTIPROCESSORS)
         case "%nsmid":
             return U32(MULTIPROCESSORS)
+        case "%current_graph_exec":
+            return U64(0)
         case "%gridid":
             return U64(1)
         case "%clusterid":
@@ -63,7 +65,7 @@ def special_register(name: str, core: Core, warp: Warp) -> Value:
             return core.explicit_cluster != 0
         case "%dynamic_smem_size":
             return core.dynamic_shared
-        case "%total_smem_size":
+        case "%total_smem_size" | "%aggr_smem_size":
             return core.static_shared + core.dynamic_shared + 127 & ~127
         # Cooperative groups find the driver's workspace for a grid sync through these two.
         case "%envreg1":

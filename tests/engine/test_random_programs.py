@@ -17,7 +17,8 @@ EDGES = [0, 1, 2, 3, 4, 31, 32, 33, 255, -1, -4, 0x7FFFFFFF, -0x80000000]
 
 
 class Program:
-    def __init__(self, seed, wildness):
+    def __init__(self, seed, wildness, is_scrambled=False):
+        self.is_scrambled, self.cold = is_scrambled, []
         self.chance, self.wildness, self.labels = random.Random(seed), wildness, 0
 
     def word(self):
@@ -60,14 +61,21 @@ class Program:
 
     def branch(self, depth):
         (predicate, test), other, end = self.test(), self.label(), self.label()
-        first, second = self.block(depth), self.block(depth)
-        return f"{test} @{predicate} bra {other}; {first} bra {end}; {other}: {second} {end}:"
+        first, place = self.block(depth) if self.chance.random() < 0.7 else "", len(self.cold)
+        second = f"{other}: {self.block(depth)} bra {end};"
+        if self.is_scrambled:
+            self.cold.insert(place, second)
+            return f"{test} @{predicate} bra {other}; {first and f'{first} bra {end};'} {end}:"
+        if not first:
+            return f"{test} @!{predicate} bra {end}; {second} {end}:"
+        return f"{test} @{predicate} bra {other}; {first} bra {end}; {second} {end}:"
 
     def loop(self, depth):
-        top, counter = self.label(), f"%r{20 + depth}"
+        top, latch, end, counter = self.label(), self.label(), self.label(), f"%r{20 + depth}"
         start = self.chance.choice([f"and.b32 {counter}, {self.word()}, 3;", f"mov.u32 {counter}, 2;"])
         step = f"sub.s32 {counter}, {counter}, 1; setp.ge.s32 %p4, {counter}, 0;"
-        return f"{start} {top}: {self.block(depth)} {step} @%p4 bra {top};"
+        parts = [f"{top}: {self.block(depth)} bra {latch};", f"{latch}: {step} @%p4 bra {top}; bra {end};"]
+        return f"{start} bra {top}; {' '.join(parts[::-1] if self.is_scrambled else parts)} {end}:"
 
     def block(self, depth):
         makers = [self.arithmetic, self.arithmetic, self.memory, lambda: f"activemask.b32 {self.word()};"]
@@ -83,13 +91,12 @@ class Program:
         start = "".join(f"mad.lo.s32 {word}, %r0, {self.chance.randint(0, 3)}, %r1;" for word in WORDS[:-1])
         end = "".join(f"mad.lo.s32 %r8, %r8, 31, {word};" for word in WORDS)
         mix = ".func (.reg .b32 out) mix(.reg .b32 in) { mad.lo.s32 out, in, 5, 1; ret; }"
-        return Snippet(
-            f".local .align 8 .u32 own[8]; {start}\n{self.block(0)}\n{end} st.global.u32 [%rd3], %r8;", mix
-        )
+        body = f"{start}\n{self.block(0)}\n{end} st.global.u32 [%rd3], %r8; ret;"
+        return Snippet(f".local .align 8 .u32 own[8]; {body} {' '.join(self.cold)}", mix)
 
 
-def outcome(seed, wildness, checks):
-    snippet = Program(seed, wildness).snippet()
+def outcome(seed, wildness, checks, is_scrambled=True):
+    snippet = Program(seed, wildness, is_scrambled).snippet()
     try:
         ending = snippet.launch(grid=2, block=72, checks=checks).instructions
     except ptxsim.Fault as fault:
@@ -102,6 +109,11 @@ def test_fusing_changes_nothing(seed, monkeypatch):
     by_handlers = outcome(seed, 0.1, checks=False)
     monkeypatch.setattr(Machine, "heat_marks", (2, 2))
     assert outcome(seed, 0.1, checks=False) == by_handlers
+
+
+def test_the_order_of_blocks_in_the_text_changes_nothing():
+    for seed in range(40):
+        assert outcome(seed, 0, checks=False) == outcome(seed, 0, checks=False, is_scrambled=False), seed
 
 
 def test_wild_addresses_end_in_a_result_or_a_fault_and_the_checks_change_neither():

@@ -116,6 +116,33 @@ CASES = {
         .visible .func (.param .b32 out) other(); .alias other, one;""",
         1 + 0 * T,
     ),
+    "float constants packed": (
+        "mov.b64 %rd5, {0f3F800000, 0f40000000}; mov.b64 {%r5, %r6}, %rd5; add.u32 %r4, %r5, %r6;",
+        "",
+        0x7F800000 + 0 * T,
+    ),
+    "a parameter with no size": (
+        ".param .align 4 .b8 p[24]; st.param.b32 [p+20], %r0; call (%r4), sixth, (1, p);",
+        """.func (.reg .u32 out) sixth(.reg .u32 more, .param .align 4 .b8 rest[])
+        { ld.param.u32 out, [rest+20]; add.u32 out, out, more; }""",
+        T + 1,
+    ),
+    "the address of a parameter in a recursion": (
+        """.param .align 4 .b8 p[6]; st.param.b32 [p], %r0; cvta.shared.u64 %rd5, flag;
+        call (%r4), outer, (p, %rd5, 1);""",
+        """.func (.reg .u32 out) outer(.param .align 4 .b8 in[6], .reg .u64 callers, .reg .u32 depth)
+        { .reg .pred p; .reg .u64 own; .param .align 4 .b8 next[6]; setp.eq.u32 p, depth, 0;
+        @p ld.u32 out, [callers]; @p ret; mov.u64 own, in; cvta.local.u64 own, own;
+        st.param.b32 [next], 999; call (out), outer, (next, own, 0); }""",
+        T,
+    ),
+    "a kernel's parameter, seen from a function": (
+        "mov.u64 %rd5, x; cvta.param.u64 %rd5, %rd5; call (%r4), test, (%rd5);",
+        """.func (.reg .u32 out) test(.reg .u64 at)
+        { .reg .pred p; isspacep.param p, at; selp.u32 out, 1, 0, p; }""",
+        1 + 0 * T,
+    ),
+    "a result paired with a sink": ("add.u32 %r4|_, %r0, 1;", "", T + 1),
     "an instruction that no thread reaches": (
         "mov.u32 %r4, %r0; setp.gt.u32 %p1, %r0, 99; @%p1 txq.width.b32 %r4, [%rd1];",
         "",
@@ -137,6 +164,13 @@ def test_result(name):
     [
         ("txq.width.b32 %r4, [%rd1];", "", "unsupported", "cannot run `txq.width.b32`"),
         ("call away;", ".extern .func away;", "unsupported", "a call to `away`, which has no body"),
+        ("mov.b32 %r4, {%h1, _};", "", "unsupported", "cannot run `mov.b32`"),
+        (
+            "mov.u64 %rd5, f; p: .callprototype _ (.reg .f32 _); call %rd5, (2.5), p;",
+            ".func f(.reg .f32 a) { ret; }",
+            "unsupported",
+            "a decimal fraction",
+        ),
         ("trap;", "", "trap", "executed `trap`"),
         ("mov.u64 %rd5, 0; ld.u32 %r4, [%rd5];", "", "out-of-bounds", "null pointer"),
         ("cvta.shared.u64 %rd5, tile; ld.global.u32 %r4, [%rd5];", "", "out-of-bounds", "of shared memory"),
@@ -188,7 +222,8 @@ def test_a_register_that_functions_share_is_refused():
 
 def test_a_smashed_stack_is_a_fault():
     recursive = """.func smash(.reg .u32 depth) {
-        .local .u32 own; .local .align 64 .u32 far; .reg .u32 at, next; .reg .pred p; setp.eq.u32 p, depth, 0; @p bra FILL;
+        .local .u32 own; .local .align 64 .u32 far; .reg .u32 at, next; .reg .pred p;
+        setp.eq.u32 p, depth, 0; @p bra FILL;
         sub.u32 next, depth, 1; call smash, (next); ret;
         FILL: mov.u32 at, own; and.b32 at, at, -64; st.local.u32 [at], 0x7fffffff; ret; }"""
     with pytest.raises(ptxsim.Fault, match="return address on the stack was overwritten"):

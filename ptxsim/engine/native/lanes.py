@@ -49,6 +49,9 @@ class Type(NamedTuple):
     def max(self) -> int:
         return (1 << self.bits - self.is_signed) - 1
 
+    def wrapped(self, number: int) -> int:
+        return (number - self.min) % (1 << self.bits) + self.min
+
     def ir(self, width: int = 0) -> str:
         element = {32: "float", 64: "double"}[self.bits] if self.is_float else f"i{self.bits}"
         return f"<{width} x {element}>" if width else element
@@ -64,7 +67,8 @@ class Type(NamedTuple):
         """A constant of this type, or `value` converted to it."""
         if isinstance(value, Value):
             return value.to(self)
-        return Value(self, 0, self.literal(value), known=None if self.is_float else int(value))
+        known = None if self.is_float else self.wrapped(int(value))
+        return Value(self, 0, self.literal(value), known)
 
 
 PRED = Type("u", 1)
@@ -221,7 +225,7 @@ class Value:
             raise TypeError(f"cannot view {self.type} as {type}")
         if type == self.type:
             return self
-        known = None if self.known is None else (self.known - type.min) % (1 << type.bits) + type.min
+        known = None if self.known is None else type.wrapped(self.known)
         result = Value(type, self.width, self.ref, known)
         result.indexed, result.loose = self.indexed, self.loose
         return result
@@ -239,7 +243,7 @@ class Value:
         if source.is_float == type.is_float and source.bits == type.bits:
             return self.view(type)
         if self.known is not None and not type.is_float:
-            return type((self.known - type.min) % (1 << type.bits) + type.min)
+            return type(self.known)
         if source.is_float:
             operation = "fpext" if type.bits > source.bits else "fptrunc"
         elif type.is_float:

@@ -110,7 +110,10 @@ def cluster_barrier(c: Context) -> None:
         meet(c, U32(ALL_LANES))
         c.warp.cluster_arrivals += U32(c.warp.released == 0)
         return
-    with when(_cluster_has_arrived(c.core, c.warp.block, c.warp.cluster_arrivals) == 0):
+    # The warp's own arrival counts only once all its lanes have left `arrive`.
+    with when(
+        (c.warp.released != 0) | (_cluster_has_arrived(c.core, c.warp.block, c.warp.cluster_arrivals) == 0)
+    ):
         c.wait()
 
 

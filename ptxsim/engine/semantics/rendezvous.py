@@ -3,7 +3,7 @@
 import zlib
 
 from ptxsim.engine.context import Context
-from ptxsim.engine.groups import wake
+from ptxsim.engine.groups import wake_only
 from ptxsim.engine.native.flow import Variable, each_bit, leave, section, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.native.routines import routine
@@ -17,21 +17,22 @@ def _arrive(warp: Warp, lanes: Value) -> Value:
     warp.arrived = arrived
     complete = Variable(U32(0))
     with each_bit(arrived) as lane:
-        present = (warp.meeting.vector == warp.meeting[lane]).bits() & arrived
+        is_alike = (warp.meeting.vector == warp.meeting[lane]) & (warp.members.vector == warp.members[lane])
+        present = is_alike.bits() & arrived
         with when(warp.members[lane] & warp.live & ~present == 0):
             complete.value |= U32(1) << lane
     with when(complete.value & lanes == 0):
         leave(U32(0))
     warp.arrived = arrived & ~complete.value
     warp.released = warp.met = complete.value
-    wake(warp)
+    wake_only(warp, complete.value)
     return complete.value & lanes
 
 
 def meet(
     c: Context, members: Value, offer: Value | None = None, number: Value | int = 0
 ) -> tuple[Value, Value]:
-    """Waits until each lane's live `members` have reached an instruction of this kind and `number`.
+    """Waits until each lane's live `members` are at an instruction of this kind, `number` and mask.
 
     Returns what every lane offered, and the mask of lanes that met. It may narrow `c.mask`: lanes whose
     members are not all there yet stay behind.

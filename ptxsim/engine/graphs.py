@@ -1,0 +1,34 @@
+"""Walks over a directed graph, without recursion: generated PTX nests deeply."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+def postorder(root: Node, edges: Callable[[Node], Iterable[Node]], seen: set[Node]) -> list[Node]:
+    """What `root` reaches without passing through `seen`, to which it is added."""
+    order, stack = [], [(root, iter(edges(root)))]
+    seen.add(root)
+    while stack:
+        following = next((node for node in stack[-1][1] if node not in seen), None)
+        if following is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(following)
+            stack.append((following, iter(edges(following))))
+    return order
+
+
+def components(nodes: Sequence[Node], edges: Callable[[Node], Iterable[Node]]) -> list[list[Node]]:
+    """Groups of nodes that all reach each other, given the nodes in postorder.
+
+    Edges lead only to later groups. Each group ends with the node by which the walk entered it.
+    """
+    sources: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for node in nodes:
+        for target in edges(node):
+            if target in sources:
+                sources[target].append(node)
+    seen: set[Node] = set()
+    return [postorder(node, sources.__getitem__, seen) for node in reversed(nodes) if node not in seen]
