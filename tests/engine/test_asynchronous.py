@@ -5,7 +5,6 @@ import pytest
 
 import ptxsim
 from ptxsim.engine.tensormap import encode_tiled
-
 from tests.engine.snippets import Snippet
 
 BYTES = "mbarrier::complete_tx::bytes"
@@ -101,8 +100,16 @@ def test_bytes_that_never_come_are_a_deadlock():
         ("cp.async.cg.shared.global [tile+8], [%rd1], 16", "misaligned", "tile"),
         ("cp.async.cg.shared.global [tile], [%rd1+1024], 16, 4", "out-of-bounds", "args[0]"),
         ("mov.u32 %r4, 8; cp.async.ca.shared.global [tile], [%rd1], 4, %r4", "trap", "source size"),
-        (f"cp.async.bulk.shared::cluster.global.{BYTES} [tile], [%rd1], 528, [flag]", "out-of-bounds", "tile"),
-        ("mov.u32 %r4, 24; cp.async.bulk.global.shared::cta.bulk_group [%rd2], [tile], %r4", "misaligned", "16"),
+        (
+            f"cp.async.bulk.shared::cluster.global.{BYTES} [tile], [%rd1], 528, [flag]",
+            "out-of-bounds",
+            "tile",
+        ),
+        (
+            "mov.u32 %r4, 24; cp.async.bulk.global.shared::cta.bulk_group [%rd2], [tile], %r4",
+            "misaligned",
+            "16",
+        ),
         (
             f"cp.async.bulk.shared::cluster.global.{BYTES}.multicast::cluster [tile], [%rd1], 16, [flag], 2",
             "out-of-bounds",
