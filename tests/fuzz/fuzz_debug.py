@@ -22,6 +22,7 @@ import tempfile
 import time
 import traceback
 import warnings
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -134,7 +135,7 @@ BUFFERS = [
     {"name": "a", "type": "f32", "shape": [8, 16], "init": "random", "range": [0, 9], "seed": 1},
     {"name": "b", "file": "b.npy"},
     {"name": "c", "type": "bf16", "init": [1, "nan", 2.5]},
-    {"name": "d", "type": "u8", "file": "b.npy", "count": 192},
+    {"name": "d", "type": "u8", "file": "b.bin", "count": 192},
     {"name": "e", "type": "s64", "count": 3, "init": "iota"},
 ]
 STEPS = [
@@ -286,10 +287,15 @@ class Script:
         for _ in range(100):
             if start and chance.random() < 0.5:
                 yield start.pop(chance.randrange(len(start)))
-            expression, address = text_of("EXPR", chance), known["memoryReference"]
-            thread, frame = {"threadId": known["threadId"]}, {"frameId": chance.randrange(3)}
+            if chance.random() < 0.3:  # references last only until the next motion
+                yield "scopes", {"frameId": 0}
+            expression, address = (
+                text_of(chance.choice(["EXPR", "%r1", "threadIdx.x"]), chance),
+                known["memoryReference"],
+            )
+            thread, frame = {"threadId": known["threadId"]}, {"frameId": chance.choice([0, 0, 0, 1, 2])}
             parent = {"variablesReference": max(known["variablesReference"] - chance.randrange(4), 1)}
-            name = chance.choice([expression, "[1]", "lane 3", "[0:4]"])
+            name = chance.choice([expression, "%r1", "[1]", "lane 3", "[0:4]"])
             options = chance.choice(
                 [{}, {"condition": expression}, {"hitCondition": "2"}, {"logMessage": "{%r1}"}]
             )
@@ -302,7 +308,7 @@ class Script:
                 ("variables", parent),
                 ("variables", parent | {"start": 1, "count": 9, "filter": "indexed", "format": {"hex": True}}),
                 ("setVariable", parent | {"name": name, "value": text_of("3", chance)}),
-                ("setExpression", frame | {"expression": expression, "value": text_of("EXPR", chance)}),
+                ("setExpression", frame | {"expression": expression, "value": text_of(chance.choice(["EXPR", "7"]), chance)}),
                 ("evaluate", frame | {"expression": expression, "context": "hover"}),
                 ("evaluate", frame | {"expression": text_of(chance.choice(COMMANDS), chance), "context": "repl"}),
                 ("completions", frame | {"text": expression, "column": 3, "line": 1}),
@@ -328,6 +334,8 @@ class Script:
 
     def send(self, message):
         json.dumps(message, allow_nan=False)
+        if message.get("event") == "terminated":
+            self._requests = islice(self._requests, 10)
         self._known |= {
             key: owner[key] for owner, key in places(message) if key in self._known and owner[key]
         }
@@ -351,6 +359,7 @@ def main(seconds=120, seed=0):
     warnings.simplefilter("error", RuntimeWarning)
     folder, seen, inputs = Path(tempfile.mkdtemp(prefix="fuzz-debug-")), set(), []
     (folder / "k.ptx").write_text(PROGRAM)
+    (folder / "b.bin").write_bytes(bytes(192))
     np.save(folder / "b.npy", np.arange(16, dtype=np.float32))
 
     def note(text):
