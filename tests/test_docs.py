@@ -21,7 +21,9 @@ def runnable(page):
         if language == "python":
             yield language, code
         else:
-            yield from ((language, line) for line in code.splitlines() if re.search(r"(^|\| )warplens ", line))
+            yield from (
+                (language, line) for line in code.splitlines() if re.search(r"(^|\| )warplens ", line)
+            )
 
 
 def name(page):

@@ -1,6 +1,6 @@
 """The simulator on one core, beside Oclgrind and `gcc -O2`. Times are CPU milliseconds.
 
-`python -m tests.bench.bench_simulator [four] [twins] [wider] [start]` runs some of the parts.
+`python -m tests.bench.bench_simulator [four] [twins] [wider]` runs some of the parts.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ import numpy as np
 import ptxsim
 from ptxsim.engine.machine import Machine
 from tests.bench import workloads
-from tests.tools import EXAMPLES, ROOT, WARPLENS, program
+from tests.tools import ROOT, program
 
 HERE = Path(__file__).parent
 DEFAULT_MARKS = Machine.heat_marks
@@ -224,16 +224,9 @@ def wider(folder):
     table("Kernels of many kinds", heading, rows)
 
 
-def start(folder):
-    command = [*WARPLENS, "run", EXAMPLES / "saxpy" / "saxpy.launch.json"]
-    environment = os.environ | {"WARPLENS_CACHE_DIR": str(folder / "empty")}
-    cold, *warm = (process_ms(command, env=environment) for _ in range(6))
-    table("`warplens run` on saxpy, as a whole process", ["empty cache", "warm cache"], [[cold, min(warm)]])
-
-
 def main(*parts):
     with tempfile.TemporaryDirectory() as folder:
-        for part in (four, twins, wider, start):
+        for part in (four, twins, wider):
             if not parts or part.__name__ in parts:
                 part(Path(folder))
 

@@ -3,7 +3,6 @@
 import pytest
 
 import ptxsim
-
 from tests.engine.snippets import Snippet
 
 ONES = 0x3C003C00
