@@ -80,7 +80,7 @@ class Module:
         units = [kernel.unit for kernel in kernels]
         named: dict[str, Symbol] = {}
         for unit in units:
-            for name in sorted((unit.imports.keys() & self.names.keys()) - named.keys()):
+            for name in sorted((unit.imports.keys() & self.names.keys()) - named.keys() - _listed(unit)):
                 symbol = named[name] = self.definition(self.names[name])
                 if symbol.kind.category == "function" and is_definition(symbol):
                     units.append(symbol.unit)
@@ -191,6 +191,17 @@ class Module:
         """A function that keeps its header keeps its unit, and its results if nothing else changed."""
         old = {unit.statements[0]: unit for unit in units}
         return [old.pop(header) if header in old else Unit(self) for header in headers]
+
+
+def _listed(unit: Unit) -> set[str]:
+    """What a table or an alias names is among the unit's imports, though its code may never reach it."""
+    marked = map(unit.statements.__getitem__, unit.outline.marks)
+    return {
+        word
+        for shape, words, _ in marked
+        if shape.kind in ("alias", "calltargets") or (shape.kind == "variables" and "=" in shape.template)
+        for word in words
+    }
 
 
 def parse_version(word: str) -> tuple[int, int] | None:

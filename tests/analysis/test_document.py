@@ -123,6 +123,13 @@ def test_typing_a_name_that_hides_another(line):
         assert document.diagnostics() == Document("\n".join(document.lines)).diagnostics()
 
 
+@pytest.mark.parametrize("keyword", ["function_name", "inlined_at"])
+def test_a_misspelt_keyword_is_found_after_a_line_of_the_same_shape_has_passed(keyword):
+    assert Document(TEXT).diagnostics() == []
+    (error,) = Document(TEXT.replace(keyword, keyword[:-1])).diagnostics()
+    assert error.fixes[0].edits[0].text == keyword
+
+
 def test_errors_come_before_warnings_and_an_edit_ends_the_check():
     document = Document(kernel("bar.sync 16; add.u32 %r2, %r3, 1;"))
     errors, everything = ([one.code for one in found] for found in document.check() if found is not None)

@@ -24,6 +24,7 @@ rule = Rule(
 )
 
 Position = tuple[int, ...]
+_KEYWORDS = ("function_name", "inlined_at")
 _BYTES = frozenset(map(str, range(256)))
 
 
@@ -33,6 +34,7 @@ class _Locations(NamedTuple):
     given: set[Position]
     callers: dict[Position, int]  # those that no earlier line of its own gives, and the first to need each
     labels: dict[str, int]
+    misspelt: list[Finding]
 
 
 @rule.on_module
@@ -50,7 +52,8 @@ def check(module: Module) -> Iterator[Finding]:
     given: set[Position] = set()
     gathered = 0  # the units whose positions are in `given`; compiler output needs none
     for unit in inlining:
-        _, callers, names = _locations(unit)
+        _, callers, names, misspelt = _locations(unit)
+        yield from misspelt
         if callers:
             given.update(*(_locations(earlier).given for earlier in module.units[gathered : unit.number]))
             gathered = unit.number
@@ -73,18 +76,28 @@ def _is_inlining(unit: Unit) -> bool:
 
 def _locations(unit: Unit) -> _Locations:
     if "locations" not in unit.results:
-        found = unit.results["locations"] = _Locations(set(), {}, {})
+        found = unit.results["locations"] = _Locations(set(), {}, {}, [])
         seen = set()
         for index, (shape, words, _) in enumerate(unit.statements):
             if shape.kind == "loc" and words not in seen:
                 seen.add(words)
                 if len(words) > 3:
+                    if (words[3], words[-4]) != _KEYWORDS:
+                        found.misspelt.extend(_check_keywords(unit, index))
                     if (caller := _position(words[-3:])) not in found.given:
                         found.callers.setdefault(caller, index)
                     if shape.template[6] == NAME:
                         found.labels.setdefault(words[4], index)
                 found.given.add(_position(words[:3]))
     return cast(_Locations, unit.results["locations"])
+
+
+def _check_keywords(unit: Unit, index: int) -> Iterator[Finding]:
+    shape, words, _ = unit.statements[index]
+    for position, keyword in zip((3, -4), _KEYWORDS, strict=True):
+        if words[position] != keyword:
+            where = Span(unit, index, shape.slots[position], shape.slots[position] + 1)
+            yield rule.at(where, f"expected `{keyword}`", Repair(f"Write `{keyword}`", where, keyword))
 
 
 @lru_cache(maxsize=16_384)

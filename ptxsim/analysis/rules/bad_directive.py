@@ -161,7 +161,9 @@ def check_aliases(module: Module) -> Iterator[Finding]:
         own, other = (
             module.definition(symbol) if symbol else None for symbol in map(module.names.get, alias.words)
         )
-        if own and own.kind.category == "function" and is_definition(own):
+        if own and own is other:
+            yield rule.at(alias._replace(first=3, stop=4), "a function cannot be its own alias")
+        elif own and own.kind.category == "function" and is_definition(own):
             yield rule.at(alias._replace(first=1, stop=2), "an alias has no body of its own")
         elif other and other.declaration and other.declaration.linkage == "weak":
             yield rule.at(alias._replace(first=3, stop=4), "a `.weak` function cannot have an alias")

@@ -28,7 +28,8 @@ def check(module: Module) -> Iterator[Finding]:
     if (module.header.version or (0, 0)) < (3, 0):
         return
     functions = {symbol.kind for symbol in module.names.values() if symbol.kind.category == "function"}
-    is_suspect = any(map(_has_narrow, functions)) or any(unit.outline.target_lists for unit in module.units)
+    prototypes = (kind for unit in module.units for kind in _prototypes(unit).values())
+    is_suspect = any(map(_has_narrow, {*functions, *prototypes}))
     if not is_suspect or any(len(kind.results) > 1 for kind in functions):
         return
     for unit in module.reached(module.kernels)[0]:
@@ -45,12 +46,16 @@ def _has_narrow(signature: Kind) -> bool:
     return any(map(_is_narrow, signature.results + signature.parameters))
 
 
+def _prototypes(unit: Unit) -> dict[int, Kind]:
+    lists = (unit.outline.marks[rank - 1] for rank in unit.outline.target_lists)
+    return {index: one.kind for index in lists for one in declared(unit.statements[index]).outer}
+
+
 def _signatures(unit: Unit) -> Iterator[int]:
     """The header of a `.func`, and the prototypes that its calls name."""
     if unit.function and unit.function.kind.category == "function":
         yield 0
-    lists = (unit.outline.marks[rank - 1] for rank in unit.outline.target_lists)
-    prototypes = {index: one.kind for index in lists for one in declared(unit.statements[index]).outer}
+    prototypes = _prototypes(unit)
     if any(map(_has_narrow, prototypes.values())):
         called = {kind for form in set(unit.forms) for kind in form.kinds}
         yield from (index for index, kind in prototypes.items() if kind in called)

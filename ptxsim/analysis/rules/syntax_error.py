@@ -30,16 +30,11 @@ def check(review: Review) -> Iterator[Finding]:
         yield _known_slip(review, flaw) or _unexpected(review, flaw)
 
 
-@rule.on("loc", "line_marker")
-def check_keywords(review: Review) -> Iterator[Finding]:
-    """These are names to the grammar, since a register may bear them too."""
-    words = ["function_name", "inlined_at"] if review.shape.kind == "loc" else ["line"]
-    names = [leaf for leaf in review.tree.leaves if review.shape.template[leaf] == NAME]
-    for leaf, word in zip(names, words, strict=False):
-        if review.tokens[leaf] != word:
-            yield rule.at(
-                review.span(leaf), f"expected `{word}`", Repair(f"Write `{word}`", review.span(leaf), word)
-            )
+@rule.on("line_marker")
+def check_keyword(review: Review) -> Iterator[Finding]:
+    """It is a name to the grammar, since a register may bear it too."""
+    if review.shape.template[1] == NAME and review.tokens[1] != "line":
+        yield rule.at(review.span(1), "expected `line`", Repair("Write `line`", review.span(1), "line"))
 
 
 @rule.on_module
