@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ptxsim
+from tests.debug.launches import Debugger, buffer
 from tests.engine.cuda import for_device
 from tests.engine.snippets import Snippet
 
@@ -30,6 +31,31 @@ def test_the_whole_warp_is_active_after_a_compiled_join(flag, tmp_path):
         masks = np.zeros(32, np.uint32)
         module.launch(name, grid=1, block=32, args=[np.arange(1, 257, dtype=np.int32), masks], checks=False)
         assert masks.tolist() == [FULL] * 32, name
+
+
+def test_the_debugger_follows_blocks_that_have_moved(tmp_path):
+    snippet = Snippet(
+        """setp.eq.u32 %p1, %r0, 1;
+        @%p1 bra COLD; // branch
+        JOIN: activemask.b32 %r4; // join
+        st.global.u32 [%rd4], %r4; // store
+        ret;
+        COLD: call nothing; // call
+        bra JOIN; // back""",
+        ".func nothing { ret; } // inside",
+    )
+    (tmp_path / "cold.ptx").write_text(snippet.text)
+    arguments = [buffer(name, "u32", 32) for name in "xy"]
+    debugger = Debugger({"program": str(tmp_path / "cold.ptx"), "grid": 1, "block": 32, "args": arguments})
+
+    debugger(f"break {snippet.line('// branch')} if %tid.x == 1", "continue", "step", "step")
+    assert [line for _, line in debugger.frames] == [snippet.line("// inside"), snippet.line("// call")]
+    debugger("focus lane 0")
+    assert debugger.line == snippet.line("// join")
+    debugger("focus lane 1")
+    for mark in ("back", "join", "store"):
+        debugger("next")
+        assert debugger.line == snippet.line(f"// {mark}")
 
 
 def test_lanes_do_not_meet_others_that_have_another_mask():
@@ -61,13 +87,11 @@ SPINS = {
     "a table of branches that parts the lanes each time": """and.b32 %r4, %r0, 1; bra TEST;
         ONE: add.u32 %r6, %r6, 1; TWO: TEST: ld.shared.u32 %r5, [flag]; setp.ne.u32 %p2, %r5, 0; @%p2 ret;
         ways: .branchtargets ONE, TWO; brx.idx %r4, ways;""",
-    "two teams that each meet from two lines": """and.b32 %r4, %r0, 1; setp.eq.u32 %p3, %r4, 0;
-        setp.lt.u32 %p4, %r0, 16; selp.b32 %r7, 0xffff, 0xffff0000, %p4; @%p4 bra LOW; @%p3 bra B;
-        A: bar.warp.sync %r7; ld.shared.u32 %r5, [flag]; setp.eq.u32 %p2, %r5, 0; @%p2 bra A; ret;
-        B: bar.warp.sync %r7; ld.shared.u32 %r5, [flag]; setp.eq.u32 %p2, %r5, 0; @%p2 bra B; ret;
-        LOW: @%p3 bra D;
-        C: bar.warp.sync %r7; ld.shared.u32 %r5, [flag]; setp.eq.u32 %p2, %r5, 0; @%p2 bra C; ret;
-        D: bar.warp.sync %r7; ld.shared.u32 %r5, [flag]; setp.eq.u32 %p2, %r5, 0; @%p2 bra D;""",
+    "beside lanes that keep meeting from two lines": """and.b32 %r4, %r0, 1; setp.eq.u32 %p3, %r4, 0;
+        setp.lt.u32 %p4, %r0, 16; @%p4 bra LOW;
+        HIGH: ld.shared.u32 %r5, [flag]; setp.eq.u32 %p2, %r5, 0; @%p2 bra HIGH; ret;
+        LOW: @%p3 bar.warp.sync 0xffff; @!%p3 bar.warp.sync 0xffff;
+        ld.shared.u32 %r5, [flag]; setp.eq.u32 %p2, %r5, 0; @%p2 bra LOW;""",
 }
 
 
