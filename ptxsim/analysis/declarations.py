@@ -67,7 +67,10 @@ def mentions(statement: Statement) -> list[int]:
     """The tokens that refer to something declared elsewhere."""
     shape = statement.shape
     names = [slot for slot in shape.slots if shape.template[slot] == NAME]
-    if shape.kind in ("instruction", "alias", "branchtargets", "calltargets", "data"):
+    if shape.kind == "calltargets":
+        # The `f` of `f<2>` is no name itself.
+        return [slot for slot in names if shape.template[slot + 1 : slot + 2] != ("<",)]
+    if shape.kind in ("instruction", "alias", "branchtargets", "data"):
         return names
     if shape.tree is None or shape.kind not in ("variables", "loc") or len(names) < 2:
         return []

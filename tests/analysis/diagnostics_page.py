@@ -50,7 +50,8 @@ A comment without brackets turns off every code. The simulator still refuses a f
   sure.
 - An error that may only follow from a broken statement, such as a use of the name that it declares, waits
   until that statement is repaired.
-- A call through a table in `.global` memory is not held against the functions in the table.
+- A call through a table in `.global` memory, or through a range such as `.calltargets f<2>`, is not held
+  against the functions there.
 - A function that is `.extern` is taken to exist, since another file may define it.
 - At most {MAX_FAULTY_STATEMENTS:,} faulty statements are reported in one function.
 - One cause shows at most {MAX_RELATED} related places.

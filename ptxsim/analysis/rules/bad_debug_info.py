@@ -81,9 +81,9 @@ def _locations(unit: Unit) -> _Locations:
         for index, (shape, words, _) in enumerate(unit.statements):
             if shape.kind == "loc" and words not in seen:
                 seen.add(words)
-                if len(words) > 3:
-                    if (words[3], words[-4]) != _KEYWORDS:
-                        found.misspelt.extend(_check_keywords(unit, index))
+                if len(words) > 3 and (words[3], words[-4]) != _KEYWORDS:
+                    found.misspelt.extend(_check_keywords(unit, index))
+                elif len(words) > 3:
                     if (caller := _position(words[-3:])) not in found.given:
                         found.callers.setdefault(caller, index)
                     if shape.template[6] == NAME:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ptxsim.analysis.declarations import declared, integer
+from ptxsim.analysis.declarations import declared, integer, mentions
 from ptxsim.analysis.kinds import BROKEN, UNKNOWN
 from ptxsim.analysis.module import Module, is_definition
 from ptxsim.analysis.rule import Finding, Review, Rule, shorten
@@ -143,9 +143,10 @@ def check_attributes(review: Review) -> Iterator[Finding]:
 @rule.on("alias", "calltargets")
 def check_functions(review: Review) -> Iterator[Finding]:
     allowed = ("function",) if review.shape.kind == "alias" else ("function", "kernel")
-    names = review.statement.words
+    tokens = mentions(review.statement)
+    names = [review.tokens[token] for token in tokens]
     kinds = [review.kinds[name] for name in names]
-    for token, name, kind in zip(review.shape.slots, names, kinds, strict=True):
+    for token, name, kind in zip(tokens, names, kinds, strict=True):
         if kind in (UNKNOWN, BROKEN):
             return
         if kind.category not in allowed:

@@ -43,7 +43,12 @@ def check_listed(unit: Unit) -> Iterator[Finding]:
             callee = _callee(review)
             symbol = unit.lookup(review.tokens[callee.node.first], index) if callee else None
             if callee and symbol and symbol.kind.type == "calltargets":
-                functions = [one for one in listed(symbol) if one and one.kind.category == "function"]
+                # Only a change in an import has the unit checked again, and `f<2>` makes none.
+                functions = [
+                    one
+                    for one in listed(symbol)
+                    if one and one.kind.category == "function" and one.name in unit.imports
+                ]
                 found = (_compare(review, callee, shorten(one.name), one.kind) for one in functions)
                 yield from next(filter(None, map(list, found)), [])
 
