@@ -20,7 +20,7 @@ from ptxsim.debug.names import Names
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.stops import Reason, Stop, View
 from ptxsim.debug.threads import Activation, ThreadId, WarpId
-from ptxsim.engine.special import CLOCKS
+from ptxsim.engine.codegen.special import CLOCKS
 from ptxsim.engine.views import WarpView, lanes_in
 
 _HIT_CONDITION = re.compile(r"\s*(==?|!=|<=?|>=?|%|)\s*(\d{1,18})\s*")

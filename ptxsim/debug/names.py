@@ -25,12 +25,12 @@ from ptxsim.debug.expressions.terms import (
     stored_at,
 )
 from ptxsim.debug.threads import Activation
-from ptxsim.engine.context import lane_type
-from ptxsim.engine.layout import FRAME_BASE
+from ptxsim.engine.codegen.context import lane_type
+from ptxsim.engine.codegen.special import UnknownSpecialRegister
+from ptxsim.engine.linking.layout import FRAME_BASE
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.native.jit import from_python
 from ptxsim.engine.native.lanes import U64
-from ptxsim.engine.special import UnknownSpecialRegister
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.isa import TYPE_BITS, special
 from ptxsim.isa.types import BITS

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.layout import Layout
+from ptxsim.engine.linking.layout import Layout
 from ptxsim.engine.memory import Bytes
 from ptxsim.engine.seats import host_bytes
 from ptxsim.engine.steps import Step

@@ -10,7 +10,7 @@ from ptxsim.debug.compiled.controls import UNLESS_DEEPER
 from ptxsim.debug.execution import Trace
 from ptxsim.debug.stops import Stop
 from ptxsim.debug.threads import Thread, ThreadId, WarpId
-from ptxsim.engine.layout import FRAME_BASE
+from ptxsim.engine.linking.layout import FRAME_BASE
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import Bytes
 from ptxsim.engine.views import WarpView, lanes_in

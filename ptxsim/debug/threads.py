@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptxsim.analysis.program import Function
 from ptxsim.debug.code import Code
 from ptxsim.debug.listing import Position
-from ptxsim.engine.layout import FRAME_BASE, LINK, RETURN_PC
+from ptxsim.engine.linking.layout import FRAME_BASE, LINK, RETURN_PC
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import Shape, coordinates

@@ -33,10 +33,10 @@ from ptxsim.debug.listing import Position
 from ptxsim.debug.memory import Memory
 from ptxsim.debug.targets import MemoryTarget, RegisterTarget, Target
 from ptxsim.debug.threads import ThreadId
+from ptxsim.engine.codegen.special import CLOCKS
 from ptxsim.engine.memory import Allocation, HostWrite
 from ptxsim.engine.native.jit import from_python, jit
 from ptxsim.engine.native.lanes import PRED, U32, U64
-from ptxsim.engine.special import CLOCKS
 from ptxsim.engine.state import Space
 from ptxsim.engine.views import WarpView, lanes_in
 

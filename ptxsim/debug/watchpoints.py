@@ -23,7 +23,7 @@ from ptxsim.debug.targets import MemoryTarget, Target
 from ptxsim.debug.threads import Activation, ThreadId, WarpId
 from ptxsim.debug.touches import Touch, Watch
 from ptxsim.debug.values import format_bits
-from ptxsim.engine.context import lane_type
+from ptxsim.engine.codegen.context import lane_type
 
 AccessType = Literal["read", "write", "readWrite"]
 _KINDS = {"read": READS, "write": WRITES, "readWrite": READS | WRITES}

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ptxsim.engine.addressing import locate_lane
+from ptxsim.engine.codegen.addressing import locate_lane
 from ptxsim.engine.memory import Bytes
 from ptxsim.engine.native.jit import from_python
 from ptxsim.engine.observers import Access

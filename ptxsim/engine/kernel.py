@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from ptxsim.analysis.program import Function
-from ptxsim.engine.callgraph import CallGraph
-from ptxsim.engine.context import HANDLER, Unsupported
+from ptxsim.engine.codegen.context import HANDLER, Unsupported
+from ptxsim.engine.codegen.emitters import Needs
+from ptxsim.engine.codegen.fusing import Plan, Probe, fused, stop_if_matched
+from ptxsim.engine.codegen.handlers import HandlerContext, form_of, handler
+from ptxsim.engine.codegen.special import CLOCKS, UnknownSpecialRegister
 from ptxsim.engine.device import Device
-from ptxsim.engine.emitters import Needs
-from ptxsim.engine.fusing import Plan, Probe, fused, stop_if_matched
-from ptxsim.engine.handlers import HandlerContext, form_of, handler
-from ptxsim.engine.layout import Layout
-from ptxsim.engine.liveness import needs
-from ptxsim.engine.lowering import LONGEST_STRETCH, FunctionLowering
+from ptxsim.engine.linking.callgraph import CallGraph
+from ptxsim.engine.linking.layout import Layout
+from ptxsim.engine.linking.liveness import needs
+from ptxsim.engine.linking.lowering import LONGEST_STRETCH, FunctionLowering
 from ptxsim.engine.native.builder import Unit
 from ptxsim.engine.native.flow import when
 from ptxsim.engine.native.jit import jit
 from ptxsim.engine.native.lanes import U64, Value
 from ptxsim.engine.observers import Mode
-from ptxsim.engine.special import CLOCKS, UnknownSpecialRegister
 from ptxsim.engine.state import SLOT_WORDS, Core, Event, Head, Slot, Warp
 from ptxsim.engine.steps import Imm, Items, Operation, Reg, Step, opcode
 

@@ -7,7 +7,8 @@ from operator import floordiv
 from typing import Any, ClassVar, Self
 
 from ptxsim.engine import explain
-from ptxsim.engine.emitters import emitter_for
+from ptxsim.engine.codegen.emitters import emitter_for
+from ptxsim.engine.codegen.special import MULTIPROCESSORS
 from ptxsim.engine.hostcall import HostCall
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation, GlobalSpace, NearSpace, aligned, zeroed
@@ -17,7 +18,6 @@ from ptxsim.engine.observers import Observer
 from ptxsim.engine.scheduler import scheduler, start_cluster
 from ptxsim.engine.seats import Seat, warp_stride
 from ptxsim.engine.shape import Shape
-from ptxsim.engine.special import MULTIPROCESSORS
 from ptxsim.engine.state import ALL_LANES, Block, Core, Event, Space, Trouble
 from ptxsim.engine.views import WarpView, lanes_in
 from ptxsim.report import Fault, Finding, Report

@@ -8,7 +8,7 @@ from ptxsim.engine.native.lanes import U64, Value, where
 from ptxsim.engine.state import Barrier, Block, Core, Region, Warp
 
 if TYPE_CHECKING:
-    from ptxsim.engine.context import Context
+    from ptxsim.engine.codegen.context import Context
     from ptxsim.engine.machine import Machine
     from ptxsim.engine.memory import Allocation
     from ptxsim.engine.seats import Seat

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ptxsim.engine.context import HANDLER
+from ptxsim.engine.codegen.context import HANDLER
 from ptxsim.engine.groups import FUEL, park, pc_of, wake
 from ptxsim.engine.native.flow import Variable, count_to, fill_bytes, leave, loop, section, when
 from ptxsim.engine.native.lanes import U8, U32, U64, Value, where

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptxsim.engine.layout import Layout
+from ptxsim.engine.linking.layout import Layout
 from ptxsim.engine.memory import aligned, zeroed
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import Shape, coordinates

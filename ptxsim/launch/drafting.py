@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ptxsim.analysis.program import Function, Program, Special, Variable
-from ptxsim.engine.callgraph import CallGraph
-from ptxsim.engine.layout import MOST_SHARED
+from ptxsim.engine.linking.callgraph import CallGraph
+from ptxsim.engine.linking.layout import MOST_SHARED
 from ptxsim.launch.elements import is_float
 from ptxsim.launch.names import kernels_of, labels
 from ptxsim.launch.rendering import relative_path, render

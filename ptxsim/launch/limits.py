@@ -6,7 +6,7 @@ from math import prod
 from typing import SupportsIndex
 
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.layout import MOST_SHARED
+from ptxsim.engine.linking.layout import MOST_SHARED
 from ptxsim.engine.shape import Shape
 from ptxsim.report import Dim3, LaunchError
 

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from ptxsim.engine.emitters import all_emitters
+from ptxsim.engine.codegen.emitters import all_emitters
 from ptxsim.isa.families import FAMILIES
 from tests.engine.probing import is_simulated, spellings, words_of
 from tests.tools import ROOT

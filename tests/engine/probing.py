@@ -5,9 +5,9 @@ from itertools import count
 
 from ptxsim import isa
 from ptxsim.analysis.program import Opcode
-from ptxsim.engine.context import HANDLER, Unsupported
-from ptxsim.engine.emitters import emitter_for
-from ptxsim.engine.handlers import HandlerContext, emit_step, form_of
+from ptxsim.engine.codegen.context import HANDLER, Unsupported
+from ptxsim.engine.codegen.emitters import emitter_for
+from ptxsim.engine.codegen.handlers import HandlerContext, emit_step, form_of
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.steps import Imm, Items, Operation, Reg, Sum
 from ptxsim.isa.notation import parse_groups

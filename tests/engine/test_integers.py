@@ -8,7 +8,7 @@ import pytest
 
 import ptxsim
 from ptxsim import isa
-from ptxsim.engine.emitters import floats
+from ptxsim.engine.codegen.emitters import floats
 from ptxsim.engine.machine import Machine
 from tests.engine.reference import FUNCTIONS, extended
 from tests.hardware.forms import all_trials

@@ -6,7 +6,7 @@ import random
 import llvmlite.binding as llvm
 import pytest
 
-from ptxsim.engine.context import Unsupported
+from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.native import numeric
 from ptxsim.engine.native.compiler import Target, compile_object
 from ptxsim.isa.table import ENTRIES

@@ -19,8 +19,9 @@ from ptxsim.debug.expressions.terms import (
     Watched,
     Widened,
 )
-from ptxsim.engine import addressing
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen import addressing
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.special import special_register
 from ptxsim.engine.native.builder import Unit
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, store, when
 from ptxsim.engine.native.lanes import F32, U8, U32, U64, WARP, Type, Value, where
@@ -28,7 +29,6 @@ from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, Signature, routine
 from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
-from ptxsim.engine.special import special_register
 from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, Warp
 
 # The warp, and where each lane's old and new element are -> the lanes whose access may be worth a stop.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ptxsim.debug.compiled.conditions import lanes_where
 from ptxsim.debug.compiled.controls import UNLESS_DEEPER, Controls
 from ptxsim.debug.expressions.terms import Term
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import Variable, load, when
 from ptxsim.engine.native.lanes import U8, U32, U64, Value
 from ptxsim.engine.native.records import Elements

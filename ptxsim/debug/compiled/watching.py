@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from ptxsim.debug.compiled.conditions import SIEVE
 from ptxsim.debug.compiled.controls import MOST_HITS, READS, STAGED, WRITES, Controls, Extent, Hit, Range
 from ptxsim.debug.compiled.probes import is_block
-from ptxsim.engine.addressing import local_host
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import Needs, emitter_for
+from ptxsim.engine.codegen.addressing import local_host
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import Needs, emitter_for
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.native.flow import (

@@ -24,7 +24,7 @@ from ptxsim.debug.expressions.terms import (
     stored_at,
 )
 from ptxsim.debug.memory import Memory
-from ptxsim.engine.context import lane_type
+from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
 from ptxsim.engine.semantics.numerics.formats import FORMATS
 from ptxsim.engine.state import Space, generic_base

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from ptxsim.engine.context import lane_type
+from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import PRED, U64, Type
 from ptxsim.engine.steps import Reg
 from ptxsim.isa import TYPE_BITS

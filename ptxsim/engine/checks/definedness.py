@@ -8,7 +8,7 @@ from operator import and_, or_
 
 from ptxsim.engine.checks.log import note, note_origin
 from ptxsim.engine.checks.records import LaunchChecks, Problem
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import count_to, load, store, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, Value
 from ptxsim.engine.observers import Access, Place, Site

@@ -23,7 +23,7 @@ from ptxsim.engine.checks.records import (
 )
 from ptxsim.engine.checks.shadows import Stamps
 from ptxsim.engine.checks.wording import Wording
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.memory import Allocation, Bytes, zeroed
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where

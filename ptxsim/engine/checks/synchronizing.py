@@ -3,7 +3,7 @@
 from ptxsim.engine.checks import ordering
 from ptxsim.engine.checks.log import note
 from ptxsim.engine.checks.records import BlockChecks, Intent, LaunchChecks, Problem
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, lane_numbers, where
 from ptxsim.engine.semantics.barriers import barrier_operands

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ptxsim.engine import access
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import emits, floats
+from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import emits, floats
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, each_bit
 from ptxsim.engine.native.lanes import (

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.groups import park
 from ptxsim.engine.native.flow import count_to, each_bit, leave, when
 from ptxsim.engine.native.lanes import PRED, U32, WARP, Value, where

@@ -1,7 +1,7 @@
 """Logic, shifts and bit fields."""
 
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import emits
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import emits
 from ptxsim.engine.native.lanes import (
     PRED,
     S8,

@@ -1,7 +1,7 @@
 """Instructions that exchange values between the lanes of a warp."""
 
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import Needs, emits, integers
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import Needs, emits, integers
 from ptxsim.engine.native.flow import Variable, loop, permute
 from ptxsim.engine.native.lanes import PRED, S32, U32, Value, fold, lane_numbers, where
 from ptxsim.engine.semantics.rendezvous import meet

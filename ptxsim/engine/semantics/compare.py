@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Callable
 
-from ptxsim.engine.context import Context, lane_type
-from ptxsim.engine.emitters import emits, floats
+from ptxsim.engine.codegen.context import Context, lane_type
+from ptxsim.engine.codegen.emitters import emits, floats
 from ptxsim.engine.native.lanes import F32, PRED, Type, Value, split, where
 from ptxsim.engine.native.numeric import is_nan
 from ptxsim.engine.semantics.numerics.operands import element_of, elements, encode, loose, pack, type_name

@@ -1,8 +1,8 @@
 """Branches, calls, the stack, and the end of a thread."""
 
-from ptxsim.engine.context import HANDLER, Context
+from ptxsim.engine.codegen.context import HANDLER, Context
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.device import FIRST_FUNCTION_ADDRESS
-from ptxsim.engine.emitters import Needs, emits
 from ptxsim.engine.groups import lowest_pc, park
 from ptxsim.engine.native.flow import Variable, count_to, load, loop, scratch, section, store_where, when
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, maximum, where

@@ -1,7 +1,7 @@
 """Conversions between types."""
 
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import emits, floats, integers
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import emits, floats, integers
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U32, Type, Value, maximum, minimum, where
 from ptxsim.engine.native.numeric import is_finite, is_nan, truncate
 from ptxsim.engine.semantics.numerics import rounding

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import emits, floats
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import emits, floats
 from ptxsim.engine.native.lanes import F32, F64, U32, U64, Value, intrinsic, where
 from ptxsim.engine.native.numeric import is_finite, is_nan
 from ptxsim.engine.semantics.numerics import approximations, rounding

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from ptxsim.engine.context import Context, lane_type
-from ptxsim.engine.emitters import emits, integers
+from ptxsim.engine.codegen.context import Context, lane_type
+from ptxsim.engine.codegen.emitters import emits, integers
 from ptxsim.engine.native.flow import Variable, section, when
 from ptxsim.engine.native.lanes import (
     F64,

@@ -1,8 +1,8 @@
 """Moves, loads, stores, and conversions between address spaces."""
 
-from ptxsim.engine import access
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import emits
+from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U32, U64, Type, Value, join, split, where
 from ptxsim.engine.state import RANK_SHIFT, WINDOW_SHIFT, Space, generic_base

@@ -2,7 +2,7 @@
 
 import zlib
 
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.groups import wake_only
 from ptxsim.engine.native.flow import Variable, each_bit, leave, section, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where

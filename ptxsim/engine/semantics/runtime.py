@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ptxsim.engine.emitters import hosted
+from ptxsim.engine.codegen.emitters import hosted
 from ptxsim.engine.observers import Access
 from ptxsim.engine.state import Space
 

@@ -1,7 +1,7 @@
 """The video instructions: arithmetic on chosen bytes and halves of 32-bit registers."""
 
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import emits
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import emits
 from ptxsim.engine.native.lanes import S32, S64, U32, Type, Value, maximum, minimum, split, where
 from ptxsim.engine.semantics.compare import ORDERS
 from ptxsim.engine.semantics.convert import saturate

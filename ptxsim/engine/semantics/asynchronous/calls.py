@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ptxsim.engine.addressing import locate_lane
-from ptxsim.engine.context import Context, record_fault
+from ptxsim.engine.codegen.addressing import locate_lane
+from ptxsim.engine.codegen.context import Context, record_fault
 from ptxsim.engine.native.flow import leave, when
 from ptxsim.engine.native.lanes import U32, U64, Value
 from ptxsim.engine.observers import Access, Mode, Site

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from ptxsim.engine import access
-from ptxsim.engine.addressing import lane_addresses, locate_lanes
-from ptxsim.engine.context import Context, Unsupported, lane_type
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.addressing import lane_addresses, locate_lanes
+from ptxsim.engine.codegen.context import Context, Unsupported, lane_type
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import count_to, each_bit, leave, when
 from ptxsim.engine.native.lanes import PRED, U8, U32, U64, WARP, Value, interleave, where

@@ -1,7 +1,7 @@
 """Committing copies to groups, and waiting for those. The data has moved already, so only the checks care."""
 
-from ptxsim.engine.context import Context
-from ptxsim.engine.emitters import emits
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.emitters import emits
 
 
 @emits("cp.async.commit_group", "cp.async.bulk.commit_group")

@@ -1,8 +1,8 @@
 """Instructions by which a kernel builds a tensor map of its own."""
 
 from ptxsim.engine import access, tensormap
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U8, U32, U64, Type
 from ptxsim.engine.observers import Access

@@ -4,9 +4,9 @@ from enum import Enum
 from functools import cache
 from typing import NamedTuple
 
-from ptxsim.engine import access
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.groups import POLL_COST
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import each_bit, when

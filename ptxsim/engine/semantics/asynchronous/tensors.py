@@ -7,8 +7,8 @@ from operator import and_, mul
 from typing import NamedTuple
 
 from ptxsim.engine import access, tensormap
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, when
 from ptxsim.engine.native.lanes import F32, PRED, S32, S64, U8, U16, U32, U64, Value, clamp, constants, where

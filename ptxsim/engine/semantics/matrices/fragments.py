@@ -7,7 +7,7 @@ column of B. Further registers go on with the next 8 rows first, if there are 16
 import re
 from collections.abc import Sequence
 
-from ptxsim.engine.context import Context
+from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U16, U32, U64, WARP, Type, Value, concatenate, join, split, where
 from ptxsim.engine.semantics.numerics.operands import decode, encode, storage_of

@@ -1,7 +1,7 @@
 """`mma`, dense and sparse. Hopper has no circuit for two of its forms, and builds them from other steps."""
 
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native.lanes import U32, WARP, Value, concatenate
 from ptxsim.engine.semantics.matrices.fragments import gather_warp, numbers, packed, shape_of, word_of
 from ptxsim.engine.semantics.matrices.products import OPTIONS, Product, multiplied

@@ -1,8 +1,8 @@
 """Loads, stores and transposes of 8 by 8 matrices. A row of 16 bytes is the four words of one quad."""
 
-from ptxsim.engine import access
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U32, Value
 from ptxsim.engine.observers import Access

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from ptxsim.engine.addressing import lane_addresses, transfer_lanes
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen.addressing import lane_addresses, transfer_lanes
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import count_to, each_bit, leave, when
 from ptxsim.engine.native.lanes import PRED, S32, U32, U64, WARP, Value, lane_numbers, where

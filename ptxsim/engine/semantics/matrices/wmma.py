@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import cycle, islice
 
-from ptxsim.engine import access
-from ptxsim.engine.context import Context, Unsupported
-from ptxsim.engine.emitters import Needs, emits
+from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import S32, WARP, Type, Value, join, lane_numbers, split
 from ptxsim.engine.observers import Access

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ptxsim.engine.context import Context, Unsupported, lane_type
+from ptxsim.engine.codegen.context import Context, Unsupported, lane_type
 from ptxsim.engine.native.lanes import F32, F64, U32, Type, Value, clamp, join, split, where
 from ptxsim.engine.native.numeric import is_nan
 from ptxsim.engine.semantics.numerics.formats import FORMATS, narrow, widen

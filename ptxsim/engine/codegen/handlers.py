@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from ptxsim.engine.access import SCATTERED
-from ptxsim.engine.context import HANDLER, Context, Unsupported
-from ptxsim.engine.emitters import emitter_for
+from ptxsim.engine.codegen.access import SCATTERED
+from ptxsim.engine.codegen.context import HANDLER, Context, Unsupported
+from ptxsim.engine.codegen.emitters import emitter_for
+from ptxsim.engine.codegen.special import UnknownSpecialRegister
 from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import leave, load, when
 from ptxsim.engine.native.lanes import U32, U64, Value
 from ptxsim.engine.observers import Mode
-from ptxsim.engine.special import UnknownSpecialRegister
 from ptxsim.engine.state import SLOT_WORDS, Core, Event, Slot, Warp
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 

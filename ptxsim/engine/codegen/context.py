@@ -6,12 +6,12 @@ The same emitter serves a handler, which keeps registers in memory, and a fused 
 from abc import ABC, abstractmethod
 from functools import cached_property
 
+from ptxsim.engine.codegen.special import special_register
 from ptxsim.engine.groups import FUEL, POLL_COST, park
 from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
 from ptxsim.engine.observers import Mode, Site
-from ptxsim.engine.special import special_register
 from ptxsim.engine.state import ALL_LANES, Core, Event, Slot, Trouble, Warp
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from ptxsim.engine.context import HANDLER, Context
+from ptxsim.engine.codegen.context import HANDLER, Context
+from ptxsim.engine.codegen.handlers import emit_step
 from ptxsim.engine.groups import lowest_pc
-from ptxsim.engine.handlers import emit_step
 from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import Label, Variable, leave, when
 from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value, where

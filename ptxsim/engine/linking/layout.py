@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from ptxsim.analysis.program import Function, Offset, Operand, Register, Variable, Vector
-from ptxsim.engine.callgraph import RESERVED_SHARED, CallGraph, calls_in
+from ptxsim.engine.linking.callgraph import RESERVED_SHARED, CallGraph, calls_in
 from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned, zeroed
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state import REGISTERS_OFFSET, ROW, Space

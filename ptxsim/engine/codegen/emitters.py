@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.state import Event
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from ptxsim.analysis.program import Address, Function, Instruction, Offset, Program, Special, Variable
-from ptxsim.engine.graphs import components, postorder
+from ptxsim.engine.linking.graphs import components, postorder
 
 # What a GPU sets aside in each block for the system's software. Cooperative groups keep their scratch there.
 RESERVED_SHARED = Variable("the reserved shared memory", "shared", "b8", 1024, 16, 0)

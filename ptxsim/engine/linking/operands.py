@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ptxsim.analysis import program as ptx
-from ptxsim.engine.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
-from ptxsim.engine.context import Unsupported
+from ptxsim.engine.codegen.context import Unsupported
+from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.device import Device
-from ptxsim.engine.emitters import emitter_for
-from ptxsim.engine.layout import CARRY, FRAME_BASE, STACK_POINTER, Frame, Layout
+from ptxsim.engine.linking.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
+from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, STACK_POINTER, Frame, Layout
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space, generic_base

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from ptxsim.analysis.program import Instruction, Label, Targets
-from ptxsim.engine.graphs import components, postorder
+from ptxsim.engine.linking.graphs import components, postorder
 
 _DEEPEST_LOOP = 64  # loops within more than this many others keep the order of the text
 _TRANSFERS = ("bra", "brx.idx", "ret", "exit", "trap")

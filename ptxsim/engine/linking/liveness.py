@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ptxsim.engine.emitters import Needs, emitter_for
+from ptxsim.engine.codegen.emitters import Needs, emitter_for
 from ptxsim.engine.steps import Step
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
-from ptxsim.engine import addressing
-from ptxsim.engine.context import Context, Unsupported
+from ptxsim.engine.codegen import addressing
+from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Label, Variable, section, when
 from ptxsim.engine.native.lanes import (

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ptxsim.analysis import program as ptx
-from ptxsim.engine.context import Unsupported
+from ptxsim.engine.codegen.context import Unsupported
+from ptxsim.engine.codegen.emitters import Needs, emitter_for
 from ptxsim.engine.device import Device
-from ptxsim.engine.emitters import Needs, emitter_for
-from ptxsim.engine.layout import (
+from ptxsim.engine.linking.layout import (
     ENTRY_STACK,
     FRAME_BASE,
     GLOBAL_REGISTERS,
@@ -20,11 +20,11 @@ from ptxsim.engine.layout import (
     passed_values,
     transfer_size,
 )
-from ptxsim.engine.liveness import mark_live
+from ptxsim.engine.linking.liveness import mark_live
+from ptxsim.engine.linking.operands import OperandLowering
+from ptxsim.engine.linking.ordering import falls_through, ordered_blocks, targets_of
 from ptxsim.engine.memory import aligned
 from ptxsim.engine.observers import Mode
-from ptxsim.engine.operands import OperandLowering
-from ptxsim.engine.ordering import falls_through, ordered_blocks, targets_of
 from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
 
 LONGEST_STRETCH = 200  # steps from one head to the next, which bounds the time that one run takes to compile

@@ -1,0 +1,1 @@
+"""From steps to generated code: what an emitter sees, the memory path, handlers and fused runs."""
