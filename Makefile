@@ -5,17 +5,22 @@ BENCHMARKS ?= simulator launch check lsp debug traces normalize
 
 .PHONY: run test lint bench vsix
 
+# pip compiles no bytecode for an editable install, and start-up depends on it.
+define install
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '$1'
+	$(BIN)/python -m compileall -q ptxsim server traceformats
+	touch $@
+endef
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # `.venv/with-test` stands for an editable install with the extra `test`, and so on.
 .venv/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
-	touch $@
+	$(call install,.[$*])
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
-	touch $@
+	$(call install,.)
 
 run: .venv/installed
 	$(WARPLENS) check examples

@@ -1,6 +1,7 @@
 """Instructions by which a kernel builds a tensor map of its own."""
 
-from ptxsim.engine import access, tensormap
+from ptxsim.engine import tensormap
+from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow

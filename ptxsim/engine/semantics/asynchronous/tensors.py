@@ -6,7 +6,8 @@ from functools import cache, reduce
 from operator import and_, mul
 from typing import NamedTuple
 
-from ptxsim.engine import access, tensormap
+from ptxsim.engine import tensormap
+from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
