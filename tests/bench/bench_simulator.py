@@ -140,7 +140,7 @@ def oclgrind_ms(work, folder, *flags):
         lines += [
             f"<size={a.nbytes} fill=1>" if isinstance(a, np.ndarray) else f"<size=4> {a}" for a in work.args
         ]
-        (folder / "launch.sim").write_text("\n".join(map(str, lines)))
+        (folder / "launch.sim").write_text("".join(f"{line}\n" for line in lines))
         return process_ms(["oclgrind-kernel", "--num-threads", "1", *flags, folder / "launch.sim"])
 
     return timed(work.grid) - timed([1])
