@@ -115,6 +115,10 @@ class Kernel:
         return Plan(steps, following, whole_warp, patterns, self._probes, self.mode)
 
     def fuse(self, pc: int, whole_warp: bool, *, may_compile: bool) -> None:
+        # A run's key takes long to work out, so a rough one says first whether the cache may have it.
+        was_fused = f"fused {self.function.name} {len(self.steps)} {pc} {whole_warp} {self.mode}"
+        if not (may_compile or jit().is_noted(was_fused)):
+            return
         plan = self._plan(self.steps[pc], whole_warp)
         if len(plan.steps) < _SHORTEST_RUN:
             return
@@ -126,6 +130,8 @@ class Kernel:
                 return  # the handlers will report it, if a thread gets that far
             self.head(pc).runs[whole_warp] = address
             self._fused_heads.append(pc)
+            if may_compile:
+                jit().note(was_fused)
 
     # Probes
 

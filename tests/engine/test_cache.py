@@ -50,3 +50,19 @@ def test_code_for_a_lesser_cpu_is_kept_apart(cpu, tmp_path):
         pytest.skip("optional: this is no x86-64 processor")
     assert start(tmp_path, WARPLENS_CPU="").wait() == start(tmp_path, WARPLENS_CPU=cpu).wait() == 0
     assert len({path.parent for path in entries(tmp_path)}) == 2
+
+
+def test_a_run_that_one_process_compiled_is_taken_early_by_the_next(tmp_path):
+    def runs_used(rounds):
+        script = f"""
+from ptxsim.engine import kernel
+from tests.engine.snippets import Snippet
+fused, plans = kernel.fused, []
+kernel.fused = lambda plan: plans.append(plan) or fused(plan)
+Snippet('''mov.u32 %r4, 0; AGAIN: add.u32 %r4, %r4, 1; st.global.u32 [%rd4], %r4;
+    setp.lt.u32 %p1, %r4, {rounds}; @%p1 bra AGAIN;''').launch(checks=False)
+print(len(plans))"""
+        environment = os.environ | {"WARPLENS_CACHE_DIR": str(tmp_path)}
+        return int(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment))
+
+    assert [runs_used(rounds) for rounds in (5000, 200_000, 5000)] == [0, 1, 1]

@@ -43,6 +43,13 @@ class _Jit:
         with self._lock:
             return self._find(symbol_of(unit.key), {})
 
+    def note(self, fact: str) -> None:
+        """Leaves a mark for later processes, which lasts as long as the code does."""
+        self._cache.write(symbol_of(fact), b"")
+
+    def is_noted(self, fact: str) -> bool:
+        return self._cache.read(symbol_of(fact)) is not None
+
     def addresses(self, units: Iterable[Unit]) -> list[int]:
         with self._lock:
             unlinked: dict[str, _Object] = {}
