@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import accumulate
 
 from ptxsim.analysis.program import Function, Program, Variable
 from ptxsim.report import LaunchError
@@ -14,13 +15,18 @@ def kernels_of(program: Program) -> list[Function]:
     return [f for f in dict.fromkeys(program.functions.values()) if f.is_kernel and f.is_defined]
 
 
+def _without_template_arguments(name: str) -> str:
+    depths = accumulate((character == "<") - (character == ">") for character in name)
+    return "".join(c for c, depth in zip(name, depths, strict=True) if depth == 0 and c != ">")
+
+
 def spellings(names: Collection[str]) -> dict[str, list[str]]:
     """The readable forms of each name, shortest first, and then the name itself."""
     from traceformats.symbols import demangle_all
 
     forms: dict[str, list[str]] = {name: [name] for name in names}
     for name, symbol in demangle_all(names).items():
-        plain = symbol.short.partition("<")[0]
+        plain = _without_template_arguments(symbol.short)
         forms[name][:0] = [plain.rpartition("::")[2], plain, symbol.short, symbol.detailed, symbol.signature]
     return forms
 

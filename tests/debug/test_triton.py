@@ -7,6 +7,8 @@ import pytest
 
 import ptxsim
 from tests.debug.launches import Debugger
+
+pytest.importorskip("triton")
 from tests.triton import kernels, workloads
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")

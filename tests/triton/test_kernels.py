@@ -5,6 +5,8 @@ import pytest
 
 import ptxsim
 from ptxsim.engine.machine import Machine
+
+pytest.importorskip("triton")
 from tests.triton import workloads
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
