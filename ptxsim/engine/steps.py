@@ -77,6 +77,7 @@ class Operation(NamedTuple):
     types: tuple[str | None, ...] = ()
     guard: Reg | Marked | None = None
     written: int = 0  # how many of the leading operands are results: 0 or 1
+    spares_idle_lanes: bool = True  # false where nobody can read what they hold of its results
 
     @property
     def writes(self) -> list[Reg]:

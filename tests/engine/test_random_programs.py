@@ -80,6 +80,7 @@ class Program:
     def block(self, depth):
         makers = [self.arithmetic, self.arithmetic, self.memory, lambda: f"activemask.b32 {self.word()};"]
         makers += [lambda: self.test()[1], lambda: f"call ({self.word()}), mix, ({self.word()});"]
+        makers += [lambda: "activemask.b32 %r4; shfl.sync.idx.b32 %r8, %r9, %r10, 31, %r4;"]
         if depth < 2:
             makers += [lambda: self.branch(depth + 1), lambda: self.loop(depth + 1)]
         if depth == 0:

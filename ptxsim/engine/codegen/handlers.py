@@ -10,7 +10,7 @@ from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import leave, load, when
 from ptxsim.engine.native.lanes import U32, U64, Value
 from ptxsim.engine.observers import Mode
-from ptxsim.engine.state import SLOT_WORDS, Core, Event, Slot, Warp
+from ptxsim.engine.state import ALL_LANES, SLOT_WORDS, Core, Event, Slot, Warp
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 
 
@@ -42,12 +42,12 @@ def form_of(operation: Operation) -> tuple[Operation, list[int]]:
             return Items(tuple(map(form, operand.items)))
         return operand
 
-    opcode, operands, types, guard, written = operation
+    guard = operation.guard
     if guard is not None:
         guard = (
             numbered(guard) if isinstance(guard, Reg) else guard._replace(register=numbered(guard.register))
         )
-    return Operation(opcode, tuple(map(form, operands)), types, guard, written), words
+    return operation._replace(operands=tuple(map(form, operation.operands)), guard=guard), words
 
 
 class HandlerContext(Context):
@@ -95,7 +95,9 @@ class HandlerContext(Context):
         leave(U32(event))
 
     def finish(self) -> None:
-        self.store_registers(self.results, self.active)
+        self.store_registers(
+            self.results, self.active if self.operation.spares_idle_lanes else U32(ALL_LANES)
+        )
         self._count()
         self.enter(self.slot.after(1))
 

@@ -1,7 +1,9 @@
 """Which registers of a function may still be read, at each step where a fused run can end."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 
 from ptxsim.engine.codegen.emitters import Needs, emitter_for
 from ptxsim.engine.steps import Step
@@ -40,3 +42,12 @@ def mark_live(steps: Sequence[Step], always: int) -> None:
                 live |= successor.live & kept
             changed |= live != first.live
             first.live = live
+
+
+def mark_temporaries(steps: Sequence[Step]) -> None:
+    """A register that is dead wherever lanes can wait need not keep the values of idle ones."""
+    awaited = reduce(or_, (step.live for step in steps if step.live >= 0), 0)
+    for step in steps:
+        writes = step.operation.writes
+        if writes and step.operation.guard is None and not any(awaited & register.bit for register in writes):
+            step.operation = step.operation._replace(spares_idle_lanes=False)

@@ -20,7 +20,7 @@ from ptxsim.engine.linking.layout import (
     passed_values,
     transfer_size,
 )
-from ptxsim.engine.linking.liveness import mark_live
+from ptxsim.engine.linking.liveness import mark_live, mark_temporaries
 from ptxsim.engine.linking.operands import OperandLowering
 from ptxsim.engine.linking.ordering import falls_through, ordered_blocks, targets_of
 from ptxsim.engine.memory import aligned
@@ -70,6 +70,9 @@ class FunctionLowering:
         self._forget(first_own, bool(mode.observers))
         if not function.is_kernel:
             self._leave_frame()
+        elif not mode.debugging:
+            # Only a kernel has its storage to itself: idle lanes may be in another function.
+            mark_temporaries(self.steps)
 
     # Building blocks
 

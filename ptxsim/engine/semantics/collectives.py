@@ -35,7 +35,10 @@ def shuffle_sources(c: Context) -> tuple[Value, Value]:
 
 @emits("shfl", needs=Needs.WARP)
 def shuffle(c: Context) -> None:
-    values, _ = meet(c, _members(c), c.operand(1, U32))
+    values, met = meet(c, _members(c), c.operand(1, U32))
+    if not c.whole_warp:
+        # What an absent lane holds is undefined, and must not depend on what was fused.
+        values = where(met.lanes(), values, 0)
     sources, in_range = shuffle_sources(c)
     c.write_all(permute(values, sources), in_range)
 
