@@ -86,3 +86,9 @@ def test_an_unknown_name_fits_anywhere():
     unknown = Argument(Kind.UNKNOWN)
     arguments = (Argument(Kind.VECTOR, items=(unknown, F32)), address(unknown))
     assert isa.match(isa.decode("ld.v2.f32"), arguments).problems == ()
+
+
+@pytest.mark.parametrize(("columns", "ptxas_takes"), [(-448, True), (608, True), (0, False), (16, False)])
+def test_exclusive_tensor_memory_has_no_upper_bound(columns, ptxas_takes):
+    decoded = isa.decode("tcgen05.alloc.exclusive.cta_group::2.sync.aligned.b32")
+    assert (not isa.match(decoded, (address(B64), integer(columns))).problems) == ptxas_takes

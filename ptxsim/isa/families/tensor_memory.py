@@ -7,6 +7,8 @@ _GATE = f"8.6/{DATACENTER}"
 _EXACT = "sm_100a+sm_103a+sm_107a+sm_110a"
 _GROUP = "cta_group::1|cta_group::2"
 _COLUMNS = "columns:u32 in=32|64|128|256|512"
+# The manual gives 32 to 576, but ptxas takes any multiple of 32 other than 0.
+_EXCLUSIVE_COLUMNS = "columns:u32 in=32..2147483616/32|-2147483648..-32/32"
 _ALLOCATION = "instructions-tcgen05-alloc-dealloc-relinquish-alloc-permit"
 _REPEATS = "x2|x4|x8|x16|x32|x64|x128"
 _REGISTERS_PER_REPEAT = {"16x64b": 1, "16x128b": 2, "16x256b": 4, "32x32b": 1, "16x32bx2": 1}
@@ -96,7 +98,7 @@ ENTRIES = (
         Form(f"{_GROUP} sync aligned [shared::cta] b32", f"[result] word, {_COLUMNS}", _GATE),
         Form(
             f"exclusive {_GROUP} sync aligned [shared::cta] b32",
-            "[result] word, columns:u32 in=32..576/32",
+            f"[result] word, {_EXCLUSIVE_COLUMNS}",
             f"9.4/{_GATE}",
         ),
     ),
@@ -107,7 +109,7 @@ ENTRIES = (
         Form(f"{_GROUP} sync aligned b32", f"address:u32, {_COLUMNS}", _GATE),
         Form(
             f"exclusive {_GROUP} sync aligned b32",
-            "address:u32, columns:u32 in=32..576/32|-576..-32/32",
+            f"address:u32, {_EXCLUSIVE_COLUMNS}",
             f"9.4/{_GATE}",
         ),
     ),
