@@ -16,6 +16,7 @@ _MEMORY = {"memcpy", "memmove", "memset"}
 _NOT_IN_SSE2 = {name + suffix for name in ("fma", "floor", "ceil", "trunc", "rint") for suffix in ("", "f")}
 TARGETS = {
     "avx2": (Target("x86_64-unknown-linux-gnu", "haswell"), _MEMORY),
+    "avx512": (Target("x86_64-unknown-linux-gnu", "znver4"), _MEMORY),
     "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64"), _MEMORY | _NOT_IN_SSE2),
     "aarch64": (Target("aarch64-unknown-linux-gnu", "generic"), _MEMORY),
 }
