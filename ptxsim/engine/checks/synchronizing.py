@@ -3,13 +3,13 @@
 from ptxsim.engine.checks import ordering
 from ptxsim.engine.checks.log import note
 from ptxsim.engine.checks.records import BlockChecks, Intent, LaunchChecks, Problem
+from ptxsim.engine.codegen.access import order_of
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, lane_numbers, where
 from ptxsim.engine.semantics.barriers import barrier_operands
 from ptxsim.engine.semantics.matrices.warpgroup import WARPS
 
-_STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
 _WITH_MEMBERS = ("shfl", "vote", "match", "redux", "elect")
 # The lanes of a warp make these accesses together, for each other.
 _WARP_WIDE = ("ldmatrix", "stmatrix", "wmma.load", "wmma.store", "wgmma.mma_async")
@@ -31,7 +31,7 @@ def _intent(c: Context) -> int | None:
         return Intent.COMPLETES_COPIES | Intent.REPLACES
     if name.startswith("mbarrier."):
         return Intent.REPLACES | (Intent.ACQUIRES if name in _MBARRIER_WAITS else 0)
-    if name in ("atom", "red") or (name in ("ld", "st") and c.has(*_STRONG)):
+    if name in ("atom", "red") or (name in ("ld", "st") and order_of(c) == "strong"):
         # `and` and `or` may set just the bits that will be looked at, as cooperative groups' barriers do.
         replaces = Intent.REPLACES if c.has("exch", "and", "or") else 0
         return Intent.ACQUIRES | replaces | (0 if _is_wide(c) else Intent.BLOCK_ONLY)

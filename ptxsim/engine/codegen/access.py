@@ -37,7 +37,7 @@ SAME = 2  # within each half-warp, one address
 LOCAL_ROW = 4  # one local address
 SCATTERED = 8
 
-_SPACES = ("global", "shared", "local", "const", "param")
+SPACES = ("global", "shared", "local", "const", "param")
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
 
 
@@ -62,7 +62,7 @@ class Pointer(NamedTuple):
 def spaces_of(c: Context) -> list[str]:
     """The state spaces that the instruction names, in order, without their `::` qualifiers."""
     names = (modifier.partition("::")[0] for modifier in c.opcode.modifiers)
-    return [name for name in names if name in _SPACES]
+    return [name for name in names if name in SPACES]
 
 
 def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:

@@ -72,7 +72,7 @@ class Type(NamedTuple):
 
 
 PRED = Type("u", 1)
-U8, U16, U32, U64, U128 = (Type("u", bits) for bits in (8, 16, 32, 64, 128))
+U8, U16, U32, U64 = (Type("u", bits) for bits in (8, 16, 32, 64))
 S8, S16, S32, S64 = (Type("s", bits) for bits in (8, 16, 32, 64))
 F32, F64 = Type("f", 32), Type("f", 64)
 
