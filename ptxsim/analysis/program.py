@@ -142,6 +142,12 @@ class Opcode:
     types: tuple[str, ...]
     text: str  # as written, without blanks
 
+    @property
+    def spaces(self) -> list[str]:
+        """The state spaces that it names, in order, without their `::` qualifiers."""
+        names = (modifier.partition("::")[0] for modifier in self.modifiers)
+        return [name for name in names if name in ("global", "shared", "local", "const", "param")]
+
 
 @dataclass(slots=True)
 class Instruction:

@@ -76,11 +76,6 @@ def _granule(instruction: Instruction) -> int:
     return min(TYPE_BITS[code.types[0]] // 8 * count, 4)
 
 
-def _space(instruction: Instruction) -> str:
-    names = (modifier.partition("::")[0] for modifier in instruction.opcode.modifiers)
-    return next((name for name in names if name in ("global", "shared", "local", "param")), "generic")
-
-
 def _writes_of(functions: Iterable[Function]) -> set[Write]:
     writes = set()
     for function in functions:
@@ -89,16 +84,15 @@ def _writes_of(functions: Iterable[Function]) -> set[Write]:
             target = next((operand for operand in instruction.operands if isinstance(operand, Address)), None)
             if target is None or not instruction.opcode.name.startswith(_WRITERS):
                 continue
-            # A tensor copy's target is in its map.
-            base = None if target.extra else target.base
-            made_from = (
-                frozenset([base])
-                if isinstance(base, Variable)
-                else origins.get(base, _NONE)
-                if base
-                else _NONE
-            )
-            writes.add(Write(_space(instruction), made_from, _granule(instruction)))
+            made_from = _NONE
+            if target.base and not target.extra:  # a tensor copy's target is in its map
+                made_from = (
+                    frozenset([target.base])
+                    if isinstance(target.base, Variable)
+                    else origins.get(target.base, _NONE)
+                )
+            space = next(iter(instruction.opcode.spaces), "generic")
+            writes.add(Write(space, made_from, _granule(instruction)))
     return {write for write in writes if write.space not in ("local", "param")}
 
 

@@ -37,7 +37,6 @@ SAME = 2  # within each half-warp, one address
 LOCAL_ROW = 4  # one local address
 SCATTERED = 8
 
-SPACES = ("global", "shared", "local", "const", "param")
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
 
 
@@ -59,15 +58,9 @@ class Pointer(NamedTuple):
         return self._replace(offset=self.offset + distance)
 
 
-def spaces_of(c: Context) -> list[str]:
-    """The state spaces that the instruction names, in order, without their `::` qualifiers."""
-    names = (modifier.partition("::")[0] for modifier in c.opcode.modifiers)
-    return [name for name in names if name in SPACES]
-
-
 def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:
     """An address operand, by default in the first space that the instruction names."""
-    space = space or next(iter(spaces_of(c)), "generic")
+    space = space or next(iter(c.opcode.spaces), "generic")
     type = addressing.address_type(space)
     if isinstance(operand, Items):
         operand = operand.items[0]

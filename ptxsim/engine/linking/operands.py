@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ptxsim.analysis import program as ptx
-from ptxsim.engine.codegen.access import SPACES
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.device import Device
@@ -51,7 +50,7 @@ class OperandLowering:
         if common := self._layout.common_registers.intersection(instruction.writes):
             raise Unsupported(f"the module-level register `{common.pop().name}`")
         opcode = self._with_real_space(instruction)
-        is_generic = not any(modifier.startswith(SPACES) for modifier in opcode.modifiers)
+        is_generic = not opcode.spaces
         types = instruction.operand_types or (None,) * len(instruction.operands)
         operands = [self.lower(o, t, is_generic) for o, t in zip(instruction.operands, types, strict=True)]
         match opcode.name, instruction.operands:

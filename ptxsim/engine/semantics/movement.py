@@ -54,7 +54,7 @@ def create_policy(c: Context) -> None:
 
 
 def _named_space(c: Context) -> Space:
-    return Space[access.spaces_of(c)[0].upper()]
+    return Space[c.opcode.spaces[0].upper()]
 
 
 @emits("cvta")
@@ -82,7 +82,7 @@ def is_in_space(c: Context) -> None:
 
 
 def _shared_base(c: Context) -> int:
-    return 0 if access.spaces_of(c) else generic_base(Space.SHARED)
+    return 0 if c.opcode.spaces else generic_base(Space.SHARED)
 
 
 @emits("mapa")

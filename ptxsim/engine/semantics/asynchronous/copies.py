@@ -144,7 +144,7 @@ def copy_in_bulk(c: Context) -> None:
     operation = c.choice(*OPERATIONS)
     # A reduction is atomic whatever its scope.
     refuse_other_forms(c, "ignore_oob", *(("relaxed", "cta", "cluster", "gpu", "sys") if operation else ()))
-    to_space, from_space = access.spaces_of(c)
+    to_space, from_space = c.opcode.spaces
     reduction = Reduction(operation, c.opcode.types[0], not c.has("noftz")) if operation else None
     to = access.pointer(c, c.operands[0], to_space).address
     origin = access.pointer(c, c.operands[1], from_space).address

@@ -199,7 +199,7 @@ def _copy_box(copy: Copy, mode: Mode) -> Routine:
 @emits("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor", needs=Needs.HANDLER)
 def copy_tensor(c: Context) -> None:
     refuse_other_forms(c)
-    is_load = access.spaces_of(c)[0] == "shared"
+    is_load = c.opcode.spaces[0] == "shared"
     tensor, coordinates = c.items(int(is_load))
     if not isinstance(coordinates, Items):
         raise Unsupported("coordinates that are not in braces")
