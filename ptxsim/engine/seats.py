@@ -12,12 +12,12 @@ from ptxsim.engine.linking.layout import Layout
 from ptxsim.engine.memory import aligned, zeroed
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import Shape, coordinates
-from ptxsim.engine.state import Block, Cluster, Space, Warp
+from ptxsim.engine.state import COMPANION_SHIFT, Block, Cluster, Space, Warp
 from ptxsim.report import Dim3
 
 
 def _companions_size(layout: Layout) -> int:
-    return aligned(layout.warp_size // WARP + 4, 64)
+    return aligned((layout.warp_size >> COMPANION_SHIFT) + 4, 64)
 
 
 def warp_stride(layout: Layout) -> int:

@@ -9,6 +9,7 @@ ALL_LANES = 0xFFFFFFFF
 BARRIERS = 16
 WIDEST_ACCESS = 32  # bytes per lane
 ROW = 4 * WARP  # one 32-bit word for each lane
+COMPANION_SHIFT = 5  # the row at `warp + offset` has a 4-byte mask at `warp - (offset >> 5)`
 SLOT_WORDS = 10
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ptxsim.engine.memory import Allocation, Bytes
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.seats import host_bytes
-from ptxsim.engine.state import ROW, Block, Space, Warp
+from ptxsim.engine.state import COMPANION_SHIFT, ROW, Block, Space, Warp
 from ptxsim.engine.steps import Reg
 from ptxsim.report import Dim3
 
@@ -44,7 +44,9 @@ class WarpView:
         return [(record.suspended_pc, record.suspended), *parked] if record.suspended else parked
 
     def _home(self, register: Reg) -> int:
-        return self.address + (-(register.offset >> 5) if register.is_companion else register.offset)
+        return self.address + (
+            -(register.offset >> COMPANION_SHIFT) if register.is_companion else register.offset
+        )
 
     def mask(self, register: Reg) -> NDArray[np.uint32]:
         """A predicate's or a companion's storage: one element, with a bit for each lane."""

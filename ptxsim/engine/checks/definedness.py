@@ -13,7 +13,7 @@ from ptxsim.engine.native.flow import count_to, load, store, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, Value
 from ptxsim.engine.observers import Access, Place, Site
 from ptxsim.engine.semantics.collectives import shuffle_sources
-from ptxsim.engine.state import ALL_LANES, ROW, Space
+from ptxsim.engine.state import ALL_LANES, COMPANION_SHIFT, ROW, Space
 from ptxsim.engine.steps import Items, Operand, Reg, Sum, registers_in
 
 SHUFFLED = len(Space)  # stands for the space, in the origin of a value from a lane that took no part
@@ -76,7 +76,7 @@ def before_step(c: Context) -> None:
 
 
 def _row_mask(warp: Value, offset: Value) -> Value:
-    return warp - (offset >> 5)
+    return warp - (offset >> COMPANION_SHIFT)
 
 
 def _fill_rows(c: Context) -> None:

@@ -12,7 +12,7 @@ from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
 from ptxsim.engine.observers import Mode, Site
-from ptxsim.engine.state import ALL_LANES, Core, Event, Slot, Trouble, Warp
+from ptxsim.engine.state import ALL_LANES, COMPANION_SHIFT, Core, Event, Slot, Trouble, Warp
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
 
@@ -164,7 +164,11 @@ class Context(ABC):
 
     def _home(self, register: Reg) -> Value:
         offset = self.offset(register)
-        return self.warp.address - (offset >> 5) if register.is_companion else self.warp.address + offset
+        return (
+            self.warp.address - (offset >> COMPANION_SHIFT)
+            if register.is_companion
+            else self.warp.address + offset
+        )
 
     def load_register(self, register: Reg) -> Value:
         if register.bits == 1:
