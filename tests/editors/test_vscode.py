@@ -143,10 +143,16 @@ def test_squiggle_and_quick_fix(window):
     window.go_to("misspelt.ptx", "globl.f32")
     expect(window.editor.locator(".squiggly-error")).to_have_count(1)
     window.hover("did you mean `.global`")
-    window.press("Escape", "Control+.")
-    window.choose(".action-widget", "ld.global.f32")
+
+    def fix(timeout):
+        if window.line("globl.f32").count():
+            window.press("Escape", "Control+.")
+            window.choose(".action-widget", "ld.global.f32", timeout)
+        expect(window.line("globl.f32")).to_have_count(0, timeout=timeout)
+
+    expect(window.line("globl.f32")).to_have_count(1)
+    eventually(fix)
     expect(window.editor.locator(".squiggly-error")).to_have_count(0)
-    expect(window.line("globl.f32")).to_have_count(0)
 
 
 def test_hover_on_a_mistake_in_ptx(window):
@@ -219,24 +225,27 @@ def test_breakpoint_watchpoint_lanes_and_step_back(window):
     window.expect_stop("overwrite.ptx", barrier)
 
     window.collapse_pane("Watch")
-    expect(window.variable("%f9")).to_contain_text("14.0")  # 0² + 1² + 2² + 3²
-    window.expect_element("y", 5, "16.0")
-    window.variable("[5]").click(button="right")
-    window.choose(".context-view", "Break on Value Change")
-    expect(window.page.locator(".debug-breakpoints")).to_contain_text("y[5]")
+    window.expect_variable("Registers/%f9", "14.0")  # 0² + 1² + 2² + 3²
+    window.expect_variable("Buffers/y/[5]", "16.0")
+
+    def watch(timeout):
+        window.press("Escape")
+        window.reveal("Buffers/y/[5]", timeout).click(button="right", timeout=timeout)
+        window.choose(".context-view", "Break on Value Change", timeout)
+        expect(window.page.locator(".debug-breakpoints")).to_contain_text("y[5]", timeout=timeout)
+
+    eventually(watch)
     window.press("F5")
     expect(window.console).to_contain_text("y[5] was 16.0, now 14.0: written by block (0,0,0) thread (0,0,0)")
     window.expect_stop("overwrite.ptx", 91)
     expect(window.line("st.global.f32").last).to_contain_text("%rd14 = y+20, %f9 = 14.0")
 
-    window.unfold("Registers")
-    window.unfold("%f9")
-    expect(window.variable("lane 1")).to_contain_text("126.0")  # 4² + 5² + 6² + 7²
+    window.expect_variable("Registers/%f9/lane 1", "126.0")  # 4² + 5² + 6² + 7²
     photograph(window, "watchpoint", 48, 30, 1180, 572)
 
-    window.expect_element("y", 5, "14.0")
+    window.expect_variable("Buffers/y/[5]", "14.0")
     window.debug_button("Step Back").click()
-    window.expect_element("y", 5, "16.0")
+    window.expect_variable("Buffers/y/[5]", "16.0")
 
     window.status.get_by_text("thread (0,0,0)").click()
     window.answer("Focus thread", "thread 3")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from playwright.sync_api import TimeoutError as TimedOut
+from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import expect
 
 from tests.tools import program
@@ -37,6 +37,7 @@ USER_SETTINGS = {
     "workbench.reduceMotion": "on",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
+    "workbench.tree.enableStickyScroll": False,
 }
 
 
@@ -72,7 +73,7 @@ def eventually(attempt):
     for _ in range(PATIENCE // 3000):
         try:
             return attempt(3000)
-        except (AssertionError, TimedOut):
+        except (AssertionError, BrowserError):
             continue
     return attempt(3000)
 
@@ -152,17 +153,9 @@ class Workbench:
 
         eventually(attempt)
 
-    def choose(self, menu, label):
-        """A menu ignores the mouse until it has been up for a moment."""
-        entry = self.page.locator(menu).get_by_text(label).first
-        entry.wait_for()
-
-        def attempt(timeout):
-            if entry.is_visible():
-                entry.click(force=True, delay=200)
-            expect(entry).to_be_hidden(timeout=timeout)
-
-        eventually(attempt)
+    def choose(self, menu, label, timeout):
+        """A menu ignores the mouse at first, and a redraw can close it: call this `eventually`."""
+        self.page.locator(menu).get_by_text(label).first.click(force=True, delay=300, timeout=timeout)
 
     def variable(self, name):
         label = self.page.locator(".name, .scope", has_text=re.compile(rf"^{re.escape(name)}( =|:)?\s*$"))
@@ -174,18 +167,20 @@ class Workbench:
             row.locator(".monaco-tl-twistie").click(timeout=timeout)
         expect(row).to_have_attribute("aria-expanded", expanded, timeout=timeout)
 
-    def unfold(self, name):
-        eventually(lambda timeout: self._fold(name, "true", timeout))
+    def reveal(self, path, timeout):
+        """The row at the end of a path through the Variables pane. Registers would push others out of view."""
+        *parents, name = path.split("/")
+        self.variables.hover(timeout=timeout)
+        self.page.mouse.wheel(0, -10_000)
+        if parents[0] != "Registers":
+            self._fold("Registers", "false", timeout)
+        for parent in parents:
+            self._fold(parent, "true", timeout)
+        return self.variable(name)
 
-    def expect_element(self, buffer, index, value):
-        """VS Code unfolds the registers again at each stop, which pushes the buffers out of view."""
-
-        def attempt(timeout):
-            for name, expanded in [("Registers", "false"), ("Buffers", "true"), (buffer, "true")]:
-                self._fold(name, expanded, timeout)
-            expect(self.variable(f"[{index}]")).to_contain_text(value, timeout=timeout)
-
-        eventually(attempt)
+    def expect_variable(self, path, value):
+        """VS Code rebuilds the pane some time after a stop, which undoes any folding, so each try starts over."""
+        eventually(lambda timeout: expect(self.reveal(path, timeout)).to_contain_text(value, timeout=timeout))
 
     def debug_button(self, label):
         return self.page.locator(f'.debug-toolbar [aria-label^="{label}"]')
