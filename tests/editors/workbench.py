@@ -168,7 +168,7 @@ class Workbench:
         expect(row).to_have_attribute("aria-expanded", expanded, timeout=timeout)
 
     def reveal(self, path, timeout):
-        """The row at the end of a path through the Variables pane. Registers would push others out of view."""
+        """The row at the end of a path in the Variables pane, where registers push others out of view."""
         *parents, name = path.split("/")
         self.variables.hover(timeout=timeout)
         self.page.mouse.wheel(0, -10_000)
@@ -179,7 +179,7 @@ class Workbench:
         return self.variable(name)
 
     def expect_variable(self, path, value):
-        """VS Code rebuilds the pane some time after a stop, which undoes any folding, so each try starts over."""
+        """VS Code rebuilds the pane a while after a stop, which undoes folding: each try starts over."""
         eventually(lambda timeout: expect(self.reveal(path, timeout)).to_contain_text(value, timeout=timeout))
 
     def debug_button(self, label):
