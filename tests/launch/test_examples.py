@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from ptxsim.analysis.document import Document
+from ptxsim.analysis.resolve import resolve
 from ptxsim.launch.json_schema import launch_schema
 from ptxsim.launch.reading import parse_json
 from tests.launch.kernels import run_file
@@ -67,9 +68,15 @@ def test_checks_clean_and_gives_numpys_result(check, path):
     check(**buffers)
 
 
+def test_names_its_source_by_a_relative_path(path):
+    source, *headers = resolve(path.read_text()).files.values()
+    assert source == path.with_suffix(".cu").name
+    assert all(header.startswith("include/") for header in headers)
+
+
 def test_the_cuda_source_gives_the_same(check, path, tmp_path, monkeypatch):
     program("nvcc")
-    monkeypatch.setattr("ptxsim.launch.sources.find_nvcc", lambda: program("nvcc"))
+    monkeypatch.setattr("ptxsim.launch.nvcc.find_nvcc", lambda: program("nvcc"))
     content = parse_json(path.with_suffix(".launch.json").read_text())
     (tmp_path / "k.json").write_text(json.dumps(content | {"program": str(path.with_suffix(".cu"))}))
     check(**run_file(tmp_path / "k.json")[1])
