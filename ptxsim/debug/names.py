@@ -1,6 +1,7 @@
 """What the names in an expression stand for."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -27,6 +28,7 @@ from ptxsim.debug.expressions.terms import (
 from ptxsim.debug.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
+from ptxsim.engine.labels import allocations_of, source_names
 from ptxsim.engine.linking.layout import FRAME_BASE
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.native.jit import from_python
@@ -34,7 +36,6 @@ from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.isa import TYPE_BITS, special
 from ptxsim.isa.types import BITS
-from ptxsim.launch.names import spellings
 from ptxsim.launch.usage import Usage
 
 _CUDA_VECTORS = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
@@ -72,10 +73,7 @@ class Symbols:
 
     def __init__(self, code: Code, buffers: Mapping[str, Allocation]) -> None:
         self.code, self.buffers = code, buffers
-        layout = code.kernel.layout
-        self.allocations: dict[Variable, Allocation] = {**code.kernel.device.variables, **layout.variables}
-        for frame in layout.frames.values():
-            self.allocations.update(frame.variables)
+        self.allocations = allocations_of(code.kernel)
         self._variables = {
             allocation: variable for variable, allocation in reversed(self.allocations.items())
         }
@@ -83,14 +81,10 @@ class Symbols:
 
     @cached_property
     def short_names(self) -> dict[str, str]:
-        """`tile` for `_ZZ6matmulE4tile`, where that means no other."""
-        forms = spellings([variable.name for variable in self.allocations if variable.name.startswith("_Z")])
-        taken = [*(found[0] for found in forms.values()), *self.buffers, *(v.name for v in self.allocations)]
-        return {
-            name: found[0]
-            for name, found in forms.items()
-            if found[0].isidentifier() and taken.count(found[0]) == 1
-        }
+        """The source's names for variables, where they mean no other."""
+        names = source_names(self.allocations)
+        taken = Counter([*names.values(), *self.buffers, *(variable.name for variable in self.allocations)])
+        return {name: own for name, own in names.items() if taken[own] == 1}
 
     def name_of(self, variable: Variable) -> str:
         return self.short_names.get(variable.name, variable.name)

@@ -1,5 +1,6 @@
 """A place in memory, as the author of the source would write it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -24,23 +25,34 @@ class Label(NamedTuple):
         return f"{self.name}{offset:+}"
 
 
+def allocations_of(kernel: Kernel) -> dict[Variable, Allocation]:
+    """Every variable that a kernel can reach, but for those on the stack."""
+    frames = (frame.variables for frame in kernel.layout.frames.values())
+    groups = kernel.device.variables, kernel.layout.variables, *frames
+    return {variable: home for group in groups for variable, home in group.items()}
+
+
+def source_names(variables: Iterable[Variable]) -> dict[str, str]:
+    """`tile` for `_ZZ6matmulE4tile`. A variable with no identifier of its own is left out."""
+    from traceformats.symbols import demangle_all
+
+    symbols = demangle_all([variable.name for variable in variables if variable.name.startswith("_Z")])
+    names = {name: symbol.short.rpartition("::")[2].partition("<")[0] for name, symbol in symbols.items()}
+    return {name: own for name, own in names.items() if own.isidentifier()}
+
+
 _known: WeakKeyDictionary[Kernel, dict[Variable, Label]] = WeakKeyDictionary()
 
 
 def _declared(kernel: Kernel, variable: Variable) -> Label:
     from ptxsim.analysis.uses import Uses, element_type
-    from traceformats.symbols import demangle
 
-    symbol = demangle(variable.name) if variable.name.startswith("_Z") else None
-    name = symbol.short.rpartition("::")[2] if symbol else ""
     type = element_type(variable, map(Uses, reversed(kernel.layout.frames)))
-    return Label(name if name.isidentifier() else variable.name, type, not variable.is_array)
+    return Label(source_names([variable]).get(variable.name, variable.name), type, not variable.is_array)
 
 
 def label_of(kernel: Kernel, allocation: Allocation) -> Label:
-    frames = (frame.variables for frame in kernel.layout.frames.values())
-    groups = kernel.device.variables, kernel.layout.variables, *frames
-    variable = next((one for group in groups for one, home in group.items() if home is allocation), None)
+    variable = next((one for one, home in allocations_of(kernel).items() if home is allocation), None)
     # A launch file may have given a variable a name and a type.
     if variable is None or (allocation.name, allocation.type) != (variable.name, variable.type):
         return Label(allocation.name, allocation.type)
