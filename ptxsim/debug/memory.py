@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ptxsim.debug.errors import DebugError
+from ptxsim.engine.checks.observer import Checks
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation
-from ptxsim.engine.state import WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.steps import Reg
 from ptxsim.engine.views import WarpView
 
 
@@ -22,6 +24,13 @@ class Memory:
         if self.warp is None:
             raise DebugError("this needs a thread, and none is running here")
         return self.warp
+
+    def uninitialized_lanes(self, register: Reg) -> int:
+        """Where it is not written yet, or made from something that was not. The checks keep track."""
+        warp, start = self.need_warp(), self.kernel.entry_pcs[self.kernel.function]
+        if any(pc == start for pc, _ in warp.groups()):
+            return ALL_LANES  # the warp has yet to run, and holds what an earlier block left
+        return int(warp.mask(register.companion)[0]) if Checks in self.kernel.mode.observers else 0
 
     def nearest(self, address: int) -> tuple[Allocation, int] | None:
         """The allocation that an address is in or beside, and the offset from its start."""

@@ -19,6 +19,7 @@ from ptxsim.debug.expressions.terms import (
 from ptxsim.debug.memory import Memory
 from ptxsim.debug.names import Names
 from ptxsim.debug.values import format_bits, format_elements
+from ptxsim.launch.contents import UNINITIALIZED
 from ptxsim.launch.elements import encode, is_float
 from ptxsim.report import LaunchError
 
@@ -69,11 +70,14 @@ class Scope:
         return format_elements(content, array.type, self.as_hex)
 
     def show(self, bound: Bound, most: int = 8, *, with_number: bool = True) -> str:
-        """A pointer reads as `y+20`, after its number if that is wanted. An array shows `most` elements."""
+        """An array shows `most` elements. `y+20` or `uninitialized` follows a number, or stands for it."""
         if isinstance(bound, Array):
             more = ["…"] * (bound.length > most)
             return f"{{{', '.join([*self.elements(bound, 0, most), *more])}}}"
         text, address = format_bits(self.bits(bound), bound.type, self.as_hex), self.address(bound)
+        unset = self.memory.uninitialized_lanes(bound.term.home) if isinstance(bound.term, InRegister) else 0
+        if unset >> self.memory.lane & 1:
+            return f"{text} ({UNINITIALIZED})" if with_number else UNINITIALIZED
         if address is None:
             return text
         target = self.memory.describe(address)

@@ -64,6 +64,7 @@ class Touch(NamedTuple):
     warp: WarpView | None = None
     position: Position | None = None
     writer: str = ""  # if it is the host
+    uninitialized: int = 0  # a mask of the lanes whose register has no old value
 
 
 def _is_known_beforehand(term: Term) -> bool:
@@ -138,7 +139,9 @@ class Touches:
             uses = code.uses(position.function)
             type = uses.type_at(watch.target.register, position.number, is_write)
             old = self._register_bits(watch.target, warp, lanes)
-            touches.append(Touch(watch, is_write, type, lanes, old, old, lanes, warp, position))
+            home = code.kernel.layout.frames[position.function].registers[watch.target.register]
+            unset = memory.uninitialized_lanes(home)
+            touches.append(Touch(watch, is_write, type, lanes, old, old, lanes, warp, position, "", unset))
         return [touch for touch in touches if len(touch.lanes)]
 
     def _register_bits(self, target: RegisterTarget, warp: WarpView, lanes: Values) -> Values:

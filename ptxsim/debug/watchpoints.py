@@ -24,6 +24,7 @@ from ptxsim.debug.threads import Activation, ThreadId, WarpId
 from ptxsim.debug.touches import Touch, Watch
 from ptxsim.debug.values import format_bits
 from ptxsim.engine.codegen.context import lane_type
+from ptxsim.launch.contents import UNINITIALIZED
 
 AccessType = Literal["read", "write", "readWrite"]
 _KINDS = {"read": READS, "write": WRITES, "readWrite": READS | WRITES}
@@ -126,6 +127,7 @@ class Watchpoints:
         old, new = (
             format_bits(int(bits[row]), touch.type, inspector.as_hex) for bits in (touch.old, touch.new)
         )
+        old = UNINITIALIZED if touch.uninitialized >> int(touch.lanes[row]) & 1 else old
         what = f"was {old}, now {new}: written" if touch.is_write else f"is {old}: read"
         others = f" (1 of {len(rows)} accesses at once)" * (len(rows) > 1)
         lanes = int(np.bitwise_or.reduce(1 << touch.lanes.astype(np.uint64)))

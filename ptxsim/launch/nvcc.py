@@ -49,7 +49,7 @@ class _Build:
         return subprocess.run(command, cwd=self._folder, stdin=subprocess.DEVNULL, capture_output=True)
 
     def name(self) -> str:
-        """Covers what nvcc would run, with the options from files and the environment, and who would do it."""
+        """Covers the commands that nvcc would run, whatever their options come from, and its compiler."""
         listing = self._run("-ptx", "--dryrun")
         commands = _TEMPORARY_NAME.sub(b"", listing.stdout + listing.stderr)
         folders = (Path(os.fsdecode(folder)) for folder in _COMPILER_FOLDER.findall(commands))
