@@ -68,9 +68,8 @@ def describe(decoded: Decoded, variant: Variant | None = None) -> Description | 
 
 
 def describe_special(register: SpecialRegister) -> Description:
-    return Description(
-        register.summary, manual_url(f"special-registers-{register.section}"), needs(register.gate)
-    )
+    section = f"special-registers-{register.section}".removesuffix("-")
+    return Description(register.summary, manual_url(section), needs(register.gate))
 
 
 def operand_label(operand: Operand) -> str:

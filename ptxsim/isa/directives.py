@@ -37,7 +37,7 @@ _SECTIONS = {
             "9.0/sm_80",
             "How many control registers the function keeps for its callers.",
         ),
-        ("minperctamemory", "9.4/sm_90", "The global memory that each block needs for itself, in bytes."),
+        ("minperctamemory", "9.4/sm_80", "The global memory that each block needs for itself, in bytes."),
     ),
     "debugging-directives-{}": (
         ("section", "2.0", "A block of DWARF debugging data."),
@@ -68,6 +68,10 @@ _SECTIONS = {
     "miscellaneous-directives-{}": (
         ("blocksareclusters", "9.0/sm_90", "The launch's grid counts clusters rather than blocks."),
         ("language", "9.3", "The source language that the function was compiled from."),
+    ),
+    "directives": (
+        ("metadata_section", "", "Numbered records for tools, such as the events of `trace.mark`."),
+        ("metadata_domain", "9.5/sm_107f", "What the records are for; 1 is `trace.mark`."),
     ),
     "register-state-space": (
         ("reg", "", "Registers, private to each thread. `%r<4>` declares `%r0` to `%r3`."),

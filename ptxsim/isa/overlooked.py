@@ -28,14 +28,16 @@ _BY_INSTRUCTION = {
         atom red cp.reduce.async.bulk multimem.cp.reduce.async.bulk multimem.ld_reduce multimem.st
         multimem.red wmma.mma ldmatrix wgmma.mma_async spcompress spdecompress fabric.try_red
         fabric.try_pullred fabric.try_atom
+        fabric.try_get.async.tensor fabric.try_put.async.tensor
     """,
     "row col": "ldmatrix stmatrix movmatrix wgmma.mma_async tcgen05.ld tcgen05.st tcgen05.cp",
     _SCOPES: "mbarrier.check_layout cp.async.bulk.tensor cp.reduce.async.bulk.tensor",
-    _RESTRICTIONS: "cp.async.bulk.wait_group",
+    _RESTRICTIONS: "cp.async.bulk.wait_group tcgen05.commit",
     "sync": "bar.warp.sync",
+    "no_membermask_overlap": "shfl vote match redux elect bar.warp.sync",
     "uni": "tex tld4",
     "any": "bar barrier",
-    "L1::32B": "cp.async",
+    "L1::32B": "cp.async ld",
     " ".join(word for word in table.vocabulary("cp.async.bulk") if "report" in word): "cp.async.bulk.tensor",
     "v2 v4": "wmma.load wmma.store wgmma.mma_async",
     "im2col_no_offs im2col_no_offs::w": "applypriority.async.bulk.tensor",

@@ -32,8 +32,8 @@ def check_scalar(check: Check, operand: Operand, argument: Argument, path: Path)
         kind is Kind.FLOAT and (is_value or takes_float_bits(operand))
     ):
         check_constant(check, operand, argument, path)
-    elif argument.sign and not (argument.sign == "!" and operand.type == "pred") and kind is Kind.SPECIAL:
-        check.refuse("operand-kind", path, "is negated", "the register alone")
+    elif argument.sign and not (argument.sign == "!" and operand.type == "pred" and kind is Kind.SPECIAL):
+        check.refuse("operand-kind", path, "is negated", "the name alone")
     elif kind is Kind.SPECIAL and "special" in traits:
         register = use_special(check, argument)
         if not any(fits(name, operand.type or "", "wider" in traits) for name in register.older_types):

@@ -41,7 +41,7 @@ _RESERVED = {
     "_0": "An offset into the shared memory reserved for system software.",
     "_1": "An offset into the shared memory reserved for system software.",
 }
-# Name, type, gate, summary, and the manual's section where the name does not give it.
+# Name, type, gate, summary, and the manual's section where the name does not give it (None: the chapter).
 _SCALARS = (
     ("laneid", "u32", "1.3", "The thread's lane within its warp, 0 to 31.", ""),
     ("warpid", "u32", "1.3", "The warp's slot on its multiprocessor, which may change as it runs.", ""),
@@ -100,8 +100,16 @@ _SCALARS = (
     ),
     ("dynamic_smem_size", "u32", "4.1/sm_20", "The shared memory that the launch asked for, in bytes.", ""),
     ("current_graph_exec", "u64", "8.0/sm_50", "The device graph that is running, or 0 outside one.", ""),
-    ("perctamemoryoffset", "u64", "9.4/sm_90", "Where the block's own piece of global memory starts.", ""),
-    ("perctamemorysize", "u32", "9.4/sm_90", "The size of the block's own piece of global memory.", ""),
+    ("locality_domain_id", "u32", "9.5/sm_100", "The locality domain of the thread's multiprocessor.", None),
+    (
+        "locality_domain_supplemental_sm",
+        "u32",
+        "9.5/sm_100",
+        "Whether the multiprocessor is a spare one, beyond those that its locality domain is sure to have.",
+        None,
+    ),
+    ("perctamemoryoffset", "u64", "9.4/sm_80", "Where the block's own piece of global memory starts.", ""),
+    ("perctamemorysize", "u32", "9.4/sm_80", "The size of the block's own piece of global memory.", ""),
 )
 
 
@@ -115,9 +123,8 @@ def _registers() -> dict[str, SpecialRegister]:
             found.append(SpecialRegister(f"%{name}.{axis}", "u32", gate, text, section, older))
     for name, type_name, gate, summary, section in _SCALARS:
         narrower = ("u16", "u32") if name == "gridid" else ()
-        found.append(
-            SpecialRegister(f"%{name}", type_name, gate, summary, section or name.replace("_", "-"), narrower)
-        )
+        anchor = "" if section is None else section or name.replace("_", "-")
+        found.append(SpecialRegister(f"%{name}", type_name, gate, summary, anchor, narrower))
     return {register.name: register for register in found}
 
 

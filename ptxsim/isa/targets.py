@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 Version = tuple[int, int]
 
-LATEST_VERSION = (9, 4)
+LATEST_VERSION = (9, 5)
 _PREVIEW = (5, 1)  # never published; ptxas gives it the features of 6.0
 _LAST_MINOR = {1: 5, 2: 3, 3: 2, 4: 3, 5: 1, 6: 5, 7: 8, 8: 8, 9: 5}
 VERSIONS = tuple((major, minor) for major, last in _LAST_MINOR.items() for minor in range(last + 1))

@@ -113,8 +113,7 @@ def gates(random, count):
 def real_slips(random, count, texts):
     """Slips in compiler output, whose registers and variables are the ones slipped in."""
     for text in cycle(texts):
-        # In a file newer than the table, an unknown modifier is only a warning.
-        lines = tuple(text.replace(".version 9.5", ".version {}.{}".format(*isa.LATEST_VERSION)).splitlines())
+        lines = tuple(text.splitlines())
         target = isa.target(re.search(r"^\.target (\w+)", text, re.MULTILINE)[1])
         candidates = [
             at

@@ -91,9 +91,9 @@ def operand_text(random, operand):
         return named
 
     if operand.space:
-        is_narrow = operand.space in ("tmem", "fabric") or (
-            operand.space.startswith("shared") and random.random() < 0.5
-        )
+        # ptxas trips over its own expansion of `tensormap.query` with a 32-bit address.
+        may_be_narrow = operand.space.startswith("shared") and operand.name != "map"
+        is_narrow = operand.space in ("tmem", "fabric") or (may_be_narrow and random.random() < 0.5)
         base = "%b32" if is_narrow else _HANDLES.get(operand.space, "%b64")
         return f"[{', '.join((base, *(operand_text(random, item) for item in operand.extra)))}]"
 

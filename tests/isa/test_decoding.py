@@ -102,6 +102,5 @@ def test_knows_the_instructions_in_the_toolkit_s_headers():
         for text in re.findall(r'asm[^;"]*\(\s*((?:"[^"]*"\s*)+)', header.read_text(encoding="utf-8")):
             text = re.sub(r'"\s*"', "", text)
             found.update(re.findall(r'(?:\\t|[";{}])\s*([a-z]\w*(?:\.[\w:]+)+)(?=[ ;])', text))
-    covered = {text for text in found if not text.startswith("fabric.") or ".tensor." not in text}  # PTX 9.5
-    assert len(covered) > 1000
-    assert [text for text in sorted(covered) if isa.decode(text).problem] == []
+    assert len(found) > 1000
+    assert [text for text in sorted(found) if isa.decode(text).problem] == []

@@ -176,6 +176,12 @@ def check_file(review: Review) -> Iterator[Finding]:
         yield from needs(review, 4, "3.2", "a time stamp in `.file`")
 
 
+@rule.on("metadata")
+def check_metadata(review: Review) -> Iterator[Finding]:
+    if domain := review.tree.find("domain"):
+        yield from needs(review, domain.first, "9.5/sm_107f")
+
+
 @rule.on("data")
 def check_data(review: Review) -> Iterator[Finding]:
     for node in review.tree.children:

@@ -1,6 +1,6 @@
 """Branches, calls, the stack, and odds and ends."""
 
-from ptxsim.isa.families.common import BLACKWELL
+from ptxsim.isa.families.common import BLACKWELL, RUBIN
 from ptxsim.isa.notation import Entry, Form
 
 
@@ -54,6 +54,13 @@ ENTRIES = (
         "Signals performance-monitor events.",
         Form("", "event:u32 imm in=0..15", "1.4"),
         Form("^mask", "events:u32 imm in=0..65535", "3.0/sm_20"),
+    ),
+    Entry(
+        "trace.mark",
+        "miscellaneous-instructions",
+        "Records a numbered event for a tracing tool; `.metadata_section` says what the number stands for.",
+        Form("", "event:u32 imm in=0..4095", f"9.5/{RUBIN}"),
+        Form("b32|b64", "event:u32 imm in=0..4095, payload:T", f"9.5/{RUBIN}"),
     ),
     _other("trap", "Aborts the launch with an error.", Form("")),
     _other(

@@ -62,7 +62,7 @@ def _global_reductions(modifiers: str, operands: str, gate: str) -> list[Form]:
     ]
 
 
-_DIMENSIONS = "1d|2d|3d|4d|5d"
+DIMENSIONS = "1d|2d|3d|4d|5d"
 _LATE_MODE = f"8.6/{DATACENTER}"
 _OVERRIDES = f"[override::global_address]@{RUBIN} [override::global_dim|override::global_dim_stride]"
 _IM2COL = "im2col|im2col::w|im2col::w::128|im2col_no_offs|im2col_no_offs::w"
@@ -81,17 +81,17 @@ _STORE_MODES = f"tile|im2col_no_offs|im2col_no_offs::w@{RUBIN}"
 _CTA_GROUP = f"[cta_group::1|cta_group::2]@{_LATE_MODE}"
 
 
-def _tensor(template: str) -> Callable[[Spelling], str]:
+def with_tensor(template: str, address: str = "address:u64 reg") -> Callable[[Spelling], str]:
     """Fills in `{tensor}`, the map with its coordinates, and `{offsets}`, which only im2col loads have."""
 
     def operands(spelling: Spelling) -> str:
         words = set(spelling.modifiers)
-        rank = next((int(word[0]) for word in words if word in _DIMENSIONS.split("|")), 2)
+        rank = next((int(word[0]) for word in words if word in DIMENSIONS.split("|")), 2)
         parts = ["map:generic"]
         if "override::global_address" in words:
-            parts.append("address:u64 reg")
+            parts.append(address)
         if words & {"override::global_dim", "override::global_dim_stride"}:
-            parts.append(f"sizes:u16*{rank} narrower")
+            parts.append(f"sizes:b16*{rank} narrower")
         if "override::global_dim_stride" in words:
             parts += [f"low_strides:b32*{rank - 1}", "high_strides:b16"]
         parts.append(f"coordinates:s32*{5 if words & {'tile::gather4', 'tile::scatter4'} else rank}")
@@ -101,12 +101,15 @@ def _tensor(template: str) -> Callable[[Spelling], str]:
     return operands
 
 
+_MAP_GATE = f"8.3/sm_90a+{BLACKWELL}"
+
+
 def _replace(fields: str, operands: str, gate: str = "") -> Form:
-    field, width = fields.split()
+    field, width = fields.rsplit(maxsplit=1)
     return Form(
         f"tile {field} [global|shared::cta] b1024 {width}",
         f"[map] word, {operands}",
-        gate or f"8.3/sm_90a+{BLACKWELL}",
+        gate or _MAP_GATE,
     )
 
 
@@ -224,23 +227,23 @@ ENTRIES: tuple[Entry, ...] = (
         "cp.async.bulk.tensor",
         "Starts copying the box of a tensor at `coordinates` into shared memory.",
         Form(
-            f"{_DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} "
+            f"{DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} "
             f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
-            _tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {POLICY}"),
+            with_tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {POLICY}"),
             "8.6/sm_90",
             _TENSOR_RULES,
         ),
         Form(
-            f"{_DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} "
+            f"{DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} "
             f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
-            _tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
+            with_tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
             _BULK,
             (*_TENSOR_RULES, _LATE_MODES),
         ),
         Form(
-            f"{_DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group "
+            f"{DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group "
             f"{CACHE_HINT} {_OVERRIDES}",
-            _tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
+            with_tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,
             "Starts copying shared memory into the box of a tensor at `coordinates`.",
@@ -250,9 +253,9 @@ ENTRIES: tuple[Entry, ...] = (
         "cp.reduce.async.bulk.tensor",
         "Starts combining shared memory, element by element, into the box of a tensor at `coordinates`.",
         Form(
-            f"{_DIMENSIONS} global shared::cta add|min|max|inc|dec|and|or|xor [{_STORE_MODES}] bulk_group "
+            f"{DIMENSIONS} global shared::cta add|min|max|inc|dec|and|or|xor [{_STORE_MODES}] bulk_group "
             f"{CACHE_HINT} {_OVERRIDES}",
-            _tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
+            with_tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,
         ),
@@ -261,8 +264,8 @@ ENTRIES: tuple[Entry, ...] = (
         "cp.async.bulk.prefetch.tensor",
         "Starts bringing the box of a tensor at `coordinates` into L2.",
         Form(
-            f"{_DIMENSIONS} L2 global {_LOAD_MODES} {_PREFETCH_PRIORITY} {_OVERRIDES}",
-            _tensor(f"{{tensor}}, {{offsets}}, {POLICY}"),
+            f"{DIMENSIONS} L2 global {_LOAD_MODES} {_PREFETCH_PRIORITY} {_OVERRIDES}",
+            with_tensor(f"{{tensor}}, {{offsets}}, {POLICY}"),
             _BULK,
             (*_TENSOR_RULES, _LATE_MODES),
         ),
@@ -271,16 +274,17 @@ ENTRIES: tuple[Entry, ...] = (
         "applypriority.async.bulk.tensor",
         "Starts changing how soon the box of a tensor is evicted from L2.",
         Form(
-            f"[{_DIMENSIONS}] [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
-            _tensor("{tensor}, {offsets}"),
+            f"[{DIMENSIONS}] [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
+            with_tensor("{tensor}, {offsets}"),
             RUBIN,
-            (f"!tile::gather4 needs {_DIMENSIONS}", *(rule for rule in _TENSOR_RULES if rule != _FOUR_ROWS)),
+            (f"!tile::gather4 needs {DIMENSIONS}", *(rule for rule in _TENSOR_RULES if rule != _FOUR_ROWS)),
         ),
     ),
     movement(
         "tensormap.replace",
         "Overwrites one field of a tensor map.",
-        _replace("global_address b64", "value:T"),
+        _replace("global_address [alloc_small|alloc_large|alloc_same]@9.5 b64", "value:T"),
+        Form("tile alloc_small|alloc_large [global|shared::cta] b1024", "[map] word", f"9.5/{_MAP_GATE}"),
         _replace("rank b32", "value:T"),
         _replace("box_dim|global_dim|element_stride b32", "dimension:u32 imm in=0..4, value:T"),
         _replace("global_stride b64", "dimension:u32 imm in=0..4, value:T"),
@@ -291,6 +295,16 @@ ENTRIES: tuple[Entry, ...] = (
         _replace("swizzle_mode b32", "value:u32 imm in=4", "8.8/sm_103a+sm_107a"),
         _replace("swizzle_atomicity b32", "value:u32 imm in=0..3", f"8.6/{BLACKWELL}"),
         _replace("fill_mode b32", "value:u32 imm in=0..1"),
+    ),
+    movement(
+        "tensormap.query",
+        "Tests whether a tensor map's allocation class is the large one.",
+        Form(
+            "^alloc_class_large [global|const|param|param::entry|shared::cta] b1024",
+            "=p:pred, [map] generic_word",
+            f"9.5/{_MAP_GATE}",
+        ),
+        section="tensormap-replace",
     ),
     synchronizing(
         "tensormap.cp_fenceproxy",

@@ -80,10 +80,15 @@ def _exact_or_fast(operands: str, flush: str = "") -> tuple[Form, ...]:
     )
 
 
-def _approximate(name: str, summary: str) -> Entry:
-    return _entry(
-        name, summary, Form("approx [ftz] f32", UNARY, "1.4"), Form("f32", UNARY, _BEFORE_EXPLICIT_ROUNDING)
-    )
+def _approximate(name: str, summary: str, *more: Form) -> Entry:
+    forms = Form("approx [ftz] f32", UNARY, "1.4"), Form("f32", UNARY, _BEFORE_EXPLICIT_ROUNDING)
+    return _entry(name, summary, *forms, *more)
+
+
+def _circular(name: str, function: str) -> Entry:
+    summary = f"Approximates the {function} of `a`, in"
+    in_turns = Form("approx 2pi ftz f32", UNARY, "9.5", summary=f"{summary} whole turns.")
+    return _approximate(name, f"{summary} radians.", in_turns)
 
 
 _FUSED = "Multiplies `a` by `b` and adds `c`, rounding once."
@@ -170,8 +175,8 @@ ENTRIES = (
         Form("approx [ftz] f32|f64", UNARY, "1.4", ("ftz f64 @4.0/sm_20",)),
         Form("f32|f64", UNARY, _BEFORE_EXPLICIT_ROUNDING),
     ),
-    _approximate("sin", "Approximates the sine of `a`, in radians."),
-    _approximate("cos", "Approximates the cosine of `a`, in radians."),
+    _circular("sin", "sine"),
+    _circular("cos", "cosine"),
     _approximate("lg2", "Approximates the base-2 logarithm of `a`."),
     _approximate("ex2", _EX2),
     _half(

@@ -46,8 +46,8 @@ def _mma_operands(spelling: Spelling) -> str:
         _fragment("b", k * n // threads, b, bits, is_sparse),
         _fragment("c", m * n // threads, c, is_loose=is_sparse),
     ]
-    if "m8n8k16" in words:  # the one shape whose bytes ptxas wants in integer registers
-        operands = [text.replace("b32", "u32").replace(" loose", "") for text in operands]
+    if "m8n8k16" in words:  # the one shape whose left factor ptxas wants in integer registers
+        operands[1] = operands[1].replace("b32", "u32").replace(" loose", "")
     if is_sparse:
         is_full = k * (bits or TYPE_BITS[a]) == 512
         selectors = (2 if TYPE_BITS[a] < 16 else 4) // (2 if is_full else 1)

@@ -197,6 +197,11 @@ ENTRIES = (
             "7.4/sm_80",
         ),
         Form(
+            f"^range fabric [global] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
+            "=policy:u64, [endpoint:fabric, offset:u64 reg], primary_size:u32, total_size:u32",
+            "9.4/sm_100",
+        ),
+        Form(
             f"^fractional {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
             "=policy:u64, fraction?:f32",
             "7.4/sm_80",

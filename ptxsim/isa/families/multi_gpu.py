@@ -2,7 +2,16 @@
 
 from functools import partial
 
-from ptxsim.isa.families.common import BLACKWELL, COMPLETE_TX, DATACENTER, POLICY, movement, synchronizing
+from ptxsim.isa.families.common import (
+    BLACKWELL,
+    COMPLETE_TX,
+    DATACENTER,
+    POLICY,
+    RUBIN,
+    movement,
+    synchronizing,
+)
+from ptxsim.isa.families.copy import DIMENSIONS, with_tensor
 from ptxsim.isa.notation import Entry, Form, Spelling
 from ptxsim.isa.types import BITS, INTEGERS
 
@@ -40,21 +49,34 @@ def _multimem(name: str, summary: str, orders: str, operands: str, *data: tuple[
 
 
 def _fabric(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(f"fabric.{name}", f"fabric-instructions-{name.replace('_', '-')}", summary, *forms)
+    section = name.replace("_", "-").replace(".", "-")
+    return Entry(f"fabric.{name}", f"fabric-instructions-{section}", summary, *forms)
 
 
 _FABRIC = "9.3/sm_100"
 _ORDER = "[relaxed] [sys]"
 _READS = f"shared::cta {COMPLETE_TX} mbarrier::report::fabric {_ORDER}"
 _WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
-_HANDLE = "[endpoint:fabric, offset:u64 reg, counter:u64 reg if=counted::bytes]"
+_OFFSETS = "offset:u64 reg, counter:u64 reg if=counted::bytes"
+_HANDLE = f"[endpoint:fabric, {_OFFSETS}]"
 _SIZE = "size:u32"
 _SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare word"
+_SENDS_TENSOR = _SENDS.replace(_HANDLE, "{tensor}")
 _FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare"
 
 
 def _transfer(modifiers: str, operands: str, gate: str = _FABRIC) -> Form:
     return Form(f"^async {modifiers}", operands, gate, ("relaxed needs sys",))
+
+
+def _tensor_transfer(modifiers: str, operands: str) -> Form:
+    return Form(
+        f"{DIMENSIONS} [tile] [L2::cache_hint] override::global_address "
+        f"[override::global_dim|override::global_dim_stride] {modifiers}",
+        with_tensor(f"{operands}, {POLICY}", f"endpoint:u32 reg, {_OFFSETS}"),
+        RUBIN,
+        ("relaxed needs sys", "override::global_dim needs 1d", "override::global_dim_stride excludes 1d"),
+    )
 
 
 ENTRIES = (
@@ -104,22 +126,42 @@ ENTRIES = (
     _fabric(
         "try_get",
         "Starts copying `size` bytes from a fabric endpoint into shared memory.",
-        _transfer(f"{_READS} b128", _FETCHES),
+        _transfer(f"{_READS} [L2::cache_hint] b128", f"{_FETCHES}, {POLICY}"),
     ),
     _fabric(
         "try_put",
         "Starts copying `size` bytes of shared memory to a fabric endpoint.",
         _transfer(
-            f"[multimem] {_WRITES} [counted::bytes|cp_mask] {_ORDER} b128",
-            f"{_SENDS}, byte_mask:u16 braces if=cp_mask",
+            f"[multimem] {_WRITES} [counted::bytes|cp_mask] [L2::cache_hint] {_ORDER} b128",
+            f"{_SENDS}, byte_mask:u16 braces if=cp_mask, {POLICY}",
         ),
     ),
     _fabric(
         "try_red",
         "Starts combining an array in shared memory into one at a fabric endpoint.",
         *(
-            _transfer(f"[multimem] {_WRITES} [counted::bytes] {_ORDER} {operation}", _SENDS)
+            _transfer(
+                f"[multimem] {_WRITES} [counted::bytes] [L2::cache_hint] {_ORDER} {operation}",
+                f"{_SENDS}, {POLICY}",
+            )
             for operation in (_BITWISE, "min|max u32|s32|u64|s64|f16|bf16", "add u32|u64|f16|bf16|f32|f64")
+        ),
+    ),
+    _fabric(
+        "try_get.async.tensor",
+        "Starts copying the box of a tensor at a fabric endpoint into shared memory.",
+        _tensor_transfer(f"{_READS} b128", "[to] bare word, {tensor}, [mbarrier] bare"),
+    ),
+    _fabric(
+        "try_put.async.tensor",
+        "Starts copying shared memory into the box of a tensor at a fabric endpoint.",
+        _tensor_transfer(f"[multimem] {_WRITES} [counted::bytes] {_ORDER} b128", _SENDS_TENSOR),
+    ),
+    _fabric(
+        "try_red.async.tensor",
+        "Starts combining shared memory, element by element, into the box of a tensor at a fabric endpoint.",
+        _tensor_transfer(
+            f"[multimem] {_WRITES} [counted::bytes] {_ORDER} add|min|max|and|or|xor", _SENDS_TENSOR
         ),
     ),
     _fabric(
@@ -161,12 +203,17 @@ ENTRIES = (
     _fabric(
         "submit",
         "Sends the thread's earlier fabric operations on their way.",
-        Form("[op_restrict::fetching] [commit_group]@9.5", gate=_FABRIC),
+        Form("[op_restrict::fetching|commit_group@9.5]", gate=_FABRIC),
     ),
     _fabric(
         "wait",
         "Waits until the thread's submitted fabric operations have read their shared memory.",
-        Form("sync_restrict::reads", gate=_FABRIC),
-        Form("sync_restrict::read", "pending:u32 imm", "9.5/sm_100"),
+        Form("sync_restrict::reads", "unused?:u32 imm", _FABRIC),
+        Form(
+            "sync_restrict::read",
+            "pending:u32 imm",
+            "9.5/sm_100",
+            summary="Waits until at most `pending` of the newest fabric groups still read shared memory.",
+        ),
     ),
 )
