@@ -233,11 +233,104 @@ def test_nsight_reports(tmp_path, unit, start, duration):
     assert linked(trace, traceformats.launches) == [("[CUDA memcpy Host-to-Device]", 1500, "cudaMemcpy", 0)]
 
 
-def test_a_sum_below_statistics_is_not_a_kernel():
-    assert times(read_text("Name,Calls,TotalDurationNs\nsum,1,3\nb,2,4\nTotal,3,7\n")) == {
-        "sum": (1, 3),
-        "b": (2, 4),
-    }
+STATISTICS = "Name,Calls,TotalDurationNs,AverageNs\nsum,1,30,30\nb,2,40,20\nmax,6,11,2\n"
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "Total,9,81,\n",
+        "TOTAL:,,81,\n",
+        "Gesamt,9,81,9\n",
+        "Average,3,27,17\n",
+        "Sum,9,81,52\nAverage,3,27,17\nMedian,2,30,20\nMax,6,40,30\n",
+        "\nMean,,,17\n",
+    ],
+)
+def test_rows_added_to_statistics_are_not_kernels(added):
+    trace = read_text(STATISTICS + added)
+    assert times(trace) == {"sum": (1, 30), "b": (2, 40), "max": (6, 11)}
+    assert (trace.skipped, len(trace.notes)) == ([], len(added.split()))
+
+
+def test_a_total_may_be_sorted_to_the_top():
+    trace = read_text("Name,Calls,TotalDurationNs\nTotal,3,70\nAverage,1.5,35\nb,2,40\na,1,30\n")
+    assert times(trace) == {"a": (1, 30), "b": (2, 40)}
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        ",,,,,,Total,,4650455559065903,4650455559070703,\n",
+        "x,4,4,4,21,6,Sum,6,4650455559065903,4650455559070703,192\n",
+        "x,4,1.3,1.3,7,2,Average,2,1550151853021968,1550151853023568,64\n",
+        ",,,,,,Total time,,,,192\n",
+    ],
+)
+def test_rows_added_to_a_trace_are_not_kernels(added):
+    trace = read_text(KERNELS + added)
+    assert (times(trace), trace.skipped, len(trace.notes)) == (KERNEL_TIMES, [], 1)
+
+
+@pytest.mark.parametrize("added", [",Total,,40", "1,Total,0,40", "0.5,Average,0,20", ",,,40"])
+def test_rows_added_to_counters_are_not_counted(added):
+    trace = read_text(f"Index,KernelName,gpu-id,SQ_WAVES\n0,k,0,10\n1,k,0,30\n{added}\n")
+    assert trace.counters["value"].to_list() == [10, 30]
+
+
+def test_a_kernel_or_a_marker_may_be_called_total():
+    assert times(read_text(KERNELS.replace("void add<1, 2>(int, float)", "Total")))["Total"] == (1, 800)
+    rows = "".join(f"MARKER,{name},7,7,1,{at},90\n" for name, at in (("a", 20), ("b", 30), ("Total", 10)))
+    assert times(read_text(CALLS_HEADER + rows), "markers")["Total"] == (1, 80)
+
+
+def test_what_is_a_counter():
+    trace = read_text(
+        "Dispatch_ID,Kernel_Name,GPU_ID,LDS_Per_Workgroup,LDSBankConflict,Kernel_ID_1,wave_size_2,obj_2,"
+        "ScratchWaveslots,TCC_HIT[3]\n0,k,0,1,1,1,1,1,1,1\n"
+    )
+    assert trace.counters["counter"].to_list() == ["LDSBankConflict", "ScratchWaveslots", "TCC_HIT[3]"]
+
+
+def test_a_prefix_does_not_decide_what_statistics_count():
+    header = "Name,Calls,TotalDurationNs\n"
+    assert times(read_text(header + "hipFree,1,5\n", "kernel.hip_stats.csv"), "api") == {"hipFree": (1, 5)}
+    assert times(read_text(header + "cuSolve,1,5\n", "marker_kernel_stats.csv")) == {"cuSolve": (1, 5)}
+
+
+@pytest.mark.parametrize("remark", ["", "Processing [r.sqlite] with [/opt/reports/a_sum.py]... \n"])
+def test_the_reports_that_nsys_stats_prints_together(remark):
+    def report(count, name, *rows):
+        return f"{remark}Time (%),Total Time (ns),{count},Avg (ns),StdDev (ns),{name}\n" + "".join(
+            f"50.0,{total},2,1.0,0.0,{label}\n" for label, total in rows
+        )
+
+    reports = [
+        report("Instances", "Style,Range", ("PushPop,:step", 90)),
+        report("Num Calls", "Name", ("poll", 80)),
+        report("Num Calls", "Name", ("cudaMalloc", 70)),
+        "SKIPPED: r.sqlite does not contain OpenMP event data.\n",
+        report("Instances", "Name", ("k", 60), ("j", "?")),
+        report("Count", "Operation", ("[CUDA memset]", 50)),
+        f"{remark}Total (MB),Count,Avg (MB),StdDev (MB),Operation\n4.0,2,2.0,0.0,[CUDA memset]\n",
+    ]
+    text = "\n".join(reports)
+    trace = read_text(text)
+    assert [times(trace, key) for key in ("markers", "api", "kernels", "copies")] == [
+        {":step": (2, 90)},
+        {"poll": (2, 80), "cudaMalloc": (2, 70)},
+        {"k": (2, 60)},
+        {"[CUDA memset]": (2, 50)},
+    ]
+    assert problems(trace) == [(text[: text.index("?")].count("\n") + 1, "broken-record")]
+
+
+def test_nsight_statistics_of_calls_and_kernels_in_one_table():
+    trace = read_text(
+        "Total Time (ns),Instances,StdDev (ns),Category,Operation\n"
+        "9,1,0,CUDA_API,cudaFree\n5,1,0,CUDA_KERNEL,k\n"
+    )
+    assert (times(trace), times(trace, "api")) == ({"k": (1, 5)}, {"cudaFree": (1, 9)})
 
 
 def test_a_missing_column_is_named():

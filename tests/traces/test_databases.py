@@ -153,7 +153,8 @@ def test_rocpd_joins_on_the_stack_id(tmp_path, index):
     assert trace.counters.select("name", "device", "value").rows() == [("k", "Agent 2", 4.0)]
 
 
-def test_rocprof_v1_with_only_profiled_kernels(tmp_path):
+@pytest.mark.parametrize("table", ["A", "KERN"])
+def test_rocprof_v1_with_only_profiled_kernels(tmp_path, table):
     row = {
         "Index": 0,
         "KernelName": "k.kd",
@@ -163,7 +164,7 @@ def test_rocprof_v1_with_only_profiled_kernels(tmp_path):
         "BeginNs": 10,
         "EndNs": 50,
     }
-    trace = traceformats.read(database(tmp_path / "results.db", A=[row]))
+    trace = traceformats.read(database(tmp_path / "results.db", **{table: [row]}))
     assert (times(trace), trace.counters["value"].to_list()) == ({"k": (1, 40)}, [4.0])
 
 

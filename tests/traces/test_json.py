@@ -183,3 +183,10 @@ def test_an_operator_may_have_any_arguments(value):
         trace = read_text(kineto(*events, {"ph": "M", "name": "labels", "args": None}))
         assert (times(trace, "operators"), trace.skipped) == ({"op": (1, 2000)}, [])
         assert trace.gpu.select("device", "bytes").rows() == [("GPU 3", 64)]
+
+
+def test_counters_from_the_range_profiler_of_kineto():
+    events = [kineto_event("cuda_profiler_range", "k", 5, 9, 0, 0, flops=flops) for flops in (10, 30)]
+    summary = traceformats.summarize(read_text(kineto(*events)))
+    assert [tuple(entry.values()) for entry in summary["counters"]] == [("k", "GPU 0", "flops", 2, 40, 20)]
+    assert summary["kernels"] == []

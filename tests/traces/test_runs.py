@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import subprocess
 import sys
 
@@ -134,8 +136,48 @@ def test_a_sibling_that_a_crash_left_unreadable_is_named(tmp_path, content):
 
 
 @pytest.mark.parametrize(("ids", "used"), [(",7,7,", 2), (",5,7,", 2), (",7,8,", 2), (",5,5,", 1)])
-def test_calls_from_a_run_of_a_minute_ago_are_left_out(tmp_path, ids, used):
-    kernels = write_run(tmp_path)
-    write(tmp_path, "run_hip_api_trace.csv", CALLS.replace(",7,7,", ids).replace("1550151", "1550091"))
+def test_markers_of_a_minute_ago_must_share_a_process_or_a_thread(tmp_path, ids, used):
+    kernels = write(tmp_path, "run_kernel_trace.csv", KERNELS)
+    markers = f"{CALLS_HEADER}MARKER_CORE_API,load{ids}0,1550091853021001,1550091853021101\n"
+    saved_at(100, kernels, write(tmp_path, "run_marker_api_trace.csv", markers))
     trace = traceformats.read(kernels)
     assert (len(trace.files), len(trace.notes)) == (used, 2 - used)
+
+
+def saved_at(second, *paths):
+    for path in paths:
+        os.utime(path, (1_700_000_000 + second,) * 2)
+
+
+def test_calls_of_an_earlier_run_with_the_same_process_id_are_left_out(tmp_path):
+    kernels = write_run(tmp_path)
+    write(tmp_path, "run_hip_api_trace.csv", CALLS.replace("1550151", "1550091"))
+    assert names(traceformats.read(kernels)) == [kernels.name]
+
+
+@pytest.mark.parametrize(
+    ("correlation", "seconds_before", "age", "is_used"),
+    [
+        (1, 3, 0, True),  # An upload, well before the first kernel.
+        (1, 3, 3600, True),  # The same, with the kernels saved again later.
+        (20, 0, 0, True),
+        (20, 3, 0, False),  # Issued after the kernels, yet over before them.
+        (20, 0.5, 0, False),
+        (1, 3, 3, False),  # On disk before the kernels ran.
+        (1, 120, 119, False),
+    ],
+)
+def test_copies_name_no_process_but_may_be_stale(tmp_path, correlation, seconds_before, age, is_used):
+    kernels = write(tmp_path, "run_kernel_trace.csv", re.sub(r",(\d),1550", r",1\1,1550", KERNELS))
+    start = 1550151853020000 - int(seconds_before * 10**9)
+    copies = write(
+        tmp_path,
+        "run_memory_copy_trace.csv",
+        "Kind,Direction,Source_Agent_Id,Destination_Agent_Id,Correlation_Id,Start_Timestamp,End_Timestamp\n"
+        f"MEMORY_COPY,MEMORY_COPY_HOST_TO_DEVICE,0,4,{correlation},{start},{start + 9}\n",
+    )
+    saved_at(0, kernels)
+    saved_at(-age, copies)
+    for named in (kernels, copies):
+        trace = traceformats.read(named)
+        assert (len(trace.files), len(trace.notes)) == ((2, 0) if is_used else (1, 1))

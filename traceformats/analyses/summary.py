@@ -126,7 +126,8 @@ def gpu_time(trace: Trace) -> list[GpuTime]:
 
 def counter_statistics(trace: Trace) -> list[CounterEntry]:
     """A dispatch may have several rows for a counter, one for each unit of hardware. They add up."""
-    dispatch = pl.struct("pid", id=pl.coalesce("dispatch", "start", "line"))
+    place = pl.col("line").cast(pl.Int64) * 2**32 + pl.col("offset").fill_null(0)
+    dispatch = pl.struct("pid", id=pl.coalesce("dispatch", "start", place))
     statistics = (
         trace.counters.filter(pl.col("value").is_finite())
         .group_by(kernel="name", gpu="device", counter="counter")

@@ -27,22 +27,23 @@ _TITLES = {
     "stream": "streamid strm",
     "correlation": "correlationid corrid",
     "dispatch": "dispatchid index",
-    "domain": "domain",
+    "domain": "domain category",
     "bytes": "bytes",
     "counter": "countername",
     "value": "countervalue",
     "range_id": "roctxid",
     "level": "lvl",
-    "calls": "calls numcalls instances count",
+    "calls": "calls numcalls instances count operations",
     "total": "totaldurationns totaltime",
-    "min": "minns min",
-    "max": "maxns max",
+    "min": "minns min minimum",
+    "max": "maxns max maximum",
 }
 _KNOWN_TITLES = {title for titles in _TITLES.values() for title in titles.split()}
-# In rocprof v1 and v2, any column of kernels that is neither above nor here is a counter.
-_KERNEL_PROPERTIES = re.compile(
-    r"|queueindex|grd|wgr|lds.*|scr|scratch.*|(arch|accum)?[vs]gpr|fbar|wavesize|sig|obj|(grid|workgroup)size.?"
-    r"|(dispatch|complete|duration)ns|unnamed\d*|kernelid|\d+"
+# In rocprof v1 and v2, any other column of kernels is a counter. Joining passes numbers repeated titles.
+_NOT_COUNTERS = (
+    rf"(?:|{'|'.join(_KNOWN_TITLES)}|queueindex|grd|wgr|lds|scr|(?:arch|accum)?[vs]gpr(?:count)?|fbar|sig|obj"
+    r"|(?:lds|scratch)(?:per\w+|(?:block)?size)|wavesize|(?:grid|workgroup)size.?|(?:dispatch|complete|duration)ns"
+    r"|unnamed|kernelid)\d*"
 )
 _UNIT = re.compile(r"\(([^\W\d]+)\)\s*$")
 _TIME_UNITS = {"ns nsec": 1, "us µs μs usec": 10**3, "ms msec": 10**6, "s sec seconds": 10**9}
@@ -114,9 +115,7 @@ def layout_of(titles: list[str], header_line: int = 0, delimiter: str = ",") -> 
     profiler, content = found
     has_counters = content == "kernels" and profiler != "rocprofv3"
     counters = [
-        position
-        for position, key in enumerate(keys)
-        if has_counters and key not in _KNOWN_TITLES and not _KERNEL_PROPERTIES.fullmatch(key)
+        position for position, key in enumerate(keys) if has_counters and not re.fullmatch(_NOT_COUNTERS, key)
     ]
     return Layout(profiler, content, header_line, delimiter, titles, columns, counters)
 
@@ -125,7 +124,7 @@ def _classify(keys: set[str], roles: set[str], titles: list[str]) -> tuple[str, 
     timed = "start" in roles and bool(roles & {"end", "duration"})
     if {"calls", "totaldurationns"} <= keys:
         return "rocprofv3" if "min" in roles else "rocprof", "totals"
-    if {"calls", "total"} <= roles and keys & {"med", "stddev"}:
+    if {"calls", "total"} <= roles and keys & {"med", "stddev", "minimum"}:
         return "nsys", "totals"
     if timed and {"start", "corrid"} <= keys:
         return "nsys", "operations" if "stream" in roles else "api"

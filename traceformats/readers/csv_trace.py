@@ -1,16 +1,16 @@
 """The CSV files of rocprof v1, v2 and v3 and of Nsight Systems."""
 
-import re
-
 import polars as pl
 
-from traceformats.readers.csv_layout import Layout, find_layout, title_key
+from traceformats.readers.csv_added_rows import without_added_rows
+from traceformats.readers.csv_layout import Layout, find_layout
 from traceformats.readers.csv_rows import read_rows
+from traceformats.readers.csv_totals import add_totals, reports
 from traceformats.readers.markers import pair_unlabelled_markers
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, relabel
-from traceformats.readers.vocabulary import domain_of, kind_of, kinds, without_cupti_version
+from traceformats.readers.vocabulary import kinds, without_cupti_version
 
 _SPREADSHEET_DIGITS = 15
 # rocprofv3 lists these roctx calls among the markers, which have their message in the same column.
@@ -20,17 +20,26 @@ _ROCTX_CONTROL = r"^roctx(Profiler|Name|GetThreadId)"
 def read(source: Source, out: Collector) -> None:
     layout = find_layout(source.head_text)
     assert layout is not None
+    is_nsight_statistics = (layout.profiler, layout.content) == ("nsys", "totals")
+    for table, its_layout in reports(source) if is_nsight_statistics else [(source, layout)]:
+        _read_table(table, its_layout, out)
+
+
+def _read_table(source: Source, layout: Layout, out: Collector) -> None:
     if layout.content == "kernels" and not layout.counters and not {"start", "end"} <= layout.columns.keys():
         raise TraceError(f"{source.path}: it has neither times nor counters; profile with --timestamp on")
     if title := layout.title_with_unknown_unit():
         raise TraceError(f"{source.path}: the unit of the column {title!r} is not known")
     rows = pl.concat(read_rows(source, layout, out))
+    rows = without_added_rows(rows, out)
+    if layout.counters or layout.content == "counters":
+        rows = out.without(rows, pl.col("name").is_null(), "broken-record", "the record has no name")
     if "duration" in rows.columns and "end" not in rows.columns:
         rows = rows.with_columns(end=pl.col("start") + pl.col("duration"))
     if {"start", "end"} <= set(rows.columns):
         _report_lost_digits(rows, out)
     if layout.content == "totals":
-        _add_totals(rows, layout, source, out)
+        add_totals(rows, layout, out)
     else:
         add_rows(rows, layout, out)
 
@@ -117,43 +126,6 @@ def _add_counters(rows: pl.DataFrame, out: Collector) -> None:
     if "end" in rows.columns:
         key = [role for role in ("pid", "dispatch", "start") if role in rows.columns]
         out.add("gpu", rows.unique(key, keep="first", maintain_order=True), kind=pl.lit("kernel"))
-
-
-def _add_totals(rows: pl.DataFrame, layout: Layout, source: Source, out: Collector) -> None:
-    """The header is the same whatever was counted, so the file's name or else the rows' names tell."""
-    unusable = (
-        pl.any_horizontal(pl.col("name", "calls", "total").is_null())
-        | (pl.col("calls") < 1)
-        | (pl.col("total") < 0)
-    )
-    rows = out.without(rows, unusable, "broken-record", "the row lacks a name, a count or a total")
-    file_name = source.path.name.lower()
-    if "domain_stats" in file_name:
-        raise TraceError(f"{source.path}: it sums whole domains; name the run's kernel_stats or a trace file")
-    is_ranges = (
-        re.search(r"marker|nvtx", file_name) or title_key(layout.titles[layout.columns["name"]]) == "range"
-    )
-    # A sum that someone added in a spreadsheet would count everything twice.
-    is_sum = pl.col("name").cast(pl.String).str.contains(r"(?i)^(grand )?(totals?|sum):?$")
-    rows = rows.filter(~(is_sum & (2 * pl.col("total") == pl.col("total").sum())))
-    names = rows["name"].to_list()
-    is_api = "kern" not in file_name and 2 * sum(map(_is_api_name, names)) > len(names)
-
-    def part(name: str) -> str:
-        if is_ranges:
-            return "markers"
-        if is_api:
-            return domain_of(name)
-        return "copies" if kind_of(name) in ("copy", "fill") else "kernels"
-
-    out.add("totals", rows, part=pl.Series(map(part, names), dtype=pl.String))
-
-
-def _is_api_name(name: str) -> bool:
-    return (
-        re.fullmatch(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl|rocDec|rocJpeg)[A-Z]|hsa_|MEMORY_ALLOCATION_)\w*", name)
-        is not None
-    )
 
 
 def _report_lost_digits(rows: pl.DataFrame, out: Collector) -> None:

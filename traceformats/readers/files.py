@@ -39,7 +39,7 @@ def _database_format(source: Source) -> Format | None:
         or {"rocpd_metadata", "kernels"} <= tables
     ):
         return Format("rocprofv3", "sqlite", "rocpd")
-    return Format("rocprof", "sqlite", "rocprof_db") if tables & {"A", "HIP", "HSA", "OPS"} else None
+    return Format("rocprof", "sqlite", "rocprof_db") if tables & {"A", "KERN", "HIP", "HSA", "OPS"} else None
 
 
 def _why_unknown(source: Source) -> TraceError:

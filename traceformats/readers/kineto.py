@@ -26,9 +26,10 @@ _MARKERS = {
     "operator": "operator",
 }
 _SYNCS = "cuda_sync"
+_COUNTERS = "cuda_profiler_range"
 _WANTED = {
     spelling
-    for category in (*_CALLS, *_OPERATIONS, *_MARKERS, _SYNCS)
+    for category in (*_CALLS, *_OPERATIONS, *_MARKERS, _SYNCS, _COUNTERS)
     for spelling in (category, category.title())
 }
 
@@ -57,10 +58,40 @@ class _Event(msgspec.Struct, gc=False):
     args: _Arguments | None = None
 
 
+class _CountedKernel(msgspec.Struct, gc=False):
+    cat: str = ""
+    name: str | None = None
+    pid: int | str | None = None
+    args: dict[str, Any] | None = None
+
+
 def read(source: Source, out: Collector) -> None:
     document = ChromeJson(source, out)
     frames = [_to_frame(batch) for batch in document.events(_Event)]
+    if any((frame["category"] == _COUNTERS).any() for frame in frames):
+        _add_counters(source, out)
     _add_events(frames, document.base_time, out)
+
+
+def _add_counters(source: Source, out: Collector) -> None:
+    """A second pass, because counters cannot be declared as keys. The times of these events are made up."""
+    for batch in ChromeJson(source, Collector(source.path)).events(_CountedKernel):
+        values = [
+            (place, event.name, event.pid, counter, value)
+            for place, event in enumerate(batch.records)
+            if event.cat == _COUNTERS
+            for counter, value in (event.args or {}).items()
+            if isinstance(value, int | float)
+        ]
+        if values:
+            places, names, devices, counters, amounts = map(list, zip(*values, strict=True))
+            rows = batch.places[places].with_columns(
+                name=categories(names),
+                device=integers(devices),
+                counter=categories(counters),
+                value=pl.Series(map(str, amounts)).cast(pl.Float64, strict=False),
+            )
+            out.add("counters", rows)
 
 
 def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:

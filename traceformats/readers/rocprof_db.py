@@ -38,14 +38,15 @@ def read(source: Source, out: Collector) -> None:
 
 
 def _add_profiled_kernels(database: Database, out: Collector, *, with_times: bool) -> None:
-    """The table `A` holds the rows of `results.csv`."""
-    titles = database.columns("A")
+    """The table `KERN`, which older versions call `A`, holds the rows of `results.csv`."""
+    table = "KERN" if "KERN" in database.tables else "A"
+    titles = database.columns(table)
     layout = layout_of(titles)
     if layout is None:
         return
     columns = {"line": "rowid"} | {role: titles[position] for role, position in layout.columns.items()}
     if with_times and "end" in columns:
-        out.add("gpu", database.select("A", out, **columns), kind=pl.lit("kernel"))
+        out.add("gpu", database.select(table, out, **columns), kind=pl.lit("kernel"))
     for position in layout.counters:
-        values = database.select("A", out, **columns, value=titles[position])
+        values = database.select(table, out, **columns, value=titles[position])
         out.add("counters", values.drop_nulls("value"), counter=pl.lit(titles[position]))

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import cast
 
 import polars as pl
 
@@ -11,11 +10,10 @@ from traceformats.readers.problems import TraceError
 from traceformats.readers.recognize import ATP, Format
 from traceformats.readers.siblings import run_of, siblings_of
 from traceformats.readers.source import Progress, Source
+from traceformats.readers.staleness import is_same_run
 from traceformats.readers.tables import IS_COPY, TableName, Trace, relabel
 from traceformats.symbols import demangle_all, distinct_names
 
-_MAX_GAP_NS = 10 * 60 * 10**9
-_MAX_GAP_OF_STRANGERS_NS = 10**9
 # Among siblings, the cheapest to read comes first. The last two hold all that a run recorded.
 _CONTAINERS = ("csv", "text", "sqlite", "json")
 _WHOLE_RUN = ("sqlite", "json")
@@ -97,7 +95,11 @@ def _recognized(
         if format_ != CTF:
             container = _CONTAINERS.index(format_.container or "text")
             found.append(
-                ((holds_totals(source, format_), "counter" in path.name, container), source, format_)
+                (
+                    (holds_totals(source, format_), "counter_collection" in path.name, container),
+                    source,
+                    format_,
+                )
             )
     return [(source, format_) for _, source, format_ in sorted(found, key=lambda entry: entry[0])]
 
@@ -131,7 +133,7 @@ def _read_run(named: Source, named_format: Format) -> Trace:
         except (OSError, TraceError) as error:
             run.notes.append(f"Left out {error}.")
             continue
-        same_run = _same_run(trace, run)
+        same_run = is_same_run(trace, run)
         if same_run is False:
             run.notes.append(f"Left out {source.path.name}: its times show that another run wrote it.")
         elif same_run or has_prefix:
@@ -167,25 +169,6 @@ def _merge(run: Trace, trace: Trace) -> None:
         run.files += trace.files
         run.skipped += trace.skipped
         run.notes += trace.notes
-
-
-def _same_run(one: Trace, other: Trace) -> bool | None:
-    """None if there are no times to go by. A folder may hold stale files, or files that were renamed."""
-    spans, processes, ids = [], [], []
-    for trace in (one, other):
-        tables = (trace.api, trace.gpu, trace.markers, trace.counters)
-        times = pl.concat([table["start"] for table in tables])
-        if not times.count():
-            return None
-        spans.append((cast(int, times.min()), cast(int, times.max())))
-        processes.append({pid for table in tables for pid in table["pid"].unique().drop_nulls()})
-        # A main thread has its process's id, and some files give only the one or the other.
-        threads = {tid for table in tables[:3] for tid in table["tid"].unique().drop_nulls()}
-        ids.append((processes[-1] | threads) - {0})
-    gap = max(first for first, _ in spans) - min(last for _, last in spans)
-    if gap > _MAX_GAP_OF_STRANGERS_NS and all(ids) and not ids[0] & ids[1]:
-        return False
-    return bool(gap <= _MAX_GAP_NS or processes[0] & processes[1])
 
 
 def _name_kernels(trace: Trace, *, short: bool) -> None:
