@@ -19,7 +19,7 @@ from ptxsim.engine.native.lanes import (
     concatenate,
     constants,
     deinterleave,
-    fold,
+    any_lane,
     interleave,
     join,
     maximum,
@@ -80,12 +80,12 @@ def _by_half(pair: Sequence[Value]) -> Value:
 def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Value]]:
     """Whether each half-warp steps by `stride`, and the base address of each half's first lane."""
     form = at.base.indexed
-    if form is None or stride % form.scale:
+    if form is None or form.scale < 0 or stride % form.scale:
         form = Indexed(at.base.type(0), at.base, 1)
     step = stride // form.scale
     origins = form.element - constants(form.element.type, (lane % HALF * step for lane in range(WARP)))
     firsts = [origins[0], origins[HALF]]
-    matches = fold("or", origins ^ _by_half(firsts)) == 0
+    matches = ~any_lane(origins != _by_half(firsts))
     if lanes.known is None:
         found = [Variable(value) for value in (matches, *firsts)]
         with when(lanes != ALL_LANES, likely=False):
@@ -95,6 +95,9 @@ def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Va
             found[0].value = (origins != _by_half(firsts)).bits() & lanes == 0
             found[1].value, found[2].value = firsts
         matches, *firsts = (variable.value for variable in found)
+    if step and form.element is not at.base:
+        # An index that overflows within a half-warp makes the addresses jump.
+        matches &= maximum(*firsts) <= form.element.type.max - (HALF - 1) * step
     return matches, [at.base.type(form.base) + at.base.type(first) * form.scale for first in firsts]
 
 
