@@ -173,7 +173,8 @@ class Execution:
             action.apply()
             progress.action += 1
             return Event.DONE
-        progress.machine = Machine(action.kernel, action.shape, [*self.checks, self.watcher])
+        observers = [*self.checks, self.watcher]
+        progress.machine = Machine(action.kernel, action.shape, observers, self._limit, progress.instructions)
         progress.machine.core.debugger = ctypes.addressof(self.controls)
         progress.machine.output, progress.phase = progress.output, Phase.BETWEEN
         return Event.SLICE
@@ -181,11 +182,8 @@ class Execution:
     def _run(self, machine: Machine, instructions: int, trace: Trace | None) -> Event:
         progress, core = self._progress, machine.core
         self._set_trace(machine, trace)
-        left = NEVER if self._limit is None else self._limit - progress.instructions
         try:
-            event = machine.run(max(min(instructions, left - core.executed + 1), 1))
-            if event == Event.SLICE and core.executed > left and machine.progress < 1:
-                raise machine.stopped(f"stopped at the limit of {self._limit:,} instructions")
+            event = machine.run(max(instructions, 1))
         except Fault as fault:
             event, progress.fault = Event.FAULT, fault.with_traceback(None)
         if self.controls.last_wanted != NEVER:

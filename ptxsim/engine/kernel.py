@@ -41,6 +41,9 @@ class Kernel:
         self._probes: Mapping[int, Probe] = {}
         self._fused_heads: list[int] = []
         self.is_tracing = False
+        # A run's key takes long to work out, so rough notes say first whether the cache may have it.
+        self._note = f"fused {function.name} {len(self.steps)} {mode}"
+        self.has_cached_runs = jit().is_noted(self._note)
         self._fill_slots()
 
     def _lower(self, graph: CallGraph) -> list[Step]:
@@ -63,17 +66,17 @@ class Kernel:
     def _fill_slots(self) -> None:
         self.slots = (Slot.structure * len(self.steps))()
         pool: list[int] = []
-        units: dict[Operation, Unit] = {}
+        units: dict[tuple[Operation, int], Unit] = {}
         forms = []
         for step, slot in zip(self.steps, self.slots, strict=True):
             form, words = form_of(step.operation)
-            if form not in units:
-                units[form] = handler(form, len(words), self.mode)
-            forms.append(form)
+            forms.append((form, step.weight))
+            if forms[-1] not in units:
+                units[forms[-1]] = handler(form, len(words), step.weight, self.mode)
             if len(words) > SLOT_WORDS:
                 pool += words
                 words = [len(pool) - len(words)]
-            slot.pc, slot.weight, slot.words[: len(words)] = step.pc, step.weight, words
+            slot.pc, slot.words[: len(words)] = step.pc, words
         self.pool = np.array(pool, np.uint32)
         addresses = dict(zip(units, jit().addresses(units.values()), strict=True))
         self._handlers = np.frombuffer(self.slots, np.uint64).reshape(len(self.steps), -1)[:, :2]
@@ -115,8 +118,7 @@ class Kernel:
         return Plan(steps, following, whole_warp, patterns, self._probes, self.mode)
 
     def fuse(self, pc: int, whole_warp: bool, *, may_compile: bool) -> None:
-        # A run's key takes long to work out, so a rough one says first whether the cache may have it.
-        was_fused = f"fused {self.function.name} {len(self.steps)} {pc} {whole_warp} {self.mode}"
+        was_fused = f"{self._note} {pc} {whole_warp}"
         if not (may_compile or jit().is_noted(was_fused)):
             return
         plan = self._plan(self.steps[pc], whole_warp)
@@ -132,6 +134,8 @@ class Kernel:
             self._fused_heads.append(pc)
             if may_compile:
                 jit().note(was_fused)
+                jit().note(self._note)
+                self.has_cached_runs = True
 
     # Probes
 
@@ -174,7 +178,7 @@ class _ProbeContext(HandlerContext):
 
 def _probe_handler(probes: tuple[Probe, ...], mode: Mode) -> Unit:
     def body(slot: Slot, warp: Warp, core: Core, mask: Value) -> None:
-        c = _ProbeContext(slot, warp, core, mask, mode, 0)
+        c = _ProbeContext(slot, warp, core, mask, mode)
         c.begin(Operation(opcode("probe")), slot.pc)
         with when(core.attention != 0, likely=False):
             c.suspend(Event.ATTENTION)

@@ -27,6 +27,7 @@ _RESIDENT_THREADS = MULTIPROCESSORS * 2048
 _RESIDENT_BLOCKS = MULTIPROCESSORS * 32
 _RESIDENT_BYTES = 4 << 30
 _MOST_TIMEOUTS = 1000
+_NO_LIMIT = 1 << 62
 
 
 class Machine:
@@ -35,8 +36,16 @@ class Machine:
     # A head this hot is given its run if the cache has it; at the second mark, the run is compiled.
     heat_marks: ClassVar[tuple[int, int]] = (4096, 200_000)
 
-    def __init__(self, kernel: Kernel, shape: Shape, observers: Sequence[Observer] = ()) -> None:
-        self.kernel, self.shape, self.observers = kernel, shape, observers
+    def __init__(
+        self,
+        kernel: Kernel,
+        shape: Shape,
+        observers: Sequence[Observer] = (),
+        limit: int | None = None,
+        spent: int = 0,
+    ) -> None:
+        """`limit` bounds this launch's instructions together with those `spent` by earlier ones."""
+        self.kernel, self.shape, self.observers, self._limit = kernel, shape, observers, limit
         layout, device = kernel.layout, kernel.device
         self.spaces: dict[Space, GlobalSpace | NearSpace] = {
             Space.GLOBAL: device.globals,
@@ -50,6 +59,7 @@ class Machine:
         self.seats: list[Seat] = []
         self.culprit: tuple[WarpView, int, int] | None = None  # the warp, lane and pc of the last fault
         self.core = self._new_core()
+        self.core.limit = _NO_LIMIT if limit is None else int(min(max(limit - spent, 0), _NO_LIMIT))
         self._schedule = from_python(scheduler(kernel.mode))
         self._workspace = None
         if layout.dynamic_shared:
@@ -81,7 +91,6 @@ class Machine:
         core.explicit_cluster = shape.cluster is not None
         core.warp_count, core.warp_stride = aligned(shape.threads, WARP) // WARP, warp_stride(kernel.layout)
         core.static_shared, core.dynamic_shared = kernel.layout.static_shared, shape.shared_bytes
-        core.heat_marks[:] = self.heat_marks
         if stack := kernel.layout.stack:
             core.stack_end = stack.address + stack.size
         return core
@@ -121,7 +130,16 @@ class Machine:
     def run(self, instructions: int = SLICE) -> Event:
         """Goes on until DONE, PROBE or ATTENTION, or SLICE at the first end of a turn past `instructions`."""
         core = self.core
-        core.deadline, core.tracing = core.executed + instructions, self.kernel.is_tracing
+        core.deadline = min(core.executed + instructions, core.limit + 1)
+        core.tracing = self.kernel.is_tracing
+        core.heat_marks[:] = self.heat_marks if self.kernel.has_cached_runs else [self.heat_marks[1]] * 2
+        event = self._run_slice()
+        if event == Event.SLICE and core.executed > core.limit and self.progress < 1:
+            raise self.stopped(f"stopped at the limit of {self._limit:,} instructions")
+        return event
+
+    def _run_slice(self) -> Event:
+        core = self.core
         while True:
             event = Event(self._schedule(ctypes.addressof(core)))
             match event:

@@ -5,7 +5,7 @@ from functools import cache
 from ptxsim.engine.codegen.context import HANDLER
 from ptxsim.engine.groups import FUEL, park, pc_of, wake
 from ptxsim.engine.native.flow import Variable, count_to, fill_bytes, leave, loop, section, when
-from ptxsim.engine.native.lanes import U8, U32, U64, Value, where
+from ptxsim.engine.native.lanes import U8, U32, U64, WARP, Value, minimum, where
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import BARRIERS, Barrier, Block, Cluster, Core, Event, Warp
@@ -76,7 +76,9 @@ def _take_turn(core: Core, warp: Warp) -> None:
                 core.skip_probe = 0
                 _enter(handler, core, warp, pc, lanes)
                 begun.jump()
-            warp.fuel = FUEL
+            # Near the instruction limit a turn is cut short, so that a loop does not run far past it.
+            core.turn_fuel = U32(minimum((core.limit - core.executed) // WARP, FUEL))
+            warp.fuel = core.turn_fuel
             with when((warp.waiting.count == 1) & (warp.ready.count == 0), likely=True):
                 warp.waiting.count = 0
                 only = warp.waiting.entries[1]

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from ptxsim.engine.native.lanes import S32, U8, U16, U32, U64, WARP
+from ptxsim.engine.native.lanes import S32, U8, U32, U64, WARP
 from ptxsim.engine.native.records import Array, Field, Nested, Pointer, Record
 
 ALL_LANES = 0xFFFFFFFF
@@ -78,8 +78,7 @@ class Slot(Record):
     handler = Field(U64, fixed=True)
     plain_handler = Field(U64, fixed=True)  # `handler`, unless a probe stands in front of it
     pc = Field(U32, fixed=True)
-    weight = Field(U16, fixed=True)  # 1 for the step that stands for a PTX instruction, else 0
-    patterns = Field(U16)  # the address patterns that it has met
+    patterns = Field(U32)  # the address patterns that it has met
     words = Array(U32, SLOT_WORDS, fixed=True)
 
 
@@ -199,6 +198,7 @@ class Core(Record):
     checks = Field(U64, fixed=True)
     debugger = Field(U64, fixed=True)
     deadline = Field(U64)
+    limit = Field(U64, fixed=True)
     heat_marks = Array(U32, 2, fixed=True)
     tracing = Field(U32, fixed=True)  # a probe stands at every instruction, so runs stay unused
     first_block = Pointer(lambda: Block)
@@ -210,6 +210,7 @@ class Core(Record):
     next_cluster = Field(U64)
     next_cluster_id = Array(U32, 3)
     live_clusters = Field(U32)
+    turn_fuel = Field(U32)
     stuck_rounds = Field(U32)
     spun = Field(U32)  # a warp ran out of fuel in this round
     spinning_rounds = Field(U32)

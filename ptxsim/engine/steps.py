@@ -95,7 +95,7 @@ class Step:
     operation: Operation
     function: Function
     instruction: Instruction | None  # None in a function's prologue and epilogue
-    weight: int = 0
+    weight: int = 0  # 1 for the step that stands for a PTX instruction
     targets: tuple["Step", ...] = ()  # where it may branch within its function
     falls_through: bool = True
     pc: int = 0

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.machine import SLICE, Machine
+from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import HostWrite
 from ptxsim.engine.observers import Observer
 from ptxsim.engine.shape import Shape
@@ -49,9 +49,11 @@ def execute(
         if isinstance(action, HostWrite):
             action.apply()
             continue
-        with Machine(action.kernel, action.shape, observers) as machine:
+        with Machine(
+            action.kernel, action.shape, observers, max_instructions, report.instructions
+        ) as machine:
             try:
-                _finish(machine, report.instructions, max_instructions, monitor)
+                _finish(machine, monitor)
             except Fault as fault:
                 fault.report = joined(report, fault.report)
                 raise
@@ -65,12 +67,9 @@ def execute(
     return report
 
 
-def _finish(machine: Machine, spent: int, limit: int | None, monitor: Monitor | None) -> None:
+def _finish(machine: Machine, monitor: Monitor | None) -> None:
     while True:
         if monitor:
             monitor(machine)
-        left = SLICE if limit is None else max(limit - spent - machine.core.executed, 0)
-        if machine.run(int(min(left + 1, SLICE))) == Event.DONE:
+        if machine.run() == Event.DONE:
             return
-        if limit is not None and spent + machine.core.executed > limit and machine.progress < 1:
-            raise machine.stopped(f"stopped at the limit of {limit:,} instructions")

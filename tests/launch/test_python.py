@@ -236,7 +236,7 @@ def test_an_instruction_limit_stops_an_endless_kernel():
     with pytest.raises(ptxsim.Fault) as raised:
         ptxsim.loads(HEADER + ENDLESS).launch("endless", 1, 32, max_instructions=100_000)
     assert (raised.value.kind, raised.value.line in (7, 8)) == ("limit", True)
-    assert 100_000 < raised.value.report.instructions < 10_000_000
+    assert 100_000 < raised.value.report.instructions < 100_200
 
 
 def test_a_launch_within_its_limit_finishes(increment):
@@ -248,7 +248,7 @@ def test_a_launch_within_its_limit_finishes(increment):
 def test_an_interrupt_says_where_the_launch_was(monkeypatch):
     run = Machine.run
 
-    def interrupted(machine, instructions):
+    def interrupted(machine):
         run(machine, 1000)
         raise KeyboardInterrupt
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 from ptxsim.engine.codegen.special import special_register
-from ptxsim.engine.groups import FUEL, POLL_COST, park
+from ptxsim.engine.groups import POLL_COST, park
 from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
@@ -212,7 +212,7 @@ class Context(ABC):
             self.leave()
 
     def refuel(self) -> None:
-        self.warp.fuel = FUEL
+        self.warp.fuel = self.core.turn_fuel
         self.core.spun = 1
 
     def poll(self, address: Value, in_vain: Value | None = None) -> None:

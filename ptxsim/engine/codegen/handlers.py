@@ -53,8 +53,18 @@ def form_of(operation: Operation) -> tuple[Operation, list[int]]:
 class HandlerContext(Context):
     expects_divergence = False
 
-    def __init__(self, slot: Slot, warp: Warp, core: Core, mask: Value, mode: Mode, word_count: int) -> None:
+    def __init__(
+        self,
+        slot: Slot,
+        warp: Warp,
+        core: Core,
+        mask: Value,
+        mode: Mode,
+        word_count: int = 0,
+        weight: int = 0,
+    ) -> None:
         super().__init__(slot, warp, core, mask, mode)
+        self._weight = weight
         in_pool = word_count > SLOT_WORDS
         self._words = core.pool + U64(slot.words[0]) * 4 if in_pool else slot.words.address
 
@@ -78,7 +88,8 @@ class HandlerContext(Context):
         self.slot.patterns |= pattern
 
     def _count(self) -> None:
-        self.core.executed += U64(self.mask.count_ones() * U32(self.slot.weight))
+        if self._weight:
+            self.core.executed += U64(self.mask.count_ones())
 
     def enter(self, slot: Slot) -> None:
         HANDLER.call(slot.handler, [slot, self.warp, self.core, self.mask], tail=True)
@@ -111,9 +122,9 @@ def emit_step(c: Context) -> None:
 
 
 @cache
-def handler(form: Operation, word_count: int, mode: Mode) -> Unit:
+def handler(form: Operation, word_count: int, weight: int, mode: Mode) -> Unit:
     def body(slot: Slot, warp: Warp, core: Core, mask: Value, refusal: str = "") -> None:
-        c = HandlerContext(slot, warp, core, mask, mode, word_count)
+        c = HandlerContext(slot, warp, core, mask, mode, word_count, weight)
         c.begin(form, slot.pc)
         if mode.debugging:
             with when(core.attention != 0, likely=False):
@@ -124,7 +135,7 @@ def handler(form: Operation, word_count: int, mode: Mode) -> Unit:
             emit_step(c)
         c.finish()
 
-    key = f"handler {form} {mode}"
+    key = f"handler {form} {weight} {mode}"
 
     def generate(symbol: str) -> Builder:
         try:
