@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from ptxsim.analysis import program as ptx
 from ptxsim.engine.codegen.context import Unsupported
@@ -25,6 +26,7 @@ from ptxsim.engine.linking.operands import OperandLowering
 from ptxsim.engine.linking.ordering import falls_through, ordered_blocks, targets_of
 from ptxsim.engine.memory import aligned
 from ptxsim.engine.observers import Mode
+from ptxsim.engine.state import ROW
 from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
 
 LONGEST_STRETCH = 200  # steps from one head to the next, which bounds the time that one run takes to compile
@@ -67,7 +69,7 @@ class FunctionLowering:
         self._enter_frame()
         first_own = len(self.steps)
         self._lower_body()
-        self._forget(first_own, bool(mode.observers))
+        self._forget(first_own, mode)
         if not function.is_kernel:
             self._leave_frame()
         elif not mode.debugging:
@@ -289,7 +291,7 @@ class FunctionLowering:
                     )
         self._add(Operation(opcode("return"), (back,)), falls_through=False)
 
-    def _forget(self, first_own: int, observed: bool) -> None:
+    def _forget(self, first_own: int, mode: Mode) -> None:
         """Zeroes registers that may be read before they are written, to keep launches deterministic."""
         frame, own = self._frame, self.steps[first_own:]
         bookkeeping = [*GLOBAL_REGISTERS, *(frame.registers[r] for r in (RETURN_PC, FRAME_BASE, ENTRY_STACK))]
@@ -305,12 +307,16 @@ class FunctionLowering:
             for register, home in frame.registers.items()
             if unwritten & home.bit
         ]
-        if observed:
-            forgotten += [
-                Operation(
-                    opcode("rows.forget"), (Imm(self._layout.row_of(home)), Imm(aligned(home.size, 4) // 4))
-                )
-                for variable, home in frame.variables.items()
-                if variable.space == "local"
-            ]
+        rows = [
+            (self._layout.row_of(home), aligned(home.size, 4) // 4)
+            for variable, home in frame.variables.items()
+            if mode.observers and variable.space == "local"
+        ]
+        if mode.observers and mode.debugging:
+            # So that the debugger can tell which registers have not been written yet.
+            homes = sorted(frame.registers[register] for register in self._function.body.registers)
+            for _, alike in groupby(homes, key=lambda home: home.bits):
+                offsets = [home.offset for home in alike]
+                rows.append((offsets[0], (offsets[-1] - offsets[0]) // ROW + 1))
+        forgotten += [Operation(opcode("rows.forget"), (Imm(first), Imm(count))) for first, count in rows]
         self.steps[first_own:first_own] = [Step(operation, self._function, None) for operation in forgotten]
