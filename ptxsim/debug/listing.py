@@ -1,5 +1,6 @@
 """The code that a launch can reach: its text, its addresses, and the source that it came from."""
 
+import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
@@ -60,6 +61,17 @@ class Listing:
         # A compiled program's PTX is in no file, and so has only a name.
         self.path = module.path.with_suffix(".ptx") if module.is_compiled else module.path
         self.files = {number: module.source_file(number) for number in module.program.files}
+        self._hide_absent_headers()
+
+    def _hide_absent_headers(self) -> None:
+        """Code that was inlined from a file that is not here counts as its call, where that can be shown."""
+        present = {number for number, path in self.files.items() if os.path.isfile(path)}  # noqa: PTH113
+        for function in self.functions if 0 < len(present) < len(self.files) else ():
+            for instruction in function.body.instructions:
+                location = instruction.source
+                while location and location.file not in present:
+                    location = location.inlined_at
+                instruction.source = location or instruction.source
 
     @cached_property
     def lines(self) -> list[str]:

@@ -179,6 +179,8 @@ class Names:
             name, [other for other in self if other[:1] == name[:1]][:2000], 1
         )
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
+        if not hint and name.isidentifier() and self.symbols.code.kernel.device.program.files:
+            hint = "; line information does not describe local variables, so look at `registers`"
         raise DebugError(f"nothing here is named `{name}`{hint}")
 
     def _register(self, name: str) -> Scalar:

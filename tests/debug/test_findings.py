@@ -1,9 +1,11 @@
+from itertools import islice
+
 from ptxsim.engine.checks.observer import Checks
 from ptxsim.engine.observers import Mode
 from ptxsim.launch.plan import Plan
 from ptxsim.launch.reading import from_configuration
 from ptxsim.launch.running import execute
-from tests.debug.launches import KERNELS, Debugger, buffer, launch, line
+from tests.debug.launches import KERNELS, Debugger, buffer, factorials, launch, line, saxpy, spin
 
 
 def copies(mends):
@@ -65,3 +67,32 @@ def test_a_finding_is_counted_and_not_repeated_when_its_kernel_runs_again():
     assert [finding.count for finding in debugger.session.execution.report.findings] == [5 * 3]
     plan = Plan(from_configuration(steps), Mode((Checks,)))
     assert [finding.count for finding in execute(plan.actions, [Checks()]).findings] == [5 * 3]
+
+
+def unwritten(debugger):
+    rows = (row.split() for row in debugger("registers").split("\n"))
+    return {row[0] for row in rows if row[-1] == "uninitialized"}
+
+
+def test_a_register_is_uninitialized_until_its_own_lane_writes_it():
+    debugger = Debugger(saxpy(n=70))
+    debugger("focus thread 40")
+    assert "%r1" in unwritten(debugger)
+    # The second block's lanes from 6 on skip the body, and hold what the first block left.
+    debugger(f"break {line('store')} if blockIdx.x == 1", "continue")
+    assert unwritten(debugger) == set()
+    assert [row.split()[-2] for row in debugger("lanes %r9").split("\n")[5:7]] == ["5", "uninitialized"]
+    debugger("focus lane 6")
+    assert unwritten(debugger) == {"%r6", "%r7", "%r8", "%r9", "%rd1", "%rd2", "%rd3", "%rd4", "%rd5"}
+    assert (debugger("%r9"), debugger("%r9 = 2")) == ("16.0 (uninitialized)", "2.0")
+
+
+def test_each_call_and_a_loops_first_round_start_with_unwritten_registers():
+    debugger = Debugger(spin(3))
+    debugger(f"break {line('again')}")
+    assert [unwritten(debugger) for _ in islice(debugger.stops(), 2)] == [{"%p1", "%r4"}, set()]
+    debugger = Debugger(factorials())
+    debugger(f"break {line('recurse')} hits 2", "continue")
+    assert unwritten(debugger) == {"%rest"}
+    debugger("step")
+    assert unwritten(debugger) == {"%product", "%small", "%less", "%rest"}

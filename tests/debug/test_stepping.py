@@ -2,7 +2,7 @@ import pytest
 
 from ptxsim.debug.errors import DebugError
 from tests.debug.launches import INLINED, Debugger, buffer, factorials, launch, line, mirror, saxpy, spin
-from tests.tools import program
+from tests.tools import EXAMPLES, program
 
 
 def test_a_breakpoint_stops_once_for_each_warp_that_reaches_it():
@@ -160,3 +160,15 @@ def test_a_line_with_an_inlined_call_stops_once_without_optimisation():
     debugger = Debugger({"program": str(INLINED), "nvccFlags": ["-G"], **arguments})
     debugger(f"break inlined.cu:{line('outer', INLINED)}")
     assert len(list(debugger.stops())) == 1
+
+
+def test_code_from_a_header_that_is_not_here_counts_as_its_call():
+    debugger = Debugger({"launchFile": str(EXAMPLES / "histogram/histogram.launch.json")}, view="source")
+    debugger("watch counts[0:256] if new > 0", "continue")
+    source = (EXAMPLES / "histogram/histogram.cu").read_text().split("\n")
+    ((name, number),) = debugger.frames
+    assert (name, source[number - 1].strip()) == ("histogram", "atomicAdd(&counts[data[i]], 1);")
+    debugger("delete")
+    for _ in range(4):
+        debugger("step")
+        assert len(debugger.frames) == 1

@@ -29,9 +29,14 @@ def trips(debugger, *commands):
         ("watch own if new == 70 && threadIdx.x > 0", (1, 6), "keep", "own[0] was 6.0, now 70.0: written"),
         ("watch counter if new == 103", (1, 31), "count", "counter was 71, now 103: written"),
         ("watch &out[3] + 2 bytes 1", (0, 3), "result", "out+14 was 0, now 122: written"),
-        ("watch %f3", (0, 0), "fetch", "%f3 was 0.0, now 63.0: written"),
+        ("watch %f3", (0, 0), "fetch", "%f3 was uninitialized, now 63.0: written"),
         ("rwatch %f2", (0, 0), "keep", "%f2 is 2.5: read"),
-        ("watch %f3 if blockIdx.x == 1 && new == 64", (1, 63), "fetch", "%f3 was 0.0, now 64.0: written"),
+        (
+            "watch %f3 if blockIdx.x == 1 && new == 64",
+            (1, 63),
+            "fetch",
+            "%f3 was uninitialized, now 64.0: written",
+        ),
     ],
 )
 def test_each_space_and_kind_of_access(command, thread, mark, text):
