@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ptxsim.debug.console.commands import COMMANDS
-from tests.debug.launches import line, saxpy, spin
+from tests.debug.launches import endless, line, saxpy
 from tests.tools import EXAMPLES, ROOT, WARPLENS, warplens
 
 
@@ -61,12 +61,11 @@ def test_a_refused_launch_exits_with_2(tmp_path):
 @pytest.mark.skipif(os.name == "nt", reason="optional: needs signals")
 def test_ctrl_c_pauses(tmp_path):
     file = tmp_path / "launch.json"
-    file.write_text(json.dumps(spin(0)))
+    file.write_text(json.dumps(endless()))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([*WARPLENS, "debug", file], **pipes) as process:
-        process.stdin.write(
-            f"break {line('again')} if %r3 == 1000 log under way\ncontinue\nprint out[0] >= 1000\n"
-        )
+        process.stdin.write(f"break {line('again')} if %r3 == 1000 && threadNumber == 1 log under way\n")
+        process.stdin.write("continue\nprint out[0] >= 1000\n")
         process.stdin.close()
         while process.stdout.readline() not in ("under way\n", ""):
             pass

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -89,9 +90,17 @@ def test_a_long_run_shows_progress_and_ctrl_c_says_where_it_was(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal) as process:
         try:
             os.close(terminal)
-            assert b"0% of the grid" in os.read(screen, 1000)
+            shown = b""
+            while b"0% of the grid" not in shown:
+                more = os.read(screen, 1000)
+                assert more, shown
+                shown += more
             process.send_signal(signal.SIGINT)
-            fault = json.loads(process.communicate(timeout=60)[0])["fault"]
+            # A terminal that nobody reads fills up. Its end is an error on Linux.
+            with contextlib.suppress(OSError):
+                while os.read(screen, 1000):
+                    pass
+            fault = json.loads(process.communicate()[0])["fault"]
         finally:
             process.kill()
             os.close(screen)

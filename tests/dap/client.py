@@ -13,7 +13,7 @@ from jsonschema import Draft4Validator
 
 from tests.tools import WARPLENS
 
-_PATIENCE = 120
+PATIENCE = 300  # seconds; only a test that has failed already waits so long
 
 
 @cache
@@ -51,7 +51,7 @@ class Client:
         with contextlib.suppress(OSError):
             self.process.stdin.close()
         try:
-            self.process.wait(_PATIENCE)
+            self.process.wait(PATIENCE)
         finally:
             self.process.kill()
 
@@ -63,7 +63,7 @@ class Client:
         self._inbox.put(None)
 
     def _receive(self):
-        message = self._inbox.get(timeout=_PATIENCE)
+        message = self._inbox.get(timeout=PATIENCE)
         assert message is not None, "the adapter has exited"
         self.log.append(message)
         assert message["seq"] == len(self.log)

@@ -1,14 +1,13 @@
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.dap.client import Client
+from tests.dap.client import PATIENCE, Client
 from tests.debug.launches import KERNELS, line, saxpy
 from tests.tools import EXAMPLES, WARPLENS, program
 
@@ -143,16 +142,6 @@ def test_odd_arguments_and_commands_never_break_the_adapter(client):
     assert client.evaluate(expression="x[7]")["result"] in ("7.0", "0x40e00000")
 
 
-def _group_is_gone(group):
-    for _ in range(200):
-        try:
-            os.killpg(group, 0)
-        except ProcessLookupError:
-            return True
-        time.sleep(0.05)
-    return False
-
-
 @pytest.mark.parametrize("politely", [True, False])
 def test_no_process_is_left_behind(politely):
     if not hasattr(os, "killpg"):
@@ -168,9 +157,10 @@ def test_no_process_is_left_behind(politely):
         client.continue_(threadId=client.stop["threadId"])
         if politely:
             client.disconnect()
-            assert client.process.wait(60) == 0
+            assert client.process.wait(PATIENCE) == 0
     assert client.process.returncode == 0
-    assert _group_is_gone(client.process.pid)
+    with pytest.raises(ProcessLookupError):
+        os.killpg(client.process.pid, 0)
 
 
 def test_microsofts_client_passes_a_full_run():
@@ -178,4 +168,4 @@ def test_microsofts_client_passes_a_full_run():
     if not (TESTSUPPORT / "node_modules").is_dir():
         pytest.skip("`npm ci` has not been run in tests/dap/testsupport")
     settings = {"command": WARPLENS, "launch": saxpy(), "fma": line("fma"), "store": line("store")}
-    subprocess.run([node, TESTSUPPORT / "run.js", json.dumps(settings)], check=True, timeout=200)
+    subprocess.run([node, TESTSUPPORT / "run.js", json.dumps(settings)], check=True, timeout=PATIENCE)

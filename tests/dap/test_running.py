@@ -2,7 +2,7 @@ import json
 import shutil
 
 from tests.dap.client import Client
-from tests.debug.launches import INLINED, KERNELS, buffer, factorials, launch, line, mirror, saxpy, spin
+from tests.debug.launches import INLINED, KERNELS, buffer, endless, factorials, launch, line, mirror, saxpy
 from tests.tools import EXAMPLES, program
 
 
@@ -178,7 +178,7 @@ def test_without_debugging_nothing_stops(client):
 
 def test_an_endless_launch_takes_requests_pauses_and_goes_back(client):
     # Both warps are well into the loop, however soon the pause comes.
-    client.start(spin(0, checks=False), [{"line": line("bump"), "condition": "%tid.x == 32 && %r3 == 5"}])
+    client.start(endless(), [{"line": line("bump"), "condition": "%tid.x == 32 && %r3 == 5"}])
     client.break_at(KERNELS)
     client.continue_(threadId=client.stop["threadId"])
     while "running" not in client.response(client.send("evaluate", {"expression": "1"})).get("message", ""):

@@ -38,8 +38,12 @@ def factorials(**keys):
 
 
 def spin(rounds, **keys):
-    """With 0 rounds it goes on for 2^32."""
     return launch("spin", buffer("out", "u32", 64), rounds, block=64, **keys)
+
+
+def endless():
+    """Each block takes 2^32 rounds."""
+    return spin(0, grid=2**31 - 1, checks=False)
 
 
 class Debugger:

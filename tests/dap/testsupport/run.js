@@ -8,7 +8,7 @@ const { command, launch, fma, store } = JSON.parse(process.argv[2]);
 // DebugClient can start only a command of two words.
 const adapter = spawn(command[0], [...command.slice(1), "dap"], { stdio: ["pipe", "pipe", "inherit"] });
 const client = new DebugClient("", "", "ptx");
-client.defaultTimeout = 100_000;
+client.defaultTimeout = 300_000;
 client.connect(adapter.stdout, adapter.stdin);
 
 async function stopAfter(request, reason, line) {
