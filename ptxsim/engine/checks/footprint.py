@@ -21,12 +21,14 @@ from ptxsim.analysis.program import (
     Vector,
 )
 from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.linking.graphs import postorder
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.state import Space
 from ptxsim.isa import TYPE_BITS
 
 Origins = frozenset[Variable]
 _NONE: Origins = frozenset()
+_ANYWHERE = Variable("a pointer from memory, a call or a caller", "generic", "b64", 8, 8, 0)
 _WRITERS = ("st", "atom", "red", "wmma.store", "stmatrix", "cp.", "mbarrier", "tensormap", "multimem")
 
 
@@ -47,24 +49,27 @@ def _sources(operand: Operand) -> Iterator[Register | Variable]:
 
 
 def _origins(function: Function) -> dict[Register | Variable, Origins]:
-    """Ignores the order of instructions. A value from memory, a call or a caller has none."""
+    """Ignores the order of instructions."""
     body = function.body
     kernel_parameters = set(body.parameters) if function.is_kernel else set()
     users: defaultdict[Register | Variable, list[Register]] = defaultdict(list)
+    users[_ANYWHERE] += (parameter for parameter in body.parameters if isinstance(parameter, Register))
     for instruction in body.instructions:
-        sources = [source for operand in instruction.operands[1:] for source in _sources(operand)]
-        if any(isinstance(operand, Address) for operand in instruction.operands):
-            sources = [source for source in sources if source in kernel_parameters]
-        for source in sources if instruction.opcode.name != "call" else ():
-            users[source] += instruction.writes
+        name, operands = instruction.opcode.name, instruction.operands
+        # A scaled value is an index.
+        terms = () if name in ("mul", "shl") else operands[3:] if name == "mad" else operands[1:]
+        sources = [source for operand in terms for source in _sources(operand)]
+        writes = [register for register in instruction.writes if register.type != "pred"]
+        if name == "call" or any(isinstance(operand, Address) for operand in operands):
+            sources = [source for source in sources if source in kernel_parameters and name != "call"]
+            users[_ANYWHERE] += (one for one in writes if TYPE_BITS[one.type] >= 64 and not sources)
+        for source in sources:
+            users[source] += writes
     origins: dict[Register | Variable, Origins] = {}
     for variable in [source for source in users if isinstance(source, Variable)]:
-        own, pending = frozenset([variable]), [*users[variable]]
-        while pending:
-            register = pending.pop()
-            if variable not in origins.get(register, _NONE) and register.type != "pred":
-                origins[register] = origins.get(register, _NONE) | own
-                pending += users.get(register, ())
+        holders: list[Register | Variable] = postorder(variable, users.__getitem__, set())
+        for holder in holders:
+            origins[holder] = origins.get(holder, _NONE) | {variable}
     return origins
 
 
@@ -91,6 +96,7 @@ def _writes_of(functions: Iterable[Function]) -> set[Write]:
                     if isinstance(target.base, Variable)
                     else origins.get(target.base, _NONE)
                 )
+            made_from = _NONE if _ANYWHERE in made_from else made_from
             space = next(iter(instruction.opcode.spaces), "generic")
             writes.add(Write(space, made_from, _granule(instruction)))
     return {write for write in writes if write.space not in ("local", "param")}
