@@ -1,15 +1,17 @@
 """Arguments as Python gives them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ptxsim.engine.memory import Allocation, Bytes
 from ptxsim.launch.arrays import Array, Stretch, as_bytes, stretches
 from ptxsim.launch.elements import Number, is_float, type_of
 from ptxsim.launch.errors import placed
-from ptxsim.launch.parameters import Argument, Packed, What, pointer, struct_of
+from ptxsim.launch.parameters import Argument, Lend, Packed, What, pointer, stored, struct_of
 from ptxsim.launch.tensors import TensorMap, encoded
 from ptxsim.report import LaunchError
 
@@ -20,7 +22,13 @@ class Lent(NamedTuple):
     number: int
 
 
-Node = Number | Packed | Lent | TensorMap | list["Node"]  # a list is a struct
+class Held(NamedTuple):
+    """A struct in global memory."""
+
+    fields: list["Node"]
+
+
+Node = Number | Packed | Lent | Held | TensorMap | list["Node"]  # a list is a struct
 
 
 class Arguments:
@@ -54,6 +62,10 @@ class Arguments:
             return Packed(value, 1, What.STRUCT)
         if isinstance(value, tuple):
             return [self._node(field) for field in value]
+        if isinstance(value, list):
+            if any(isinstance(field, int | float) for field in value):
+                raise LaunchError("a `list` of numbers has no type; make a NumPy array of it")
+            return Held([self._node(field) for field in value])
         if isinstance(value, TensorMap):
             if not isinstance(lent := self._node(value.array), Lent):
                 raise LaunchError("a tensor map needs an array")
@@ -69,19 +81,22 @@ class Arguments:
             "pass a number, an array, a tensor map, or `bytes` or a tuple for a struct"
         )
 
-    def packed(self, addresses: dict[int, int]) -> Iterator[Argument]:
+    def packed(self, addresses: dict[int, int], lend: Lend) -> Iterator[Argument]:
         """Given each array's address on the device."""
         for position, node in enumerate(self.nodes):
             try:
-                yield self._packed(node, addresses)
+                yield self._packed(node, addresses, partial(lend, f"the list in args[{position}]"))
             except LaunchError as error:
                 raise placed(f"args[{position}]", error) from None
 
-    def _packed(self, node: Node, addresses: dict[int, int]) -> Argument:
+    def _packed(self, node: Node, addresses: dict[int, int], lend: Callable[[Bytes], Allocation]) -> Argument:
         if isinstance(node, Lent):
             return pointer(addresses[node.number])
         if isinstance(node, list):
-            return struct_of(self._packed(field, addresses) for field in node)
+            return struct_of(self._packed(field, addresses, lend) for field in node)
+        if isinstance(node, Held):
+            array, _ = stored([self._packed(field, addresses, lend) for field in node.fields])
+            return pointer(lend(as_bytes(array)).address)
         if isinstance(node, TensorMap):
             assert isinstance(node.array, Lent)
             array = self.arrays[node.array.number]

@@ -135,7 +135,9 @@ class Module:
                 start = lend(name, data, type).address
                 for number, offset in offsets.items():
                     addresses[number] = start + offset
-            yield entry.actions(grid, block, cluster, shared_bytes, [*arguments.packed(addresses)], lend)
+            yield entry.actions(
+                grid, block, cluster, shared_bytes, [*arguments.packed(addresses, lend)], lend
+            )
         finally:
             for allocation in lent:
                 memory.remove(allocation)

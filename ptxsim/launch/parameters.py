@@ -9,8 +9,9 @@ import numpy as np
 
 from ptxsim.analysis.program import Function, Variable
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.memory import Allocation, Bytes, HostWrite, aligned
-from ptxsim.launch.elements import Number, encode, is_float
+from ptxsim.engine.memory import Allocation, Bytes, HostWrite, aligned, zeroed
+from ptxsim.launch.arrays import Array
+from ptxsim.launch.elements import Number, encode, is_float, typed_view
 from ptxsim.launch.errors import placed
 from ptxsim.report import LaunchError
 
@@ -51,6 +52,15 @@ def struct_of(fields: Iterable[Argument], align: int = 1) -> Packed:
         content += bytes(-len(content) % field.align) + field.content
         align = max(align, field.align)
     return Packed(bytes(content) + bytes(-len(content) % align), align, What.STRUCT)
+
+
+def stored(fields: Sequence[Argument]) -> tuple[Array, str]:
+    """A struct as a buffer's array, and the type of its elements."""
+    content = struct_of(fields).content
+    type = "u64" if all(isinstance(one, Packed) and one.what is What.POINTER for one in fields) else "b8"
+    data = zeroed(len(content))
+    data[:] = np.frombuffer(content, np.uint8)
+    return typed_view(data, type), type
 
 
 class Signature:

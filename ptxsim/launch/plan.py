@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from ptxsim.analysis.invalid import InvalidProgram
+from ptxsim.analysis.program import Program
 from ptxsim.engine.memory import Allocation, Bytes, HostWrite
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space
@@ -17,7 +18,7 @@ from ptxsim.launch.elements import dtype_of, typed_view
 from ptxsim.launch.errors import at
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import find_variable
-from ptxsim.launch.parameters import Argument, Packed, What, pointer, struct_of
+from ptxsim.launch.parameters import Argument, Packed, What, pointer, stored, struct_of
 from ptxsim.launch.reading import Launch, converted, marked, unknown_key
 from ptxsim.launch.running import Action
 from ptxsim.launch.sources import read_program, refusal
@@ -52,13 +53,12 @@ class _Position(NamedTuple):
 
 
 class Plan:
-    """Every step is checked here, and none is run."""
+    """Every step is checked here, and none is run. `source` is the program, if it has been read already."""
 
-    def __init__(self, launch: Launch, mode: Mode) -> None:
+    def __init__(self, launch: Launch, mode: Mode, source: tuple[str, Program] | None = None) -> None:
         self._folder, self._mode = launch.folder, mode
-        self.module = Loaded(
-            *read_program(launch.program, launch.spec.nvcc_flags, launch.folder), launch.program
-        )
+        source = source or read_program(launch.program, launch.spec.nvcc_flags, launch.folder)
+        self.module = Loaded(*source, launch.program)
         self.buffers: dict[str, Buffer] = {}
         self._fills: dict[tuple[bytes, int], Bytes] = {}  # a loop's steps fill alike
         self.inputs: list[Path] = [launch.program, *filter(None, [launch.path])]
@@ -96,11 +96,7 @@ class Plan:
 
     def _launch(self, step: schema.KernelStep) -> list[Action]:
         entry = self.module.entry(step.kernel, self._mode)
-        arguments = []
-        for number, content in enumerate(step.args):
-            with at(f"args[{number}]"):
-                arguments.append(self._value(content))
-        lend = self.module.device.globals.add
+        arguments, lend = self._values("args", step.args), self.module.device.globals.add
         return entry.actions(step.grid, step.block, step.cluster, step.shared_bytes, arguments, lend)
 
     def _copy(self, step: schema.CopyStep, writer: str) -> HostWrite:
@@ -134,11 +130,18 @@ class Plan:
             if definition == schema.BufferDefinition(name=name):
                 return self.buffers[name]
             raise LaunchError(f'there is a buffer `{name}` already; to pass it again, write "{name}" alone')
-        array, type = self._build(definition, name)
+        array, type = self._build(definition, name) if definition.holds is None else self._held(definition)
+        if name in self.buffers:
+            raise LaunchError(f"`{name}` holds another buffer of that name")
         is_defined = definition.init != UNINITIALIZED
         allocation = self.module.device.globals.add(name, as_bytes(array), type, is_defined=is_defined)
         self.buffers[name] = Buffer(allocation, array)
         return self.buffers[name]
+
+    def _held(self, definition: schema.BufferDefinition) -> tuple[Array, str]:
+        if definition != schema.BufferDefinition(name=definition.name, holds=definition.holds):
+            raise LaunchError("a buffer with `holds` takes no other key but its `name`")
+        return stored(self._values("holds", definition.holds or []))
 
     def _variable(self, name: str) -> Buffer:
         allocation = self.module.device.variables[find_variable(self.module.program, name)]
@@ -226,7 +229,7 @@ class Plan:
             case schema.BufferDefinition() | schema.Reference():
                 return pointer(self._position(content).address)
             case schema.StructValue():
-                return self._struct(value)
+                return struct_of(self._values("struct", value.struct), value.align)
             case schema.RawBytes():
                 try:
                     return Packed(bytes.fromhex(value.bytes), 1, What.STRUCT)
@@ -236,12 +239,12 @@ class Plan:
                 return self._tensor_map(value)
         return _typed(content)
 
-    def _struct(self, value: schema.StructValue) -> Packed:
-        fields = []
-        for number, content in enumerate(value.struct):
-            with at(f"struct[{number}]"):
-                fields.append(self._value(content))
-        return struct_of(fields, value.align)
+    def _values(self, key: str, contents: list[object]) -> list[Argument]:
+        values = []
+        for number, content in enumerate(contents):
+            with at(f"{key}[{number}]"):
+                values.append(self._value(content))
+        return values
 
     def _tensor_map(self, value: schema.TensorMapValue) -> Packed:
         from ptxsim.launch.tensors import TensorMap, encoded

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import fields
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ptxsim.engine.memory import Bytes
-from ptxsim.launch.arguments import Arguments, Lent, Node
+from ptxsim.launch.arguments import Arguments, Held, Lent, Node
 from ptxsim.launch.arrays import Array, save_array
 from ptxsim.launch.elements import LARGEST_EXACT, Number, type_of
 from ptxsim.launch.loaded import Loaded
@@ -26,6 +27,7 @@ class Saver:
         self._arrays: dict[str, Array] = {}
         self._buffers: list[dict[str, Any]] = []
         self._references: dict[int, Any] = {}
+        self._lists = count()
         for data, offsets in arguments.stretches:
             self._add_buffer(data, offsets)
 
@@ -58,6 +60,8 @@ class Saver:
             return self._references[node.number]
         if isinstance(node, list):
             return {"struct": [self._value(field) for field in node]}
+        if isinstance(node, Held):
+            return {"name": f"list{next(self._lists)}", "holds": [*map(self._value, node.fields)]}
         if isinstance(node, TensorMap):
             return self._tensor_map(node)
         assert isinstance(node, Packed)

@@ -59,6 +59,12 @@ class BufferDefinition(Contents, kw_only=True):
     """A buffer in global memory, passed by address."""
 
     name: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$(?!\n)"), _says("An identifier.")]
+    holds: Annotated[
+        list[RawValue] | None,
+        _says(
+            "In place of elements: values laid out as in a struct, such as the addresses of other buffers."
+        ),
+    ] = None
 
 
 class Reference(_Strict, kw_only=True):

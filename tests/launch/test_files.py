@@ -137,6 +137,9 @@ def alone(**keys):
         (alone(type="u8", count=3, init="ones"), "neither a number nor one of zeros"),
         (alone(type="u8", count=3, init="random", range=[0, 257]), "256 does not fit"),
         (alone(type="u8", count=3, seed=1), "go with"),
+        (alone(holds=["x"]), "args[0].holds[0]: no buffer or variable is named `x`"),
+        (alone(holds=[ints("x")]), "holds another buffer of that name"),
+        (alone(holds=[], count=2), "takes no other key"),
         (alone(file="missing.npy"), "missing.npy: No such file"),
         (alone(file="k.ptx"), "not in NumPy's .npy format"),
         ({"globals": {"scael": 1}}, "no `.global` or `.const` variable `scael`"),
@@ -151,7 +154,7 @@ def test_a_refusal_names_the_place_and_the_cause(tmp_path, keys, words):
 
 _KEYS = "name type count shape init seed range file buffer offset struct align bytes tensorMap box strides"
 _WORDS = st.sampled_from(
-    f"{_KEYS} f32 u8 bf16 b64 x table numbers iota random copy to fill value args".split()
+    f"{_KEYS} holds f32 u8 bf16 b64 x table numbers iota random copy to fill value args".split()
 )
 _WILD = st.recursive(
     _WORDS | st.sampled_from([None, True, 0, 1, 16, -1, 0.5, 2**70, 1e300, "", "nan"]),
@@ -231,6 +234,13 @@ def test_a_struct_is_laid_out_as_in_c(tmp_path):
     (address,) = struct.unpack_from("<Q", found, 8)
     assert address % 256 == 0
     assert found == struct.pack("<B7xQ3h2s8xQf4x", 1, address, -1, 2, 3, b"\xaa\xbb", address + 5, 2)
+
+
+def test_a_buffer_may_hold_addresses_and_numbers(tmp_path):
+    body = "ld.param.u64 %rd1, [p]; ld.u32 %r1, [%rd1]; ld.u64 %rd2, [%rd1+8]; st.u32 [%rd2], %r1;"
+    job = {"name": "job", "holds": [{"s32": 7}, {"buffer": "x", "offset": 1}]}
+    found = results(tmp_path, HEADER + kernel(".param .u64 p", body), buffers=[ints("x")], args=[job])
+    assert found["x"].tolist() == [0, 7, 0, 0]
 
 
 def test_globals(tmp_path):

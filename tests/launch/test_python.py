@@ -68,7 +68,7 @@ def test_an_argument_takes_its_parameters_type_and_is_saved_so(tmp_path, declara
         (".u64 x", np.zeros(8)[::2], "not contiguous"),
         (".u64 x", np.zeros(2, ">f4"), "big-endian"),
         (".u64 x", np.array([None]), "Python objects"),
-        (".u64 x", [1, 2], "`list` is no argument"),
+        (".u64 x", [1, 2], "`list` of numbers has no type"),
         (".u64 x", None, "`NoneType` is no argument"),
         (".align 4 .b8 x[12]", b"1234", "has 4 bytes"),
         (".align 4 .b8 x[12]", 1, "takes a struct"),
@@ -255,6 +255,20 @@ def test_an_interrupt_says_where_the_launch_was(monkeypatch):
     monkeypatch.setattr(Machine, "run", interrupted)
     with pytest.raises(KeyboardInterrupt, match=r"at line [78], block \(0, 0, 0\)"):
         ptxsim.loads(HEADER + ENDLESS).launch("endless")
+
+
+def test_a_list_is_a_table_of_pointers_and_a_race_through_one_is_found(tmp_path):
+    # `job.rows[1][job.column] = threadIdx.x`, in a struct that also points at another buffer.
+    body = """ld.param.u64 %rd1, [job]; ld.global.u64 %rd2, [%rd1+8];
+        ld.param.u64 %rd3, [job+8]; add.u64 %rd2, %rd2, %rd3;
+        mov.u32 %r1, %tid.x; st.global.u32 [%rd2], %r1;"""
+    module = ptxsim.loads(HEADER + kernel(".param .align 8 .b8 job[16]", body))
+    first, second = np.zeros(2, np.int32), np.zeros(2, np.int32)
+    launch = {"block": 2, "args": [([first, second], np.uint64(4))]}
+    saved = module.save_launch(tmp_path / "k.json", **launch)
+    assert [finding.kind for finding in module.launch(**launch).findings] == ["race"]
+    assert [first.tolist(), second.tolist()] == [[0, 0], [0, 1]]
+    assert [array.tolist() for array in run_file(saved)[1].values()][:2] == [[0, 0], [0, 1]]
 
 
 def test_threads_may_share_a_module():
