@@ -34,7 +34,7 @@ _BY_INSTRUCTION = {
     _SCOPES: "mbarrier.check_layout cp.async.bulk.tensor cp.reduce.async.bulk.tensor",
     _RESTRICTIONS: "cp.async.bulk.wait_group tcgen05.commit",
     "sync": "bar.warp.sync",
-    "no_membermask_overlap": "shfl vote match redux elect bar.warp.sync",
+    "no_membermask_overlap": "shfl vote match redux bar.warp.sync",
     "uni": "tex tld4",
     "any": "bar barrier",
     "L1::32B": "cp.async ld",

@@ -121,9 +121,9 @@ def _registers() -> dict[str, SpecialRegister]:
         for axis in "xyzw":
             text = "Always 0." if axis == "w" else f"{summary}, along {axis}."
             found.append(SpecialRegister(f"%{name}.{axis}", "u32", gate, text, section, older))
-    for name, type_name, gate, summary, section in _SCALARS:
+    for name, type_name, gate, summary, own in _SCALARS:
         narrower = ("u16", "u32") if name == "gridid" else ()
-        anchor = "" if section is None else section or name.replace("_", "-")
+        anchor = "" if own is None else own or name.replace("_", "-")
         found.append(SpecialRegister(f"%{name}", type_name, gate, summary, anchor, narrower))
     return {register.name: register for register in found}
 

@@ -135,21 +135,21 @@ ENTRIES = (
         "st.async",
         "Starts a store, and goes on without waiting for it.",
         Form(
-            f"[weak|cluster] [shared::cluster|shared::cta] {COMPLETE_TX} [v2|v4] "
+            f"[weak|cluster] [shared::cluster|shared::cta|shared] {COMPLETE_TX} [v2|v4] "
             f"{_32_BITS}|{_64_BITS}|b128@9.2",
             "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces padded if=!v2|v4, "
             "[mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
             "8.1/sm_90",
-            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}", "cluster excludes shared::cta"),
+            ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}", "cluster excludes shared::cta|shared"),
         ),
         Form(
-            f"[weak|cluster] [shared::cluster|shared::cta] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
+            f"[weak|cluster] [shared::cluster|shared::cta|shared] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
             "[a] word, b:T",
             "8.1/sm_90",
-            ("cluster excludes shared::cta",),
+            ("cluster excludes shared::cta|shared",),
             is_quirk=True,
         ),
-        Form(f"[weak] shared::cta {_DATA}", "[a] word, b:T", "8.1/sm_90", is_quirk=True),
+        Form(f"[weak] shared::cta|shared {_DATA}", "[a] word, b:T", "8.1/sm_90", is_quirk=True),
         Form(
             f"[mmio] [release@8.7/sm_100|weak] [gpu|sys] [global]@8.7/sm_100 {_DATA}",
             "[a] word, b:T",
