@@ -2,8 +2,9 @@
 
 import gc
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 
 from ptxsim.analysis.checker import find_errors, find_warnings
 from ptxsim.analysis.diagnostics import Diagnostic, Range
@@ -45,18 +46,33 @@ class Document:
         before, after = shared_ends(self.lines, lines)
         self.replace_lines(before + 1, len(self.lines) - after + 1, lines[before : len(lines) - after])
 
-    def load(self, text: str) -> Iterator[None]:
-        """Reads a first text in slices. Until the last, the document holds only the start of it."""
-        lines = split_lines(text)
-        self.replace_lines(1, len(self.lines) + 1, lines[:1])
-        size = _LOAD_SLICE
-        while (done := len(self.lines)) < len(lines):
-            self.replace_lines(done + 1, done + 1, lines[done : done + size])
+    def load(self, lines: Sequence[str]) -> Iterator[None]:
+        """Reads first lines, with their endings, in slices. Until the last, it holds only their start."""
+        distinct: dict[str, str] = {}
+        units = self._module.units
+        done, outlined, size = 0, 0, _LOAD_SLICE
+        while done < len(lines):
+            bare = list(map(str.rstrip, lines[done : done + size], repeat("\r\n")))
+            self.replace_lines(done + 1, len(self.lines) + 1, list(map(distinct.setdefault, bare, bare)))
+            # Or the first question would wait for all of them at once.
+            for unit in units[outlined:-1]:
+                _ = unit.outline
+            outlined = len(units) - 1
             # A statement that a slice cuts is read again with the next, so a long one needs longer slices.
-            last = self._module.units[-1]
-            is_cut = last.statements and last.line_of(-1) <= done
-            size = 2 * size if is_cut else _LOAD_SLICE
+            is_cut = units[-1].statements and units[-1].line_of(-1) <= done
+            done, size = len(self.lines), 2 * size if is_cut else _LOAD_SLICE
             yield
+
+    def move_down(self, count: int) -> None:
+        """Puts blank lines at the top, so that a part of a file has the line numbers of the whole."""
+        self._module.source.move_down(count)
+        for unit in self._module.units:
+            unit.line += count
+
+    def close(self) -> None:
+        """Frees it now. Its parts refer to each other, and the cycle collector may have been kept away."""
+        for part in (*self._module.units, self._module):
+            vars(part).clear()
 
     def edit(self, where: Range, text: str) -> None:
         """A position past the end of its line, or of the file, means that end."""

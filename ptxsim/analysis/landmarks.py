@@ -10,6 +10,8 @@ from ptxsim import isa
 from ptxsim.syntax.statement import Shape, Statement
 
 _PIECE = 1500  # statements
+# Most registers are written once, and all pieces share these.
+_ALONE = [(index,) for index in range(2 * _PIECE)]
 _BRANCHES = ("bra", "brx")
 _ENDINGS = (*_BRANCHES, "ret", "exit", "trap")
 
@@ -25,7 +27,7 @@ class Piece(NamedTuple):
 
     turns: list[int]  # the labels, and the statements that control never passes
     jumps: dict[str, list[int]]  # by the word that they name
-    writers: dict[str, list[int]]  # by each word that they may write
+    writers: dict[str, tuple[int, ...]]  # by each word that they may write
 
 
 def _result_words(shape: Shape) -> int:
@@ -63,7 +65,7 @@ def _read(statements: list[Statement]) -> Piece:
         if is_branch:
             piece.jumps.setdefault(words[-1], []).append(index)
         for word in words[:results]:
-            piece.writers.setdefault(word, []).append(index)
+            piece.writers[word] = piece.writers.get(word, ()) + _ALONE[index]
     return piece
 
 

@@ -14,6 +14,7 @@ from ptxsim.syntax.statement import Statement
 if TYPE_CHECKING:
     from ptxsim.analysis.unit import Unit
 
+_MOST_SPELT = 16_000  # names of one range; they are kept for other functions
 _NUMBER_STARTS = frozenset('0123456789."')
 
 
@@ -43,7 +44,9 @@ class Kinds(dict[str, Kind]):
         for one in declarations:
             if one.size is None:
                 self.pop(one.name, None)
-            elif is_plain and spelt + one.size <= spare_names and one.name[-1] not in DIGITS:
+            elif (
+                is_plain and one.size <= min(spare_names - spelt, _MOST_SPELT) and one.name[-1] not in DIGITS
+            ):
                 # Whatever has been looked up outside may be hidden now, and `%r01` is not spelt out.
                 if self.scope.depth > 1 or self.imports:
                     self.clear()

@@ -141,7 +141,7 @@ class Unit:
         shift = growth + old_line - self.line
         if shift:
             self.offsets[stop:] = _shifted(self.offsets[stop:], shift)
-        self.offsets[first:stop] = array("i", map(self.line.__rsub__, lines))
+        self.offsets[first:stop] = _shifted(array("i", lines), -self.line)
         removed = self.statements[first:stop]
         before, after = shared_ends(removed, statements)
         removed, added = removed[before : len(removed) - after], statements[before : len(statements) - after]

@@ -34,7 +34,7 @@ def decode(content: bytes) -> str:
 
 def split_lines(text: str) -> list[str]:
     """At the three line ends that editors know, and at no other."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
     # In a debug build only one line in four is distinct.
     return list(map(dict[str, str]().setdefault, lines, lines))
 
@@ -69,13 +69,21 @@ class Source:
         was_in_comment = self._starts_in_comment(stop)
         self.lines[first:stop] = self.code[first:stop] = lines
         self.ends_in_comment[first:stop] = self._is_continuation[first:stop] = bytes(len(lines))
-        self.is_foreign[first:stop] = _flags(lines, lambda text: not text.isascii() or "\0" in text)
-        self.has_marker[first:stop] = _flags(lines, lambda text: "warplens:" in text)
+        whole = "\n".join(lines)
+        self.is_foreign[first:stop] = _flags(lines, whole, lambda text: not text.isascii() or "\0" in text)
+        self.has_marker[first:stop] = _flags(lines, whole, lambda text: "warplens:" in text)
         growth = len(lines) - (stop - first)
-        stop = self._blank_comments(first, first + len(lines), was_in_comment)
+        stop = self._blank_comments(first, first + len(lines), was_in_comment, whole)
         first = self._statement_before(first)
         statements, starts, stop = self._read(first, stop)
         return Change(first, stop - growth, stop, statements, starts)
+
+    def move_down(self, count: int) -> None:
+        """Puts blank lines at the top, with no need to read them."""
+        self._last_places = None
+        self.lines[:0] = self.code[:0] = [""] * count
+        for flags in (self.ends_in_comment, self.is_foreign, self.has_marker, self._is_continuation):
+            flags[:0] = bytes(count)
 
     def places(self, statement: Statement, line: int) -> list[tuple[int, int, int]]:
         """The line, first column and stop column of each token of the statement that begins on `line`."""
@@ -100,10 +108,10 @@ class Source:
     def _starts_in_comment(self, line: int) -> int:
         return self.ends_in_comment[line - 1] if line else 0
 
-    def _blank_comments(self, first: int, stop: int, was_in_comment: int) -> int:
+    def _blank_comments(self, first: int, stop: int, was_in_comment: int, whole: str) -> int:
         """Returns the line at which the code is as it was before."""
         in_comment = self._starts_in_comment(first)
-        is_plain = not in_comment and not _may_need_blanking("\n".join(self.lines[first:stop]))
+        is_plain = not in_comment and not _may_need_blanking(whole)
         for number in range(stop if is_plain else first, len(self.lines)):
             if number >= stop:
                 if in_comment == was_in_comment:
@@ -136,6 +144,10 @@ class Source:
             fresh = list(filterfalse(seen.__contains__, dict.fromkeys(batch)))
             seen.update(zip(fresh, self._cutter.rows(fresh), strict=True))
             rows = list(map(seen.__getitem__, batch))
+            if all(rows):  # as in a debug section
+                statements += cast("list[Statement]", rows)
+                starts += range(first, line := first + len(rows))
+                continue
             hard = compress(count(first), map(is_, rows, repeat(None)))
             for number in (*hard, first + len(batch)):
                 if number < line:
@@ -163,13 +175,14 @@ class Source:
         return not statements[-1].skip and not self._is_continuation[starts[-1]]
 
 
-def _flags(lines: Sequence[str], test: Callable[[str], bool]) -> bytes:
-    return bytes(map(test, lines)) if test("\n".join(lines)) else bytes(len(lines))
+def _flags(lines: Sequence[str], whole: str, test: Callable[[str], bool]) -> bytes:
+    return bytes(map(test, lines)) if test(whole) else bytes(len(lines))
 
 
 def _may_need_blanking(text: str) -> bool:
-    # To ptxas, the Ctrl-Z that ends a DOS file is a blank.
-    return any(map(text.__contains__, ("/*", "@@", ".source_begin", "\x1a"))) or not text.isascii()
+    # To ptxas, the Ctrl-Z that ends a DOS file is a blank. One character is far quicker to find than two.
+    has_comment = "*" in text and "/*" in text
+    return has_comment or any(map(text.__contains__, ("@@", ".source_begin", "\x1a"))) or not text.isascii()
 
 
 def _blanked(line: str, state: int) -> tuple[str, int]:

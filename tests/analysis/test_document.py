@@ -144,7 +144,7 @@ def test_loading_in_slices_gives_the_same_document():
     numbers = ",\n".join(["1"] * 9000)
     text = kernel(f".global .u32 long[] = {{{numbers}}};\n" + "/* a\nb */ add.u32 %r2,\n%r1, %rd1;\n" * 1500)
     document = Document()
-    assert len(list(document.load(text))) > 1
+    assert len(list(document.load([*text.splitlines(keepends=True), ""]))) > 1
     assert document.diagnostics() == Document(text).diagnostics() != []
 
 

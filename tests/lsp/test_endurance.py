@@ -2,11 +2,16 @@
 
 import random
 import sys
+from types import SimpleNamespace
 
 import pytest
+from lsprotocol import types
 
 from tests.lsp.kernels import VALID
-from tests.lsp.wire import Wire, at, resident_bytes
+from tests.lsp.wire import BatchingWire, Wire, at, resident_bytes
+from warplens.lsp.document import Document
+from warplens.lsp.features.ptx._file import Follower, analysis_of
+from warplens.lsp.features.ptx.hover import hover as hover_at
 
 URI = "file:///long.ptx"
 HEADER, _, KERNEL = VALID.rpartition(".file")[0].partition(".visible")
@@ -44,45 +49,57 @@ def failures(wire):
 def test_a_long_file_answers_while_it_is_read_and_its_requests_can_be_dropped():
     text = long_module(2000)
     line = text.split("\n").index("\tmov.u32 %r5, 0;")
-    with Wire() as wire:
+    with BatchingWire() as wire:
         wire.initialize({"textDocument": {"semanticTokens": {
             "requests": {"range": True}, "tokenTypes": [], "tokenModifiers": [], "formats": [],
         }}})  # fmt: skip
-        wire.open(URI, text)
-        outline = wire.send("textDocument/documentSymbol", params(0, 0))
-        assert "mov.u32" in wire.ask("textDocument/hover", at(URI, line, 2))["result"]["contents"]["value"]
+        with wire.together():
+            wire.open(URI, text)
+            outline = wire.send("textDocument/documentSymbol", params(0, 0))
+            hover = wire.send("textDocument/hover", at(URI, line, 2))
+        assert "mov.u32" in wire.reply_to(hover)["result"]["contents"]["value"]
         assert wire.notifications == []
         assert len(wire.reply_to(outline)["result"]) == 2004
 
-        cancelled = wire.send("textDocument/formatting", params(0, 0))
-        wire.notify("$/cancelRequest", {"id": cancelled})
+        with wire.together():
+            cancelled = wire.send("textDocument/formatting", params(0, 0))
+            wire.notify("$/cancelRequest", {"id": cancelled})
         assert wire.reply_to(cancelled)["error"]["code"] == -32800
-        outdated = wire.send("textDocument/formatting", params(0, 0))
-        wire.edit(URI, 1, line, 1, 1, "x")
+        with wire.together():
+            outdated = wire.send("textDocument/formatting", params(0, 0))
+            wire.edit(URI, 1, line, 1, 1, "x")
         assert wire.reply_to(outdated)["error"]["code"] == -32801
         assert wire.published(1)[0]["code"] == "unknown-opcode"
         assert wire.ask("textDocument/semanticTokens/full", params(0, 0))["error"]["code"] == -32802
 
 
-def test_a_hover_while_a_long_file_is_read_is_the_one_given_afterwards():
-    text = long_module(300) + '.file 1 "scale.cu"'
-    with Wire() as wire:
-        wire.initialize()
-        for place in ("fma.rn", "%r5, 1", "count]", "%tid", "0f3F", "table+", "$L__BB1_4;", ".loc"):
-            *above, start = text[: text.rindex(place)].split("\n")
-            hover = at(URI, len(above), len(start) + 1)
-            wire.open(URI, text)
-            early = wire.ask("textDocument/hover", hover)["result"]
-            wire.published(0)
-            assert early == wire.ask("textDocument/hover", hover)["result"] is not None
+@pytest.mark.parametrize(
+    ("place", "needs_the_rest"),
+    [
+        *((place, False) for place in ("fma.rn", "%r5, 1", "count]", "%tid", "0f3F", "$L__BB1_4;", ".loc")),
+        *((place, False) for place in ("table+", "dynamic]", "leaf(")),
+        *((place, True) for place in ("k199(", "_ZN2ns5twiceEf,")),
+    ],
+)
+async def test_a_hover_while_a_long_file_is_read_is_the_one_given_afterwards(place, needs_the_rest):
+    text = long_module(200) + '.entry leaf(.param .u32 n) { .shared .u32 own; }\n.file 1 "scale.cu"'
+    *above, start = text[: text.rindex(place)].split("\n")
+    request = types.HoverParams(types.TextDocumentIdentifier(URI), types.Position(len(above), len(start) + 1))
+    server, document = SimpleNamespace(documents={}), Document(URI, text, "ptx")
+    early = await hover_at(server, document, request)
+    assert document.kept(Follower).is_loaded == needs_the_rest
+    await analysis_of(document)
+    assert early == await hover_at(server, document, request) is not None
 
 
 def test_a_long_file_s_errors_are_pulled_first_and_its_warnings_after_a_refresh():
-    with Wire() as wire:
+    pull = {"textDocument": {"uri": URI}}
+    with BatchingWire() as wire:
         wire.initialize(PULLING)
-        wire.open(URI, long_module(400).replace("\t.reg .pred", "\t.reg .b32 idle;\n\t.reg .pred", 1))
-        pull = {"textDocument": {"uri": URI}}
-        assert wire.ask("textDocument/diagnostic", pull)["result"]["items"] == []
+        with wire.together():
+            wire.open(URI, long_module(400).replace("\t.reg .pred", "\t.reg .b32 idle;\n\t.reg .pred", 1))
+            first = wire.send("textDocument/diagnostic", pull)
+        assert wire.reply_to(first)["result"]["items"] == []
         assert wire.read()["method"] == "workspace/diagnostic/refresh"
         assert any(
             "idle" in one["message"] for one in wire.ask("textDocument/diagnostic", pull)["result"]["items"]

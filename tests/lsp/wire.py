@@ -1,9 +1,11 @@
 """A client that sends any bytes: for malformed messages, and for timing with no library in the way."""
 
+import contextlib
 import itertools
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.tools import WARPLENS
@@ -19,7 +21,7 @@ class Wire:
         return self
 
     def __exit__(self, *_):
-        self.process.communicate(timeout=60)
+        self.process.communicate()
 
     def send_bytes(self, body):
         self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
@@ -76,6 +78,30 @@ class Wire:
                 and message["params"]["version"] == version
             ):
                 return message["params"]["diagnostics"]
+
+
+class BatchingWire(Wire):
+    """For tests of what overtakes what, which must not depend on how soon the next message is written."""
+
+    _SERVER = """
+import asyncio
+from warplens.cli import main
+put = asyncio.Queue.put_nowait
+asyncio.Queue.put_nowait = lambda inbox, got: [put(inbox, m) for m in (got if type(got) is list else [got])]
+main(["lsp"])
+"""
+
+    def __init__(self):
+        super().__init__([sys.executable, "-c", self._SERVER])
+
+    @contextlib.contextmanager
+    def together(self):
+        """What is sent meanwhile reaches the server's inbox at one moment."""
+        bodies = []
+        self.send_bytes = bodies.append
+        yield
+        del self.send_bytes
+        self.send_bytes(b"[%s]" % b",".join(bodies))
 
 
 def resident_bytes(process, field="VmRSS"):

@@ -7,7 +7,6 @@ and a number in a `.section` fits its size. The simulator runs such a file all t
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain, compress, count
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -107,17 +106,20 @@ def _position(words: tuple[str, ...]) -> Position:
 
 def _check_numbers(unit: Unit) -> Iterator[Finding]:
     """Judges each distinct word once, since a debug build has a million."""
-    shapes = list(map(itemgetter(0), unit.statements))
-    rows: dict[tuple[str, bool], set[Shape]] = defaultdict(set)
-    for shape in set(shapes):
-        if shape.kind == "data" and shape.tree and INTEGER in shape.template:
-            rows[shape.template[0], "-" in shape.template].add(shape)
-    for (size, has_minus), alike in sorted(rows.items(), key=itemgetter(0)):
-        indices = list(compress(count(), map(alike.__contains__, shapes)))
-        words = set(chain.from_iterable(map(itemgetter(1), map(unit.statements.__getitem__, indices))))
-        if has_minus or any(word[0].isdigit() and _complaint(word, size, False) for word in words - _BYTES):
-            for index in indices:
-                yield from _check_row(unit, index)
+    words_by_shape: dict[Shape, set[str]] = defaultdict(set)
+    for shape, words, _ in set(unit.statements):
+        words_by_shape[shape].update(words)
+    suspects = {shape for shape, words in words_by_shape.items() if _is_suspect(shape, words)}
+    for index, statement in enumerate(unit.statements if suspects else ()):
+        if statement.shape in suspects:
+            yield from _check_row(unit, index)
+
+
+def _is_suspect(shape: Shape, words: set[str]) -> bool:
+    if shape.kind != "data" or not shape.tree or INTEGER not in shape.template:
+        return False
+    numbers = (word for word in words - _BYTES if word[0].isdigit())
+    return "-" in shape.template or any(_complaint(word, shape.template[0], False) for word in numbers)
 
 
 def _check_row(unit: Unit, index: int) -> Iterator[Finding]:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 # The codec and the bytes per unit. UTF-32 counts code points, as Python does.
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 _OWN_LANGUAGES = ("ptx", "atp")
+_ENDS_ONLY_IN_PYTHON = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
 
 
 def path_of(uri: str) -> Path | None:
@@ -29,9 +30,10 @@ def path_of(uri: str) -> Path | None:
 
 def _split_lines(text: str) -> list[str]:
     """The lines with their endings. As in an editor, an empty one follows a final line ending."""
+    is_plain = not any(map(text.__contains__, _ENDS_ONLY_IN_PYTHON))
+    lines = text.splitlines(keepends=True) if is_plain else list(io.StringIO(text, newline=""))
     # Generated text repeats itself, so equal lines share one string.
-    seen: dict[str, str] = {}
-    lines = [seen.setdefault(line, line) for line in io.StringIO(text, newline="")]
+    lines = list(map(dict[str, str]().setdefault, lines, lines))
     if not lines or lines[-1].endswith(("\n", "\r")):
         lines.append("")
     return lines

@@ -1,39 +1,92 @@
 """The function under the cursor, read on its own while a long file is still being read."""
 
 import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing
+from itertools import compress, repeat
+from operator import contains
 
 from lsprotocol import types
 
 from ptxsim import isa
 from ptxsim.analysis.document import Document as Analysis
-from ptxsim.analysis.editing.names import DEBUG_STATEMENTS, is_in_module, name_at, statement_of, text_of
+from ptxsim.analysis.editing.names import is_in_module, name_at, statement_of, text_of
 from ptxsim.analysis.unit import Span
 from ptxsim.syntax.tokens import NAME
 from warplens.lsp.diagnostics import LONG_FROM_LINES
 from warplens.lsp.document import Document
-from warplens.lsp.features.ptx._file import Follower
+from warplens.lsp.features.ptx._file import Follower, token_at
+from warplens.lsp.slices import collect
 
 _HEADER = re.compile(r"\s*(?:\.\w+\s+)?\.(?:entry|func|section)\b")
-_REACH = 5000  # lines, each way
+# As compilers write one. An `.extern` one may be defined further down, unless it is shared.
+_VARIABLE = re.compile(r"(?:(?:\.visible |\.weak )?\.(?:global|const|shared)|\.extern \.shared) .*;\s*")
+_REACH = 20_000  # lines, each way
 _NEARBY = 100
 
 
-def early_token(document: Document, position: types.Position) -> Span | None:
+@asynccontextmanager
+async def soonest_token(document: Document, position: types.Position) -> AsyncIterator[Span | None]:
+    """The span is of no use afterwards."""
+    with ExitStack() as excerpts:
+        yield await _early_token(document, position, excerpts) or await token_at(document, position)
+
+
+async def _early_token(document: Document, position: types.Position, excerpts: ExitStack) -> Span | None:
     """None once the file has been read, and for a token whose meaning may depend on the rest of it."""
     lines, (line, column) = document.lines, document.locate(position)
     if len(lines) < LONG_FROM_LINES or document.kept(Follower).is_loaded:
         return None
-    above, below = range(line, max(line - _REACH, -1), -1), range(line + 1, line + _REACH)
-    first = next((at for at in above if _HEADER.match(lines[at])), None)
-    stop = next((at for at in below if at == len(lines) or _HEADER.match(lines[at])), None)
-    has_function = first is not None and stop is not None
-    if first is None or stop is None:
-        first, stop = max(line - _NEARBY, 0), line + _NEARBY
-    # Blank lines keep the line numbers.
-    span = Analysis("\n" * first + "".join(lines[first:stop])).token_at(line + 1, column + 1)
-    if span is None or statement_of(span).shape.kind in DEBUG_STATEMENTS:
+
+    async def token_among(first: int, stop: int, above: list[str], below: list[str]) -> Span | None:
+        excerpt = excerpts.enter_context(closing(Analysis()))
+        await collect(excerpt.load([*above, *lines[first:stop], *below]))
+        excerpt.move_down(first - len(above))
+        return excerpt.token_at(line + 1, column + 1)
+
+    first, stop = _function_around(lines, line)
+    near = max(line - _NEARBY, first or 0), line + _NEARBY
+    span = await token_among(*near, [], [])
+    if span is None or statement_of(span).shape.kind == "data":
         return None
-    if statement_of(span).shape.template[span.first] != NAME or isa.special(text_of(span)):
+    if statement_of(span).shape.kind == "loc":
+        return await token_among(line, line + 1, [], list(_holding(".file", lines)))
+    if not _is_name(span):
         return span
-    name = name_at(span)
-    return span if has_function and name and not is_in_module(name.symbol) else None
+    if first is None or stop is None:
+        return None
+    span = await token_among(first, stop, [], [])
+    if span and name_at(span) is None:
+        mention = next(_holding(text_of(span), lines[:first]), "")
+        span = await token_among(first, stop, [mention], []) if _VARIABLE.fullmatch(mention) else None
+    return span if span and _is_all_known(span) else None
+
+
+def _function_around(lines: list[str], line: int) -> tuple[int | None, int | None]:
+    above, below = range(line, max(line - _REACH, -1), -1), range(line + 1, line + _REACH)
+    stop = len(lines) if len(lines) in below else None
+    return (
+        next(compress(above, map(_HEADER.match, map(lines.__getitem__, above))), None),
+        next(compress(below, map(_HEADER.match, lines[below.start : below.stop])), stop),
+    )
+
+
+def _holding(text: str, lines: list[str]) -> Iterator[str]:
+    return compress(lines, map(contains, lines, repeat(text)))
+
+
+def _is_name(span: Span) -> bool:
+    shape = statement_of(span).shape
+    return span.first in shape.slots and shape.template[span.first] == NAME and not isa.special(text_of(span))
+
+
+def _is_all_known(span: Span) -> bool:
+    name, unit = name_at(span), span.unit
+    if name is None:
+        return False
+    if name.symbol is unit.function:
+        # A kernel's shared memory includes that of all that it names.
+        return name.symbol.kind.category != "kernel" or bool(
+            unit.forms and all(map(isa.special, unit.imports))
+        )
+    return not is_in_module(name.symbol) or name.symbol.unit is not unit

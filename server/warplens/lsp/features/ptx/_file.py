@@ -22,7 +22,7 @@ class Follower:
     def __init__(self, document: Document) -> None:
         self.analysis = Analysis()
         self.is_loaded = False
-        self._loading = self.analysis.load("".join(document.lines))
+        self._loading = self.analysis.load(document.lines.copy())
         self._edits: deque[tuple[int, int, list[str]]] = deque()
         document.observers.append(lambda *edit: self._edits.append(edit))
 

@@ -22,8 +22,8 @@ from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, without_bank
 from warplens.lsp import markdown
 from warplens.lsp.document import Document
-from warplens.lsp.features.ptx._excerpt import early_token
-from warplens.lsp.features.ptx._file import to_range, token_at
+from warplens.lsp.features.ptx._excerpt import soonest_token
+from warplens.lsp.features.ptx._file import to_range
 from warplens.lsp.features.ptx._sources import source_line
 from warplens.lsp.features.ptx._wording import declaration, plural, quoted, type_of
 from warplens.lsp.registry import provides
@@ -36,9 +36,11 @@ _SPACES = {"const": "constant", "param": "parameter", "tex": "texture"}
 
 @provides(types.TEXT_DOCUMENT_HOVER, order=10)
 async def hover(server: Server, document: Document, params: types.HoverParams) -> types.Hover | None:
-    span = early_token(document, params.position) or await token_at(document, params.position)
-    if span is None:
-        return None
+    async with soonest_token(document, params.position) as span:
+        return _hover_on(server, document, span) if span else None
+
+
+def _hover_on(server: Server, document: Document, span: Span) -> types.Hover | None:
     shape = statement_of(span).shape
     opcode = _opcode_of(span)
     if opcode:
