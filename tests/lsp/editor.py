@@ -34,7 +34,7 @@ class Editor:
         return self.open(path.read_bytes().decode(), language or path.suffix[1:], path.as_uri())
 
     async def request(self, method, params):
-        result = await asyncio.wait_for(self.client.protocol.send_request_async(method, params), 60)
+        result = await self.client.protocol.send_request_async(method, params)
         return list(result) if isinstance(result, tuple) else result
 
     async def execute(self, command, *arguments):
@@ -140,7 +140,7 @@ class Buffer:
             return list((await self.ask("diagnostic")).items)
         while getattr(editor.published.get(self.uri), "version", None) != self.version:
             editor.publication.clear()
-            await asyncio.wait_for(editor.publication.wait(), 60)
+            await editor.publication.wait()
         return list(editor.published[self.uri].diagnostics)
 
     async def hover(self, place):

@@ -66,9 +66,8 @@ async def test_a_hostile_name_stays_text(editor):
 async def test_a_name_that_stalls_the_demangler_stalls_no_other_request(editor):
     # Each editor needs a name of its own, since answers are cached.
     buffer = editor.open(f"{BOMB}{'i' * len(editor.capabilities.position_encoding)} plain _Z3fooi\n", "log")
-    slow = asyncio.ensure_future(buffer.hover("_Z"))
-    await asyncio.sleep(0)
-    assert await buffer.hover("pla‸in") is None
-    assert not slow.done()
-    assert "Too complex" in await slow
+    asked = [asyncio.ensure_future(buffer.hover(place)) for place in ("_Z", "pla‸in")]
+    plain, slow = [await answer for answer in asyncio.as_completed(asked)]
+    assert plain is None
+    assert "Too complex" in slow
     assert "foo(int)" in await buffer.hover("_Z3fooi")

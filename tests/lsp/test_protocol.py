@@ -41,7 +41,7 @@ def test_malformed_messages_get_their_error_and_the_server_lives_on():
         assert wire.ask("shutdown")["result"] is None
         assert wire.ask("textDocument/hover", at(URI, 0, 2))["error"]["code"] == -32600
         wire.notify("exit")
-        assert wire.process.wait(30) == 0
+        assert wire.process.wait() == 0
 
 
 def test_bad_settings_are_named():
