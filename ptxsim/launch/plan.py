@@ -154,6 +154,8 @@ class Plan:
         try:
             return self._variable(name)
         except LaunchError:
+            if name.lstrip("+-")[:1].isdigit() or name in ("inf", "-inf", "nan"):
+                raise LaunchError(f'a number in quotes needs a type: write {{TYPE: "{name}"}}') from None
             known = ", ".join(f"`{other}`" for other in self.buffers) or "none"
             raise LaunchError(
                 f"no buffer or variable is named `{name}`; the buffers so far are {known}"

@@ -18,9 +18,11 @@ from ptxsim.analysis.program import (
     Variable,
     Vector,
 )
+from ptxsim.engine.linking.graphs import postorder
 from ptxsim.isa.types import TYPE_BITS
 
-_ACCESSES = ("ld", "ldu", "st", "atom", "red")
+_LOADS = ("ld", "ldu", "wmma.load")
+_ACCESSES = (*_LOADS, "st", "atom", "red", "wmma.store")
 _COPIES = ("mov", "selp", "shfl", "shfl.sync")
 _PAIRS = {"f16x2": "f16", "bf16x2": "bf16", "f32x2": "f32", "e4m3x2": "e4m3", "e5m2x2": "e5m2", "tf32": "f32"}
 
@@ -57,13 +59,11 @@ def _register(operand: Operand) -> Register | None:
 
 
 def _reach(starts: list[Place], edges: dict[Place, list[Place]]) -> list[Place]:
-    found, seen = list(starts), set(starts)
-    for place in found:
-        for other in edges.get(place, ()):
-            if other not in seen:
-                seen.add(other)
-                found.append(other)
-    return found
+    seen: set[Place] = set()
+    walks = (
+        postorder(start, lambda place: edges.get(place, ()), seen) for start in starts if start not in seen
+    )
+    return [place for walk in walks for place in reversed(walk)]
 
 
 class Usage:
@@ -189,7 +189,7 @@ class Usage:
         elif base := _register(address):
             registers: list[Place] = [value for value in values if isinstance(value, Register)]
             self._accesses[base].append(
-                _Access(_PAIRS.get(type, type), registers or [None], instruction.opcode.name in ("ld", "ldu"))
+                _Access(_PAIRS.get(type, type), registers or [None], instruction.opcode.name in _LOADS)
             )
 
     def _note_call(self, instruction: Instruction) -> None:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -22,9 +23,19 @@ def add(x, y, out, n, BLOCK: tl.constexpr):
 def total(x, out, BLOCK: tl.constexpr):
     tl.store(out, tl.sum(tl.load(x + tl.arange(0, BLOCK))))
 
-for function, types in (add, ["*fp32"] * 3 + ["i32"]), (total, ["*fp32"] * 2):
+@triton.jit
+def product(a, b, c, n, BLOCK: tl.constexpr):
+    rows, columns = tl.arange(0, BLOCK)[:, None], tl.arange(0, BLOCK)[None, :]
+    right = tl.load(b + tl.arange(0, 16)[:, None] * n + columns)
+    tl.store(c + rows * n + columns, tl.dot(a.load([0, 0]), right))
+
+for function, types, block in [
+    (add, ["*fp32"] * 3 + ["i32"], 1024),
+    (total, ["*fp32"] * 2, 1024),
+    (product, ["tensordesc<bf16[128, 16]>", "*bf16", "*fp32", "i32"], 128),
+]:
     signature = dict(zip(function.arg_names, [*types, "constexpr"]))
-    source = triton.compiler.ASTSource(function, signature, {"BLOCK": 1024})
+    source = triton.compiler.ASTSource(function, signature, {"BLOCK": block})
     triton.compile(source, target=GPUTarget("cuda", 90, 32))
 """
 
@@ -77,6 +88,11 @@ def test_tritons_cache(first_launch, tmp_path, monkeypatch):
     launch, (x, out) = first_launch(next(tmp_path.rglob("total.ptx")))
     assert launch["sharedBytes"] == json.loads(next(tmp_path.rglob("total.json")).read_text())["shared"] > 0
     assert out[0] == pytest.approx(x[:1024].sum())
+    # Rows of 64, the first guess, would overlap.
+    launch, (a, b, c) = first_launch(next(tmp_path.rglob("product.ptx")))
+    assert [one["name"] for one in launch["args"][5:7]] == ["b", "c"]
+    expected = a[:, :16].astype(float) @ b[: 16 * 128].reshape(16, 128).astype(float)
+    np.testing.assert_allclose(c[: 128 * 128].reshape(128, 128), expected, rtol=1e-5)
 
 
 def test_what_an_asynchronous_copy_reads_is_an_input_and_a_matrix_product_gets_room(first_launch, tmp_path):
@@ -109,7 +125,32 @@ def test_a_cuda_file_with_a_struct_calls_and_launch_bounds(first_launch, tmp_pat
     )
     launch, (values, out) = first_launch("k.cu", f"--nvcc-flag={flag}")
     assert (launch["block"], values.dtype, out.itemsize) == ([96], "f8", 2)
-    assert out[:96].tolist() == (values[:96] * 100 * 1.5).astype(int).tolist()
+    assert out[:96].tolist() == (values[:96] * 100 * 0.5).astype(int).tolist()
+
+
+# `out[tid] = tile[tid ^ 32]`, for blocks of 64.
+SWAP = """.shared .align 4 .b8 tile[256]; mov.u32 %r1, %tid.x; shl.b32 %r2, %r1, 2; mov.u32 %r3, tile;
+    add.u32 %r4, %r3, %r2; st.shared.u32 [%r4], %r1; {barrier}
+    xor.b32 %r2, %r2, 128; add.u32 %r4, %r3, %r2; ld.shared.u32 %r5, [%r4];
+    ld.param.u64 %rd1, [out]; mad.wide.u32 %rd1, %r1, 4, %rd1; st.global.u32 [%rd1], %r5;"""
+
+
+@pytest.mark.parametrize("barrier", ["bar.sync 0;", ""])
+def test_the_block_shrinks_to_fit_a_shared_array_but_not_to_hide_a_race(tmp_path, monkeypatch, barrier):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 out", SWAP.format(barrier=barrier)))
+    done = CliRunner().invoke(main, ["init", "k.ptx"], catch_exceptions=False)
+    assert json.loads(done.stdout)["block"] == [64]
+    assert "past the end of `tile`" in done.stderr
+    assert ("It runs into this" in done.stderr) == (not barrier)
+
+
+def test_buffers_grow_and_a_size_that_never_ends_shrinks(first_launch, tmp_path):
+    body = """ld.param.u64 %rd1, [x]; ld.param.u32 %r1, [n]; mad.wide.u32 %rd1, %r1, 4096, %rd1;
+        st.global.u32 [%rd1], %r1; setp.gt.u32 %p1, %r1, 20; AGAIN: @%p1 bra AGAIN;"""
+    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 x, .param .u32 n", body))
+    launch, (x,) = first_launch("k.ptx")
+    assert x[1024 * launch["args"][1]] == launch["args"][1] > 0
 
 
 def test_one_of_several_kernels_must_be_named(first_launch, tmp_path):

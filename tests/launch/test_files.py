@@ -124,6 +124,7 @@ def alone(**keys):
         ({"args": [{"f64": "0x10"}, 0]}, "a value or its bits"),
         ({"args": [{"u32": 1}, 0]}, "the number has 4 bytes"),
         ({"args": [{"type": "f32", "count": 1}, 0]}, "needs a `name`"),
+        ({"args": ["0xff", 0]}, "a number in quotes needs a type"),
         ({"args": [None, 0]}, "args[0]: expected a number"),
         ({"args": [{"struct": [1]}, 0]}, "must state their types"),
         ({"args": [ints("x"), ints("x")]}, 'write "x" alone'),

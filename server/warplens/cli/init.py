@@ -16,18 +16,22 @@ from warplens.cli import BadInput
 def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> None:
     """Print a launch file for a kernel of a .ptx or .cu file.
 
-    Its paths are relative to the current folder, so save it there. Sizes and values are first guesses.
+    Its paths are relative to the current folder, so save it there. Sizes and values are guesses,
+    chosen by trial runs on the simulator.
     """
     from ptxsim import InvalidProgram, LaunchError
-    from ptxsim.launch.drafting import draft_launch_file
     from ptxsim.launch.names import find_kernel
     from ptxsim.launch.sources import read_program, refusal
+    from ptxsim.launch.trials import first_launch
 
     try:
-        _, resolved = read_program(program, nvcc_flags)
-        text = draft_launch_file(program, resolved, find_kernel(resolved, kernel), Path(), nvcc_flags)
+        source = read_program(program, nvcc_flags)
+        first = first_launch(program, source, find_kernel(source[1], kernel), Path(), nvcc_flags)
     except InvalidProgram as invalid:
         raise BadInput(str(refusal(program, invalid))) from None
     except LaunchError as error:
         raise BadInput(str(error)) from None
-    click.echo(text, nl=False)
+    click.echo(first.text, nl=False)
+    for words, trouble in ("Sizes were changed to avoid", first.avoided), ("It runs into", first.remaining):
+        if trouble:
+            click.echo(f"{words} this, on line {trouble.line}: {trouble.kind}: {trouble.message}", err=True)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ptxsim.analysis.invalid import InvalidProgram
 from ptxsim.analysis.program import Function, Program
-from ptxsim.launch.drafting import draft_launch_file
 from ptxsim.launch.names import find_kernel, kernels_of, labels
 from ptxsim.launch.reading import Launch, read_launch_file
 from ptxsim.launch.sources import read_program, refusal
+from ptxsim.launch.trials import first_launch
 from ptxsim.report import LaunchError
 from warplens.lsp.document import path_of
 from warplens.lsp.registry import Refusal
@@ -77,14 +77,14 @@ def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
     if name is None and len(launches) == 1:
         return answer(launches[0].path)
     flags = launches[0].spec.nvcc_flags if launches else []
-    _, program = read_program(path, flags, path.parent)
+    _, program = source = read_program(path, flags, path.parent)
     kernels = labels([kernel.name for kernel in kernels_of(program)])
     if name is None and len(kernels) > 1:
         return {"kernels": [{"name": name, "label": label} for name, label in kernels.items()]}
     kernel = find_kernel(program, name)
     if launch := next((one for one in launches if _launches(one, program, kernel)), None):
         return answer(launch.path)
-    text = _borrowed(path, program, kernel) or draft_launch_file(path, program, kernel, path.parent, flags)
+    text = _borrowed(path, program, kernel) or first_launch(path, source, kernel, path.parent, flags).text
     return answer(_write(path, kernels[kernel.name] if len(kernels) > 1 else "", text), created=True)
 
 

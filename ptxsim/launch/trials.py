@@ -1,0 +1,92 @@
+"""A first launch file that runs. PTX does not say what sizes a kernel expects, so guesses are tried."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ptxsim.analysis.invalid import InvalidProgram
+from ptxsim.analysis.program import Function, Program
+from ptxsim.engine import checks
+from ptxsim.engine.observers import Mode
+from ptxsim.launch.drafting import Drafter, Guess
+from ptxsim.launch.plan import Plan
+from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.rendering import render
+from ptxsim.launch.running import execute
+from ptxsim.report import Fault, Finding, LaunchError
+
+_MOST_TRIALS = 40
+_INSTRUCTIONS = 200_000_000  # for all trials together; one may take a quarter
+_MOST_ELEMENTS = 1 << 24
+_SMALLER_SIZES = (16, 4, 1)
+
+Trouble = Fault | Finding
+
+
+class FirstLaunch(NamedTuple):
+    text: str
+    remaining: Trouble | None = None  # what it runs into
+    avoided: Trouble | None = None  # what the first guess ran into, which may be a bug of the kernel's
+
+
+def _trial(content: dict[str, Any], folder: Path, source: tuple[str, Program]) -> tuple[Trouble | None, int]:
+    """What the launch runs into, and the instructions that it takes."""
+    observers = checks.observers()
+    launch = from_configuration(content | {"cwd": str(folder)})
+    plan = Plan(launch, Mode(tuple(map(type, observers))), source)
+    try:
+        report = execute(plan.actions, observers, _INSTRUCTIONS // 4)
+    except Fault as fault:
+        return fault.with_traceback(None), fault.report.instructions
+    return next(iter(report.findings), None), report.instructions
+
+
+def _remedies(guess: Guess, trouble: Trouble, blocks: Sequence[tuple[int, ...]]) -> Iterator[Guess]:
+    """A finding is met only with more threads or larger sizes, since fewer would hide a real one."""
+    shapes = [guess._replace(block=block) for block in blocks]
+    larger = [guess._replace(size=size) for size in (128, 256) if size > guess.size]
+    smaller = [guess._replace(size=size) for size in _SMALLER_SIZES if size < guess.size]
+    if isinstance(trouble, Finding):
+        yield from larger if "global memory" in trouble.message else ()
+        yield from (one for one in shapes if one.threads > guess.threads and trouble.kind != "race")
+    elif trouble.kind in ("limit", "stack-overflow"):
+        yield from smaller
+    elif trouble.kind == "out-of-bounds" and "of global memory" in trouble.message:
+        if guess.elements < _MOST_ELEMENTS:
+            yield guess._replace(elements=min(guess.elements * 16, _MOST_ELEMENTS))
+        yield from (*smaller, guess._replace(has_small_values=True), guess._replace(is_one_block=True))
+    elif "null pointer" in trouble.message:
+        yield guess._replace(has_more_pointers=True)
+    elif trouble.kind != "unsupported":
+        yield from (*shapes, guess._replace(has_small_values=True), *smaller, *larger)
+
+
+def first_launch(
+    path: Path, source: tuple[str, Program], kernel: Function, folder: Path, nvcc_flags: Sequence[str] = ()
+) -> FirstLaunch:
+    """For a kernel of the program at `path`, to be saved in `folder`. The fewest changes win."""
+    drafter = Drafter(path, source[1], kernel, folder, nvcc_flags)
+    first, pending, spent = drafter.content(drafter.guess), deque([drafter.guess]), 0
+    tried: list[tuple[dict[str, Any], Trouble | None]] = []
+    while pending and len(tried) < _MOST_TRIALS and spent < _INSTRUCTIONS:
+        content = drafter.content(guess := pending.popleft())
+        if any(content == earlier for earlier, _ in tried):
+            continue
+        try:
+            trouble, instructions = _trial(content, folder, source)
+        except (LaunchError, InvalidProgram):
+            continue
+        spent += instructions
+        had_run = any(isinstance(earlier, Finding) for _, earlier in tried)
+        tried.append((content, trouble))
+        if trouble is None:
+            break
+        if isinstance(trouble, Finding) and not had_run:
+            pending.clear()
+        if isinstance(trouble, Finding) or not had_run or "of global memory" in trouble.message:
+            pending += _remedies(guess, trouble, drafter.blocks)
+    if not tried:
+        return FirstLaunch(render(first))
+    content, trouble = min(tried, key=lambda one: (one[1] is not None, isinstance(one[1], Fault)))
+    return FirstLaunch(render(content), trouble, None if content == tried[0][0] else tried[0][1])
