@@ -84,7 +84,7 @@ def test_only_text_files_with_gpu_names_get_the_server(nvim):
         """
         has(hover("_Z5scale"), "scale(float*)")
         assert(vim.bo.formatexpr == "")
-        vim.fn.writefile({ "milk" }, "shopping.txt")
+        vim.fn.writefile({ "milk", "COLA_ZERO" }, "shopping.txt")
         vim.cmd.edit("shopping.txt")
         assert(not vim.wait(300, client))
         """,

@@ -1,6 +1,7 @@
 -- Traces and generated sources have no file type of their own, so their first lines must look the part.
 local SIGNS = {
-  "_Z[%u%d]",
+  "^_Z[%u%d]",
+  "%W_Z[%u%d]",
   "traceEvents",
   "rocprofiler",
   "Correlation_I",
