@@ -127,9 +127,10 @@ def _describe(
 def _with_box(record: Any, box: Sequence[int], steps: Sequence[int]) -> bytes:
     size = row = box[0] * ELEMENTS[record.element].bytes
     swizzle = SWIZZLES[record.swizzle]
-    _require(row % 16 == 0, f"a row of the box must be a multiple of 16 bytes, not {row}")
-    if swizzle and not record.interleave:
-        _require(row <= swizzle, f"a row of the box has {row} bytes, more than the swizzle's {swizzle}")
+    if not record.interleave:
+        _require(row % 16 == 0, f"a row of the box must be a multiple of 16 bytes, not {row}")
+        is_too_wide = 0 < swizzle < row
+        _require(not is_too_wide, f"a row of the box has {row} bytes, more than the swizzle's {swizzle}")
     for length, step in zip(box[1:], steps, strict=True):
         size *= length // step
     _require(size <= LARGEST_BOX, f"the box has {size} bytes, more than shared memory holds")
