@@ -27,6 +27,9 @@ class Access(NamedTuple):
     is_staged: bool = False  # `core.staging` holds the `size` bytes that each lane is about to write
 
 
+BULK_STORE = Access("global", 16, "write", "async")  # the lane's `core.hosts` points to the new bytes
+
+
 class Site(NamedTuple):
     core: Core
     warp: Warp

@@ -55,6 +55,41 @@ def test_a_copy_may_be_read_only_after_its_wait(count, copy, waiting):
     assert (finding.kind, finding.line) == ("uninitialized", hasty.line("// here"))
 
 
+FILL_TILE = "setp.eq.u32 %p0, %r0, 0; st.shared.u32 [%r2], %r0; fence.proxy.async; bar.sync 0;"
+BULK_STORE = "cp.async.bulk.global.shared::cta.bulk_group [%rd2], [tile], 256;"
+COMMIT, REUSE = "cp.async.bulk.commit_group;", "st.shared.u32 [%r2], 0;"
+
+
+def drain(pending=0):
+    return f"@%p0 cp.async.bulk.wait_group.read {pending};"
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [
+        (f"{drain()} bar.sync 0; {REUSE}", None),
+        (f"{COMMIT} {drain(1)} bar.sync 0; {REUSE} {drain()}", None),
+        (f"bar.sync 0; {REUSE} bar.sync 0; {drain()}", "waits too late"),
+        (f"{drain(1)} bar.sync 0; {REUSE} {drain()}", "waits too late"),
+        (f"bar.sync 0; {drain()} {REUSE}", "may still be reading"),
+    ],
+    ids=["after", "older group", "before", "newest group", "another thread"],
+)
+def test_a_store_reads_its_source_until_its_wait(steps, words):
+    findings = Snippet(f"{FILL_TILE} @%p0 {BULK_STORE} {COMMIT} {steps}").launch().findings
+    assert [(finding.kind, words in finding.message) for finding in findings] == [("race", True)] * bool(
+        words
+    )
+
+
+@pytest.mark.parametrize(("source", "kinds"), [("tile", []), ("%r4", ["race"])])
+def test_threads_may_make_the_same_store(source, kinds):
+    own = "mov.u32 %r4, tile; mad.lo.u32 %r4, %r0, 16, %r4;"
+    store = BULK_STORE.replace("[tile], 256", f"[{source}], 16")
+    findings = Snippet(f"{FILL_TILE} {own} setp.lt.u32 %p0, %r0, 8; @%p0 {store}").launch().findings
+    assert [finding.kind for finding in findings] == kinds
+
+
 def test_lanes_of_one_warp_wait_for_each_other():
     snippet = with_mbarrier(1, f"""
         setp.eq.u32 %p2, %r0, 31;
@@ -95,6 +130,7 @@ def test_bytes_that_never_come_are_a_deadlock():
         ("mbarrier.arrive.shared.b64 _, [flag], 3", "trap", "more arrivals"),
         ("mbarrier.arrive.noComplete.shared.b64 %rd5, [flag], 2", "trap", "noComplete"),
         ("mbarrier.arrive.shared.b64 _, [flag+8]", "trap", "mbarrier.init"),
+        ("mbarrier.test_wait.parity.shared.b64 %p1, [flag+8], 1", "trap", "mbarrier.init"),
         ("mbarrier.arrive.shared.b64 _, [flag+4]", "misaligned", "flag"),
         ("mbarrier.init.shared.b64 [flag], %r0", "trap", "counts 1 to"),
         ("cp.async.cg.shared.global [tile+8], [%rd1], 16", "misaligned", "tile"),
@@ -171,6 +207,10 @@ class TestTensorCopies:
         with pytest.raises(ptxsim.Fault) as caught:
             self.launch(place, ptxsim.TensorMap(self.matrix, (8, 8), **options))
         assert caught.value.kind == kind
+
+    def test_an_interleaved_map_is_refused_by_name(self):
+        with pytest.raises(ptxsim.Fault, match=r"unsupported.*interleaved"):
+            self.launch("0, 0, 0", ptxsim.TensorMap(self.matrix.reshape(5, 6, 4), (2, 2, 3), interleave=16))
 
     def test_a_damaged_map_ends_in_a_result_or_a_fault(self):
         snippet = Snippet(f"""

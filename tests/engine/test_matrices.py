@@ -64,3 +64,42 @@ def test_later_forms_are_refused_by_name():
     snippet.text = snippet.text.replace("8.5", "8.8").replace("sm_90a", "sm_100a")
     with pytest.raises(ptxsim.Fault, match=r"unsupported.*m16n16"):
         snippet.launch()
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_inputs_are_in_use_until_the_wait_even_past_a_barrier(is_late):
+    reuse = "bar.sync 0; st.shared.u32 [%r2], 0;"
+    snippet = Snippet(FILL + PRODUCT + (f"{reuse}\n{WAIT} // here" if is_late else f"{WAIT}{reuse} // here"))
+    found = [(finding.kind, finding.line) for finding in snippet.launch(block=128).findings]
+    assert found == [("race", snippet.line("// here"))] * is_late
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_consumer_frees_its_stage_only_after_the_wait(is_early):
+    free = "mbarrier.arrive.shared.b64 _, [flag];"
+    snippet = Snippet(f"""
+        setp.lt.u32 %p0, %r0, 128; setp.eq.u32 %p1, %r0, 0;
+        @%p0 st.shared.u32 [%r2], {ONES}; @%p1 mbarrier.init.shared.b64 [flag], 128;
+        fence.proxy.async; bar.sync 0; @!%p0 bra producer;
+        {PRODUCT} {free + WAIT if is_early else WAIT + free} ret;
+        producer: mbarrier.try_wait.parity.shared.b64 %p1, [flag], 0; @!%p1 bra producer;
+        st.shared.u32 [%r2+-512], 0; // here""")
+    found = [
+        (finding.line, "still be reading" in finding.message)
+        for finding in snippet.launch(block=192).findings
+    ]
+    assert found == [(snippet.line("// here"), True)] * is_early
+
+
+@pytest.mark.parametrize(("value", "kinds"), [("%r4", []), ("%r0", ["race"])])
+@pytest.mark.parametrize(
+    "store",
+    [
+        "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r5], {VALUE};",
+        "wmma.store.d.sync.aligned.row.m8n8k32.global.s32 [%rd2], {VALUE, VALUE};",
+    ],
+)
+def test_warps_may_store_the_same_matrix_in_one_place(store, value, kinds):
+    start = "and.b32 %r4, %r0, 31; mov.u32 %r5, tile; mad.lo.u32 %r5, %r4, 16, %r5;"
+    findings = Snippet(start + store.replace("VALUE", value)).launch().findings
+    assert [finding.kind for finding in findings] == kinds

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptxsim.engine.checks import definedness, excuses, filtering, ordering, races, synchronizing
+from ptxsim.engine.checks import definedness, excuses, filtering, ordering, races, sources, synchronizing
 from ptxsim.engine.checks.footprint import Footprint
 from ptxsim.engine.checks.records import (
     EPOCH,
@@ -52,6 +52,7 @@ class Checks(Observer):
     @classmethod
     def after_step(cls, c: Context) -> None:
         definedness.after_step(c)
+        sources.after_step(c)
         synchronizing.after_step(c)
 
     @classmethod
@@ -73,6 +74,8 @@ class Checks(Observer):
             _order_by(site, access, place.host)
         if access.space != "local":
             races.visit_lanes(site, access, place, size, U32(1) << lane)
+        if (access.space, access.kind, access.order) == ("shared", "read", "async"):
+            sources.store_reads(site, place, size, lane)
 
     @classmethod
     def warp_access(
@@ -94,6 +97,8 @@ class Checks(Observer):
             with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
                 _order_by(site, access, site.core.hosts[lane])
         filtering.visit_scattered(site, access, start, lanes)
+        if access == sources.READ:
+            sources.product_reads(site, start)
 
     @classmethod
     def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:

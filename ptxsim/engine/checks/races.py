@@ -16,17 +16,18 @@ from ptxsim.engine.checks.records import (
     THREAD_SHIFT,
     UNDEFINED,
     BlockChecks,
+    Entry,
     Intent,
     LaunchChecks,
     Problem,
     Shadow,
     WarpChecks,
 )
-from ptxsim.engine.native.flow import Variable, count_to, load, when
-from ptxsim.engine.native.lanes import PRED, S32, U16, U32, U64, WARP, Type, Value, where
+from ptxsim.engine.native.flow import Variable, count_to, load, section, when
+from ptxsim.engine.native.lanes import PRED, S32, U8, U16, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Access, Place, Site
+from ptxsim.engine.observers import BULK_STORE, Access, Place, Site
 from ptxsim.engine.state import Block, Region, Space, Warp
 
 
@@ -70,11 +71,28 @@ def next_reader(old: Value, mine: Value, now: Value, foreign_below: Value) -> tu
     return stays, where(stays, old | where(is_alone, U32(0), SEVERAL), mine)
 
 
+def name_other(entry: Entry, warp: Warp, place: Place, granule: Value, stamp: Value, *, wrote: bool) -> None:
+    """Says where the race is, and who left the stamp there."""
+    shadow = Shadow(shadow_of(place))
+    entry.space, entry.target = place.space, place.region.start + (granule << shadow.shift)
+    entry.other, entry.other_is_write = stamp, wrote
+    entry.other_pc = Elements(shadow.write_sites if wrote else shadow.read_sites, U16)[granule]
+    entry.other_block = Elements(LaunchChecks(warp.core.checks).owners, U32)[stamp >> EPOCH_SHIFT]
+
+
+def _same_bytes(first: Value, second: Value, size: Value) -> Value:
+    are_same = Variable(PRED(1))
+    with section() as decided, count_to(size) as index:
+        are_same.value = load(first + index, U8) == load(second + index, U8)
+        decided.jump_if(~are_same.value)
+    return are_same.value
+
+
 class _Visit:
     """The full decision, for lanes that touch the same bytes. Only reads come several at a time."""
 
-    def __init__(self, access: Access, site: Site, place: Place, lanes: Value) -> None:
-        self.access, self.site, self.place, self.lanes = access, site, place, lanes
+    def __init__(self, access: Access, site: Site, place: Place, size: Value, lanes: Value) -> None:
+        self.access, self.site, self.place, self.size, self.lanes = access, site, place, size, lanes
         self.warp, self.shadow = site.warp, Shadow(shadow_of(place))
         self.checks, self.block = LaunchChecks(site.core.checks), BlockChecks(site.warp.block.checks)
         self.lane = lanes.trailing_zeros()
@@ -84,18 +102,18 @@ class _Visit:
         self.reported = Variable(PRED(0))
         # Threads that all make the same store, and then read it, can only ever see that value.
         self.is_repeat = Variable(PRED(0))
+        self.changes_nothing = PRED(0)
+        if access == BULK_STORE:
+            self.changes_nothing = _same_bytes(site.core.hosts[self.lane], place.host, size)
 
     def _report(
         self, problem: Problem | Value, lane: Value, granule: Value, stamp: Value, *, wrote: bool
     ) -> None:
         with when(~self.reported.value):
             self.reported.value = PRED(1)
-            entry, shadow = note(self.site, problem, lane), self.shadow
-            entry.is_write, entry.space = self.access.kind != "read", self.place.space
-            entry.target = self.place.region.start + (granule << shadow.shift)
-            entry.other, entry.other_is_write = stamp, wrote
-            entry.other_pc = Elements(shadow.write_sites if wrote else shadow.read_sites, U16)[granule]
-            entry.other_block = Elements(self.checks.owners, U32)[stamp >> EPOCH_SHIFT]
+            entry = note(self.site, problem, lane)
+            entry.is_write = self.access.kind != "read"
+            name_other(entry, self.warp, self.place, granule, stamp, wrote=wrote)
 
     def _is_stale(self, stamp: Value) -> Value:
         return self.is_shared & (stamp < BlockChecks(self.place.block.checks).first)
@@ -120,7 +138,7 @@ class _Visit:
         """As memory holds, or as the other lane of this very instruction is about to write."""
         access, staging = self.access, self.site.core.staging.address
         if not access.is_staged:
-            return PRED(0)
+            return self.changes_nothing
         data = Type("u", 8 * access.size)
         new = load(staging + U64(self.lane) * access.size, data)
         other = (stamp & THREAD_BITS) >> THREAD_SHIFT
@@ -158,8 +176,9 @@ class _Visit:
         with when((stamp & FLAG_BITS == SEVERAL) & is_fresh & (self.checks.now != LAST_EPOCH), likely=False):
             self._report(Problem.RACE_WITH_READERS, self.lane, granule, stamp, wrote=False)
 
-    def run(self, size: Value) -> None:
-        access, shadow, checks, offset = self.access, self.shadow, self.checks, self.place.offset
+    def run(self) -> None:
+        access, shadow, checks = self.access, self.shadow, self.checks
+        offset, size = self.place.offset, self.size
         writes, reads = Elements(shadow.writes, U32), Elements(shadow.reads, U32)
         first, granule_size = offset >> shadow.shift, U64(1) << shadow.shift
         count = (offset + size + granule_size - 1 >> shadow.shift) - first
@@ -222,7 +241,9 @@ def _visit(access: Access) -> Routine:
         warp: Warp, pc: Value, space: Value, region: Region, offset: Value, host: Value, owner: Block,
         size: Value, lanes: Value,
     ) -> None:  # fmt: skip
-        _Visit(access, Site(warp.core, warp, pc), Place(space, region, offset, host, owner), lanes).run(size)
+        _Visit(
+            access, Site(warp.core, warp, pc), Place(space, region, offset, host, owner), size, lanes
+        ).run()
 
     return visit
 

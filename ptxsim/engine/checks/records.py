@@ -8,6 +8,7 @@ from enum import IntEnum
 
 from ptxsim.engine.native.lanes import U32, U64, WARP
 from ptxsim.engine.native.records import Array, Field, Nested, Pointer, Record
+from ptxsim.engine.state import Region
 
 EPOCH_SHIFT = 12
 EPOCH = 1 << EPOCH_SHIFT  # epochs are held shifted, so that they compare with stamps
@@ -21,6 +22,7 @@ SEVERAL = 2  # of a read: there was another reader, not ordered with this one
 
 SYNC_OBJECTS = 256
 LOG_LENGTH = 256
+OPEN_READS = 8  # the newest groups of asynchronous reads that are remembered
 
 
 class Problem(IntEnum):
@@ -34,15 +36,17 @@ class Problem(IntEnum):
     MASKS_DIFFER = 7
     SPLIT_BARRIER = 8
     BARRIER_COUNT = 9
+    EARLY_REUSE = 10  # of what an asynchronous instruction may still be reading
 
 
 class Intent(IntEnum):
-    """Bits that say what the strong access under way does to the order of other accesses."""
+    """Bits that say what the access under way does to the order of other accesses."""
 
     ACQUIRES = 1
     COMPLETES_COPIES = 2
     REPLACES = 4  # an update whose result does not depend on the old value
     BLOCK_ONLY = 8  # by its scope, it is strong only towards threads of its own block
+    HOLDS_SOURCE = 16  # a bulk store, which reads until its group is waited for
 
 
 class Clock(Record):
@@ -119,6 +123,18 @@ class BlockChecks(Record):
     barrier_pcs = Array(U32, 16)
 
 
+class OpenRead(Record):
+    """An asynchronous read of shared memory whose group has not been waited for."""
+
+    region = Pointer(lambda: Region, fixed=False)
+    offset = Field(U64)
+    length = Field(U64)
+    pc = Field(U32)
+    lane = Field(U32)
+    group = Field(U32)
+    since = Field(U32)  # the first epoch after it was issued
+
+
 class WarpChecks(Record):
     known = Nested(Clock)
     fenced = Nested(Clock)  # what it knew at its last fence, which its strong writes pass on
@@ -126,3 +142,6 @@ class WarpChecks(Record):
     groups = Field(U32)  # committed groups of asynchronous copies
     commits_differ = Field(U32)
     group_ends = Array(U32, 32)
+    store_groups = Array(U32, WARP)  # each lane's committed groups of bulk stores
+    store_reads = Nested(OpenRead, OPEN_READS)
+    product_reads = Nested(OpenRead, OPEN_READS)

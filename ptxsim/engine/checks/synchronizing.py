@@ -35,7 +35,9 @@ def _intent(c: Context) -> int | None:
         # `and` and `or` may set just the bits that will be looked at, as cooperative groups' barriers do.
         replaces = Intent.REPLACES if c.has("exch", "and", "or") else 0
         return Intent.ACQUIRES | replaces | (0 if _is_wide(c) else Intent.BLOCK_ONLY)
-    return 0 if name.startswith("cp.reduce") else None
+    if c.has("bulk_group"):
+        return Intent.HOLDS_SOURCE
+    return 0 if name == "wgmma.mma_async" else None
 
 
 def before_step(c: Context) -> None:
@@ -62,9 +64,8 @@ def after_step(c: Context) -> None:
         ordering.sync_warp(c.warp)
     elif name in ("wgmma.commit_group", "wgmma.wait_group"):
         warpgroup = c.warp.block.address + U64(c.warp.index // WARPS)
-        if name == "wgmma.commit_group":
-            ordering.arrive(c.warp, warpgroup, is_wide=False)
-        else:
+        ordering.arrive(c.warp, warpgroup, is_wide=False)
+        if name == "wgmma.wait_group":
             ordering.acquire(c.warp, warpgroup)
     elif name == "st" and not c.has("local"):
         checks = LaunchChecks(c.core.checks)

@@ -46,7 +46,8 @@ class Wording:
 
     def _race(self, entry: Any) -> str:
         verb, place = "writes" if entry.is_write else "reads", self._place(entry.space, entry.target)
-        line = accessing_step(self._steps, entry.other_pc).line
+        other = accessing_step(self._steps, entry.other_pc)
+        line, modifiers = other.line, other.operation.opcode.modifiers
         if entry.problem == Problem.RACE_WITH_READERS:
             return f"{verb} {place}, which other threads read on line {line} or later, in no order"
         who = f"thread {self._thread((entry.other & THREAD_BITS) >> THREAD_SHIFT)}"
@@ -54,6 +55,10 @@ class Wording:
             who += f" of block {block}"
         if entry.problem == Problem.UNFINISHED_COPY:
             return f"reads {place} before waiting for the asynchronous copy that {who} started on line {line}"
+        if entry.problem == Problem.EARLY_REUSE:
+            return f"waits too late for an asynchronous read of {place}, which {who} wrote on line {line}"
+        if not entry.other_is_write and (other.name == "wgmma.mma_async" or "bulk_group" in modifiers):
+            return f"{verb} {place}, which {who} may still be reading asynchronously on line {line}"
         did = "wrote" if entry.other_is_write else "read"
         return f"{verb} {place}, which {who} {did} on line {line}, with nothing to order the two"
 
@@ -116,7 +121,7 @@ class Wording:
 
     def finding(self, entry: Any, origin: Any) -> Finding:
         match entry.problem:
-            case problem if problem in RACES:
+            case problem if problem in (*RACES, Problem.EARLY_REUSE):
                 return self._finding("race", entry, self._race(entry))
             case Problem.UNFINISHED_COPY:
                 return self._finding("uninitialized", entry, self._race(entry))

@@ -243,7 +243,7 @@ def _tensor(verb, described, places, *, offset=0, is_built=False, is_multicast=F
         mode = "im2col" if map.corners else "tile"
         name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.{mode}.{_BYTES}"
         operands = [shared, tensor, "[%barrier]", *[vector("offset", rank - 2)] * bool(map.corners)]
-        body.append(_expect(rows * map.box[0] * (map.interleave or _element_bytes(map.type))))
+        body.append(_expect(rows * map.box[0] * _element_bytes(map.type)))
         if is_multicast:
             name, operands = f"{name}.multicast::cluster", [*operands, "3"]
             body += [_MEET, "setp.eq.and.u32 %p1, %case, 1, %p1;"]
@@ -312,7 +312,7 @@ def _tiles():
         "dec": "u32",
         "and": "u32",
         "or": "s32",
-        "xor": "u64",
+        "xor": "u64 s64",
     }.items():
         yield from (_tensor(operation, _map(type, (21, 9), (16, 8)), [(8, 2)]) for type in types.split())
 

@@ -6,7 +6,7 @@ from ptxsim.engine.codegen.addressing import locate_lane
 from ptxsim.engine.codegen.context import Context, record_fault
 from ptxsim.engine.native.flow import leave, when
 from ptxsim.engine.native.lanes import U32, U64, Value
-from ptxsim.engine.observers import Access, Mode, Site
+from ptxsim.engine.observers import BULK_STORE, Access, Mode, Site
 from ptxsim.engine.state import Event, Warp
 
 CALLER = (Warp, U32, U32)  # such a routine's first parameters: warp, pc and lane
@@ -37,6 +37,12 @@ class Caller(NamedTuple):
 
     def locate(self, access: Access, address: Value, size: Value | int) -> Value:
         return self.checked(locate_lane(access, self.mode)(self.warp, self.pc, address, size, self.lane))
+
+    def locate_target(self, access: Access, address: Value, size: Value, source: Value) -> Value:
+        """Shows the checks what a bulk store will write, since writes of the same bytes are no race."""
+        if access == BULK_STORE:
+            self.warp.core.hosts[self.lane] = source
+        return self.locate(access, address, size)
 
 
 def stop_if_faulted(c: Context, result: Value) -> Value:

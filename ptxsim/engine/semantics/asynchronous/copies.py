@@ -128,9 +128,8 @@ def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, m
         with when(size > lead + tail):
             length = size - lead - tail
             source = caller.locate(Access(from_space, 1, "read", "async"), origin + lead, length)
-            target = caller.locate(
-                Access(to_space, CHUNK, "update" if reduction else "write", "async"), to, size
-            )
+            side = Access(to_space, CHUNK, "update" if reduction else "write", "async")
+            target = caller.locate_target(side, to, size, source)
             (reduction.apply if reduction else flow.copy_bytes)(target + lead, source, length)
         if to_space == "shared":
             bytes_landed(caller, "shared", mbarrier, size)

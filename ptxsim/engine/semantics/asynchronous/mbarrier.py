@@ -22,6 +22,7 @@ _MOST = (1 << _COUNT_BITS) - 1
 _BYTES = (2 << _COUNT_BITS) - 1  # one bit more, since bytes may land before they are expected
 _IS_READY = 1 << 62
 _PHASE_BIT = 63
+_NOT_SET_UP = "this mbarrier has not been set up by `mbarrier.init`"
 
 
 class State(NamedTuple):
@@ -65,7 +66,7 @@ def signal(reason: Signal, space: str, mode: Mode) -> Routine:
         host = caller.locate(Access(space, 8, "update", "strong"), address, 8)
         word = flow.load(host, U64)
         old = State.of(word)
-        caller.refuse(word & _IS_READY == 0, "trap", "this mbarrier has not been set up by `mbarrier.init`")
+        caller.refuse(word & _IS_READY == 0, "trap", _NOT_SET_UP)
         caller.refuse(arrivals > old.pending, "trap", "more arrivals than this phase of the mbarrier expects")
         new = State(old.expected - dropped, old.pending - arrivals, old.bytes + bytes & _BYTES, old.parity)
         flow.store(host, new.word)
@@ -151,9 +152,10 @@ def wait(c: Context) -> None:
         raise Unsupported("phase types are not simulated")
     at = access.pointer(c, c.operands[1])
     (word,) = access.load(c, at, U64, order="strong")
+    c.fault("trap", _NOT_SET_UP, word & _IS_READY == 0)
     awaited = c.operand(2, U32) & 1 if c.has("parity") else State.of(c.operand(2, U64)).parity
     has_ended = State.of(word).parity != awaited
-    passing = has_ended.bits() & c.mask  # these lanes acquire what the phase's arrivals released
+    passing = has_ended.bits() & c.mask
     if c.opcode.name == "mbarrier.try_wait":
         with when((passing == 0) & (c.core.timed_out == 0)):
             c.wait()

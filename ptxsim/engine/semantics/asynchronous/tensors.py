@@ -33,7 +33,7 @@ _REDUCIBLE = {
     "add": ("u32", "s32", "u64", "f16", "bf16", "f32", "f32.ftz", "f64", "tf32", "tf32.ftz"),
     **dict.fromkeys(("min", "max"), ("u32", "s32", "u64", "s64", "f16", "bf16")),
     **dict.fromkeys(("inc", "dec"), ("u32",)),
-    **dict.fromkeys(("and", "or", "xor"), ("u32", "s32", "u64")),
+    **dict.fromkeys(("and", "or", "xor"), ("u32", "s32", "u64", "s64")),
 }
 
 
@@ -86,13 +86,14 @@ class _Box:
         limits += [
             map.element < len(ELEMENTS),
             map.swizzle < len(tensormap.SWIZZLES),
-            self.row_bytes % CHUNK == 0,
+            map.interleave < len(tensormap.INTERLEAVES),
+            (self.row_bytes % CHUNK == 0) | (map.interleave != 0),
         ]
         refuse(~reduce(and_, limits), "trap", "these 128 bytes are not a valid tensor map")
+        refuse(map.interleave != 0, "unsupported", "the simulator cannot copy an interleaved tensor")
         refuse(map.last_dimension != copy.rank - 1, "trap", f"the tensor map's rank is not {copy.rank}")
         mode = "im2col" if copy.is_im2col else "tiled"
         refuse(map.is_im2col != copy.is_im2col, "trap", f"the tensor map was not made for {mode} copies")
-        refuse(map.interleave != 0, "unsupported", "the simulator cannot copy an interleaved tensor")
         refuse((map.swizzle != 0) & (self.row_bytes > self.span), "trap", "the box is wider than its swizzle")
         is_aligned = self.start[0] * self._element & CHUNK - 1 == 0
         refuse(~is_aligned, "misaligned", f"the box must start a multiple of {CHUNK} bytes into a row")
@@ -166,7 +167,7 @@ def _store(box: _Box, shared: Value) -> None:
         with box.each_chunk(row, shared, host) as (offset, source):
             flow.copy_bytes(buffer + offset, source, CHUNK)
         side = Access("global", CHUNK, "update" if operation else "write", "async")
-        target = caller.locate(side, row.address, box.inside_bytes)
+        target = caller.locate_target(side, row.address, box.inside_bytes, buffer + box.lead)
         if not operation:
             flow.copy_bytes(target, buffer + box.lead, box.inside_bytes)
         for name in _REDUCIBLE.get(operation, ()):

@@ -39,7 +39,7 @@ def store_matrices(c: Context) -> None:
     at, registers = access.pointer(c, c.operands[0]), _oriented(c, c.vector(1, U32))
     for index, register in enumerate(registers):
         flow.store(c.core.staging.address + index * ROW, register)
-    access.move_staged(c, Access(at.space, 16, "write"), at, _givers(len(registers)))
+    access.move_staged(c, Access(at.space, 16, "write", is_staged=True), at, _givers(len(registers)))
 
 
 @emits("movmatrix", needs=Needs.WARP)

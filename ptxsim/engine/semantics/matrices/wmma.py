@@ -72,9 +72,8 @@ def load(c: Context) -> None:
         return flow.load(c.core.staging.address, fragment.piece, WARP)
 
     registers = [join(list(map(read, pieces)), fragment.word) for pieces in fragment.registers()]
-    c.write_all(
-        *islice(cycle(registers), len(c.items(0)))
-    )  # f16 fragments repeat until they fill 8 registers
+    # f16 fragments repeat until they fill 8 registers.
+    c.write_all(*islice(cycle(registers), len(c.items(0))))
 
 
 @emits("wmma.store", needs=Needs.HANDLER)
@@ -84,7 +83,7 @@ def store(c: Context) -> None:
     for register, pieces in zip(c.vector(1, fragment.word), fragment.registers(), strict=True):
         for value, at in zip(split(register, fragment.piece), pieces, strict=True):
             flow.store(c.core.staging.address, value.spread())
-            access.move_staged(c, Access(at.space, fragment.piece.bytes, "write"), at, c.mask)
+            access.move_staged(c, Access(at.space, fragment.piece.bytes, "write", is_staged=True), at, c.mask)
 
 
 @emits("wmma.mma", needs=Needs.HANDLER)
