@@ -157,7 +157,7 @@ def test_rocpd_joins_on_the_stack_id(tmp_path, index):
 def test_rocprof_v1_with_only_profiled_kernels(tmp_path, table):
     row = {
         "Index": 0,
-        "KernelName": "k.kd",
+        "KernelName": '"k.kd"',
         "gpu-id": 1,
         "obj": "0x7f",
         "SQ_WAVES": 4,

@@ -6,7 +6,7 @@ import polars as pl
 
 from traceformats.analyses.dependencies import launches
 from traceformats.analyses.stacks import call_stacks
-from traceformats.readers.tables import IS_COPY, Trace, spread
+from traceformats.readers.tables import IS_COPY, Trace, distinct, spread
 
 
 class Entry(TypedDict):
@@ -73,7 +73,7 @@ def summarize(trace: Trace) -> Summary:
     own = {"self_ns": _sum_if_any("self_time")}
     markers = own_time("markers", trace.markers)
     ranges = markers.filter(pl.col("kind").is_in(["range", "span"]))
-    covered = ["kernels", "copies", "markers", *trace.api["domain"].unique()]
+    covered = ["kernels", "copies", "markers", *distinct(trace.api["domain"])]
     api_calls = _statistics(own_time("api", trace.api), **own)
     return Summary(
         format=trace.format,
@@ -104,18 +104,18 @@ def gpu_time(trace: Trace) -> list[GpuTime]:
     is_barrier = trace.gpu["kind"] == "barrier"
     work = trace.gpu.select("device", "start", "end")
     work = work.filter(~is_barrier) if is_barrier.any() else work
-    reached = pl.col("end").cum_max().shift()
+    devices = work["device"]
     results = []
-    for (device,), intervals in work.partition_by("device", as_dict=True, include_key=False).items():
-        ordered = intervals if intervals["start"].is_sorted() else intervals.sort("start")
-        span, idle = ordered.select(
-            span=pl.col("end").max() - pl.col("start").min(), idle=(pl.col("start") - reached).clip(0).sum()
-        ).row(0)
+    for device in [*distinct(devices), *[None] * devices.has_nulls()]:
+        on_device = devices.eq_missing(device)
+        # Sorted apart, the nth end comes before the next start only when nothing is running.
+        starts, ends = (work[time].filter(on_device).sort() for time in ("start", "end"))
+        span, idle = ends[-1] - starts[0], int((starts[1:] - ends[:-1]).clip(0).sum())
         utilization = (span - idle) / span if span else 0.0
         results.append(
             GpuTime(
                 name=device or "GPU",
-                operations=ordered.height,
+                operations=len(starts),
                 busy_ns=span - idle,
                 idle_ns=idle,
                 utilization=utilization,

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from traceformats.readers.json_stream import Batch, CutShort, JsonStream
 from traceformats.readers.recognize import without_preamble
@@ -15,6 +17,18 @@ _OPENING = re.compile(rb"\[")
 _LANDMARK = re.compile(
     rb'"(?:traceEvents"\s*:\s*\[|baseTimeNanoseconds"\s*:\s*"?(?P<base>\d{1,19}))|(?P<stray>\}\s*,\s*(?=\{\s*"ph"))'
 )
+
+
+class LooseEvent(msgspec.Struct, gc=False):
+    cat: str = ""
+    name: str | None = None
+    pid: int | str | None = None
+    args: dict[str, Any] | None = None
+
+
+def read_again(source: Source) -> Iterator[Batch[LooseEvent]]:
+    """For counters, whose keys cannot be declared. Damage is not reported a second time."""
+    return ChromeJson(source, Collector(source.path)).events(LooseEvent)
 
 
 class ChromeJson:

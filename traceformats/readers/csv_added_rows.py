@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from traceformats.readers.tables import Collector
+from traceformats.readers.tables import Collector, distinct
 
 _FORMULAS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     r"(sub)?totals?|sums?": pl.Expr.sum,
@@ -27,7 +27,7 @@ _MAX_ADDED_ROWS = 20
 
 
 def without_added_rows(rows: pl.DataFrame, out: Collector) -> pl.DataFrame:
-    labels = [name for name in rows["name"].unique().drop_nulls() if _ANY_LABEL.fullmatch(name)]
+    labels = [name for name in distinct(rows["name"]) if _ANY_LABEL.fullmatch(name)]
     suspects = rows.filter(pl.col("name").is_in(labels)) if labels else rows.clear()
     suspects = suspects.filter(pl.len().over("name") <= _MAX_ADDED_ROWS).tail(_MAX_ADDED_ROWS)
     added: list[int] = []

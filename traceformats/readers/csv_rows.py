@@ -17,7 +17,7 @@ import polars as pl
 from traceformats.readers.csv_layout import TIME_ROLES, Layout
 from traceformats.readers.problems import Code
 from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector
+from traceformats.readers.tables import Collector, distinct
 
 _TEXT_ROLES = {"name", "operation", "device", "source", "domain", "counter"}
 _NULLS = ("", "None", "N/A", "NA", "null", "NULL", "-", "nan", "NaN")
@@ -132,7 +132,7 @@ class _Parser:
 
     def _names_are_intact(self, names: pl.Series, block: bytes) -> bool:
         """Polars keeps padding, and drops the quotes that rocprofv3 leaves undoubled inside a name."""
-        new = set(names.unique().to_list()) - self.checked_names
+        new = set(distinct(names).to_list()) - self.checked_names
         if any(name != name.strip() or "\n" in name for name in new):
             return False
         if len(new) <= _MAX_NAMES_LOOKED_UP:

@@ -44,13 +44,18 @@ class CutShort(Exception):
 @dataclass
 class Batch(Generic[T]):
     records: list[T]
-    places: pl.DataFrame
-    """The `line` and `offset` of each record."""
+    lines: NDArray[np.intp]
+    offsets: NDArray[np.intp]
+
+    @property
+    def places(self) -> pl.DataFrame:
+        return pl.DataFrame({"line": self.lines, "offset": self.offsets})
 
     def where(self, wanted: list[bool]) -> "Batch[T]":
         if all(wanted):
             return self
-        return Batch(list(compress(self.records, wanted)), self.places.filter(pl.Series(wanted)))
+        kept = np.flatnonzero(np.frombuffer(bytes(wanted), np.bool_))
+        return Batch(list(compress(self.records, wanted)), self.lines[kept], self.offsets[kept])
 
 
 class JsonStream:
@@ -140,8 +145,8 @@ class JsonStream:
         self.report("cut-short", "the JSON breaks off here; the file was cut short or is damaged")
 
     def report(self, code: Code, message: str) -> None:
-        line = self._places(np.array([min(self._at, len(self._buffer))]))["line"].item()
-        self._out.skip(line, code, message)
+        lines, _ = self._places(np.array([min(self._at, len(self._buffer))]))
+        self._out.skip(lines.item(), code, message)
 
     def _decode_together(self, decoder: msgspec.json.Decoder[list[T]]) -> Batch[T] | None:
         window = np.frombuffer(self._buffer, np.uint8)[self._at : self._at + _WINDOW]
@@ -171,7 +176,7 @@ class JsonStream:
             return None
         places = self._places(starts[:count] + self._at)
         self._at = end
-        return Batch(records, places)
+        return Batch(records, *places)
 
     def _decode_singly(self, decoder: msgspec.json.Decoder[T]) -> Batch[T]:
         records: list[T | str] = []
@@ -191,21 +196,24 @@ class JsonStream:
             if not starts and (len(text) < size or size >= MAX_RECORD_BYTES):
                 raise CutShort
             size *= 4
-        places = self._places(np.array(starts))
+        lines, offsets = self._places(np.array(starts))
         self._at += at
-        for record, line in zip(records, places["line"], strict=True):
+        for record, line in zip(records, lines.tolist(), strict=True):
             if isinstance(record, str):
                 self._out.skip(line, "broken-record", record)
         good = [not isinstance(record, str) for record in records]
-        return Batch([record for record in records if not isinstance(record, str)], places.filter(good))
+        return Batch(
+            [record for record in records if not isinstance(record, str)], lines[good], offsets[good]
+        )
 
-    def _places(self, starts: NDArray[np.intp]) -> pl.DataFrame:
+    def _places(self, starts: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The line of each index into the buffer, and its offset in that line."""
         text = np.frombuffer(self._buffer, np.uint8)[self._counted : starts[-1]]
         line_starts = np.concatenate(
             ([self._line_start], np.flatnonzero(text == ord("\n")) + self._counted + 1)
         )
         passed = np.searchsorted(line_starts, starts, side="right") - 1
-        places = pl.DataFrame({"line": self._line + passed, "offset": starts - line_starts[passed]})
+        places = self._line + passed, starts - line_starts[passed]
         self._line += len(line_starts) - 1
         self._counted, self._line_start = int(starts[-1]), int(line_starts[-1])
         return places
@@ -296,10 +304,9 @@ def categories(values: list[Any]) -> pl.Series:
 def integers(values: list[Any]) -> pl.Series:
     """Ids that may be numbers, or words such as `stream 7`."""
     # Polars is slow to find that text is no number, and to fill a column that has no values.
-    first = next((value for value in values if value is not None), None)
-    if first is None:
-        return pl.Series(dtype=pl.Int64).clear(len(values))
-    if not isinstance(first, str):
+    if not values or (values[0] is None and values.count(None) == len(values)):
+        return pl.Series([None], dtype=pl.Int64).new_from_index(0, len(values))
+    if not isinstance(next(value for value in values if value is not None), str):
         with contextlib.suppress(TypeError, OverflowError):
             return pl.Series(values, dtype=pl.Int64)
     try:

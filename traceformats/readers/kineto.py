@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from traceformats.readers.chrome_json import ChromeJson
+from traceformats.readers.chrome_json import ChromeJson, read_again
 from traceformats.readers.json_stream import Batch, categories, integers
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, MarkerKind, OperationKind, relabel
@@ -58,13 +58,6 @@ class _Event(msgspec.Struct, gc=False):
     args: _Arguments | None = None
 
 
-class _CountedKernel(msgspec.Struct, gc=False):
-    cat: str = ""
-    name: str | None = None
-    pid: int | str | None = None
-    args: dict[str, Any] | None = None
-
-
 def read(source: Source, out: Collector) -> None:
     document = ChromeJson(source, out)
     frames = [_to_frame(batch) for batch in document.events(_Event)]
@@ -74,8 +67,8 @@ def read(source: Source, out: Collector) -> None:
 
 
 def _add_counters(source: Source, out: Collector) -> None:
-    """A second pass, because counters cannot be declared as keys. The times of these events are made up."""
-    for batch in ChromeJson(source, Collector(source.path)).events(_CountedKernel):
+    """The events of CUPTI's range profiler have made-up times, so they are not taken for kernels."""
+    for batch in read_again(source):
         values = [
             (place, event.name, event.pid, counter, value)
             for place, event in enumerate(batch.records)

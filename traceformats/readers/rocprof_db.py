@@ -9,6 +9,7 @@ from traceformats.readers.tables import Collector, relabel
 from traceformats.readers.vocabulary import ASYNC_COPY, kind_of, kinds
 
 _INTERVAL = {"line": "rowid", "name": "Name", "start": "BeginNs", "end": "EndNs"}
+_UNQUOTED = pl.col("name").str.replace(r'(?s)^"(.*)"$', "$1")
 
 
 def read(source: Source, out: Collector) -> None:
@@ -19,8 +20,7 @@ def read(source: Source, out: Collector) -> None:
                 "api", database.select(table, out, **_INTERVAL, pid="proc-id", tid="tid", correlation="Index")
             )
         markers = database.select("rocTX", out, **_INTERVAL, tid="tid")
-        name = pl.col("name").str.replace(r'(?s)^"(.*)"$', "$1")
-        out.add("markers", markers, name=name, kind=pl.lit("range"))
+        out.add("markers", markers, name=_UNQUOTED, kind=pl.lit("range"))
 
         on_device = {"pid": "proc-id", "device": "dev-id", "queue": "queue-id", "correlation": "Index"}
         operations = database.select("OPS", out, **_INTERVAL, **on_device, stream="stream-id")
@@ -46,7 +46,7 @@ def _add_profiled_kernels(database: Database, out: Collector, *, with_times: boo
         return
     columns = {"line": "rowid"} | {role: titles[position] for role, position in layout.columns.items()}
     if with_times and "end" in columns:
-        out.add("gpu", database.select(table, out, **columns), kind=pl.lit("kernel"))
+        out.add("gpu", database.select(table, out, **columns), name=_UNQUOTED, kind=pl.lit("kernel"))
     for position in layout.counters:
         values = database.select(table, out, **columns, value=titles[position])
-        out.add("counters", values.drop_nulls("value"), counter=pl.lit(titles[position]))
+        out.add("counters", values.drop_nulls("value"), name=_UNQUOTED, counter=pl.lit(titles[position]))

@@ -1,38 +1,27 @@
 """The `results.json` of rocprof v1."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import polars as pl
 
-from traceformats.readers.chrome_json import ChromeJson
+from traceformats.readers.chrome_json import ChromeJson, read_again
 from traceformats.readers.csv_layout import layout_of
 from traceformats.readers.json_stream import Batch, categories, integers
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel
+from traceformats.readers.tables import Collector, relabel, spread
 from traceformats.readers.vocabulary import kinds
-
-T = TypeVar("T")
 
 # `pid` is a lane.
 _MARKERS, _COPIES, _HIP, _HSA, _FIRST_GPU, _FIRST_BARRIERS = 0, 1, 2, 3, 6, 518
+_PLACE = ("ts", "lane", "tid")
+_FLOW_PHASES = {"s", "t", "f"}
 _ISSUES_WORK = re.compile("Launch|Memcpy|Memset|Synchronize|Record|WaitEvent|Prefetch|async_copy")
 
 
-class _Event(msgspec.Struct, gc=False):
-    ph: str = ""
-    name: str | None = None
-    pid: int | None = None
-    tid: int | None = None
-    ts: int | None = None
-    dur: int | None = None
-    id: int | None = None
-    args: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-class _Arguments(msgspec.Struct, gc=False):
+class _Arguments(msgspec.Struct, gc=False, frozen=True):
     start: int | None = msgspec.field(name="BeginNs", default=None)
     end: int | None = msgspec.field(name="EndNs", default=None)
     kernel: Any = msgspec.field(name="KernelName", default=None)
@@ -45,49 +34,40 @@ class _Arguments(msgspec.Struct, gc=False):
     """The process of a profiled kernel, but elsewhere the lane."""
 
 
+class _Event(msgspec.Struct, gc=False):
+    ph: str = ""
+    name: str | None = None
+    pid: int | None = None
+    tid: int | None = None
+    ts: int | None = None
+    dur: int | None = None
+    id: int | None = None
+    args: _Arguments = _Arguments()
+
+
 def read(source: Source, out: Collector) -> None:
     document = ChromeJson(source, out)
-    intervals, flows = [], []
-    for batch in document.events(_Event):
-        flows.append(_flows_frame([event for event in batch.records if event.ph in ("s", "t", "f")]))
-        timed = batch.where([event.ph == "X" for event in batch.records])
-        rows = _intervals_frame(timed)
-        if rows["is_profiled"].any():
-            _add_counters(_arguments(timed.records, dict[str, Any]), rows, out)
-        intervals.append(rows)
-    if any(rows.height for rows in intervals):
-        _add_events(pl.concat(intervals), pl.concat(flows), out)
-    elif document.is_headless:
-        raise TraceError(f"{source.path}: the profiler left this file unfinished, with no events")
+    frames = [_to_frames(batch) for batch in document.events(_Event)]
+    if not any(intervals.height for intervals, _ in frames):
+        if document.is_headless:
+            raise TraceError(f"{source.path}: the profiler left this file unfinished, with no events")
+        return
+    intervals, flows = (pl.concat(parts, rechunk=True) for parts in zip(*frames, strict=True))
+    frames.clear()
+    if intervals["is_profiled"].any():
+        _add_counters(source, intervals.filter("is_profiled"), out)
+    _add_events(intervals, flows, out)
 
 
-def _arguments(events: list[_Event], type_: type[T]) -> list[T]:
-    """Decoded apart, because the keys that are counters cannot be declared."""
-    text = b",".join([event.args for event in events]).decode(errors="replace")
-    try:
-        return msgspec.json.decode(f"[{text}]", type=list[type_], strict=False)  # type: ignore[valid-type]
-    except (msgspec.DecodeError, RecursionError):
-        return [type_()] if len(events) == 1 else [_arguments([event], type_)[0] for event in events]
-
-
-def _places(events: list[_Event]) -> dict[str, pl.Series]:
-    return {
-        "lane": integers([event.pid for event in events]),
-        "tid": integers([event.tid for event in events]),
-        "ts": integers([event.ts for event in events]),
-    }
-
-
-def _flows_frame(events: list[_Event]) -> pl.DataFrame:
-    is_origin = pl.Series([event.ph == "s" for event in events], dtype=pl.Boolean)
-    return pl.DataFrame(
-        {**_places(events), "flow": integers([event.id for event in events]), "is_origin": is_origin}
-    )
-
-
-def _intervals_frame(batch: Batch[_Event]) -> pl.DataFrame:
-    events, arguments = batch.records, _arguments(batch.records, _Arguments)
-    columns = {
+def _to_frames(batch: Batch[_Event]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The intervals, and the ends of flows."""
+    ends = [event for event in batch.records if event.ph in _FLOW_PHASES]
+    is_origin = pl.Series([event.ph == "s" for event in ends], dtype=pl.Boolean)
+    flows = {**_places(ends), "flow": integers([event.id for event in ends]), "is_origin": is_origin}
+    batch = batch.where([event.ph == "X" for event in batch.records])
+    events = batch.records
+    arguments = [event.args for event in events]
+    intervals = {
         **_places(events),
         "name": categories([event.name for event in events]),
         "dur": integers([event.dur for event in events]),
@@ -99,20 +79,32 @@ def _intervals_frame(batch: Batch[_Event]) -> pl.DataFrame:
         "stream": integers([each.stream for each in arguments]),
         "pid": integers([each.pid if each.kernel else each.process for each in arguments]),
     }
-    return pl.DataFrame(columns).hstack(batch.places)
+    return pl.DataFrame(intervals).hstack(batch.places), pl.DataFrame(flows)
 
 
-def _add_counters(arguments: list[dict[str, Any]], rows: pl.DataFrame, out: Collector) -> None:
+def _places(events: list[_Event]) -> dict[str, pl.Series]:
+    return {
+        "lane": integers([event.pid for event in events]),
+        "tid": integers([event.tid for event in events]),
+        "ts": integers([event.ts for event in events]),
+    }
+
+
+def _add_counters(source: Source, kernels: pl.DataFrame, out: Collector) -> None:
     """A kernel that was profiled has the columns of `results.csv` for its arguments."""
-    titles = next((list(each) for each in arguments if "KernelName" in each), [])
-    layout = layout_of(titles)
-    for position in layout.counters if layout else ():
-        values = pl.Series([str(each.get(titles[position])) for each in arguments]).cast(
-            pl.Float64, strict=False
-        )
-        out.add(
-            "counters", rows.with_columns(value=values).drop_nulls("value"), counter=pl.lit(titles[position])
-        )
+    frames = []
+    for batch in read_again(source):
+        batch = batch.where(["KernelName" in (event.args or ()) for event in batch.records])
+        arguments = [event.args or {} for event in batch.records]
+        layout = layout_of(list(arguments[0])) if arguments else None
+        if layout and not layout.counters:
+            break
+        for title in [layout.titles[position] for position in layout.counters] if layout else ():
+            values = pl.Series([str(each.get(title)) for each in arguments]).cast(pl.Float64, strict=False)
+            frames.append(batch.places.with_columns(counter=pl.lit(title), value=values))
+    if frames:
+        counted = pl.concat(frames).drop_nulls("value")
+        out.add("counters", counted.join(kernels, ["line", "offset"], maintain_order="left"))
 
 
 def _add_events(intervals: pl.DataFrame, flows: pl.DataFrame, out: Collector) -> None:
@@ -123,11 +115,9 @@ def _add_events(intervals: pl.DataFrame, flows: pl.DataFrame, out: Collector) ->
     out.add("api", calls.drop("stream"))
     out.add("markers", intervals.filter(lane == _MARKERS), kind=pl.lit("range"))
 
-    operations = intervals.filter((lane == _COPIES) | (lane >= _FIRST_GPU)).drop("correlation")
-    place = ["lane", "tid", "ts", "turn"]
-    operations = _with_turns(operations, "start").join(
-        _launches(flows, calls), place, "left", maintain_order="left"
-    )
+    operations = intervals.filter((lane == _COPIES) | (lane >= _FIRST_GPU))
+    turns = _with_turns(operations.select(*_PLACE, "start").with_row_index("row"), "start")
+    links = _correlated(turns, _launches(flows, calls), *_PLACE, "turn")
     named_kind = kinds(operations["name"])
     kind = (
         pl.when(lane >= _FIRST_BARRIERS)
@@ -136,12 +126,18 @@ def _add_events(intervals: pl.DataFrame, flows: pl.DataFrame, out: Collector) ->
         .then(pl.lit("copy"))
         .otherwise(named_kind.cast(pl.String))
     )
-    out.add("gpu", operations, kind=kind, tid=pl.lit(None))
+    out.add(
+        "gpu",
+        operations,
+        kind=kind,
+        tid=pl.lit(None),
+        correlation=spread(links["correlation"], links["row"], operations.height),
+    )
 
 
 def _with_turns(rows: pl.DataFrame, order: str) -> pl.DataFrame:
     """Numbers the rows that share a lane and a microsecond."""
-    place = pl.col("lane", "tid", "ts")
+    place = pl.col(_PLACE)
     ordered = rows.sort(place, order, maintain_order=True).with_row_index("turn")
     is_first = pl.any_horizontal(place.ne_missing(place.shift()))
     return ordered.with_columns(turn=pl.col("turn") - pl.when(is_first).then("turn").forward_fill())
@@ -162,5 +158,14 @@ def _launches(flows: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
         check_sortedness=False,
     ).filter(pl.col("first") <= pl.col("ts"))
     targets = _with_turns(flows.filter(~pl.col("is_origin")), "flow")
-    linked = targets.join(origins.select("flow", "correlation").unique("flow"), "flow")
-    return linked.select("lane", "tid", "ts", "turn", "correlation")
+    return _correlated(targets, origins, "flow")
+
+
+def _correlated(rows: pl.DataFrame, known: pl.DataFrame, *key: str) -> pl.DataFrame:
+    """A join that adds `correlation`. The keys come nearly in order, so sorting is quicker than hashing."""
+    both = pl.concat([known.select(*key, "correlation"), rows], how="diagonal").sort(key, maintain_order=True)
+    correlation = pl.col("correlation")
+    is_match = pl.all_horizontal(correlation.is_null(), pl.col(key) == pl.col(key).shift())
+    return both.with_columns(correlation=pl.when(is_match).then(correlation.shift())).drop_nulls(
+        "correlation"
+    )

@@ -11,7 +11,7 @@ from traceformats.readers.recognize import ATP, Format
 from traceformats.readers.siblings import run_of, siblings_of
 from traceformats.readers.source import Progress, Source
 from traceformats.readers.staleness import is_same_run
-from traceformats.readers.tables import IS_COPY, TableName, Trace, relabel
+from traceformats.readers.tables import IS_COPY, TableName, Trace, distinct, relabel
 from traceformats.symbols import demangle_all, distinct_names
 
 # Among siblings, the cheapest to read comes first. The last two hold all that a run recorded.
@@ -147,8 +147,8 @@ def _read_run(named: Source, named_format: Format) -> Trace:
 def _parts(trace: Trace, table: TableName) -> set[str]:
     rows: pl.DataFrame = getattr(trace, table)
     telling = {"api": "domain", "gpu": "kind", "totals": "part"}.get(table)
-    distinct = rows.select(pl.col(telling).unique()) if telling else rows.head(1)
-    return set(distinct.with_columns(part=_PART[table])["part"])
+    sample = distinct(rows[telling]).to_frame() if telling else rows.head(1)
+    return set(sample.with_columns(part=_PART[table])["part"])
 
 
 def _merge(run: Trace, trace: Trace) -> None:
@@ -160,7 +160,7 @@ def _merge(run: Trace, trace: Trace) -> None:
         new = offered - has_events - _parts(run, table)
         if new:
             rows = rows if new == offered else rows.filter(_PART[table].is_in(list(new)))
-            rows = rows.with_columns(pl.col("file") + len(run.files))
+            rows = rows.rechunk().with_columns(file=pl.lit(len(run.files), pl.UInt32))
             earlier = run.tables()[table]
             setattr(run, table, pl.concat([earlier, rows]) if earlier.height else rows)
             used = True
@@ -174,7 +174,7 @@ def _merge(run: Trace, trace: Trace) -> None:
 def _name_kernels(trace: Trace, *, short: bool) -> None:
     """Makes `name` readable, and keeps the file's own spelling in `symbol`."""
     tables = (trace.gpu, trace.counters, trace.totals)
-    symbols = {symbol for table in tables for symbol in table["name"].unique().drop_nulls()}
+    symbols = {symbol for table in tables for symbol in distinct(table["name"])}
     known = demangle_all(sorted(symbols))
     # A name that was readable but for its `.kd` is the same kernel as the mangled name with that signature.
     shown = {name: symbol.signature for name, symbol in known.items() if symbol.core == symbol.signature}

@@ -181,13 +181,21 @@ def _is_plausible(start: pl.Series, end: pl.Series) -> bool:
     return first >= -_YEAR_NS and last - first <= _YEAR_NS
 
 
+def distinct(column: pl.Series) -> pl.Series:
+    """Without nulls. Categories are quicker to hash than to sort, and many columns hold only one."""
+    codes = column.to_physical()
+    if column.dtype == _TEXT and codes.min() == codes.max():
+        return column.drop_nulls().head(1)
+    return column.unique(maintain_order=column.dtype == _TEXT).drop_nulls()
+
+
 def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType = _TEXT) -> pl.Series:
     """Maps a column, calling `label` once for each distinct value."""
-    distinct = column.unique().drop_nulls()
-    labels = [label(value) for value in distinct]
-    if column.dtype == dtype and labels == distinct.to_list():
+    values = distinct(column)
+    labels = [label(value) for value in values]
+    if column.dtype == dtype and labels == values.to_list():
         return column
-    return lookup(column, distinct, pl.Series(labels, dtype=dtype))
+    return lookup(column, values, pl.Series(labels, dtype=dtype))
 
 
 def lookup(column: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:

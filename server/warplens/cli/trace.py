@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import os
 import shutil
 import sys
 import time
@@ -43,6 +44,10 @@ def command() -> None:
     gc.disable()
     atexit.register(gc.freeze)
     click.get_current_context().call_on_close(gc.enable)
+    # Polars reads these as it loads. With one arena of huge pages it takes half as many page faults.
+    os.environ.setdefault("POLARS_THP", "1")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that nothing here uses.
 
 
 @command.command()
