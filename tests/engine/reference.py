@@ -1,6 +1,7 @@
 """Integer instructions in plain Python, a bit or a byte at a time, as NVIDIA's manual defines them.
 
 Each function takes the mnemonic's words, the operands' texts, and the inputs with their types' signs applied.
+None stands for a result that is unspecified, or in which ptxas's code may depart from the manual.
 """
 
 import operator
@@ -121,10 +122,10 @@ def _scalar_video(words, texts, a, b, c=0):
     result = _video_operation(words, _part(texts[1], a), _part(texts[2], b))
     selector = texts[0].partition(".")[2]
     bits = {"b": 8, "h": 16, "": 32}[selector[:1]]
-    if abs(result) >= 2**33:  # the manual's intermediate has 34 bits
+    if {"sat", "min", "max"} & {*words} and not 0 <= result < 2 ** (bits - 1):
         return None
-    if "sat" in words:
-        result = _clamped(result, bits, "_s32" in texts[0])
+    if words[0] == "vset" and words[-1] in ("min", "max") and c >= 2**31:
+        return None
     if selector:
         pieces = _pieces(c, bits, False)
         pieces[int(selector[1])] = result
@@ -138,7 +139,10 @@ def _video_multiply(words, texts, a, b, c):
         texts[3].startswith("-"),
     )
     is_signed = "s32" in words[2:4] or negates_product or negates_c
-    product = _part(texts[1], a) * _part(texts[2], b)
+    a, b = _part(texts[1], a), _part(texts[2], b)
+    if {"sat", "shr7", "shr15"} & {*words} and max(a, b, 0 if is_signed else c % 2**32) >= 2**31:
+        return None
+    product = a * b
     total = (-product if negates_product else product) + extended(~c if negates_c else c, 32, is_signed)
     total = total + (negates_c or "po" in words) >> {"shr7": 7, "shr15": 15}.get(words[-1], 0)
     return _clamped(total, 32, is_signed) if "sat" in words else total

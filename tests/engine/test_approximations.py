@@ -7,7 +7,7 @@ import ptxsim
 
 _COUNT = 1 << 18
 _KERNEL = """
-.version 8.0
+.version 9.5
 .target sm_90
 .address_size 64
 .entry apply(.param .u64 values) {{
@@ -19,7 +19,7 @@ _KERNEL = """
     ld.param.u64 %at, [values];
     mad.wide.u32 %at, %i, 4, %at;
     ld.global.b32 %x, [%at];
-    {name}.approx.f32 %x, %x;
+    {name}.f32 %x, %x;
     st.global.b32 [%at], %x;
 }}
 """
@@ -27,6 +27,7 @@ _KERNEL = """
 
 def apply(name, arguments):
     values = np.resize(np.asarray(arguments, "f4"), _COUNT)
+    name = name.replace(".", ".approx.", 1) if "." in name else f"{name}.approx"
     ptxsim.loads(_KERNEL.format(name=name)).launch("apply", _COUNT // 256, 256, [values], checks=False)
     return values[: len(arguments)]
 
@@ -46,6 +47,8 @@ def all_sizes(low=1e-45, high=3e38):
         ("cos", np.cos, evenly(-2 * np.pi, 2 * np.pi), 0, 2**-20.5),
         ("sin", np.sin, evenly(-100 * np.pi, 100 * np.pi), 0, 2**-14.7),
         ("cos", np.cos, evenly(-100 * np.pi, 100 * np.pi), 0, 2**-14.7),
+        ("sin.2pi.ftz", lambda x: np.sin(2 * np.pi * x), evenly(-50, 50), 0, 2**-20),
+        ("cos.2pi.ftz", lambda x: np.cos(2 * np.pi * x), evenly(-50, 50), 0, 2**-20),
         ("lg2", np.log2, evenly(0.5, 2), 0, 2**-22),
         ("lg2", np.log2, all_sizes(high=0.5), 2**-22, 0),
         ("lg2", np.log2, all_sizes(low=2), 2**-22, 0),

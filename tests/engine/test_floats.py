@@ -53,6 +53,8 @@ def assert_gives(words, bits, type, exact):
     if "satfinite" in words:
         exact = np.clip(exact, -float(ml_dtypes.finfo(dtype).max), float(ml_dtypes.finfo(dtype).max))
     expected = exact.astype(dtype).astype("f8")
+    if "ftz" in words and type == "f32":  # rounded to 24 bits, however small
+        expected = np.where(abs((exact * 2**64).astype("f4")) < 2**-62, expected * 0, expected)
     expected, found = _flushed(expected, type) if "ftz" in words else expected, _numbers(bits, type)
     np.testing.assert_array_equal(found, expected, ".".join(words))
     assert (np.signbit(found) == np.signbit(expected))[expected == 0].all(), ".".join(words)

@@ -84,3 +84,12 @@ def test_function_is_within_its_documented_error(library, name, dtype):
     if ulps and dtype == "f8" and (isinstance(reference, np.vectorize) or np.finfo(np.longdouble).bits == 64):
         ulps += 2  # the reference is itself only a double
     np.testing.assert_array_max_ulp(results, expected, ulps)
+
+
+@pytest.mark.parametrize("dtype", _C_TYPES)
+def test_nans_of_either_sign_give_nans(library, dtype):
+    x = np.copysign(np.nan, [1, -1]).astype(dtype)
+    for name in UNARY | BINARY:
+        results = np.zeros_like(x)
+        library.launch(f"{name}_{dtype}", grid=1, block=2, args=[x, x, results], checks=False)
+        assert np.isnan(results).all(), name

@@ -1,5 +1,7 @@
 """Conversions between types."""
 
+from functools import partial
+
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import emits, floats, integers
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U32, Type, Value, maximum, minimum, where
@@ -11,6 +13,7 @@ from ptxsim.engine.semantics.numerics.operands import (
     element_of,
     elements,
     encode,
+    flush_result,
     pack,
     rounding_of,
 )
@@ -32,7 +35,8 @@ def convert_integer(c: Context) -> None:
 
 def _sources(c: Context) -> list[Value]:
     """Lowest first: of two operands, `a` goes to the upper half."""
-    ftz = c.has("ftz") and c.opcode.types[1] == "f32"
+    target, source = c.opcode.types
+    ftz = c.has("ftz") and source == "f32" and target != "f16"  # ptxas drops it there
     return [value for index in range(len(c.operands) - 1, 0, -1) for value in elements(c, index, ftz=ftz)]
 
 
@@ -69,6 +73,9 @@ def _keeping_nans(c: Context) -> Value | None:
         return widen(c.a, BFLOAT)
     if (target, source) == ("f64", "f32") and not c.has("sat"):
         return F64(encode(c.a, "f32", ftz=True) if c.has("ftz") else c.a)
+    if (target, source) == ("f32", "f64"):
+        rounded = partial(rounding.to_single, mode=rounding_of(c))
+        return clamped(c, flush_result(rounded, c.a) if c.has("ftz") else rounded(c.a))
     if c.has("rna"):
         bits = c.a.view(U32)
         rounded = where(is_finite(c.a), bits + 0x1000, bits) & ~0x1FFF

@@ -1,5 +1,6 @@
 """Floating-point arithmetic in every format, packed or not."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -16,6 +17,7 @@ from ptxsim.engine.semantics.numerics.operands import (
     elements,
     encode,
     flush,
+    flush_result,
     pack,
     rounding_of,
     stored_elements,
@@ -30,13 +32,16 @@ def _is_out_of_bounds(half: Value) -> Value:
 
 def _each_element(c: Context, operation: Callable[..., Value]) -> None:
     """The frame of every instruction here: unpack, flush, operate, clamp, round, flush and pack."""
-    name = type_name(c, 0)
+    name, ftz = type_name(c, 0), c.has("ftz")
+    may_round_up = c.opcode.name in ("mul", "fma", "mad", "div") and not c.has("approx", "full")
+    if ftz and may_round_up and element_of(name) == "f32":
+        operation, ftz = partial(flush_result, operation), False
     inputs = zip(*(elements(c, index) for index in range(1, len(c.operands))), strict=True)
     results = [clamped(c, operation(*values)) for values in inputs]
     if c.has("oob"):
         factors = zip(results, stored_elements(c, 1), stored_elements(c, 2), strict=True)
         results = [where(_is_out_of_bounds(a) | _is_out_of_bounds(b), 0.0, r) for r, a, b in factors]
-    c.result = pack(name, [encode(r, element_of(name), rounding_of(c), ftz=c.has("ftz")) for r in results])
+    c.result = pack(name, [encode(r, element_of(name), rounding_of(c), ftz=ftz) for r in results])
 
 
 def _working_mode(c: Context) -> str:
@@ -79,7 +84,9 @@ def reciprocal(c: Context) -> None:
     if c.type == F64 and c.has("approx"):
         _upper_word_only(c, lambda a: 1.0 / a)
     else:
-        _each_element(c, partial(rounding.divide, rounding_of(c), c.type(1.0)))
+        divide = partial(rounding.divide, rounding_of(c))
+        is_flushed = c.has("ftz") and c.type == F32 and not c.has("approx")
+        _each_element(c, partial(partial(flush_result, divide) if is_flushed else divide, c.type(1.0)))
 
 
 @emits("sqrt")
@@ -93,21 +100,24 @@ def reciprocal_square_root(c: Context) -> None:
     apply(c, lambda a: 1.0 / intrinsic("sqrt", a))
 
 
-@emits("ex2", "lg2", "sin", "cos", "tanh")
+@emits("ex2", "lg2", "tanh")
 def approximate(c: Context) -> None:
-    functions = {
-        "ex2": approximations.exp2,
-        "lg2": approximations.log2,
-        "sin": approximations.sine,
-        "cos": approximations.cosine,
-        "tanh": approximations.tanh,
-    }
+    functions = {"ex2": approximations.exp2, "lg2": approximations.log2, "tanh": approximations.tanh}
     _each_element(c, functions[c.opcode.name])
+
+
+@emits("sin", "cos")
+def sine_or_cosine(c: Context) -> None:
+    function = approximations.sine if c.opcode.name == "sin" else approximations.cosine
+    _each_element(c, partial(function, full_turn=1.0 if c.has("2pi") else math.tau))
 
 
 @emits("abs", "neg", of=floats)
 def change_sign(c: Context) -> None:
-    _each_element(c, abs if c.opcode.name == "abs" else lambda a: -a)
+    if c.opcode.name == "neg":
+        _each_element(c, lambda a: -a)
+    else:
+        _each_element(c, lambda a: where(is_nan(a), a, abs(a)) if a.type == F64 else abs(a))
 
 
 @emits("copysign")

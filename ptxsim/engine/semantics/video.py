@@ -1,8 +1,12 @@
-"""The video instructions: arithmetic on chosen bytes and halves of 32-bit registers."""
+"""The video instructions: arithmetic on chosen bytes and halves of 32-bit registers.
+
+A GPU has no such instructions, so ptxas writes each out. For the scalar ones its code departs from the
+manual, in ways that docs/hardware-comparison.md lists. The simulator follows the code.
+"""
 
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import emits
-from ptxsim.engine.native.lanes import S32, S64, U32, Type, Value, maximum, minimum, split, where
+from ptxsim.engine.native.lanes import S32, S64, U32, U64, Type, Value, maximum, minimum, split, where
 from ptxsim.engine.semantics.compare import ORDERS
 from ptxsim.engine.semantics.convert import saturate
 from ptxsim.engine.steps import Marked
@@ -58,18 +62,30 @@ def _merged(word: Value, part: Value, bits: int, start: int) -> Value:
     return U32(word) & ~field | U32(part) << start & field
 
 
+def _saturated(c: Context, result: Value) -> Value:
+    part, _ = _field(c, 0)
+    if c.opcode.name in ("vshl", "vshr"):
+        return S64(S32(saturate(result << 30 >> 30, c.type)))  # 34 bits take part
+    if part.bits < 32:
+        return S64(minimum(U64(result), part.max))
+    return saturate(result, S32) if part.is_signed else maximum(result, 0)
+
+
 @emits(*_SCALAR, "vshl", "vshr")
 def scalar(c: Context) -> None:
     result = _operate(c, _part(c, 1), _part(c, 2))
-    type, start = _field(c, 0)
     if c.has("sat"):
-        result = saturate(result, type)
+        result = _saturated(c, result)
+    if c.opcode.name in ("vadd", "vsub"):
+        result = S64(S32(result))
     if c.has("add"):
         result += S64(c.c)
     elif c.has("min", "max"):
-        result = (minimum if c.has("min") else maximum)(result, S64(c.c))
+        wide = c.type.wide
+        result = (minimum if c.has("min") else maximum)(wide(result), wide(c.operand(3, c.type)))
     elif _selector(c, 0):
-        result = _merged(c.c, result, type.bits, start)
+        part, start = _field(c, 0)
+        result = _merged(c.c, result, part.bits, start)
     c.result = U32(result)
 
 
@@ -77,13 +93,10 @@ def scalar(c: Context) -> None:
 def multiply_add(c: Context) -> None:
     negates_product, negates_c = _is_negated(c, 1) != _is_negated(c, 2), _is_negated(c, 3)
     is_signed = c.a.type.is_signed or c.b.type.is_signed or negates_product or negates_c
-    final = S32 if is_signed else U32
-    product, addend = _part(c, 1) * _part(c, 2), c.operand(3, final)
-    total = (-product if negates_product else product) + (S64(~addend) + 1 if negates_c else S64(addend))
-    total = (total + int(c.has("po"))).view(final.wide) >> (
-        7 if c.has("shr7") else 15 if c.has("shr15") else 0
-    )
-    c.result = U32(saturate(total, final) if c.has("sat") else total)
+    product, addend = S64(S32(_part(c, 1))) * S64(S32(_part(c, 2))), S64(c.operand(3, S32))
+    total = (-product if negates_product else product) + (-addend if negates_c else addend) + int(c.has("po"))
+    total = total.view(S64 if is_signed else U64) >> (7 if c.has("shr7") else 15 if c.has("shr15") else 0)
+    c.result = U32(saturate(S64(total), S32 if is_signed else U32) if c.has("sat") else total)
 
 
 @emits(*_SIMD)

@@ -55,9 +55,9 @@ def log2(x: Value) -> Value:
     return where((x > 0.0) & (x < math.inf), result, special)
 
 
-def _turns(angle: Value) -> Value:
+def _turns(angle: Value, full_turn: float) -> Value:
     """The angle as a fraction of a turn, from -1/2 to 1/2. As on a GPU, a large one loses its accuracy."""
-    turns = angle * (1 / math.tau)
+    turns = angle * (1 / full_turn)
     return turns - intrinsic("rint", turns)
 
 
@@ -66,14 +66,14 @@ def _sine_of_turns(turns: Value) -> Value:
     return where(sine > 1.0, 1.0, where(sine < -1.0, -1.0, sine))
 
 
-def sine(x: Value) -> Value:
-    turns = _turns(abs(x))
+def sine(x: Value, full_turn: float) -> Value:
+    turns = _turns(abs(x), full_turn)
     folded = where(abs(turns) > 0.25, intrinsic("copysign", F32(0.5), turns) - turns, turns)
     return (_sine_of_turns(folded).view(S32) ^ x.view(S32) & S32.min).view(F32)
 
 
-def cosine(x: Value) -> Value:
-    return _sine_of_turns(0.25 - abs(_turns(x)))
+def cosine(x: Value, full_turn: float) -> Value:
+    return _sine_of_turns(0.25 - abs(_turns(x, full_turn)))
 
 
 def tanh(x: Value) -> Value:

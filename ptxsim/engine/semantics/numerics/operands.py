@@ -1,6 +1,6 @@
 """Floating-point operands of any format as lists of f32 or f64 elements, and results back again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ptxsim.engine.codegen.context import Context, Unsupported, lane_type
 from ptxsim.engine.native.lanes import F32, F64, U32, Type, Value, clamp, join, split, where
@@ -39,6 +39,16 @@ def flush(value: Value, element: str = "f32") -> Value:
     fraction_bits = FORMATS[element].fraction_bits if element in FORMATS else 23 if element == "f32" else 52
     exponent = sign - (1 << fraction_bits)
     return where(bits & exponent == 0, bits & sign, bits).view(value.type)
+
+
+def flush_result(operation: Callable[..., Value], *inputs: Value) -> Value:
+    """An f32 product, multiply-add, quotient or conversion under `.ftz`.
+
+    A GPU rounds to 24 bits and then flushes, so it loses some results that IEEE rounding, with fewer bits
+    below the smallest normal number, would lift to it. Twice the result still has its 24 bits.
+    """
+    twice = operation(*(value if at == 1 else value + value for at, value in enumerate(inputs)))
+    return where(abs(twice) < 2.0**-125, (twice.view(U32) & 1 << 31).view(F32), operation(*inputs))
 
 
 def decode(stored: Value, element: str, *, ftz: bool = False) -> Value:
