@@ -3,6 +3,7 @@
 from itertools import islice
 
 from ptxsim.engine.codegen.emitters import all_emitters
+from ptxsim.engine.linking.operands import ON_ONE_GPU
 from ptxsim.isa.families import FAMILIES
 from tests.engine.probing import is_simulated, spellings, words_of
 from tests.tools import ROOT
@@ -54,9 +55,8 @@ def _survey(entries):
 def _family(title, entries):
     whole, partial, absent = [], [], []
     for name in dict.fromkeys(entry.name for entry in entries):
-        runs, exceptions = (
-            _survey([e for e in entries if e.name == name]) if name in all_emitters() else (False, [])
-        )
+        has_emitter = name in all_emitters() or name in ON_ONE_GPU
+        runs, exceptions = _survey([e for e in entries if e.name == name]) if has_emitter else (False, [])
         if runs and exceptions:
             partial.append(f"| `{name}` | {_listed(exceptions)} |")
         else:

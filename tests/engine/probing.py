@@ -8,6 +8,7 @@ from ptxsim.analysis.program import Opcode
 from ptxsim.engine.codegen.context import HANDLER, Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.codegen.handlers import HandlerContext, emit_step, form_of
+from ptxsim.engine.linking.operands import ON_ONE_GPU
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.steps import Imm, Items, Operation, Reg, Sum
 from ptxsim.isa.notation import parse_groups
@@ -41,7 +42,8 @@ def spellings(entry, form, word=None):
 
 def _operation(decoded, operands):
     places = count(1)
-    constant = emitter_for(decoded.name, decoded.types).constant
+    name = ON_ONE_GPU.get(decoded.name, decoded.name)
+    constant = emitter_for(name, decoded.types).constant
 
     def register(operand):
         registers = [
@@ -61,11 +63,13 @@ def _operation(decoded, operands):
         return register(operand)
 
     items = [lowered(at, operand) for at, operand in enumerate(operands)]
-    if "cc" in decoded.modifiers or decoded.name in ("addc", "subc", "madc"):
+    if "cc" in decoded.modifiers:
+        items[0] = Items((items[0], Reg(next(places), 1)))
+    if decoded.name in ("addc", "subc", "madc"):
         items.append(Reg(next(places), 1))
     elif decoded.name in ("alloca", "stacksave", "stackrestore"):
         items.append(Reg(next(places), 32))
-    opcode = Opcode(decoded.name, decoded.modifiers, decoded.types, decoded.text)
+    opcode = Opcode(name, decoded.modifiers, decoded.types, decoded.text)
     written = int(bool(operands) and operands[0].writes)
     return Operation(opcode, tuple(items), tuple(operand.type for operand in operands), None, written)
 

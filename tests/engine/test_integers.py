@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from functools import reduce
+from operator import xor
 
 import numpy as np
 import pytest
@@ -81,6 +83,16 @@ def test_carry_chains_work_on_long_numbers(chain, operation, bits):
     (results,), inputs = run(ptxsim.loads, [trial], checks=False), inputs_of(trial)
     expected = operation(whole(inputs[:3]), whole(inputs[3:]), 2**bits) % 2 ** (3 * bits)
     np.testing.assert_array_equal(whole(results), expected)
+
+
+def test_carryless_products():
+    trials = [f"clmad.{half}.u64 %out0_u64, %in0_u64, %in1_u64, %in2_u64;" for half in ("lo", "hi")]
+    results = run(lambda text: ptxsim.loads(text.replace("9.0", "9.3")), trials, checks=False)
+    for a, b, c, low, high in (
+        np.array([*inputs_of(trials[0]), *np.vstack(results)]).T[::_CASE_STRIDE].tolist()
+    ):
+        product = reduce(xor, (b << bit for bit in range(64) if a >> bit & 1), 0)
+        assert (high ^ c, low ^ c) == divmod(product, 2**64)
 
 
 _UPDATES = {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ptxsim
+from ptxsim.engine.machine import Machine
 from tests.engine.snippets import Snippet
 
 T = np.arange(64, dtype=np.uint32)
@@ -143,6 +144,17 @@ CASES = {
         1 + 0 * T,
     ),
     "a result paired with a sink": ("add.u32 %r4|_, %r0, 1;", "", T + 1),
+    "a carry that is written before it is read": (
+        "add.cc.u32 %r5, %r0, -16; setp.lt.u32 %p1, %r0, 20; @%p1 sub.cc.u32 %r5, 0, 1; addc.u32 %r4, 0, 0;",
+        "",
+        T >= 20,
+    ),
+    "a multimem address with one GPU behind it": (
+        """multimem.st.u32 [%rd4], 5; multimem.red.release.sys.add.u32 [%rd4], %r0;
+        multimem.ld_reduce.max.u32 %r4, [%rd4]; add.u32 %r4, %r4, 1;""",
+        "",
+        T + 6,
+    ),
     "an instruction that no thread reaches": (
         "mov.u32 %r4, %r0; setp.gt.u32 %p1, %r0, 99; @%p1 txq.width.b32 %r4, [%rd1];",
         "",
@@ -212,12 +224,31 @@ def test_old_ptx_may_have_local_variables_at_module_level():
     assert out[0] == 7
 
 
-def test_a_register_that_functions_share_is_refused():
+@pytest.mark.parametrize("fused", [False, True])
+def test_old_ptx_may_share_registers_between_functions(fused, monkeypatch):
+    if fused:
+        monkeypatch.setattr(Machine, "heat_marks", (2, 2))
     text = """.version 1.4 .target sm_13 .reg .u32 count;
-        .func bump { add.u32 count, count, 1; ret; }
-        .entry k { mov.u32 count, 0; call bump; exit; }"""
-    with pytest.raises(ptxsim.Fault, match="module-level register `count`"):
-        ptxsim.loads(text).launch("k", grid=1, block=1)
+        .func bump { .reg .u32 own; add.u32 own, count, 1; add.u32 own, own, 2; mov.u32 count, own; ret; }
+        .func twice { call bump; call bump; ret; }
+        .entry k(.param .u64 out) { .reg .u64 a, b; cvt.u32.u16 count, %tid.x; mul.wide.u32 b, count, 4;
+        call twice; ld.param.u64 a, [out]; add.u64 a, a, b; st.global.u32 [a], count; exit; }"""
+    out = np.zeros(256, np.uint32)
+    assert ptxsim.loads(text).launch("k", grid=1, block=256, args=[out]).findings == []
+    np.testing.assert_array_equal(out, np.arange(256) + 6)
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [("1.4 .target sm_13", [0, 1]), ("2.3 .target sm_13", [0, 0]), ("2.3 .target sm_20", [2, 1])],
+)
+def test_code_for_the_first_gpus_flushes_subnormals(header, expected):
+    text = f""".version {header} .entry k(.param .u64 x) {{ .reg .u64 a; .reg .f32 f, g; .reg .f64 d;
+        ld.param.u64 a, [x]; ld.global.f32 f, [a]; add.f32 g, f, f; cvt.f64.f32 d, f; cvt.rn.f32.f64 f, d;
+        st.global.v2.f32 [a], {{g, f}}; }}"""
+    x = np.ones(2, np.uint32)
+    ptxsim.loads(text).launch("k", grid=1, block=1, args=[x])
+    assert x.tolist() == expected
 
 
 def test_a_smashed_stack_is_a_fault():

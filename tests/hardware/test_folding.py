@@ -46,6 +46,22 @@ def test_folded_cases_agree(tmp_path):
     assert sum(verdict is True for _, verdict in verdicts) > len(verdicts) / 2
 
 
+def test_corner_cases_agree(tmp_path):
+    trials = [
+        # Just below the smallest normal number. Only the second of each pair rounds up to it in 24 bits.
+        "mul.rn.ftz.f32 %out0_f32, 0f3f7fffff, 0f00800000;",
+        "mul.rn.ftz.f32 %out0_f32, 0f3f7ffffe, 0f00800001;",
+        "cvt.rn.ftz.f32.f64 %out0_f32, 0d380fffffe0000000;",
+        "cvt.rn.ftz.f32.f64 %out0_f32, 0d380ffffff0000000;",
+        "cvt.rn.f32.f64 %out0_f32, 0dfff8123456789abc;",
+        "mov.f32 %out0_f32, 0dfff8123456789abc;",
+        "mov.f64 %out0_f64, 0f3f800000;",
+    ]
+    results = run(ptxsim.loads, trials, checks=False)
+    cases = [folding.Case(trial, [], [int(row[0])]) for trial, (row,) in zip(trials, results, strict=True)]
+    assert dict(zip(trials, folding.verdicts(cases, tmp_path), strict=True)) == dict.fromkeys(trials, True)
+
+
 def test_a_wrong_result_is_refused(tmp_path):
     cases = [folding.Case("add.u32 %out0_u32, %in0_u32, %in1_u32;", [2, 3], [total]) for total in (5, 6)]
     assert folding.verdicts(cases, tmp_path) == [True, False]

@@ -78,6 +78,15 @@ def _register_size(bits: int) -> int:
     return max(ROW, WARP * bits // 8)
 
 
+def _numbered(registers: list[Register], used: Counter[int]) -> dict[Register, int]:
+    """Gives each register the next free place among those of its width."""
+    numbers = {}
+    for register in registers:
+        numbers[register] = used[TYPE_BITS[register.type]]
+        used[TYPE_BITS[register.type]] += 1
+    return numbers
+
+
 class Layout:
     def __init__(self, graph: CallGraph, kernel: Function) -> None:
         self.frames: dict[Function, Frame] = {}
@@ -125,6 +134,9 @@ class Layout:
         floor = Counter({32: len(GLOBAL_REGISTERS), _LOCAL_WORDS: transfer // 4})
         for variable in graph.module_locals:
             self.variables[variable] = self._claim_local(variable, floor)
+        # Old PTX passes arguments in registers at module level. These lie below every frame.
+        users = Counter(register for function in graph.functions for register in function.body.registers)
+        self.common_registers = _numbered([register for register in users if users[register] > 1], floor)
         # Registers of different widths never share storage, or one lane's would overlap another's.
         ends: dict[Function, Counter[int]] = {}
         numbers: dict[Function, dict[Register, int]] = {}
@@ -136,9 +148,6 @@ class Layout:
                 is_recursive = len(group) > 1 or function in graph.callees(function)
                 numbers[function] = self._claim(function, is_recursive, used)
             ends.update(dict.fromkeys(group, used))
-        users = Counter(register for function in graph.functions for register in function.body.registers)
-        # Old PTX has registers at module level. A frame cannot hold one that several functions use.
-        self.common_registers = {register for register, count in users.items() if count > 1}
         totals = ends[graph.functions[-1]]
         starts, self.local_offset = {}, REGISTERS_OFFSET
         for bits in (32, 1, 8, 16, 64, 128):
@@ -184,11 +193,8 @@ class Layout:
         for variable in _own_variables(function):
             if variable not in on_stack:
                 frame.variables[variable] = self._claim_local(variable, used)
-        numbers = {}
-        for register in (CARRY, RETURN_PC, FRAME_BASE, ENTRY_STACK, *body.registers):
-            numbers[register] = used[TYPE_BITS[register.type]]
-            used[TYPE_BITS[register.type]] += 1
-        return numbers
+        own = [register for register in body.registers if register not in self.common_registers]
+        return _numbered([CARRY, RETURN_PC, FRAME_BASE, ENTRY_STACK, *own], used) | self.common_registers
 
     def _place_on_stack(self, frame: Frame) -> None:
         def claim(size: int, alignment: int) -> int:

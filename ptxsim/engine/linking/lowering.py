@@ -295,9 +295,10 @@ class FunctionLowering:
         """Zeroes registers that may be read before they are written, to keep launches deterministic."""
         frame, own = self._frame, self.steps[first_own:]
         bookkeeping = [*GLOBAL_REGISTERS, *(frame.registers[r] for r in (RETURN_PC, FRAME_BASE, ENTRY_STACK))]
-        always = sum(register.bit for register in bookkeeping)
+        common = sum(frame.registers[register].bit for register in self._layout.common_registers)
+        always = sum(register.bit for register in bookkeeping) | common
         mark_live(own, always)
-        unwritten = own[0].live & ~always
+        unwritten = own[0].live & ~always | (common if self._function.is_kernel else 0)
         if frame.is_recursive:
             # A register that is dead here may be another activation's.
             for step in own:

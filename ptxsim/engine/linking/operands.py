@@ -1,6 +1,5 @@
 """From a resolved instruction's operands to storage offsets and bit patterns."""
 
-import struct
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +17,9 @@ from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
 
 _STACK_INSTRUCTIONS = ("alloca", "stacksave", "stackrestore")
+# With one GPU, a multimem address has one location behind it.
+ON_ONE_GPU = {"multimem.ld_reduce": "ld", "multimem.st": "st", "multimem.red": "red"}
+_FIRST_TARGETS = ("sm_10", "sm_11", "sm_12", "sm_13")
 
 
 def immediate_bits(immediate: ptx.Immediate, type: str | None) -> int:
@@ -26,13 +28,12 @@ def immediate_bits(immediate: ptx.Immediate, type: str | None) -> int:
         return int(value != 0)
     if isinstance(value, int) and not width and type not in ("f32", "f64"):
         return value
-    wanted = {"f32": 32, "b32": 32, "f64": 64, "b64": 64}.get(type or "", width or 64)
-    if width == wanted:
+    wanted = 32 if type in ("f32", "b32") else 64
+    if 0 < width <= wanted:  # ptxas does not convert a `0f` constant to a double: it pads the bits
         return int(value)
-    if width:
-        (value,) = struct.unpack("<f" if width == 32 else "<d", int(value).to_bytes(width // 8, "little"))
-    with np.errstate(over="ignore"):
-        return int.from_bytes(np.array(value, f"<f{wanted // 8}").tobytes(), "little")
+    number = np.uint64(value).view("f8") if width else value
+    with np.errstate(over="ignore", invalid="ignore"):
+        return int.from_bytes(np.array(number).astype(f"<f{wanted // 8}").tobytes(), "little")
 
 
 class OperandLowering:
@@ -46,10 +47,10 @@ class OperandLowering:
         return Marked(register, True, "") if instruction.guard_negated != inverted else register
 
     def operation(self, instruction: ptx.Instruction) -> Operation:
-        """The instruction without its guard. The carry flag or stack pointer is added as a last operand."""
-        if common := self._layout.common_registers.intersection(instruction.writes):
-            raise Unsupported(f"the module-level register `{common.pop().name}`")
-        opcode = self._with_real_space(instruction)
+        """The instruction without its guard, and with the carry flag or stack pointer among its operands."""
+        opcode = self._with_implied_flush(self._with_real_space(instruction))
+        if opcode.name in ON_ONE_GPU:
+            opcode = replace(opcode, name=ON_ONE_GPU[opcode.name])
         is_generic = not opcode.spaces
         types = instruction.operand_types or (None,) * len(instruction.operands)
         operands = [self.lower(o, t, is_generic) for o, t in zip(instruction.operands, types, strict=True)]
@@ -61,11 +62,16 @@ class OperandLowering:
         for index in emitter_for(opcode.name, opcode.types).constant:
             if -len(operands) <= index < len(operands) and isinstance(constant := operands[index], Imm):
                 operands[index] = constant.bits
-        if "cc" in opcode.modifiers or opcode.name in ("addc", "subc", "madc"):
+        if "cc" in opcode.modifiers:
+            result = operands[0].items[0] if isinstance(operands[0], Items) else operands[0]
+            operands[0] = Items((result, self._frame.registers[CARRY]))
+        if opcode.name in ("addc", "subc", "madc"):
             operands.append(self._frame.registers[CARRY])
         elif opcode.name in _STACK_INSTRUCTIONS:
             operands.append(STACK_POINTER)
-        return Operation(opcode, tuple(operands), types, written=bool(instruction.writes))
+        return Operation(
+            opcode, tuple(operands), types, written=bool(instruction.writes) or "cc" in opcode.modifiers
+        )
 
     def _argument_offset(self, instruction: ptx.Instruction) -> int | None:
         """For a load that is plainly within a parameter of the kernel, and that nobody can be watching."""
@@ -79,6 +85,15 @@ class OperandLowering:
                 if start is not None and 0 <= offset <= parameter.size - size and offset % size == 0:
                     return start + offset
         return None
+
+    def _with_implied_flush(self, opcode: ptx.Opcode) -> ptx.Opcode:
+        """The first GPUs had no f32 subnormals, and ptxas keeps code for them as it was."""
+        program = self._device.program
+        if program.target not in _FIRST_TARGETS or "f32" not in opcode.types:
+            return opcode
+        if opcode.name == "cvt" and program.version <= (1, 4) and any("64" in type for type in opcode.types):
+            return opcode
+        return replace(opcode, modifiers=(*opcode.modifiers, "ftz"))
 
     def _with_real_space(self, instruction: ptx.Instruction) -> ptx.Opcode:
         """Only a kernel's own parameters are in parameter space. Those of calls are in local memory."""

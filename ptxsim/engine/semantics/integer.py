@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ptxsim.engine.codegen.context import Context, lane_type
 from ptxsim.engine.codegen.emitters import emits, integers
-from ptxsim.engine.native.flow import Variable, section, when
+from ptxsim.engine.native.flow import Variable, count_to, section, when
 from ptxsim.engine.native.lanes import (
     F64,
     PRED,
@@ -41,14 +41,12 @@ def _saturating(operation: str, a: Value, b: Value) -> Value:
 
 
 def _carry_chain(c: Context, a: Value, b: Value, *, subtracts: bool = False) -> None:
-    """The flag is the last operand. A subtraction adds the complement, so its flag is set for no borrow."""
-    type, flag = c.type.unsigned, c.operands[-1]
+    """A subtraction adds the complement, so its flag is set for no borrow."""
+    type = c.type.unsigned
     a, b = a.view(type), (~b if subtracts else b).view(type)
-    carry = c.read(flag, PRED) if c.opcode.name.endswith("c") else PRED(subtracts)
+    carry = c.operand(-1, PRED) if c.opcode.name.endswith("c") else PRED(subtracts)
     total = a + b + type(carry)
-    c.result = total
-    if c.has("cc"):
-        c.write(flag, (total < a) | carry & (total == a))
+    c.write_all(total, (total < a) | carry & (total == a))
 
 
 def _carries(c: Context) -> bool:
@@ -103,6 +101,14 @@ def multiply_add(c: Context) -> None:
         _carry_chain(c, _product(c), c.c)
     else:
         c.result = _saturating("add", _product(c), c.c) if c.has("sat") else _product(c) + c.c
+
+
+@emits("clmad")
+def carryless_multiply_add(c: Context) -> None:
+    a, b, total = c.operand(1, U64), c.operand(2, U64), Variable(c.operand(3, U64).spread())
+    with count_to(64) as bit:
+        total.value ^= where(a >> bit & 1 == 0, 0, b >> 1 >> 63 - bit if c.has("hi") else b << bit)
+    c.result = total.value
 
 
 def _quotient(c: Context, a: Value, b: Value) -> Value:
