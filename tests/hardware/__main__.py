@@ -2,24 +2,51 @@
 
 import argparse
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import ptxsim
 from tests.hardware import gpu
 from tests.hardware.agreement import describe, differing_cases
 from tests.hardware.forms import all_trials
+from tests.hardware.measuring import Worker, measure
 from tests.hardware.recording import PATH, Recording
 from tests.hardware.tensor import recording as tensor
 from tests.hardware.trials import batches, run
 
+_PLAIN_TRIAL = "mov.b32 %out0_b32, %in0_b32;"
 
-def _compare(batch, measured):
+
+def _with_progress(task, trials):
+    for number, batch in enumerate(parts := batches(trials), 1):
+        print(f"{task} batch {number} of {len(parts)}: {batch[0]}")
+        yield batch
+
+
+def _record(worker, path):
+    """The results of each trial that ran, and the trials that did not."""
+    print("starting the driver")
+    recording, measured, failures = Recording(worker(gpu.description), {}, {}), {}, []
+    worker(run, gpu.Module, [_PLAIN_TRIAL])  # an old driver or another GPU fails here, and only once
+    print(f"listing the trials for {recording.gpu}")
+    for batch in _with_progress("recording", all_trials()):
+        for trial, results in measure(worker, gpu.Module, batch, failures):
+            measured[trial] = results
+            recording.add(trial, results)
+        recording.save(path)
+    print(f"recorded {len(measured)} trials in {path}", *(f"failed: {trial}" for trial in failures), sep="\n")
+    return measured, failures
+
+
+def _compare(measured):
     """Prints and counts the trials that differ."""
     differing = 0
-    for trial, ours, theirs in zip(batch, run(ptxsim.loads, batch, checks=False), measured, strict=True):
-        if len(cases := differing_cases(trial, ours, theirs)):
-            differing += 1
-            print(describe(trial, ours, theirs, cases), flush=True)
+    for batch in _with_progress("simulating", list(measured)):
+        for trial, ours in zip(batch, run(ptxsim.loads, batch, checks=False), strict=True):
+            if len(cases := differing_cases(trial, ours, measured[trial])):
+                differing += 1
+                print(describe(trial, ours, measured[trial], cases))
+    print(f"{differing} of {len(measured)} trials differ")
     return differing
 
 
@@ -27,22 +54,17 @@ def main():
     parser = argparse.ArgumentParser("python -m tests.hardware", description=__doc__)
     parser.add_argument("--output", type=Path, default=PATH, help="where to write the recording")
     parser.add_argument("--record-only", action="store_true", help="leave the simulator out")
+    parser.add_argument(
+        "--timeout", type=float, default=60, help="seconds after which a batch counts as hung"
+    )
     options = parser.parse_args()
-    recording, differing = Recording(gpu.description(), {}, {}), 0
-    for batch in batches(all_trials()):
-        print(f"{len(recording.digests)}/{len(all_trials())} {batch[0]}", file=sys.stderr, flush=True)
-        measured = run(gpu.Module, batch)
-        for trial, results in zip(batch, measured, strict=True):
-            recording.add(trial, results)
-        if not options.record_only:
-            differing += _compare(batch, measured)
-    recording.save(options.output)
-    tensors = tensor.record(options.output.parent)
-    if options.record_only:
-        print(f"recorded {len(recording.digests)} trials on {recording.gpu}")
-        return False
-    print(f"{differing} of {len(recording.digests)} trials differ on {recording.gpu}")
-    return bool(differing + tensor.compare(tensors))
+    sys.stdout.reconfigure(line_buffering=True)
+    with closing(Worker(options.timeout)) as worker:
+        measured, failures = _record(worker, options.output)
+        differing = 0 if options.record_only else _compare(measured)
+        print("recording the tensor trials")
+        tensors = worker(tensor.record, options.output.parent)
+    return bool(len(failures) + differing + (0 if options.record_only else tensor.compare(tensors)))
 
 
 if __name__ == "__main__":

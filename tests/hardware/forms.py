@@ -55,7 +55,8 @@ def spellings(entry, form):
 def _is_slip_of_ptxas(decoded, operands):
     """The table follows what the newest ptxas lets through, some of which has no meaning."""
     is_bare_test = decoded.name == "testp" and not decoded.modifiers
-    return is_bare_test or "e2m1p4x4" in decoded.types or operands[-1].name == "unused"
+    is_directed_half = decoded.name == "fma" and "bf16" in decoded.types[0] and "rn" not in decoded.modifiers
+    return is_bare_test or is_directed_half or "e2m1p4x4" in decoded.types or operands[-1].name == "unused"
 
 
 def variants(entries):

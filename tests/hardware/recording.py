@@ -32,13 +32,16 @@ class Recording(NamedTuple):
         return _digest(trial, results) == self.digests[trial]
 
     def save(self, path=PATH):
+        """A run that is killed meanwhile leaves the last recording whole."""
+        unfinished = path.with_suffix(".new.npz")
         np.savez_compressed(
-            path,
+            unfinished,
             gpu=self.gpu,
             trials=np.frombuffer("\n".join(self.digests).encode(), "u1"),
             digests=np.frombuffer(b"".join(self.digests.values()), "V8"),
             approximations=np.array(list(self.approximations.values())),
         )
+        unfinished.replace(path)
 
 
 @cache

@@ -1,11 +1,15 @@
 """Recording and replaying, with the simulator standing in for the GPU."""
 
 import subprocess
+import time
+from contextlib import closing
 
 import pytest
 
 import ptxsim
 from tests.hardware.forms import TARGET, all_trials
+from tests.hardware.gpu import GpuError
+from tests.hardware.measuring import Worker, measure
 from tests.hardware.recording import Recording, recorded
 from tests.hardware.trials import kernel, run
 from tests.tools import program
@@ -24,6 +28,27 @@ def test_one_wrong_case_is_noticed(trial, allowed, noticed, tmp_path):
     assert recorded(path).agrees(trial, results)
     results[0, 12] ^= noticed
     assert not recorded(path).agrees(trial, results)
+
+
+def _load_without_popc(text):
+    if "popc" in text:
+        raise GpuError("no popc here")
+    return ptxsim.loads(text)
+
+
+def test_a_failing_trial_costs_only_itself():
+    batch, failures = [f"{name}.b32 %out0_u32, %in0_b32;" for name in ("not", "popc", "clz")], []
+    measured = dict(measure(lambda function, *given: function(*given), _load_without_popc, batch, failures))
+    assert (list(measured), failures) == ([batch[0], batch[2]], [batch[1]])
+    assert measured[batch[0]][0, 0] == 0xFFFFFFFF
+
+
+def test_a_worker_that_hangs_is_replaced():
+    with closing(Worker(seconds=0)) as worker:
+        with pytest.raises(GpuError, match="no answer"):
+            worker(time.sleep, 10**6)
+        worker.seconds = None
+        assert worker(abs, -3) == 3
 
 
 def test_ptxas_and_the_simulator_take_the_trials(tmp_path):
