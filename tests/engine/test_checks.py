@@ -184,6 +184,10 @@ BUGS = {
         bar.sync 0; «¦{WAIT}»
         ld.shared.u32 %r4, [%r2]; // here"""),
 
+    "a neighbour that has exited": Bug("sync", 0, """st.shared.u32 [%r2], 1; barrier.cluster.arrive; barrier.cluster.wait;
+        xor.b32 %r4, %r1, 1; mapa.shared::cluster.u32 %r4, %r2, %r4;
+        ld.shared::cluster.u32 %r5, [%r4]; // here
+        «¦barrier.cluster.arrive; barrier.cluster.wait;»""", 1, {"grid": 2, "cluster": 2}),
     "a lane outside its mask": Bug("sync", 16, "vote.sync.ballot.b32 %r4, %p1, «0xffff¦-1»; // here"),
     "a warp barrier outside its mask": Bug("sync", 0, "bar.warp.sync «0xfffffffe¦-1»; // here"),
     "masks that differ": Bug("sync", 0, """setp.lt.u32 %p1, %r0, 16; selp.b32 %r4, «-1¦0xffff», 0xffff0000, %p1;

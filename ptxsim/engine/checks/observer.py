@@ -70,6 +70,8 @@ class Checks(Observer):
         if access.space in ("local", "generic"):
             with when(place.space == Space.LOCAL):
                 definedness.local_access(site, access, place, U32(1) << lane)
+        if access.space in ("shared", "generic"):
+            synchronizing.check_owner(site, place, lane)
         if access.order == "strong":
             _order_by(site, access, place.host)
         if access.space != "local":

@@ -37,6 +37,7 @@ class Problem(IntEnum):
     SPLIT_BARRIER = 8
     BARRIER_COUNT = 9
     EARLY_REUSE = 10  # of what an asynchronous instruction may still be reading
+    BLOCK_HAS_EXITED = 11
 
 
 class Intent(IntEnum):

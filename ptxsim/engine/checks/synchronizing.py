@@ -6,7 +6,8 @@ from ptxsim.engine.checks.records import BlockChecks, Intent, LaunchChecks, Prob
 from ptxsim.engine.codegen.access import order_of
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import each_bit, when
-from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, lane_numbers, where
+from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Value, lane_numbers, where
+from ptxsim.engine.observers import Place, Site
 from ptxsim.engine.semantics.barriers import barrier_operands
 from ptxsim.engine.semantics.matrices.warpgroup import WARPS
 
@@ -86,6 +87,14 @@ def after_step(c: Context) -> None:
                 ordering.commit_copies(c.warp, c.active)
             if name != "cp.async.commit_group":
                 ordering.await_copies(c.warp, c.operand(0, U32) if c.operands else 0)
+
+
+def check_owner(site: Site, place: Place, lane: Value) -> None:
+    """A block's shared memory goes when the block exits, even if its cluster runs on."""
+    with when(place.block.live == 0, likely=False):
+        entry = note(site, Problem.BLOCK_HAS_EXITED, lane)
+        entry.space, entry.target = place.space, place.region.start + place.offset
+        entry.other_block = BlockChecks(place.block.checks).number
 
 
 def _check_members(c: Context) -> None:

@@ -110,6 +110,9 @@ class Wording:
             case Problem.SPLIT_BARRIER:
                 line = self._steps[entry.other_pc].line
                 return f"waits at this barrier, while other threads wait at its twin on line {line}"
+            case Problem.BLOCK_HAS_EXITED:
+                place, owner = self._place(entry.space, entry.target), self._block(entry.other_block)
+                return f"reaches {place} of block {owner}, which has already exited"
             case _ if entry.other:
                 return f"waits for {entry.target} threads at a barrier where others wait for {entry.other}"
         return f"waits for {entry.target} threads, which is not a multiple of 32"
