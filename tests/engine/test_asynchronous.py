@@ -177,6 +177,40 @@ def test_a_bulk_copy_may_leave_out_bytes_past_its_source():
     np.testing.assert_array_equal(snippet.y[1:62], snippet.x[1:])
 
 
+def in_ptx_9_4(snippet):
+    snippet.text = snippet.text.replace("8.5", "9.4")
+    return snippet
+
+
+@pytest.mark.parametrize("layout", ["v0", "v1"])
+def test_a_phase_of_either_layout_ends_with_nothing_to_report(layout):
+    snippet = in_ptx_9_4(Snippet(f"""
+        .reg .b8 %report;
+        mbarrier.init.layout::{layout}.shared.b64 [flag], 1;
+        mbarrier.test_wait.parity.phase_type::conditional.shared.b64 %p0, [flag], 0;
+        mbarrier.arrive.shared.b64 %rd5, [flag];
+        mbarrier.test_wait.parity.phase_type::conditional.shared.b64 %p1, [flag], 0;
+        mbarrier.try_wait.phase_type::primary.shared.b64 %p2|%p3, %report, [flag], %rd5;
+        mbarrier.check_layout.layout::v0.shared::cta.b64 %p4, [flag];
+        mbarrier.check_layout.layout::v1.shared::cta.b64 %p5, [flag];
+        {"".join(f"@%p{number} st.global.u32 [%rd2+{4 * number}], 1;" for number in range(6))}
+        st.global.u8 [%rd1], %report;"""))  # fmt: skip
+    assert snippet.launch(block=1).findings == []
+    assert [*snippet.y[:6], snippet.x[0]] == [0, 1, 1, 0, layout == "v0", layout == "v1", 0]
+
+
+@pytest.mark.parametrize(("order", "type", "kinds"), [(".relaxed.gpu", ".b128", []), ("", "", ["race"])])
+def test_a_relaxed_bulk_copy_does_not_race_with_an_atomic(order, type, kinds):
+    snippet = in_ptx_9_4(with_mbarrier(1, f"""
+        @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [flag], 256;
+        @%p0 cp.async.bulk{order}.shared::cluster.global.{BYTES}.multicast::cluster::16b{type}
+            [tile], [%rd1], 256, [flag], 1;
+        setp.eq.u32 %p2, %r0, 32; @%p2 red.global.add.u32 [%rd1], 0;
+        {wait()} {READ_TILE}"""))  # fmt: skip
+    assert [finding.kind for finding in snippet.launch().findings] == kinds
+    np.testing.assert_array_equal(snippet.y[:64], snippet.x[:64])
+
+
 class TestTensorCopies:
     def launch(self, place, map):
         snippet = with_mbarrier(1, f"""

@@ -22,10 +22,12 @@ from ptxsim.engine.state import RANK_SHIFT, Warp
 from ptxsim.engine.steps import Reg
 
 CHUNK = 16  # bulk copies move and align to this many bytes
+MULTICASTS = ("multicast::cluster", "multicast::cluster::16b")
 _KNOWN_MODIFIERS = {
     *OPERATIONS,
     *("global", "shared::cta", "shared::cluster", "bulk_group", "mbarrier::complete_tx::bytes"),
-    *("multicast::cluster", "L2::cache_hint", "weak", "noftz"),
+    *MULTICASTS,
+    *("L2::cache_hint", "weak", "noftz"),
     *("1d", "2d", "3d", "4d", "5d", "tile", "im2col", "im2col_no_offs"),
 }
 
@@ -105,7 +107,7 @@ def refuse_other_forms(c: Context, *also_known: str) -> None:
 def each_receiver(c: Context, lane: Value, blocks: int, *addresses: Value) -> Iterator[list[Value]]:
     """One lane's shared addresses, for a multicast once in each block of the mask in operand `blocks`."""
     own = [address[lane] for address in addresses]
-    if not c.has("multicast::cluster"):
+    if not c.has(*MULTICASTS):
         yield own
         return
     mask = c.operand(blocks, U32)[lane] & 0xFFFF
@@ -116,10 +118,10 @@ def each_receiver(c: Context, lane: Value, blocks: int, *addresses: Value) -> It
 
 
 @cache
-def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, mode: Mode) -> Routine:
+def _copy_in_bulk(writing: Access, reading: Access, reduction: Reduction | None, mode: Mode) -> Routine:
     """(warp, pc, lane, to, from, size, mbarrier, and how many bytes to leave out at each end)."""
 
-    @routine(*CALLER, *[U64] * 6, result=U64, variant=(to_space, from_space, reduction, mode))
+    @routine(*CALLER, *[U64] * 6, result=U64, variant=(writing, reading, reduction, mode))
     def copy(warp: Warp, pc: Value, lane: Value, *arguments: Value) -> Value:
         caller, (to, origin, size, mbarrier, lead, tail) = Caller(mode, warp, pc, lane), arguments
         is_misaligned = (origin | size) % CHUNK != 0
@@ -127,11 +129,10 @@ def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, m
         caller.refuse(lead | tail >= CHUNK, "trap", f"`.ignore_oob` leaves out at most {CHUNK - 1} bytes")
         with when(size > lead + tail):
             length = size - lead - tail
-            source = caller.locate(Access(from_space, 1, "read", "async"), origin + lead, length)
-            side = Access(to_space, CHUNK, "update" if reduction else "write", "async")
-            target = caller.locate_target(side, to, size, source)
+            source = caller.locate(reading, origin + lead, length)
+            target = caller.locate_target(writing, to, size, source)
             (reduction.apply if reduction else flow.copy_bytes)(target + lead, source, length)
-        if to_space == "shared":
+        if writing.space == "shared":
             bytes_landed(caller, "shared", mbarrier, size)
         return U64(1)
 
@@ -141,9 +142,17 @@ def _copy_in_bulk(to_space: str, from_space: str, reduction: Reduction | None, m
 @emits("cp.async.bulk", "cp.reduce.async.bulk", needs=Needs.HANDLER)
 def copy_in_bulk(c: Context) -> None:
     operation = c.choice(*OPERATIONS)
-    # A reduction is atomic whatever its scope.
-    refuse_other_forms(c, "ignore_oob", *(("relaxed", "cta", "cluster", "gpu", "sys") if operation else ()))
+    refuse_other_forms(c, "ignore_oob", "relaxed", "cta", "cluster", "gpu", "sys")
     to_space, from_space = c.opcode.spaces
+    # A reduction is atomic whatever it says, and what lands in shared memory is awaited at the mbarrier.
+    strong_space = "global" if c.has("relaxed") and not operation else None
+    writing, reading = (
+        side._replace(order="strong" if side.space == strong_space else "async")
+        for side in (
+            Access(to_space, CHUNK, "update" if operation else "write"),
+            Access(from_space, 1, "read"),
+        )
+    )
     reduction = Reduction(operation, c.opcode.types[0], not c.has("noftz")) if operation else None
     to = access.pointer(c, c.operands[0], to_space).address
     origin = access.pointer(c, c.operands[1], from_space).address
@@ -151,7 +160,7 @@ def copy_in_bulk(c: Context) -> None:
     mbarrier = U64(0)
     if to_space == "shared":
         mbarrier = access.pointer(c, c.operands[5 if c.has("ignore_oob") else 3], "shared").address
-    copy, size = _copy_in_bulk(to_space, from_space, reduction, c.mode), c.operand(2, U32)
+    copy, size = _copy_in_bulk(writing, reading, reduction, c.mode), c.operand(2, U32)
     with each_bit(c.active) as lane, each_receiver(c, lane, 4, to, mbarrier) as (target, counter):
         arguments = target, origin[lane], size[lane], counter, lead[lane], tail[lane]
         stop_if_faulted(c, copy(c.warp, c.pc, lane, *arguments))

@@ -28,6 +28,8 @@ _FIELDS: dict[str, tuple[str, Type, int]] = {
 @emits("tensormap.replace")
 def replace_field(c: Context) -> None:
     field = c.choice(*_FIELDS)
+    if len(c.operands) == 1:
+        return  # only the allocation class, which changes how far past a tensor the hardware may look
     if not field:
         raise Unsupported("this field came after Hopper")
     name, type, less = _FIELDS[field]

@@ -10,16 +10,19 @@ from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.groups import POLL_COST
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import each_bit, when
-from ptxsim.engine.native.lanes import U32, U64, WARP, Value, where
+from ptxsim.engine.native.lanes import PRED, U8, U32, U64, WARP, Value, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Access, Mode
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
 from ptxsim.engine.state import Warp
+from ptxsim.engine.steps import Sum
 
 _COUNT_BITS = 20
 _MOST = (1 << _COUNT_BITS) - 1
 _BYTES = (2 << _COUNT_BITS) - 1  # one bit more, since bytes may land before they are expected
+_HAS_REPORTS = 1 << 61  # `.layout::v1`. Only forms that are not simulated report anything.
+_MOST_WITH_REPORTS = 511
 _IS_READY = 1 << 62
 _PHASE_BIT = 63
 _NOT_SET_UP = "this mbarrier has not been set up by `mbarrier.init`"
@@ -69,10 +72,8 @@ def signal(reason: Signal, space: str, mode: Mode) -> Routine:
         caller.refuse(word & _IS_READY == 0, "trap", _NOT_SET_UP)
         caller.refuse(arrivals > old.pending, "trap", "more arrivals than this phase of the mbarrier expects")
         new = State(old.expected - dropped, old.pending - arrivals, old.bytes + bytes & _BYTES, old.parity)
-        flow.store(host, new.word)
-        with when(new.pending | new.bytes == 0):
-            # The phase ends.
-            flow.store(host, new._replace(pending=new.expected, parity=new.parity ^ 1).word)
+        next_phase = new._replace(pending=new.expected, parity=new.parity ^ 1)
+        flow.store(host, where(new.pending | new.bytes == 0, next_phase.word, new.word) | word & _HAS_REPORTS)
         warp.core.timeouts = 0
         return word
 
@@ -101,12 +102,11 @@ def _signal_each(
 
 @emits("mbarrier.init")
 def initialize(c: Context) -> None:
-    if c.has("layout::v1"):
-        raise Unsupported("only the plain layout is simulated")
+    most, layout = (_MOST_WITH_REPORTS, _HAS_REPORTS) if c.has("layout::v1") else (_MOST, 0)
     count = c.operand(1, U32)
-    c.fault("trap", f"an mbarrier counts 1 to {_MOST} arrivals", count - 1 >= _MOST)
+    c.fault("trap", f"an mbarrier counts 1 to {most} arrivals", count - 1 >= most)
     fresh = State(count, count, U32(0), U32(0))
-    access.store(c, access.pointer(c, c.operands[0]), [fresh.word], order="strong")
+    access.store(c, access.pointer(c, c.operands[0]), [fresh.word | layout], order="strong")
 
 
 @emits("mbarrier.inval")
@@ -145,19 +145,30 @@ def pending_count(c: Context) -> None:
     c.result = State.of(c.operand(1, U64)).pending
 
 
+def _peek(c: Context, operand: int) -> Value:
+    (word,) = access.load(c, access.pointer(c, c.operands[operand]), U64, order="strong")
+    c.fault("trap", _NOT_SET_UP, word & _IS_READY == 0)
+    return word
+
+
+@emits("mbarrier.check_layout")
+def check_layout(c: Context) -> None:
+    c.result = _peek(c, 1) & _HAS_REPORTS == (_HAS_REPORTS if c.has("layout::v1") else 0)
+
+
 @emits("mbarrier.test_wait", "mbarrier.try_wait", needs=Needs.HANDLER)
 def wait(c: Context) -> None:
     """`try_wait` sleeps until the phase has ended for some lane. The others then get false, as they may."""
-    if c.has("phase_type::primary", "phase_type::conditional"):
-        raise Unsupported("phase types are not simulated")
-    at = access.pointer(c, c.operands[1])
-    (word,) = access.load(c, at, U64, order="strong")
-    c.fault("trap", _NOT_SET_UP, word & _IS_READY == 0)
-    awaited = c.operand(2, U32) & 1 if c.has("parity") else State.of(c.operand(2, U64)).parity
-    has_ended = State.of(word).parity != awaited
+    wants_report = not isinstance(c.operands[1], Sum)
+    phase = 2 + wants_report
+    awaited = c.operand(phase, U32) & 1 if c.has("parity") else State.of(c.operand(phase, U64)).parity
+    has_ended = State.of(_peek(c, phase - 1)).parity != awaited
     passing = has_ended.bits() & c.mask
     if c.opcode.name == "mbarrier.try_wait":
         with when((passing == 0) & (c.core.timed_out == 0)):
             c.wait()
     c.warp.fuel -= where(passing == c.mask, U32(0), POLL_COST)
-    c.result = has_ended
+    # Nothing reports, so the conditional phase keeps step with the primary one.
+    c.write_all(has_ended, PRED(0))
+    if wants_report:
+        c.write(c.operands[1], U8(0))

@@ -17,7 +17,13 @@ from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Access, Mode
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
-from ptxsim.engine.semantics.asynchronous.copies import CHUNK, Reduction, each_receiver, refuse_other_forms
+from ptxsim.engine.semantics.asynchronous.copies import (
+    CHUNK,
+    MULTICASTS,
+    Reduction,
+    each_receiver,
+    refuse_other_forms,
+)
 from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
 from ptxsim.engine.semantics.atomics import OPERATIONS
 from ptxsim.engine.semantics.numerics.formats import TF32, narrow
@@ -207,7 +213,7 @@ def copy_tensor(c: Context) -> None:
     place = [c.read(item, S32) for item in coordinates.items]
     copy = Copy(len(place), is_load, c.has("im2col", "im2col_no_offs"), c.choice(*OPERATIONS))
     if c.has("im2col"):
-        is_given = len(c.operands) > 3 + c.has("multicast::cluster") + c.has("L2::cache_hint")
+        is_given = len(c.operands) > 3 + c.has(*MULTICASTS) + c.has("L2::cache_hint")
         place += [S32(offset) for offset in c.vector(3, U16)] if is_given else [S32(0)] * (copy.rank - 2)
     maps = access.pointer(c, tensor, "generic").address
     shared = access.pointer(c, c.operands[not is_load], "shared").address
