@@ -242,6 +242,17 @@ class TestTensorCopies:
             self.launch(place, ptxsim.TensorMap(self.matrix, (8, 8), **options))
         assert caught.value.kind == kind
 
+    @pytest.mark.parametrize(("name", "verb", "times"), [("cp", "", 1), ("cp.reduce", ".add", 20)])
+    def test_each_lane_stores_its_own_box(self, name, verb, times):
+        snippet = Snippet(f"""
+            {FILL_TILE} div.u32 %r4, %r0, 20; setp.lt.u32 %p0, %r0, 60;
+            @%p0 {name}.async.bulk.tensor.2d.global.shared::cta{verb}.bulk_group
+                [%rd1, {{0, %r4}}], [tile];""")
+        rows = np.zeros((4, 64), "u4")
+        report = ptxsim.loads(snippet.text).launch("k", block=64, args=[ptxsim.TensorMap(rows, (1, 64)), 0])
+        assert report.findings == []
+        np.testing.assert_array_equal(rows, np.outer([times, times, times, 0], np.arange(64)))
+
     def test_an_interleaved_map_is_refused_by_name(self):
         with pytest.raises(ptxsim.Fault, match=r"unsupported.*interleaved"):
             self.launch("0, 0, 0", ptxsim.TensorMap(self.matrix.reshape(5, 6, 4), (2, 2, 3), interleave=16))

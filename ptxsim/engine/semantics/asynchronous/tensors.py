@@ -203,6 +203,13 @@ def _copy_box(copy: Copy, mode: Mode) -> Routine:
     return run
 
 
+def _without_repeats(lanes: Value, operands: list[Value]) -> Value:
+    """CUTLASS has a whole warp issue one store, and doing it once is enough."""
+    first = lanes.trailing_zeros()
+    repeats = reduce(and_, ((operand == operand[first]).bits() for operand in operands))
+    return lanes & (~repeats | U32(1) << first)
+
+
 @emits("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor", needs=Needs.HANDLER)
 def copy_tensor(c: Context) -> None:
     refuse_other_forms(c)
@@ -219,7 +226,8 @@ def copy_tensor(c: Context) -> None:
     shared = access.pointer(c, c.operands[not is_load], "shared").address
     mbarrier = access.pointer(c, c.operands[2], "shared").address if is_load else U64(0)
     numbers, blocks = Elements(flow.scratch(4 * len(place)), S32), -1 - c.has("L2::cache_hint")
-    with each_bit(c.active) as lane:
+    lanes = c.active if is_load or copy.operation else _without_repeats(c.active, [maps, shared, *place])
+    with each_bit(lanes) as lane:
         for index, value in enumerate(place):
             numbers[index] = value[lane]
         with each_receiver(c, lane, blocks, shared, mbarrier) as addresses:
