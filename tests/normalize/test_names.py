@@ -97,6 +97,10 @@ def test_csv_as_people_save_it(text, expected):
     assert normalized("csv", text) == expected
 
 
+def test_any_csv_that_the_readers_know_is_csv():
+    assert recognize("Direction,Source_Agent_Id,Start_Timestamp,End_Timestamp,\n").name == "csv"
+
+
 def test_csv_cut_inside_a_quote_is_reported():
     text = 'Name,Calls\n_Z1gv,1\n"_Z1kif'
     edits, [problem] = KINDS["csv"].normalize(text, False)

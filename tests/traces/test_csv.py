@@ -265,6 +265,8 @@ def test_a_total_may_be_sorted_to_the_top():
         "x,4,4,4,21,6,Sum,6,4650455559065903,4650455559070703,192\n",
         "x,4,1.3,1.3,7,2,Average,2,1550151853021968,1550151853023568,64\n",
         ",,,,,,Total time,,,,192\n",
+        "Total,,,,,,,,4650455559065903,4650455559070703,192\n",
+        ",Average:,1600\r\n",
     ],
 )
 def test_rows_added_to_a_trace_are_not_kernels(added):
@@ -282,6 +284,14 @@ def test_a_kernel_or_a_marker_may_be_called_total():
     assert times(read_text(KERNELS.replace("void add<1, 2>(int, float)", "Total")))["Total"] == (1, 800)
     rows = "".join(f"MARKER,{name},7,7,1,{at},90\n" for name, at in (("a", 20), ("b", 30), ("Total", 10)))
     assert times(read_text(CALLS_HEADER + rows), "markers")["Total"] == (1, 80)
+
+
+def test_the_target_regions_of_one_function_stay_distinct():
+    rows = "".join(f"__omp_offloading_32_6b6b_main_l{line}.kd,1,{line}\n" for line in (18, 41))
+    assert times(read_text("Name,Calls,TotalDurationNs\n" + rows)) == {
+        "main [l18]": (1, 18),
+        "main [l41]": (1, 41),
+    }
 
 
 def test_what_is_a_counter():

@@ -153,6 +153,14 @@ def test_rocpd_joins_on_the_stack_id(tmp_path, index):
     assert trace.counters.select("name", "device", "value").rows() == [("k", "Agent 2", 4.0)]
 
 
+def test_rocpd_counters_in_schema_4(tmp_path):
+    kernel = {"id": 1, "name": "k", "start": 1, "end": 3, "dispatch_id": 1, "agent_absolute_index": 2}
+    counts = [{**kernel, "pmc_name": "SQ_WAVES", "pmc_value": value} for value in (4, 6)]
+    path = database(tmp_path / "t.db", rocpd_metadata=[{"id": 1}], kernels=[kernel], kernel_pmc_events=counts)
+    (counter,) = traceformats.summarize(traceformats.read(path))["counters"]
+    assert tuple(counter.values()) == ("k", "Agent 2", "SQ_WAVES", 1, 10, 10)
+
+
 @pytest.mark.parametrize("table", ["A", "KERN"])
 def test_rocprof_v1_with_only_profiled_kernels(tmp_path, table):
     row = {

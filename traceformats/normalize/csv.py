@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from traceformats.normalize.edits import Edit, Problem, Result, apply_edits
 from traceformats.normalize.renaming import rename_everywhere
+from traceformats.readers.csv_layout import find_layout
 
 _DELIMITERS = ",;\t|"
 _HEAD = 1 << 16
@@ -38,8 +39,10 @@ class _Dialect:
 
 
 def recognize(text: str) -> bool:
-    """A header, perhaps below a title, that names a column of kernels or has rows of its width under it."""
+    """A profiler's header, or one that names a column of kernels or has rows of its width under it."""
     head = _head(text)
+    if find_layout(head):
+        return True
     dialect, lines = _dialect(head), _LINE.findall(head)[:_HEAD_ROWS]
     rows = [cells for line in lines if any(cells := list(dialect.cells(line)))]
     for index, header in enumerate(rows[:_TITLE_ROWS]):

@@ -22,12 +22,12 @@ _FORMULAS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     r"count": pl.Expr.count,
 }
 _LABEL = r"(?i)\W*(?:grand |overall )?(?:{})(?: time| duration| of .*| \(.*\))?\W*"
-_ANY_LABEL = re.compile(_LABEL.format("|".join(_FORMULAS)))
+is_label = re.compile(_LABEL.format("|".join(_FORMULAS))).fullmatch
 _MAX_ADDED_ROWS = 20
 
 
 def without_added_rows(rows: pl.DataFrame, out: Collector) -> pl.DataFrame:
-    labels = [name for name in distinct(rows["name"]) if _ANY_LABEL.fullmatch(name)]
+    labels = [name for name in distinct(rows["name"]) if is_label(name)]
     suspects = rows.filter(pl.col("name").is_in(labels)) if labels else rows.clear()
     suspects = suspects.filter(pl.len().over("name") <= _MAX_ADDED_ROWS).tail(_MAX_ADDED_ROWS)
     added: list[int] = []
@@ -43,8 +43,12 @@ def without_added_rows(rows: pl.DataFrame, out: Collector) -> pl.DataFrame:
         return rows
     is_added = pl.col("line").is_in(added)
     for number, name in rows.filter(is_added).select("line", "name").iter_rows():
-        out.notes.append(f"Left out {name!r} at {out.files[0].name}:{number}: it sums up the other rows.")
+        note_added_row(name, number, out)
     return rows.filter(~is_added)
+
+
+def note_added_row(label: str, line: int, out: Collector) -> None:
+    out.notes.append(f"Left out {label!r} at {out.files[0].name}:{line}: it sums up the other rows.")
 
 
 def _is_made_from(row: dict[str, Any], others: pl.DataFrame) -> bool:

@@ -14,6 +14,7 @@ from functools import partial
 
 import polars as pl
 
+from traceformats.readers.csv_added_rows import is_label, note_added_row
 from traceformats.readers.csv_layout import TIME_ROLES, Layout
 from traceformats.readers.problems import Code
 from traceformats.readers.source import Source
@@ -149,6 +150,10 @@ class _Parser:
         index = 0
         while index < len(lines):
             number = first_line + index
+            if label := self._label_in_margin(lines[index]):
+                note_added_row(label, number, self.out)
+                index += 1
+                continue
             try:
                 fields, used = self._next_record(lines, index)
                 index += used - 1
@@ -160,6 +165,15 @@ class _Parser:
                 self.out.skip(number, error.code, str(error))
             index += 1
         return pl.DataFrame(rows, {"line": pl.UInt32(), **self.types}, orient="row")
+
+    def _label_in_margin(self, line: str) -> str | None:
+        """The `Total` that opens a row with no name."""
+        delimiter, position = self.layout.delimiter, self.columns["name"]
+        label = line.lstrip(f' "{delimiter}').partition(delimiter)[0].strip(' "\r')
+        if not is_label(label):
+            return None
+        fields = self._split(line.rstrip("\r")) or []
+        return None if "".join(fields[position : position + 1]).strip() else label
 
     def _next_record(self, lines: list[str], index: int) -> tuple[list[str], int]:
         """The record's fields, none for a line that holds no record, and how many lines it takes."""
@@ -248,6 +262,8 @@ class _Parser:
         return None if value is None or abs(value) >= 2**63 else int(value)
 
     def _real(self, title: str, text: str) -> float | None:
+        if self.layout.delimiter == "," and _DECIMAL.fullmatch(text):
+            return float(text)
         # Any unknown column is taken for a counter, so one that holds words is no fault.
         value = None if re.search(r"[^\W\deE]", text) else self._number(title, text, whole=False)
         return None if value is None else float(value)

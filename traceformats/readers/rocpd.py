@@ -37,19 +37,19 @@ def read(source: Source, out: Collector) -> None:
         text = {"category": "category", "message": "extdata"}
         regions = database.select("regions", out, **_INTERVAL, **text)
         instants = database.select("samples", out, **_EVENT, start="timestamp", end="timestamp", **text)
-        is_marker = pl.col("category").fill_null("").str.contains("MARKER")
+        is_marker = pl.col("category").fill_null("").str.contains("(?i)marker")
         out.add("api", regions.filter(~is_marker))
         markers = pl.concat([regions, instants]).filter(is_marker)
         message = pl.col("message").str.json_path_match("$.message")
         add_roctx_intervals(markers.with_columns(name=pl.coalesce(message, "name")), out)
 
         counters = database.select(
-            "counters_collection",
+            "counters_collection" if "counters_collection" in database.tables else "kernel_pmc_events",
             out,
             line="id",
-            name="kernel_name",
-            counter="counter_name",
-            value="value",
+            name=("kernel_name", "name"),
+            counter=("counter_name", "pmc_name"),
+            value=("value", "pmc_value"),
             dispatch="dispatch_id",
             start="start",
             pid="pid",

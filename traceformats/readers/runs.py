@@ -177,7 +177,11 @@ def _name_kernels(trace: Trace, *, short: bool) -> None:
     symbols = {symbol for table in tables for symbol in distinct(table["name"])}
     known = demangle_all(sorted(symbols))
     # A name that was readable but for its `.kd` is the same kernel as the mangled name with that signature.
-    shown = {name: symbol.signature for name, symbol in known.items() if symbol.core == symbol.signature}
+    shown = {
+        name: symbol.signature
+        for name, symbol in known.items()
+        if symbol.core == symbol.signature and not symbol.variant
+    }
     mangled = {name: symbol for name, symbol in known.items() if name not in shown}
     shown |= distinct_names(mangled, short=short, taken={*symbols, *shown.values()})
 
