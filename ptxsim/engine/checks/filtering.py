@@ -61,7 +61,7 @@ class _Filter:
         block, self.is_shared = BlockChecks(site.warp.block.checks), place.space == Space.SHARED
         self.planes = shadow.writes, shadow.write_sites, shadow.reads, shadow.read_sites
         self.now, self.settled = block.now, block.settled
-        self.oldest = where(self.is_shared, block.first, block.oldest_own)
+        self.oldest = where(self.is_shared & (shadow.is_visited == 0), block.first, block.oldest_own)
         # A stamp below this was left by nobody who matters.
         self.unused = where(self.is_shared, block.first, FLAG_BITS + 1)
         self.first_lane = stamp_of(site.warp, U32(0), access, place.space)
@@ -160,7 +160,7 @@ def _place(access: Access, warp: Warp, space: Value, region: Region, offset: Val
 
 def _can_filter(site: Site, access: Access, place: Place, lanes: Value) -> Value:
     is_defined = PRED(access.kind == "read") | (LaunchChecks(site.core.checks).undefined & lanes == 0)
-    return is_defined & (Shadow(shadow_of(place)).is_visited == 0) & ~is_block_only(site, access, place)
+    return is_defined & ~is_block_only(site, access, place)
 
 
 @cache

@@ -66,7 +66,7 @@ class Shadow(Record):
     write_sites = Field(U64, fixed=True)
     read_sites = Field(U64, fixed=True)
     shift = Field(U32, fixed=True)  # a granule is the smallest write that the kernel can make there
-    is_visited = Field(U32)  # by another block of the cluster, whose stamps the filter cannot tell apart
+    is_visited = Field(U32)  # by another block of the cluster, so that not all recent stamps are its own
     is_result = Field(U32, fixed=True)  # one of the user's buffers
     was_read = Field(U32)
 
