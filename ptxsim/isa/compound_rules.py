@@ -98,7 +98,10 @@ def _item_types(check: Check, operand: Operand, argument: Argument, path: Path) 
         elif item.kind is Kind.REGISTER or _passes_for_register(operand, item):
             types[index] = item.type
         elif item.kind is Kind.SPECIAL and "plain" not in operand.traits:
-            types[index] = f"b{stored_bits(use_special(check, item).type)}"
+            register = use_special(check, item)
+            # A whole `%tid` may still be read as four 16-bit values.
+            is_narrowed = argument.type and register.older_types and TYPE_BITS.get(operand.type or "") == 16
+            types[index] = "b16" if is_narrowed else f"b{stored_bits(register.type)}"
         elif item.kind is Kind.SINK:
             is_padding = "packs" in operand.traits and stored_bits(operand.type or "") * operand.length == 32
             if (operand.reads and not is_padding) or "plain" in operand.traits:
@@ -149,7 +152,7 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
     if "indexed" in operand.traits:  # an array's index, then coordinates of another type
         first, *rest = argument.items
         if first.kind is Kind.REGISTER:
-            check_type(check, Operand("index", "u32"), first.type, (*path, 0))
+            check_type(check, Operand("index", "u32", traits=frozenset({"slot"})), first.type, (*path, 0))
             argument = argument._replace(items=(first._replace(type="b32"), *rest))
     types = _item_types(check, operand, argument, path)
     if types and len(check.problems) == before:
@@ -161,7 +164,9 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
         # A vector whose items are not all of one type counts as untyped bits.
         name, *others = set(types.values())
         is_mixed = others or not kinds.isdisjoint(_CONSTANTS)
-        check_type(check, operand, f"b{stored_bits(name)}" if is_mixed else name, path)
+        # So do integers, to a load or a store of floats of their width.
+        is_data = "wider" in operand.traits and name in INTEGERS and operand.type == f"f{TYPE_BITS[name]}"
+        check_type(check, operand, f"b{stored_bits(name)}" if is_mixed or is_data else name, path)
     elif (
         operand.writes
         or Kind.SINK in kinds

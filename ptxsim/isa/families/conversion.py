@@ -68,7 +68,8 @@ ENTRIES = (
         _scalar(f"[{ROUNDING}] f16 bf16", "7.8/sm_90"),
         _scalar(f"[{ROUNDING}] bf16 f16", "7.8/sm_90"),
         _scalar(f"{ROUNDING} bf16 f64", "7.8/sm_90"),
-        _scalar("rn|rz|rm|rp [ftz] bf16 f32", "7.0/sm_80"),
+        _scalar(f"{ROUNDING} [ftz] {_PZO} bf16 f32", "7.0/sm_80"),
+        _scalar("rm|rp pzo f16 f32", RUBIN),
         _scalar(f"rn|rz [relu]@7.0/sm_80 [satfinite]@8.1/sm_70 {_PZO} f16|bf16@7.0/sm_80 f32"),
         _two(f"rn|rz [relu] [satfinite]@8.1 {_PZO} f16x2", "7.0/sm_80", "=d:T wider, a:U wider, b:U wider"),
         _two(f"rn|rz [relu] [satfinite]@8.1 {_PZO} bf16x2", "7.0/sm_80"),
@@ -82,6 +83,7 @@ ENTRIES = (
             Form(
                 f"{modifiers} e2m1p4x4 f32",
                 "=d:T loose braces, a:U loose braces, b:U loose braces",
+                rules=("relu @7.0/sm_80", "satfinite @6.0/sm_70"),
                 is_quirk=True,
             )
             for modifiers in ("rn|rz [satfinite] [relu]", "rm|rp [satfinite]")

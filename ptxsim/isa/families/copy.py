@@ -77,6 +77,9 @@ _TENSOR_RULES = (
 )
 _LOAD_MODES = f"[tile|im2col|tile::gather4@8.6/sm_100|im2col::w@8.6/sm_100|im2col::w::128@{_LATE_MODE}]"
 _LATE_MODES = f"tile::gather4|im2col::w @{_LATE_MODE}"
+_WIDE_MULTICAST = (
+    "override::global_dim|override::global_dim_stride excludes multicast::cluster|multicast::cluster::16b"
+)
 _STORE_MODES = f"tile|im2col_no_offs|im2col_no_offs::w@{RUBIN}"
 _CTA_GROUP = f"[cta_group::1|cta_group::2]@{_LATE_MODE}"
 
@@ -238,7 +241,7 @@ ENTRIES: tuple[Entry, ...] = (
             f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
             with_tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
             _BULK,
-            (*_TENSOR_RULES, _LATE_MODES),
+            (*_TENSOR_RULES, _LATE_MODES, _WIDE_MULTICAST),
         ),
         Form(
             f"{DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group "

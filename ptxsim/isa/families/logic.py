@@ -95,7 +95,12 @@ ENTRIES = (
         "lop3",
         "Applies the truth table `table` to each bit of `a`, `b` and `c`.",
         Form("b32", "=d:T sink, a:T, b:T, c:T, table:u32 imm", "4.3/sm_50"),
-        Form("and|or b32", "=d:T paired sink decides, a:T, b:T, c:T, table:u32 imm, q:pred", "8.2/sm_70"),
+        Form(
+            "and|or b32",
+            "=d:T paired sink decides, a:T, b:T, c:T, table:u32 imm, q:pred",
+            "8.2/sm_70",
+            summary="Applies the truth table `table` to each bit; `p` is `d != 0`, combined with `q`.",
+        ),
     ),
     _logic(
         "shf",

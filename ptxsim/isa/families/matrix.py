@@ -50,7 +50,8 @@ def _mma_operands(spelling: Spelling) -> str:
         operands[1] = operands[1].replace("b32", "u32").replace(" loose", "")
     if is_sparse:
         is_full = k * (bits or TYPE_BITS[a]) == 512
-        selectors = (2 if TYPE_BITS[a] < 16 else 4) // (2 if is_full else 1)
+        is_unchecked = (d, a) == ("f32", "f16")  # ptxas takes four selectors whatever the shape
+        selectors = (2 if TYPE_BITS[a] < 16 else 4) // (2 if is_full and not is_unchecked else 1)
         operands += ["metadata:b32 reg loose braces", f"selector:u32 imm in=0..{selectors - 1}"]
     if "block_scale" in words:
         operands += [f"scale_{name}:b32 reg loose braces, scale_{name}_ids:u16*2 in=0..3" for name in "ab"]
@@ -232,7 +233,14 @@ ENTRIES = (
         _mma("m16n8k64", f"f32 {_FP8} {_FP8} f32", "8.4/sm_89", sparse=_SPARSE),
         _mma("m16n8k32|m16n8k64", _BYTES, "7.1/sm_80", sparse=_SPARSE),
         _mma("m16n8k64|m16n8k128", _NIBBLES, "7.1/sm_80", sparse=_SPARSE),
-        _mma("m16n8k64", _MIXED, _CONSUMER, *_SAME_ACCUMULATOR, sparse=_ORDERED),
+        _mma(
+            "m16n8k64",
+            _MIXED,
+            f"8.6/{BLACKWELL}",
+            *_SAME_ACCUMULATOR,
+            f"f16|e3m2|e2m3|e2m1 @{_CONSUMER}",
+            sparse=_ORDERED,
+        ),
         _mma("m16n8k64", _SCALED_MIXED, _CONSUMER, sparse=_ORDERED),
         _mma("m16n8k128", _SCALED_FP4, "8.7/sm_120a+sm_121a", sparse=_ORDERED),
         _mma("m16n8k128", _SCALED_NVFP4, "8.7/sm_120a+sm_121a", *_NVFP4_RULES, sparse=_ORDERED),
