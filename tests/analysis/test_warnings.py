@@ -50,6 +50,7 @@ WARNED = {
         f"{TILE} mov.u64 %rd2, tile; cvta.to.shared.u64 %rd3, %rd2;",
         "cvta.to.local.u64 %rd2, %rd1; add.u64 %rd3, %rd2, 4; cvta.to.local.u64 %rd4, %rd3;",
     ],
+    "narrow-constant": ["st.global.f64 [%rd1], 0f3F800000;", "add.f64 %rd2, %rd1, 0f3F800000;"],
     "divergent-barrier": [
         f"{LOW} @%p1 bra L; bar.sync 0; L: bar.sync 0;",
         f"{LOW} @%p1 bra IN; bra L; IN: barrier.sync 0; L: st.u32 [%rd1], 0;",
@@ -64,6 +65,7 @@ WARNED = {
 }
 
 QUIET = [
+    "st.global.f64 [%rd1], 0f00000000; st.global.f32 [%rd1], 0f3F800000; st.global.f64 [%rd1], 1.0;",
     f"@%p2 mov.u32 %r2, 1; {USE}",
     f"L: @%p2 {USE} mov.u32 %r2, 1; @%p2 bra L;",
     f"mov.u32 %r02, 1; {USE}",

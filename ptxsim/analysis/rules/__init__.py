@@ -15,7 +15,7 @@ _ERRORS = """
 """
 _WARNINGS = """
     bad_debug_info uninitialized_register misaligned_access out_of_bounds address_space_mismatch
-    converted_twice divergent_barrier ignored_modifier unreachable_code unused_declaration
+    converted_twice divergent_barrier narrow_constant ignored_modifier unreachable_code unused_declaration
 """
 
 
