@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ptxsim
+from ptxsim.engine.machine import Machine
 from tests.hardware.agreement import numbers
 from tests.hardware.forms import all_trials
 from tests.hardware.trials import inputs_of, registers, run
@@ -98,6 +99,21 @@ def test_comparisons():
         answers |= {f"{name}u": test | is_unordered for name, test in tests.items()}
         expected = (answers | {"num": ~is_unordered, "nan": is_unordered})[words[1]]
         np.testing.assert_array_equal(results, np.concatenate([expected, ~expected])[: len(results)], words)
+
+
+def test_nans_are_canonical():
+    for words, _, (bits,) in outcomes(r"(sqrt|rsqrt|rcp|div|lg2|ex2|sin|fma|abs|neg)(\.rn|\.approx)?\.f32 "):
+        assert set(bits[np.isnan(numbers(bits, "f32")[0])]) == {0x7FFFFFFF}, words
+
+
+def test_fusing_leaves_nans_as_they_are(monkeypatch):
+    trials = [
+        "neg.f32 %out0_f32, %in0_f32; min.xorsign.abs.f32 %out1_f32, %out0_f32, %in1_f32;",
+        "cvt.f64.f32 %out0_f64, %in0_f32; cvt.rn.f32.f64 %out1_f32, %out0_f64;",
+    ]
+    unfused = run(ptxsim.loads, trials, checks=False)
+    monkeypatch.setattr(Machine, "heat_marks", (2, 2))
+    np.testing.assert_array_equal(run(ptxsim.loads, trials, checks=False), unfused)
 
 
 def test_atomic_sums_flush_only_in_global_memory():

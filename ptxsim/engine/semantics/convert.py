@@ -19,6 +19,7 @@ from ptxsim.engine.semantics.numerics.operands import (
 )
 
 _TO_INTEGRAL = ("rni", "rzi", "rmi", "rpi")
+_QUIET = 1 << 22
 
 
 def saturate(value: Value, type: Type) -> Value:
@@ -74,8 +75,10 @@ def _keeping_nans(c: Context) -> Value | None:
     if (target, source) == ("f64", "f32") and not c.has("sat"):
         return F64(encode(c.a, "f32", ftz=True) if c.has("ftz") else c.a)
     if (target, source) == ("f32", "f64"):
-        rounded = partial(rounding.to_single, mode=rounding_of(c))
-        return clamped(c, flush_result(rounded, c.a) if c.has("ftz") else rounded(c.a))
+        narrowed = partial(rounding.to_single, mode=rounding_of(c))
+        single = clamped(c, flush_result(narrowed, c.a) if c.has("ftz") else narrowed(c.a))
+        # In a fused run LLVM drops a conversion there and back, which would leave a NaN signalling.
+        return where(is_nan(single), single.view(U32) | _QUIET, single.view(U32))
     if c.has("rna"):
         bits = c.a.view(U32)
         rounded = where(is_finite(c.a), bits + 0x1000, bits) & ~0x1FFF

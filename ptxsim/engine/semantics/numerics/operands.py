@@ -84,7 +84,9 @@ def elements(c: Context, index: int, *, ftz: bool | None = None) -> list[Value]:
     element = element_of(type_name(c, index))
     ftz = c.has("ftz") if ftz is None else ftz
     stored = stored_elements(c, index)
-    return [decode(loose(part) if element == "f32" else part, element, ftz=ftz) for part in stored]
+    if element == "f32" and not c.has("xorsign"):  # which reads even a NaN's sign
+        stored = list(map(loose, stored))
+    return [decode(part, element, ftz=ftz) for part in stored]
 
 
 def pack(name: str, stored: Sequence[Value]) -> Value:

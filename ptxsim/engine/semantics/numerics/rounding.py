@@ -82,7 +82,8 @@ def divide(mode: str, a: Value, b: Value) -> Value:
 
 def square_root(mode: str, a: Value) -> Value:
     if mode == "rn":
-        return intrinsic("sqrt", a)
+        # The sign is right already. But of a bare root, LLVM drops the choice of the canonical NaN.
+        return intrinsic("copysign", intrinsic("sqrt", a), a)
     return with_rounding("sqrt", mode, a) if a.type == F64 else to_single(intrinsic("sqrt", F64(a)), mode)
 
 
