@@ -156,10 +156,15 @@ class Lowering:
             return program.Immediate(constant.value, constant.float_bits)
         base = self._name(term.name, term.selector)
         if isinstance(base, Variable | Register) and node.rule in ("offset", "element"):
-            if term.items:
-                raise _Unsupported("an array indexed by a register")
             scale = self._unit.kinds_at(self._index)[base.name].element_size if node.rule == "element" else 1
-            return program.Offset(base, fold_integer(node.children[0], self._tokens) * scale)
+            if not term.items:
+                return program.Offset(base, fold_integer(node.children[0], self._tokens) * scale)
+            match self._operand(term.items[0]):
+                case Register() | program.Special() as index:
+                    return program.Offset(base, 0, program.Index(index, scale))
+                case program.Offset(Register() as index, further):
+                    return program.Offset(base, further * scale, program.Index(index, scale))
+            raise _Unsupported("this kind of index")
         if isinstance(base, Variable):
             return program.Offset(base, 0)
         if isinstance(base, Register) and (term.argument.sign or term.argument.selector):
@@ -171,7 +176,7 @@ class Lowering:
     def _address(self, base: Operand, *extra: Operand) -> program.Address:
         match base:
             case program.Offset():
-                return program.Address(base.base, base.offset, extra)
+                return program.Address(base.base, base.offset, extra, base.index)
             case program.Immediate():
                 return program.Address(None, int(base.value), extra)
             case Register():

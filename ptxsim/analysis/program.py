@@ -59,12 +59,20 @@ class Immediate:
     float_bits: int = 0  # 32 or 64 when `value` is the bit pattern of a `0f` or `0d` literal
 
 
+class Index(NamedTuple):
+    """The `i` of `table[i]`, and the bytes that each step of it adds."""
+
+    register: Register | Special
+    scale: int
+
+
 @dataclass(frozen=True, slots=True)
 class Offset:
     """`%r1+4`, `table`, `table+8` or `table[2]` as a value: a register, or an address, plus bytes."""
 
     base: Register | Variable
     offset: int = 0
+    index: Index | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +82,7 @@ class Address:
     base: Register | Variable | None
     offset: int = 0
     extra: tuple["Operand", ...] = ()
+    index: Index | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ptxsim.analysis.program import (
     Address,
     Function,
+    Index,
     Instruction,
     Modified,
     Offset,
@@ -48,6 +49,8 @@ def _registers(operand: Operand | Variable | None, type: str | None) -> Iterator
             yield operand, type
         case Modified(register, _, _):
             yield register, type
+        case Offset(index=Index(register, _)) | Address(index=Index(register, _)):
+            yield from _registers(register, None)
         case Offset(base, _):
             yield from _registers(base, type)
         case Address(base, _, extra):

@@ -151,9 +151,9 @@ def test_an_error_names_its_line(body):
 
 
 def test_an_operand_that_cannot_be_run_spoils_only_its_own_instruction():
-    refused, kept = instructions("@!%p2 ld.global.u32 %r2, table[%r1]; mov.u32 %r2, 1;")
+    refused, kept = instructions("@!%p2 ld.global.u32 %r2, table[g]; mov.u32 %r2, 1;")
     assert (refused.opcode.name, refused.guard.name, refused.guard_negated) == ("", "%p2", True)
-    assert refused.opcode.text == "`ld.global.u32` with an array indexed by a register"
+    assert refused.opcode.text == "`ld.global.u32` with this kind of index"
     assert kept.opcode.name == "mov"
 
 

@@ -76,6 +76,19 @@ CASES = {
         ".global .u32 table[] = {5, 6, 7};",
         13 + 0 * T,
     ),
+    "elements by a register": (
+        """and.b32 %r5, %r0, 1; sub.u32 %r5, %r5, 1; ld.global.u32 %r6, table[%r5+1]; st.u32 tile[%r0], %r6;
+        mov.u32 %r7, tile[%r0]; ld.shared.u32 %r4, [%r7];""",
+        ".global .u32 table[] = {5, 6, 7};",
+        5 + T % 2,
+    ),
+    "elements by a register in a recursion": (
+        "and.b32 %r5, %r0, 3; call (%r4), keep, (%r5);",
+        """.func (.reg .u32 out) keep(.reg .u32 n) { .local .u32 own[4]; .reg .pred p; .reg .u32 m;
+        st.local.u32 own[n], n; setp.ne.u32 p, n, 0; mov.u32 out, 0; sub.u32 m, n, 1;
+        @p call (out), keep, (m); ld.u32 m, own[n]; add.u32 out, out, m; }""",
+        T % 4 * (T % 4 + 1) // 2,
+    ),
     "a constant's address in 32 bits": (
         "mov.u32 %r5, bytes; and.b32 %r6, %r0, 3; add.u32 %r5, %r5, %r6; ld.const.s8 %r4, [%r5];",
         ".const .s8 bytes[4] = {-1, 2, -3, 4};",

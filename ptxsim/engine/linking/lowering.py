@@ -150,6 +150,8 @@ class FunctionLowering:
         if name == "bra" and targets:
             self._branch("bra", targets, guard=guard)
             return True
+        for scaling in self._operands.indexing(instruction):
+            self._add(scaling)
         operation = self._operation(instruction)
         if emitter_for(operation.opcode.name, operation.opcode.types).needs == Needs.NOTHING:
             self._add(operation._replace(guard=guard))

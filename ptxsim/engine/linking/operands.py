@@ -1,5 +1,6 @@
 """From a resolved instruction's operands to storage offsets and bit patterns."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.device import Device
 from ptxsim.engine.linking.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
-from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, STACK_POINTER, Frame, Layout
+from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, SPARE, STACK_POINTER, Frame, Layout
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space, generic_base
@@ -19,6 +20,7 @@ from ptxsim.isa import TYPE_BITS
 _STACK_INSTRUCTIONS = ("alloca", "stacksave", "stackrestore")
 # With one GPU, a multimem address has one location behind it.
 ON_ONE_GPU = {"multimem.ld_reduce": "ld", "multimem.st": "st", "multimem.red": "red"}
+_SCALING = ptx.Opcode("mad", ("lo",), ("u32",), "mad.lo.u32")
 _FIRST_TARGETS = ("sm_10", "sm_11", "sm_12", "sm_13")
 
 
@@ -73,10 +75,20 @@ class OperandLowering:
             opcode, tuple(operands), types, written=bool(instruction.writes) or "cc" in opcode.modifiers
         )
 
+    def indexing(self, instruction: ptx.Instruction) -> Iterator[Operation]:
+        """What must come before an instruction with `table[i]`: it leaves the variable part in SPARE."""
+        for operand in instruction.operands:
+            if isinstance(operand, ptx.Address | ptx.Offset) and operand.index:
+                start: Operand = Imm(operand.offset)
+                if operand.base in self._frame.stack_variables:
+                    start = Sum(self._frame.registers[FRAME_BASE], Imm(operand.offset))
+                operands = (SPARE, self.lower(operand.index.register, "u32"), Imm(operand.index.scale), start)
+                yield Operation(_SCALING, operands, ("u32",) * 4, written=1)
+
     def _argument_offset(self, instruction: ptx.Instruction) -> int | None:
         """For a load that is plainly within a parameter of the kernel, and that nobody can be watching."""
         match instruction.opcode.name, instruction.operands:
-            case "ld", (result, ptx.Address(ptx.Variable() as parameter, offset), *_) if (
+            case "ld", (result, ptx.Address(ptx.Variable() as parameter, offset, index=None), *_) if (
                 not self._mode.debugging
             ):
                 count = len(result.items) if isinstance(result, ptx.Vector) else 1
@@ -117,6 +129,9 @@ class OperandLowering:
                 return self._frame.registers[operand]
             case ptx.Immediate():
                 return Imm(immediate_bits(operand, type))
+            case ptx.Address(index=ptx.Index()) | ptx.Offset(index=ptx.Index()):
+                array = self._address(operand.base, 0, is_generic and isinstance(operand, ptx.Address))
+                return Sum(SPARE, Imm(sum(part.bits for part in array if isinstance(part, Imm))))
             case ptx.Address(base, offset, extra):
                 address = self._address(base, offset, is_generic or bool(extra))  # a tensor map is generic
                 return Items((address, *(self.lower(item, "s32") for item in extra))) if extra else address
