@@ -42,8 +42,14 @@ def spin(rounds, **keys):
 
 
 def endless():
-    """Each block takes 2^32 rounds."""
-    return spin(0, grid=2**31 - 1, checks=False)
+    """Each step takes 2^32 rounds."""
+    step = {"kernel": "spin", "block": 64, "args": ["out", 0]}
+    return {
+        "program": str(KERNELS),
+        "buffers": [buffer("out", "u32", 64)],
+        "steps": [step] * 100,
+        "checks": False,
+    }
 
 
 class Debugger:
