@@ -82,7 +82,10 @@ class Symbols:
     @cached_property
     def short_names(self) -> dict[str, str]:
         """The source's names for variables, where they mean no other."""
-        names = source_names(self.allocations)
+        names, prefix = source_names(self.allocations), f"{self.code.kernel.function.name}_"
+        for parameter in self.code.kernel.function.body.parameters:
+            if parameter.name.startswith(f"{prefix}param_"):
+                names[parameter.name] = parameter.name.removeprefix(prefix)
         taken = Counter([*names.values(), *self.buffers, *(variable.name for variable in self.allocations)])
         return {name: own for name, own in names.items() if taken[own] == 1}
 

@@ -23,6 +23,7 @@ from ptxsim.launch.names import find_variable, kernels_of
 from ptxsim.launch.running import Action, KernelLaunch, execute
 from ptxsim.launch.sources import read_ptx
 from ptxsim.report import LaunchError, Report
+from ptxsim.syntax.source import decode
 
 
 class Module:
@@ -143,11 +144,14 @@ class Module:
                 memory.remove(allocation)
 
 
-def loads(text: str) -> Module:
+def loads(text: str | bytes) -> Module:
     """Raises `InvalidProgram` if the text would not assemble."""
-    return Module(text)
+    # NVRTC gives bytes, with C's terminator.
+    return Module(text if isinstance(text, str) else decode(text.removesuffix(b"\0")))
 
 
 def load(path: str | os.PathLike[str], nvcc_flags: Sequence[str] = ()) -> Module:
     """Loads a PTX file, or compiles a `.cu` file. Raises `InvalidProgram` if the PTX would not assemble."""
+    if isinstance(nvcc_flags, str):
+        raise LaunchError(f"`nvcc_flags` must be a list, such as {nvcc_flags.split()}")
     return Module(read_ptx(Path(path), nvcc_flags), Path(path).absolute(), nvcc_flags)

@@ -11,10 +11,11 @@ import numpy as np
 from ptxsim.engine.memory import Bytes
 from ptxsim.launch.arguments import Arguments, Held, Lent, Node
 from ptxsim.launch.arrays import Array, save_array
-from ptxsim.launch.elements import LARGEST_EXACT, Number, type_of
+from ptxsim.launch.elements import LARGEST_EXACT, Number, type_of, typed_view
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.parameters import Packed, Signature, What
 from ptxsim.launch.rendering import relative_path, render
+from ptxsim.launch.schema import TYPES
 from ptxsim.launch.tensors import TensorMap
 
 
@@ -102,7 +103,9 @@ class Saver:
             data = allocation.data
             is_named = self._module.program.variables.get(variable.name) is variable
             if is_named and data is not None and (data != initial.get(allocation, 0)).any():
-                changed[variable.name] = self._stored(f"global{len(changed)}", data)
+                type = variable.type if variable.type in TYPES else "b8"
+                stored = self._stored(f"global{len(changed)}", typed_view(data, type))
+                changed[variable.name] = stored | {"type": type}
         return changed
 
     def save(self, signature: Signature, keys: dict[str, Any], nvcc_flags: list[str]) -> None:

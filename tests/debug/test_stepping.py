@@ -168,6 +168,7 @@ def test_code_from_a_header_that_is_not_here_counts_as_its_call():
     source = (EXAMPLES / "histogram/histogram.cu").read_text().split("\n")
     ((name, number),) = debugger.frames
     assert (name, source[number - 1].strip()) == ("histogram", "atomicAdd(&counts[data[i]], 1);")
+    assert debugger("param_0") == debugger("_Z9histogramPKhPji_param_0") == debugger("&data[0]")
     debugger("delete")
     for _ in range(4):
         debugger("step")

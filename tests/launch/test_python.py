@@ -271,6 +271,12 @@ def test_a_list_is_a_table_of_pointers_and_a_race_through_one_is_found(tmp_path)
     assert [array.tolist() for array in run_file(saved)[1].values()][:2] == [[0, 0], [0, 1]]
 
 
+def test_text_may_be_a_c_string_and_flags_must_be_a_list():
+    assert ptxsim.loads((HEADER + INCREMENT).encode() + b"\0").kernels == ["increment"]
+    with pytest.raises(ptxsim.LaunchError, match="must be a list"):
+        ptxsim.load("k.cu", "-G")
+
+
 def test_threads_may_share_a_module():
     def launch(start):
         x = np.full(256, start, np.int32)
