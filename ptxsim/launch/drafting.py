@@ -1,6 +1,7 @@
 """The content of a launch file for a kernel, from what it does with its parameters and a guess at sizes."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +36,7 @@ class Guess(NamedTuple):
     is_one_block: bool = False
     has_small_values: bool = False  # in buffers of integers, which may be indices
     has_more_pointers: bool = False  # every 64-bit integer is one
+    has_unit_strides: bool = False
 
     @property
     def threads(self) -> int:
@@ -57,6 +59,8 @@ class Drafter:
         specials, factor = _specials(self._graph.functions), _factor_type(self._graph.functions)
         self._parameters = _parameters(kernel, triton.parameters_of(path, kernel.name), factor)
         block_axes, self._grid_axes = _axes(specials, "%tid"), _axes(specials, "%ctaid")
+        if block_axes == 3:  # as in any library's rank of a thread, so the grid tells more
+            block_axes = max(self._grid_axes, 1)
         self.blocks = _blocks(kernel, block_axes, by_warps=bool(factor))
         integers = sum(_is_size(field) for parameter in self._parameters for field in parameter.fields)
         is_flat = max(block_axes, self._grid_axes) <= 1 and integers <= 1 and not factor
@@ -79,7 +83,10 @@ class Drafter:
             content["sharedBytes"] = max(MOST_SHARED - static, 0) if stated is None else stated
         guess = guess._replace(elements=max(guess.elements, prod(grid) * guess.threads))
         values = _Values(guess, self._metadata.tensordesc_meta or [])
-        return content | {"args": [*map(values.argument, self._parameters)]}
+        ones = _innermost_strides([one.name for one in self._parameters]) if guess.has_unit_strides else ()
+        return content | {
+            "args": [1 if one.name in ones else values.argument(one) for one in self._parameters]
+        }
 
 
 class _Parameter(NamedTuple):
@@ -104,6 +111,12 @@ def _parameters(kernel: Function, declared: list[triton.Declared], factor: str |
                 fields[number] = field._replace(element=factor)
         parameters.append(_Parameter(name, variable, fields, element or factor or "f32"))
     return parameters
+
+
+def _innermost_strides(names: list[str]) -> set[str]:
+    """`stride_ak` after `stride_am`: by custom, a tensor's strides differ in their last letter."""
+    tensors = ([*alike] for stem, alike in groupby(names, lambda name: name[:-1]) if "stride" in stem)
+    return {strides[-1] for strides in tensors if len(strides) > 1}
 
 
 def _specials(functions: list[Function]) -> set[str]:

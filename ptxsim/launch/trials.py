@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ptxsim.analysis.invalid import InvalidProgram
 from ptxsim.analysis.program import Function, Program
 from ptxsim.engine import checks
+from ptxsim.engine.machine import Machine
 from ptxsim.engine.observers import Mode
 from ptxsim.launch.drafting import Drafter, Guess
 from ptxsim.launch.plan import Plan
@@ -18,6 +19,7 @@ from ptxsim.report import Fault, Finding, LaunchError
 
 _MOST_TRIALS = 40
 _INSTRUCTIONS = 200_000_000  # for all trials together; one may take a quarter
+_MOST_PRINTS = 5000
 _MOST_ELEMENTS = 1 << 24
 _SMALLER_SIZES = (16, 4, 1)
 
@@ -26,8 +28,12 @@ Trouble = Fault | Finding
 
 class FirstLaunch(NamedTuple):
     text: str
-    remaining: Trouble | None = None  # what it runs into
-    avoided: Trouble | None = None  # what the first guess ran into, which may be a bug of the kernel's
+    notes: list[str]  # of one line each
+
+
+def _limit_output(machine: Machine) -> None:
+    if len(machine.output) > _MOST_PRINTS:
+        raise machine.stopped(f"stopped after {_MOST_PRINTS:,} calls of `printf`")
 
 
 def _trial(content: dict[str, Any], folder: Path, source: tuple[str, Program]) -> tuple[Trouble | None, int]:
@@ -36,25 +42,29 @@ def _trial(content: dict[str, Any], folder: Path, source: tuple[str, Program]) -
     launch = from_configuration(content | {"cwd": str(folder)})
     plan = Plan(launch, Mode(tuple(map(type, observers))), source)
     try:
-        report = execute(plan.actions, observers, _INSTRUCTIONS // 4)
+        report = execute(plan.actions, observers, _INSTRUCTIONS // 4, _limit_output)
     except Fault as fault:
         return fault.with_traceback(None), fault.report.instructions
     return next(iter(report.findings), None), report.instructions
 
 
+def _lengthened(guess: Guess) -> Guess:
+    return guess._replace(elements=min(guess.elements * 16, _MOST_ELEMENTS))
+
+
 def _remedies(guess: Guess, trouble: Trouble, blocks: Sequence[tuple[int, ...]]) -> Iterator[Guess]:
-    """A finding is met only with more threads or larger sizes, since fewer would hide a real one."""
+    """A finding is never met with fewer threads or smaller sizes, which could hide a real one."""
     shapes = [guess._replace(block=block) for block in blocks]
     larger = [guess._replace(size=size) for size in (128, 256) if size > guess.size]
     smaller = [guess._replace(size=size) for size in _SMALLER_SIZES if size < guess.size]
     if isinstance(trouble, Finding):
-        yield from larger if "global memory" in trouble.message else ()
+        if "global memory" in trouble.message:
+            yield from (guess._replace(has_unit_strides=True), *larger)
         yield from (one for one in shapes if one.threads > guess.threads and trouble.kind != "race")
     elif trouble.kind in ("limit", "stack-overflow"):
         yield from smaller
     elif trouble.kind == "out-of-bounds" and "of global memory" in trouble.message:
-        if guess.elements < _MOST_ELEMENTS:
-            yield guess._replace(elements=min(guess.elements * 16, _MOST_ELEMENTS))
+        yield _lengthened(guess)
         yield from (*smaller, guess._replace(has_small_values=True), guess._replace(is_one_block=True))
     elif "null pointer" in trouble.message:
         yield guess._replace(has_more_pointers=True)
@@ -84,9 +94,19 @@ def first_launch(
             break
         if isinstance(trouble, Finding) and not had_run:
             pending.clear()
-        if isinstance(trouble, Finding) or not had_run or "of global memory" in trouble.message:
+        if isinstance(trouble, Finding) or not had_run:
             pending += _remedies(guess, trouble, drafter.blocks)
+        elif "of global memory" in trouble.message:
+            pending.append(_lengthened(guess))
     if not tried:
-        return FirstLaunch(render(first))
+        return FirstLaunch(render(first), [])
     content, trouble = min(tried, key=lambda one: (one[1] is not None, isinstance(one[1], Fault)))
-    return FirstLaunch(render(content), trouble, None if content == tried[0][0] else tried[0][1])
+    # What was avoided may be a bug of the kernel's, so the user must hear of it.
+    avoided = None if content == tried[0][0] else tried[0][1]
+    troubles = {"Sizes were changed to avoid": avoided, "It runs into": trouble}
+    notes = [
+        f"{words} this, on line {one.line}: {one.kind}: {one.message}"
+        for words, one in troubles.items()
+        if one
+    ]
+    return FirstLaunch(render(content), [" ".join(note.split()) for note in notes])

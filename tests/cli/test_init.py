@@ -24,15 +24,15 @@ def total(x, out, BLOCK: tl.constexpr):
     tl.store(out, tl.sum(tl.load(x + tl.arange(0, BLOCK))))
 
 @triton.jit
-def product(a, b, c, n, BLOCK: tl.constexpr):
+def product(a, b, c, n, stride_cm, stride_cn, BLOCK: tl.constexpr):
     rows, columns = tl.arange(0, BLOCK)[:, None], tl.arange(0, BLOCK)[None, :]
     right = tl.load(b + tl.arange(0, 16)[:, None] * n + columns)
-    tl.store(c + rows * n + columns, tl.dot(a.load([0, 0]), right))
+    tl.store(c + rows * stride_cm + columns * stride_cn, tl.dot(a.load([0, 0]), right))
 
 for function, types, block in [
     (add, ["*fp32"] * 3 + ["i32"], 1024),
     (total, ["*fp32"] * 2, 1024),
-    (product, ["tensordesc<bf16[128, 16]>", "*bf16", "*fp32", "i32"], 128),
+    (product, ["tensordesc<bf16[128, 16]>", "*bf16", "*fp32", *["i32"] * 3], 128),
 ]:
     signature = dict(zip(function.arg_names, [*types, "constexpr"]))
     source = triton.compiler.ASTSource(function, signature, {"BLOCK": block})
@@ -88,7 +88,7 @@ def test_tritons_cache(first_launch, tmp_path, monkeypatch):
     launch, (x, out) = first_launch(next(tmp_path.rglob("total.ptx")))
     assert launch["sharedBytes"] == json.loads(next(tmp_path.rglob("total.json")).read_text())["shared"] > 0
     assert out[0] == pytest.approx(x[:1024].sum())
-    # Rows of 64, the first guess, would overlap.
+    # With the first guess, 64 for each integer, rows and columns would overlap.
     launch, (a, b, c) = first_launch(next(tmp_path.rglob("product.ptx")))
     assert [one["name"] for one in launch["args"][5:7]] == ["b", "c"]
     expected = a[:, :16].astype(float) @ b[: 16 * 128].reshape(16, 128).astype(float)

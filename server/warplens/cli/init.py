@@ -32,6 +32,5 @@ def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> N
     except LaunchError as error:
         raise BadInput(str(error)) from None
     click.echo(first.text, nl=False)
-    for words, trouble in ("Sizes were changed to avoid", first.avoided), ("It runs into", first.remaining):
-        if trouble:
-            click.echo(f"{words} this, on line {trouble.line}: {trouble.kind}: {trouble.message}", err=True)
+    for note in first.notes:
+        click.echo(note, err=True)

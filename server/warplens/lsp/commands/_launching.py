@@ -84,7 +84,9 @@ def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
     kernel = find_kernel(program, name)
     if launch := next((one for one in launches if _launches(one, program, kernel)), None):
         return answer(launch.path)
-    text = _borrowed(path, program, kernel) or first_launch(path, source, kernel, path.parent, flags).text
+    if not (text := _borrowed(path, program, kernel)):
+        first = first_launch(path, source, kernel, path.parent, flags)
+        text = "".join(f"// {note}\n" for note in first.notes) + first.text
     return answer(_write(path, kernels[kernel.name] if len(kernels) > 1 else "", text), created=True)
 
 
