@@ -63,7 +63,7 @@ def main():
         measured, failures = _record(worker, options.output)
         differing = 0 if options.record_only else _compare(measured)
         print("recording the tensor trials")
-        tensors = worker(tensor.record, options.output.parent)
+        tensors = tensor.record(worker, options.output.parent)
     return bool(len(failures) + differing + (0 if options.record_only else tensor.compare(tensors)))
 
 

@@ -17,6 +17,7 @@ PATH = Path(__file__).parent.with_name("tensor-recording.json")
 _SOME_ADDRESS = 1 << 32
 
 
+@cache
 def all_trials():
     return [*copies.trials(), *matrices.trials()]
 
@@ -78,10 +79,25 @@ def accepted_maps(encode=_our_encoding):
     return "".join(verdict(*candidate) for candidate in maps.candidates())
 
 
-def record(folder):
-    digests = {trial.name: digest(_run(trial, gpu.Module, _for_gpu)) for trial in all_trials()}
-    recording = {"gpu": gpu.description(), "maps": accepted_maps(driver.encode), "digests": digests}
-    (folder / PATH.name).write_text(json.dumps(recording, indent=0) + "\n")
+def _verdicts():
+    return {"gpu": gpu.description(), "maps": accepted_maps(driver.encode)}
+
+
+def _measured(index):
+    return digest(_run(all_trials()[index], gpu.Module, _for_gpu))
+
+
+def record(worker, folder):
+    """A trial that faults or hangs has its error in place of a digest, so it differs and the rest go on."""
+    recording = worker(_verdicts) | {"digests": {}}
+    for index, trial in enumerate(all_trials()):
+        try:
+            result = worker(_measured, index)
+        except gpu.GpuError as error:
+            result = f"failed: {error}"
+        print(f"{trial.name}: {result}")
+        recording["digests"][trial.name] = result
+        (folder / PATH.name).write_text(json.dumps(recording, indent=0) + "\n")
     return recording
 
 

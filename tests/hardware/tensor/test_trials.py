@@ -1,12 +1,22 @@
 """Each trial on the simulator, beside its NumPy model and what a GPU recorded."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
 
 from ptxsim.engine.tensormap import TensorMapError, encode_im2col, encode_tiled
-from tests.hardware.tensor.recording import PATH, accepted_maps, all_trials, digest, recorded, simulate
+from tests.hardware.gpu import GpuError
+from tests.hardware.tensor.recording import (
+    PATH,
+    accepted_maps,
+    all_trials,
+    digest,
+    record,
+    recorded,
+    simulate,
+)
 from tests.tools import program
 
 TRIALS = all_trials()
@@ -32,6 +42,17 @@ def test_the_trials_assemble():
 @pytest.mark.skipif(not PATH.exists(), reason="optional: no GPU has recorded the tensor trials")
 def test_tensor_maps_are_refused_as_the_driver_refuses_them():
     assert accepted_maps() == recorded()["maps"]
+
+
+def test_a_trial_that_fails_on_the_gpu_costs_only_itself(tmp_path):
+    def worker(function, index=None):
+        if index == 1:
+            raise GpuError("no answer")
+        return {} if index is None else "digest"
+
+    record(worker, tmp_path)
+    digests = json.loads((tmp_path / PATH.name).read_text())["digests"]
+    assert list(digests.values()) == ["digest", "failed: no answer", *["digest"] * (len(TRIALS) - 2)]
 
 
 TILED = {"type": "f16", "address": 256, "shape": (64, 8, 8), "strides": (128, 1024), "box": (32, 8, 8)}
