@@ -4,6 +4,7 @@ python -m tests.bench.bench_traces [--events N] [--only csv,json,ctf,scale,timel
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -13,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import traceformats
+import warplens
 from tests.tools import WARPLENS, program
 from tests.traces import ctf_writer
 from tests.traces.made_up import kineto_event
@@ -351,6 +354,8 @@ def main():
         "--keep", type=Path, help="an existing folder in which to keep the traces for another run"
     )
     options, _ = parser.parse_known_args()
+    for package in (traceformats, warplens):  # As an installation does, and as the peers are.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         run((options.keep or Path(folder)).resolve(), options.events, options.only.split(","))
 
