@@ -1,4 +1,4 @@
-"""Addresses that only look consecutive."""
+"""Addresses that are not what they seem at first."""
 
 import pytest
 
@@ -29,3 +29,13 @@ def test_a_falling_index_with_a_negative_scale_is_consecutive(marks, monkeypatch
         ld.global.u32 %r5, [%rd5]; st.global.u32 [%rd4], %r5;""")
     snippet.launch(grid=8, block=32)
     assert snippet.y.tolist() == snippet.x.tolist()
+
+
+def test_a_global_load_reaches_a_constant_and_a_global_store_does_not():
+    body = "cvta.const.u64 %rd5, table; ld.global.nc.u32 %r5, [%rd5+4]; st.global.u32 [%rd4], %r5;"
+    table = ".const .u32 table[2] = {7, 11};"
+    snippet = Snippet(body, table)
+    assert not snippet.launch(block=32).findings
+    assert snippet.y[:32].tolist() == [11] * 32
+    with pytest.raises(ptxsim.Fault, match="table"):
+        Snippet(f"{body} st.global.u32 [%rd5], 0;", table).launch()

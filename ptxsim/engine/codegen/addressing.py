@@ -82,6 +82,11 @@ def locate_lane(access: Access, mode: Mode) -> Routine:
     def locate(warp: Warp, pc: Value, address: Value, size: Value, lane: Value) -> Value:
         core, block = warp.core, warp.block
         space, base = space_of(access, address)
+        if access.space == "global":
+            # As on a GPU, the windows of constants and kernel parameters lie within the global one.
+            window, start = space_of(access._replace(space="generic"), address)
+            is_inner = (window == Space.CONST) | (window == Space.PARAM)
+            space, base = where(is_inner, window, space), where(is_inner, start, base)
         address -= base
         rank = (address >> RANK_SHIFT) - 1
         is_remote = (space == Space.SHARED) & (rank < U64(core.cluster_size))
