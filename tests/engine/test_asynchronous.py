@@ -253,6 +253,14 @@ class TestTensorCopies:
         assert report.findings == []
         np.testing.assert_array_equal(rows, np.outer([times, times, times, 0], np.arange(64)))
 
+    @pytest.mark.parametrize(("length", "written"), [(16, 12), (11, 11)])
+    def test_a_store_fills_its_last_16_bytes_but_stays_in_the_buffer(self, length, written):
+        store = "cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%rd1, {0}], [tile];"
+        snippet, words = Snippet(f"{FILL_TILE} @%p0 {store}"), np.full(20, 99, "u4")
+        map = ptxsim.TensorMap(words[:length], (16,), shape=(9,))
+        assert ptxsim.loads(snippet.text).launch("k", block=64, args=[map, 0]).findings == []
+        assert words.tolist() == [*range(written), *[99] * (20 - written)]
+
     def test_an_interleaved_map_is_refused_by_name(self):
         with pytest.raises(ptxsim.Fault, match=r"unsupported.*interleaved"):
             self.launch("0, 0, 0", ptxsim.TensorMap(self.matrix.reshape(5, 6, 4), (2, 2, 3), interleave=16))

@@ -65,6 +65,7 @@ def copy(verb, map, places, offset, is_built, is_multicast, data, kept, *_):
     size = ELEMENTS[TYPES.index(map.type)].bytes
     tensor, span = data.view(f"u{size}"), map.swizzle or 16
     fill = np.full(4, 0x7FF7 if map.fill == "nan" else 0, "u2").view(f"u{size}")[0]
+    width = map.shape[0] if verb == "load" else map.shape[0] + -map.shape[0] % (16 // size)
     for place, memory in zip([places[-1]] * 2 if is_multicast else places, kept, strict=True):
         memory = memory.view("u1")
         if is_built:
@@ -73,7 +74,7 @@ def copy(verb, map, places, offset, is_built, is_multicast, data, kept, *_):
         for number, row in enumerate(_rows(map, place)):
             address = offset + number * (map.swizzle or map.box[0] * size) + columns * size
             here = (address ^ address // 128 % (span // 16) * 16) // size
-            inside = (place[0] + columns >= 0) & (place[0] + columns < map.shape[0])
+            inside = (place[0] + columns >= 0) & (place[0] + columns < width)
             inside &= all(0 <= at < length for at, length in zip(row, map.shape[1:], strict=True))
             there = (place[0] + columns + int(np.dot(row, map.strides)) // size)[inside]
             if verb == "load":

@@ -8,11 +8,27 @@ from typing import NamedTuple
 
 from ptxsim.engine import tensormap
 from ptxsim.engine.codegen import access
+from ptxsim.engine.codegen.addressing import region_near
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, when
-from ptxsim.engine.native.lanes import F32, PRED, S32, S64, U8, U16, U32, U64, Value, clamp, constants, where
+from ptxsim.engine.native.lanes import (
+    F32,
+    PRED,
+    S32,
+    S64,
+    U8,
+    U16,
+    U32,
+    U64,
+    Value,
+    clamp,
+    constants,
+    maximum,
+    minimum,
+    where,
+)
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Access, Mode
@@ -28,7 +44,7 @@ from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
 from ptxsim.engine.semantics.atomics import OPERATIONS
 from ptxsim.engine.semantics.numerics.formats import TF32, narrow
 from ptxsim.engine.semantics.swizzling import swizzled
-from ptxsim.engine.state import Warp
+from ptxsim.engine.state import Space, Warp
 from ptxsim.engine.steps import Items
 from ptxsim.engine.tensormap import ELEMENTS, TYPES, TensorMap
 
@@ -166,20 +182,28 @@ def _load(box: _Box, shared: Value, mbarrier: Value) -> None:
     bytes_landed(caller, "shared", mbarrier, box.moved_bytes)
 
 
+def _stored_bytes(box: _Box, row: Row) -> Value:
+    """Hopper writes whole chunks, even past a row's end. Past the buffer's, that hits only its padding."""
+    region = region_near(box.caller.warp.core, U64(Space.GLOBAL), row.address)
+    room = region.start + region.writable - row.address
+    return maximum(box.inside_bytes, minimum(box.inside_bytes + CHUNK - 1 & -CHUNK, room))
+
+
 def _store(box: _Box, shared: Value) -> None:
     caller, buffer, operation = box.caller, flow.scratch(_LONGEST_ROW), box.copy.operation
     host = caller.locate(Access("shared", _SHARED_ALIGNMENT, "read", "async"), shared, box.shared_bytes)
     with box.each_row() as row, when(row.is_inside):
         with box.each_chunk(row, shared, host) as (offset, source):
             flow.copy_bytes(buffer + offset, source, CHUNK)
+        size = _stored_bytes(box, row)
         side = Access("global", CHUNK, "update" if operation else "write", "async")
-        target = caller.locate_target(side, row.address, box.inside_bytes, buffer + box.lead)
+        target = caller.locate_target(side, row.address, size, buffer + box.lead)
         if not operation:
-            flow.copy_bytes(target, buffer + box.lead, box.inside_bytes)
+            flow.copy_bytes(target, buffer + box.lead, size)
         for name in _REDUCIBLE.get(operation, ()):
             type, _, flushes = name.replace("tf32", "f32").partition(".")
             with when(box.map.element == TYPES.index(name)):
-                Reduction(operation, type, bool(flushes)).apply(target, buffer + box.lead, box.inside_bytes)
+                Reduction(operation, type, bool(flushes)).apply(target, buffer + box.lead, size)
 
 
 @cache
