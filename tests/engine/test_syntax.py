@@ -156,6 +156,11 @@ CASES = {
         { .reg .pred p; isspacep.param p, at; selp.u32 out, 1, 0, p; }""",
         1 + 0 * T,
     ),
+    "a constant's address is not a global one": (
+        "cvta.const.u64 %rd5, c; isspacep.global %p1, %rd5; selp.u32 %r4, 1, 2, %p1;",
+        ".const .u32 c;",
+        2 + 0 * T,
+    ),
     "a result paired with a sink": ("add.u32 %r4|_, %r0, 1;", "", T + 1),
     "a carry that is written before it is read": (
         "add.cc.u32 %r5, %r0, -16; setp.lt.u32 %p1, %r0, 20; @%p1 sub.cc.u32 %r5, 0, 1; addc.u32 %r4, 0, 0;",

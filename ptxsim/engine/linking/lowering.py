@@ -317,7 +317,8 @@ class FunctionLowering:
         ]
         if mode.observers and mode.debugging:
             # So that the debugger can tell which registers have not been written yet.
-            homes = sorted(frame.registers[register] for register in self._function.body.registers)
+            registers = set(self._function.body.registers).difference(self._layout.common_registers)
+            homes = sorted(frame.registers[register] for register in registers)
             for _, alike in groupby(homes, key=lambda home: home.bits):
                 offsets = [home.offset for home in alike]
                 rows.append((offsets[0], (offsets[-1] - offsets[0]) // ROW + 1))

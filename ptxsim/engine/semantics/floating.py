@@ -30,14 +30,14 @@ def _is_out_of_bounds(half: Value) -> Value:
     return half & 0x7FFF == 0x7FF7
 
 
-def _each_element(c: Context, operation: Callable[..., Value]) -> None:
+def _each_element(c: Context, operation: Callable[..., Value], *leading: Value) -> None:
     """The frame of every instruction here: unpack, flush, operate, clamp, round, flush and pack."""
     name, ftz = type_name(c, 0), c.has("ftz")
-    may_round_up = c.opcode.name in ("mul", "fma", "mad", "div") and not c.has("approx", "full")
+    may_round_up = c.opcode.name in ("mul", "fma", "mad", "div", "rcp") and not c.has("approx", "full")
     if ftz and may_round_up and element_of(name) == "f32":
         operation, ftz = partial(flush_result, operation), False
     inputs = zip(*(elements(c, index) for index in range(1, len(c.operands))), strict=True)
-    results = [clamped(c, operation(*values)) for values in inputs]
+    results = [clamped(c, operation(*leading, *values)) for values in inputs]
     if c.has("oob"):
         factors = zip(results, stored_elements(c, 1), stored_elements(c, 2), strict=True)
         results = [where(_is_out_of_bounds(a) | _is_out_of_bounds(b), 0.0, r) for r, a, b in factors]
@@ -84,9 +84,7 @@ def reciprocal(c: Context) -> None:
     if c.type == F64 and c.has("approx"):
         _upper_word_only(c, lambda a: 1.0 / a)
     else:
-        divide = partial(rounding.divide, rounding_of(c))
-        is_flushed = c.has("ftz") and c.type == F32 and not c.has("approx")
-        _each_element(c, partial(partial(flush_result, divide) if is_flushed else divide, c.type(1.0)))
+        _each_element(c, partial(rounding.divide, rounding_of(c)), c.type(1.0))
 
 
 @emits("sqrt")

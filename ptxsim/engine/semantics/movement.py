@@ -73,8 +73,8 @@ def is_in_space(c: Context) -> None:
     address, space = c.operand(1, U64), _named_space(c)
     window = address >> WINDOW_SHIFT
     if space == Space.GLOBAL:
-        # As on a GPU, the windows of constants and kernel parameters lie within the global one.
-        c.result = (window != Space.SHARED) & (window != Space.LOCAL)
+        # As on a GPU, kernel parameters count as global, and constants do not.
+        c.result = (window != Space.SHARED) & (window != Space.LOCAL) & (window != Space.CONST)
     elif space == Space.SHARED and not c.has("shared::cluster"):
         c.result = (window == space) & (_rank(c, address - generic_base(space)) == c.warp.block.rank)
     else:
