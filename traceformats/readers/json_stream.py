@@ -24,6 +24,7 @@ from traceformats.readers.tables import Collector
 T = TypeVar("T")
 
 _WINDOW = 1 << 20
+_NESTING = np.array([(byte == ord("{")) - (byte == ord("}")) for byte in range(256)])
 _GAP = re.compile(rb"[\s,]*")
 _KEY = re.compile(rb'"((?:[^"\\]|\\.)*)"\s*:\s*')
 _NEXT_RECORD = re.compile(r'\}\s*,\s*(?=\{\s*["}])|\}\s*(?=\]\s*(?:\}\s*$|,\s*"[^"]*"\s*:))')
@@ -150,11 +151,10 @@ class JsonStream:
 
     def _decode_together(self, decoder: msgspec.json.Decoder[list[T]]) -> Batch[T] | None:
         window = np.frombuffer(self._buffer, np.uint8)[self._at : self._at + _WINDOW]
-        braces = np.flatnonzero(window >= ord("{"))
-        braces = braces[(window[braces] == ord("{")) | (window[braces] == ord("}"))]
-        opens = window[braces] == ord("{")
-        depth = np.cumsum(np.where(opens, 1, -1))
-        starts, ends = braces[opens & (depth == 1)], braces[~opens & (depth == 0)] + 1
+        candidates = np.flatnonzero(window >= ord("{"))
+        steps = _NESTING.take(window.take(candidates))
+        depth = np.cumsum(steps)
+        starts, ends = candidates[(steps == 1) & (depth == 1)], candidates[(steps == -1) & (depth == 0)] + 1
         count = min(len(starts), len(ends))
         # The array is over at the first record that no comma follows, if that is in this window.
         following = np.minimum(ends[:count], len(window) - 1)
