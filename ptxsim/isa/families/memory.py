@@ -104,10 +104,15 @@ ENTRIES = (
         "ld",
         "Loads `d` from memory that does not change while the kernel runs.",
         Form(
-            f"[global] [nc] proxy::readonly {_DATA}",
-            "=d:T wider braces, [a]",
+            f"[global] [nc] proxy::readonly [v2|v4|v8] {_DATA}",
+            "=d:T*v wider braces, [a]",
             "9.4/sm_90",
-            ("nc needs global",),
+            (
+                "nc needs global",
+                f"v8 excludes {_64_BITS}",
+                f"v8 {_32_BITS} @{_WIDE}",
+                f"v4 {_64_BITS} @{_WIDE}",
+            ),
         ),
     ),
     movement(
