@@ -48,6 +48,7 @@ class Document:
 
     def load(self, lines: Sequence[str]) -> Iterator[None]:
         """Reads first lines, with their endings, in slices. Until the last, it holds only their start."""
+        self._module.source.cutter.shares_words = True  # an editor keeps the result
         distinct: dict[str, str] = {}
         units = self._module.units
         done, outlined, size = 0, 0, _LOAD_SLICE

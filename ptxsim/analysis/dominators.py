@@ -1,6 +1,7 @@
 """Where the paths from a branch meet again."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from ptxsim.analysis.flow import reverse_postorder
 
@@ -30,13 +31,13 @@ def post_dominators(successors: Sequence[Sequence[int]]) -> dict[int, int]:
                 second = nearest[second]
         return first
 
-    is_settled = False
+    pending, is_settled = order[1:], False
     while not is_settled:
         is_settled = True
-        for block in order[1:]:
-            found, *others = (successor for successor in onward[block] if successor in nearest)
-            for other in others:
-                found = meet(found, other)
+        for block in pending:
+            found = reduce(meet, filter(nearest.__contains__, onward[block]))
             is_settled &= nearest.get(block) == found
             nearest[block] = found
+        # A block with one successor is settled at once.
+        pending = [block for block in pending if len(onward[block]) > 1]
     return nearest

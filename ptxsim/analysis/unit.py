@@ -150,7 +150,8 @@ class Unit:
 
     def _replace(self, first: int, removed: list[Statement], added: list[Statement]) -> None:
         stop, growth = first + len(removed), len(added) - len(removed)
-        marked = [statement for statement in (*removed, *added) if statement[0].kind not in UNMARKED]
+        is_read = self._forms is not None or "outline" in vars(self)
+        marked = [one for one in (*removed, *added) if one[0].kind not in UNMARKED] if is_read else []
         names = self._names_declared(marked, stop) if self._forms is not None and len(added) < SLICE else None
         self.statements[first:stop] = added
         self.landmarks.splice(first, stop, growth)

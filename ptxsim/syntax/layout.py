@@ -28,6 +28,7 @@ class _Layout(NamedTuple):
 
 class Cutter:
     def __init__(self) -> None:
+        self.shares_words = False  # saves a sixth of the memory, for a little time
         self._layouts: dict[bytes, _Layout] = {}
         self._others: dict[bytes, Literal[False] | None] = {}
         self._seen_once: set[bytes] = set()
@@ -42,7 +43,8 @@ class Cutter:
             if layout := layout_of(mask):
                 words, keywords, shapes = layout
                 if shape := shapes.get(keywords(line)):
-                    add(new(Statement, (shape, words(line), 0)))
+                    cut = words(line)
+                    add(new(Statement, (shape, (*map(intern, cut),) if self.shares_words else cut, 0)))
                     continue
             add(self._others[mask] if mask in self._others else self._parse(line, mask))
         return rows

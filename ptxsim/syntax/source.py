@@ -22,6 +22,7 @@ _NOT_CODE = re.compile(
 )
 _INVISIBLE = re.compile("[\x1a\ufeff\u00a0\u2000-\u200d\u202f\u2060\u3000]")
 _recent_columns = lru_cache(maxsize=16)(columns)  # a line may hold thousands of statements
+_PIECE = 32_000  # characters split at a time
 _BATCH = 20_000  # lines cut at a time
 
 
@@ -34,9 +35,16 @@ def decode(content: bytes) -> str:
 
 def split_lines(text: str) -> list[str]:
     """At the three line ends that editors know, and at no other."""
-    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
-    # In a debug build only one line in four is distinct.
-    return list(map(dict[str, str]().setdefault, lines, lines))
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    # In a debug build only one line in four is distinct, and the others are best freed while still in cache.
+    lines: list[str] = []
+    distinct: dict[str, str] = {}
+    start = 0
+    while start <= len(text):
+        stop = text.find("\n", start + _PIECE) % (len(text) + 1)
+        piece, start = text[start:stop].split("\n"), stop + 1
+        lines += map(distinct.setdefault, piece, piece)
+    return lines
 
 
 class Change(NamedTuple):
@@ -60,7 +68,7 @@ class Source:
         self.is_foreign = bytearray()  # holds a character that ptxas refuses
         self.has_marker = bytearray()  # may hold a comment addressed to warplens
         self._is_continuation = bytearray()  # begins inside a statement
-        self._cutter = Cutter()
+        self.cutter = Cutter()
         self._last_places: tuple[Statement, int, list[tuple[int, int, int]]] | None = None
         self._rows: dict[str, Row] = {}  # of recent lines
 
@@ -142,7 +150,7 @@ class Source:
             if len(seen) > _BATCH:
                 seen.clear()
             fresh = list(filterfalse(seen.__contains__, dict.fromkeys(batch)))
-            seen.update(zip(fresh, self._cutter.rows(fresh), strict=True))
+            seen.update(zip(fresh, self.cutter.rows(fresh), strict=True))
             rows = list(map(seen.__getitem__, batch))
             if all(rows):  # as in a debug section
                 statements += cast("list[Statement]", rows)
