@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import groupby
+from operator import or_
 
 from ptxsim.analysis import program as ptx
 from ptxsim.engine.codegen.context import Unsupported
@@ -24,7 +26,7 @@ from ptxsim.engine.linking.layout import (
 from ptxsim.engine.linking.liveness import mark_live, mark_temporaries
 from ptxsim.engine.linking.operands import OperandLowering
 from ptxsim.engine.linking.ordering import falls_through, ordered_blocks, targets_of
-from ptxsim.engine.memory import aligned
+from ptxsim.engine.memory import Allocation, aligned
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import ROW
 from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
@@ -32,6 +34,7 @@ from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum,
 LONGEST_STRETCH = 200  # steps from one head to the next, which bounds the time that one run takes to compile
 _HEAD = Operation(opcode("head"))
 Passed = ptx.Operand | ptx.Variable
+Saved = dict[Reg | Allocation, int]  # what a recursive function keeps on the stack, and where
 
 
 def _move(target: Reg, *source: Operand) -> Operation:
@@ -62,16 +65,25 @@ class FunctionLowering:
         self._instruction: ptx.Instruction | None = None
         self._since_head = 0
         self._heads: dict[int, Step] = {}  # by the index of the instruction that follows
+        self._after_calls: list[Step] = []
         self.steps: list[Step] = []
         self.links: list[tuple[Step, Sequence[Step | ptx.Function]]] = []
 
-        self._place(self._new_head())
-        self._enter_frame()
-        first_own = len(self.steps)
+        # The body comes first, since the prologue depends on which of its registers are live.
         self._lower_body()
-        self._forget(first_own, mode)
+        body, self.steps = self.steps, []
+        unwritten, across_calls = self._mark_live(body)
+        saved = {
+            place: offset
+            for place, offset in self._frame.saved.items()
+            if mode.debugging or not isinstance(place, Reg) or across_calls & place.bit
+        }
+        self._place(self._new_head())
+        self._enter_frame(saved)
+        self._forget(unwritten, mode)
+        self.steps += body
         if not function.is_kernel:
-            self._leave_frame()
+            self._leave_frame(saved)
         elif not mode.debugging:
             # Only a kernel has its storage to itself: idle lanes may be in another function.
             mark_temporaries(self.steps)
@@ -205,7 +217,7 @@ class FunctionLowering:
                 self.links.append((self._add(Operation(opcode("call"))), [callee]))
             else:
                 self._add(Operation(opcode("call.indirect"), (self._operands.lower(callee, "u64"),)))
-        self._place(back)
+        self._after_calls.append(self._place(back))
         self._receive(passed_values(results))
 
     def _copy_words(self, target: Sum, source: Sum, size: int) -> None:
@@ -252,7 +264,22 @@ class FunctionLowering:
 
     # Frames
 
-    def _enter_frame(self) -> None:
+    def _mark_live(self, body: list[Step]) -> tuple[int, int]:
+        """Returns the registers that may be read before they are written, and those that outlast a call."""
+        frame = self._frame
+        bookkeeping = [*GLOBAL_REGISTERS, *(frame.registers[r] for r in (RETURN_PC, FRAME_BASE, ENTRY_STACK))]
+        common = sum(frame.registers[register].bit for register in self._layout.common_registers)
+        always = sum(register.bit for register in bookkeeping) | common
+        mark_live(body, always)
+        unwritten = body[0].live & ~always | (common if self._function.is_kernel else 0)
+        across_calls = reduce(or_, (head.live for head in self._after_calls), always)
+        if frame.is_recursive:
+            # A register that is dead here may be another activation's.
+            for step in body:
+                step.live = -1
+        return unwritten, across_calls
+
+    def _enter_frame(self, saved: Saved) -> None:
         frame, stack = self._frame, self._layout.stack
         own = frame.registers
         if self._function.is_kernel:
@@ -263,19 +290,18 @@ class FunctionLowering:
             alignment = max([16, *(variable.align for variable in frame.stack_variables)])
             operands = (SPARE_BASE, Imm(frame.stack_size), Imm(alignment), STACK_POINTER)
             self._add(Operation(opcode("alloca", types=("u32",)), operands, ("u32",) * 3, written=1))
-            for saved, offset in frame.saved.items():
-                if isinstance(saved, Reg):
-                    self._add(_store(Sum(SPARE_BASE, Imm(offset)), saved))
+            for place, offset in saved.items():
+                on_stack = Sum(SPARE_BASE, Imm(offset))
+                if isinstance(place, Reg):
+                    self._add(_store(on_stack, place))
                 else:
-                    self._copy_words(
-                        Sum(SPARE_BASE, Imm(offset)), Sum(Imm(saved.address), Imm(0)), saved.size
-                    )
+                    self._copy_words(on_stack, Sum(Imm(place.address), Imm(0)), place.size)
             self._add(_move(own[FRAME_BASE], SPARE_BASE))
         if frame.uses_stack:
             self._add(_move(own[ENTRY_STACK], SPARE_BASE if frame.is_recursive else STACK_POINTER))
         self._add(_move(own[RETURN_PC], LINK))
 
-    def _leave_frame(self) -> None:
+    def _leave_frame(self, saved: Saved) -> None:
         frame = self._frame
         back = frame.registers[RETURN_PC]
         if frame.uses_stack:
@@ -284,27 +310,17 @@ class FunctionLowering:
             self._add(_move(LINK, back))
             self._add(_move(SPARE_BASE, frame.registers[FRAME_BASE]))
             back = LINK
-            for saved, offset in frame.saved.items():
-                if isinstance(saved, Reg):
-                    self._add(_load(saved, Sum(SPARE_BASE, Imm(offset))))
+            for place, offset in saved.items():
+                on_stack = Sum(SPARE_BASE, Imm(offset))
+                if isinstance(place, Reg):
+                    self._add(_load(place, on_stack))
                 else:
-                    self._copy_words(
-                        Sum(Imm(saved.address), Imm(0)), Sum(SPARE_BASE, Imm(offset)), saved.size
-                    )
+                    self._copy_words(Sum(Imm(place.address), Imm(0)), on_stack, place.size)
         self._add(Operation(opcode("return"), (back,)), falls_through=False)
 
-    def _forget(self, first_own: int, mode: Mode) -> None:
+    def _forget(self, unwritten: int, mode: Mode) -> None:
         """Zeroes registers that may be read before they are written, to keep launches deterministic."""
-        frame, own = self._frame, self.steps[first_own:]
-        bookkeeping = [*GLOBAL_REGISTERS, *(frame.registers[r] for r in (RETURN_PC, FRAME_BASE, ENTRY_STACK))]
-        common = sum(frame.registers[register].bit for register in self._layout.common_registers)
-        always = sum(register.bit for register in bookkeeping) | common
-        mark_live(own, always)
-        unwritten = own[0].live & ~always | (common if self._function.is_kernel else 0)
-        if frame.is_recursive:
-            # A register that is dead here may be another activation's.
-            for step in own:
-                step.live = -1
+        frame = self._frame
         forgotten = [
             Operation(opcode("forget", types=(register.type,)), (home,), (register.type,), written=1)
             for register, home in frame.registers.items()
@@ -323,4 +339,4 @@ class FunctionLowering:
                 offsets = [home.offset for home in alike]
                 rows.append((offsets[0], (offsets[-1] - offsets[0]) // ROW + 1))
         forgotten += [Operation(opcode("rows.forget"), (Imm(first), Imm(count))) for first, count in rows]
-        self.steps[first_own:first_own] = [Step(operation, self._function, None) for operation in forgotten]
+        self.steps += [Step(operation, self._function, None) for operation in forgotten]
