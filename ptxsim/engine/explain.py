@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ptxsim.engine.labels import label_of
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.state import BARRIERS, WINDOW_SHIFT, Space, Trouble
+from ptxsim.engine.state import BARRIERS, WINDOW_OFFSET, WINDOW_SHIFT, Space, Trouble
 from ptxsim.engine.views import WarpView, lanes_in
 
 if TYPE_CHECKING:
@@ -25,6 +25,9 @@ def numbers(noun: str, values: list[int]) -> str:
 def memory_fault(machine: "Machine", fault: Any) -> tuple[str, str]:
     space, address, size = Space(fault.space), fault.target, fault.length
     access = f"{'write' if fault.is_write else 'read'} of {size} byte{'s' * (size != 1)}"
+    if space != Space.GLOBAL and (meant := _unconverted(machine, space, address)):
+        advice = f"which needs `cvta.to.{space.name.lower()}` first"
+        return "out-of-bounds", f"{access} at the generic address of {meant}, {advice}"
     allocation = machine.spaces[space].nearest(address)
     if allocation is None:
         return (
@@ -51,6 +54,15 @@ def memory_fault(machine: "Machine", fault: Any) -> tuple[str, str]:
         return "out-of-bounds", f"{where} is in {owner}, {reason}"
     hint = "; the launch sets its size" if allocation is machine.kernel.layout.dynamic_shared else ""
     return "out-of-bounds", f"{where} is past the end of {owner}{hint}"
+
+
+def _unconverted(machine: "Machine", space: Space, address: int) -> str | None:
+    """The element whose generic address has these low 32 bits."""
+    meant = (address - WINDOW_OFFSET) % (1 << 32)
+    allocation = machine.spaces[space].nearest(meant)
+    if allocation is None or not 0 <= meant - allocation.address < allocation.size:
+        return None
+    return label_of(machine.kernel, allocation).element(meant - allocation.address)
 
 
 def _nowhere(space: Space, address: int) -> str:

@@ -31,11 +31,20 @@ def test_a_falling_index_with_a_negative_scale_is_consecutive(marks, monkeypatch
     assert snippet.y.tolist() == snippet.x.tolist()
 
 
-def test_a_global_load_reaches_a_constant_and_a_global_store_does_not():
-    body = "cvta.const.u64 %rd5, table; ld.global.nc.u32 %r5, [%rd5+4]; st.global.u32 [%rd4], %r5;"
-    table = ".const .u32 table[2] = {7, 11};"
-    snippet = Snippet(body, table)
+def test_a_global_load_reaches_a_kernel_parameter_and_a_global_store_does_not():
+    body = """cvta.param.u64 %rd5, x; ld.global.nc.u64 %rd6, [%rd5];
+        ld.global.u32 %r5, [%rd6+8]; st.global.u32 [%rd4], %r5;"""
+    snippet = Snippet(body)
     assert not snippet.launch(block=32).findings
-    assert snippet.y[:32].tolist() == [11] * 32
-    with pytest.raises(ptxsim.Fault, match="table"):
-        Snippet(f"{body} st.global.u32 [%rd5], 0;", table).launch()
+    assert snippet.y[:32].tolist() == [snippet.x[2]] * 32
+    with pytest.raises(ptxsim.Fault, match="read-only"):
+        Snippet(f"{body} st.global.u32 [%rd5], 0;").launch()
+
+
+@pytest.mark.parametrize("space", ["shared", "local"])
+def test_a_generic_address_in_the_place_of_a_near_one_is_named(space):
+    snippet = Snippet(f""".{space} .u32 own[4];
+        cvta.{space}.u64 %rd5, own; add.u64 %rd5, %rd5, %rd1; sub.u64 %rd5, %rd5, %rd1;
+        st.{space}.u32 [%rd5+4], 1;""")
+    with pytest.raises(ptxsim.Fault, match=rf"generic address of own\[1\].*`cvta.to.{space}`"):
+        snippet.launch()

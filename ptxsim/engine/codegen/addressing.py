@@ -21,6 +21,7 @@ from ptxsim.engine.state import (
     Space,
     Trouble,
     Warp,
+    generic_base,
 )
 
 _UNROLLED = 16
@@ -83,10 +84,10 @@ def locate_lane(access: Access, mode: Mode) -> Routine:
         core, block = warp.core, warp.block
         space, base = space_of(access, address)
         if access.space == "global":
-            # As on a GPU, the windows of constants and kernel parameters lie within the global one.
-            window, start = space_of(access._replace(space="generic"), address)
-            is_inner = (window == Space.CONST) | (window == Space.PARAM)
-            space, base = where(is_inner, window, space), where(is_inner, start, base)
+            # As on a GPU, the window of kernel parameters lies within the global one.
+            is_parameter = address >> WINDOW_SHIFT == Space.PARAM
+            space = where(is_parameter, Space.PARAM, space)
+            base = where(is_parameter, generic_base(Space.PARAM), base)
         address -= base
         rank = (address >> RANK_SHIFT) - 1
         is_remote = (space == Space.SHARED) & (rank < U64(core.cluster_size))
