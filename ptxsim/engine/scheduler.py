@@ -25,7 +25,7 @@ def _start_block(core: Core, block: Block, mode: Mode) -> None:
     with count_to(core.warp_count) as index:
         warp = warp_of(core, block, index)
         warp.live = warp.present
-        warp.cluster_arrivals = warp.product_groups = 0
+        warp.cluster_arrivals = warp.product_groups = warp.product_fences = 0
         park(warp.waiting, core.entry, warp.present)
     for observer in mode.observers:
         observer.block_starts(core, block)

@@ -154,6 +154,7 @@ class Warp(Record):
     barrier_voters = Field(U32)
     cluster_arrivals = Field(U32)
     product_groups = Field(U32)  # how many `wgmma` groups it has committed
+    product_fences = Field(U32)  # how many `wgmma.fence` it has passed
     # A collective whose members come separately.
     arrived = Field(U32)
     released = Field(U32)

@@ -26,6 +26,12 @@ def test_one_thread_may_reuse_the_inputs_once_its_warpgroup_has_waited():
     assert set(snippet.y[:128]) == {16}
 
 
+def test_a_product_starts_once_all_four_warps_have_passed_the_fence():
+    snippet = Snippet(FILL.replace("bar.sync 0;", "") + PRODUCT + WAIT + SAVE)
+    assert snippet.launch(block=128).findings == []
+    assert set(snippet.y[:128]) == {16}
+
+
 def test_reusing_them_before_the_wait_is_a_race():
     findings = Snippet(FILL + PRODUCT + REUSE + WAIT + SAVE).launch(block=128).findings
     assert {finding.kind for finding in findings} == {"race"}

@@ -26,6 +26,11 @@ def _is_wide(c: Context) -> bool:
     return not c.has("cta")
 
 
+def _warpgroup(c: Context) -> Value:
+    """The key of the clock that its warps share."""
+    return c.warp.block.address + U64(c.warp.index // WARPS)
+
+
 def _intent(c: Context) -> int | None:
     name = c.opcode.name
     if _completes_copies(c):
@@ -53,6 +58,8 @@ def before_step(c: Context) -> None:
             ordering.fence(c.warp, U32(c.core.cluster_size > 1))
     elif name in _WARP_WIDE:
         ordering.sync_warp(c.warp)
+        if name == "wgmma.mma_async":
+            ordering.acquire(c.warp, _warpgroup(c))
     elif name in ("bar", "barrier"):
         _check_barrier(c)
     elif name == "bar.warp.sync" or (name in _WITH_MEMBERS and c.has("sync")):
@@ -63,11 +70,10 @@ def after_step(c: Context) -> None:
     name = c.opcode.name
     if name == "bar.warp.sync" or name in _WARP_WIDE:
         ordering.sync_warp(c.warp)
-    elif name in ("wgmma.commit_group", "wgmma.wait_group"):
-        warpgroup = c.warp.block.address + U64(c.warp.index // WARPS)
-        ordering.arrive(c.warp, warpgroup, is_wide=False)
+    elif name in ("wgmma.fence", "wgmma.commit_group", "wgmma.wait_group"):
+        ordering.arrive(c.warp, _warpgroup(c), is_wide=False)
         if name == "wgmma.wait_group":
-            ordering.acquire(c.warp, warpgroup)
+            ordering.acquire(c.warp, _warpgroup(c))
     elif name == "st" and not c.has("local"):
         checks = LaunchChecks(c.core.checks)
         with when(checks.repeated != 0, likely=False):

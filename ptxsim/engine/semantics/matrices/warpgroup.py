@@ -1,6 +1,6 @@
 """`wgmma`. Each of the four warps computes its 16 rows as it issues the instruction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -87,9 +87,12 @@ def _fetched(c: Context, operand: int, count: int, depth: int, *, is_transposed:
     return target
 
 
-def _warpgroup(c: Context) -> Value:
-    """A mask of its warps."""
-    return U32((1 << WARPS) - 1) << (c.warp.index & -WARPS)
+def _await_warpgroup(c: Context, count: Callable[[Warp], Value], awaited: Value) -> None:
+    """Waits until the count of each of its warps has reached `awaited`."""
+    block, members = c.warp.block, U32((1 << WARPS) - 1) << (c.warp.index & -WARPS)
+    with each_bit(members & block.live) as index:
+        with when(S32(count(warp_of(c.core, block, index)) - awaited) < 0):
+            c.wait()
 
 
 @contextmanager
@@ -114,6 +117,8 @@ def multiply_accumulate(c: Context) -> None:
     gather_warp(c)
     last_warp = c.warp.index | WARPS - 1
     c.fault("trap", "`wgmma` needs a warpgroup of four whole warps", last_warp >= c.core.warp_count)
+    # Hopper starts once all four warps have passed the fence. CUTLASS counts on that to order their stores.
+    _await_warpgroup(c, lambda warp: warp.product_fences, c.warp.product_fences)
     (_, n, k), (d, a, b) = shape_of(c), c.opcode.types
     keep, selector = (5, c.constant(4)) if c.has("sp") else (3, None)
     options = [c.constant(index) for index in range(keep + 1, len(c.operands))]
@@ -134,6 +139,7 @@ def multiply_accumulate(c: Context) -> None:
 @emits("wgmma.fence", needs=Needs.WARP)
 def fence(c: Context) -> None:
     gather_warp(c)
+    c.warp.product_fences += 1
 
 
 @emits("wgmma.commit_group", needs=Needs.WARP)
@@ -146,7 +152,4 @@ def commit(c: Context) -> None:
 def wait(c: Context) -> None:
     """A group is complete once all four warps have issued it, so one thread may then free its inputs."""
     gather_warp(c)
-    awaited, block = c.warp.product_groups - c.constant(0), c.warp.block
-    with each_bit(_warpgroup(c) & block.live) as index:
-        with when(S32(warp_of(c.core, block, index).product_groups - awaited) < 0):
-            c.wait()
+    _await_warpgroup(c, lambda warp: warp.product_groups, c.warp.product_groups - c.constant(0))
