@@ -1,5 +1,6 @@
 """What debugging costs on the four kernels, and how quickly the adapter answers in a million threads."""
 
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -109,6 +110,8 @@ def pauses(configuration):
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        # Code that another benchmark has fused would serve the plain run, and not the debugged one.
+        os.environ["WARPLENS_CACHE_DIR"] = str(folder / "cache")
         ptx, four = compile_ptx("kernels.cu", folder), workloads.four()
         files = [
             ptxsim.load(ptx).save_launch(folder / f"{w.kernel}.json", w.kernel, w.grid, w.block, w.args)
