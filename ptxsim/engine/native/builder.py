@@ -1,9 +1,13 @@
 """The text of the LLVM function being generated. Text is several times quicker than `llvmlite.ir`."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
+
+_CACHE_LINE = 64
+_STARTS = 56  # lines of a page, with room left for a short function
 
 
 class Unit(NamedTuple):
@@ -45,7 +49,9 @@ class Builder:
         self._lines += (line, f"{next_label or self.name()}:")
 
     def text(self) -> str:
-        head = f"define {self._header} {' '.join(sorted(self.attributes))} {{"
+        # The linker starts each unit on a page, where all would compete for the same sets of the CPU's caches.
+        padding = f"prefix [{zlib.crc32(self._header.encode()) % _STARTS * _CACHE_LINE} x i8] zeroinitializer"
+        head = f"define {self._header} {' '.join(sorted(self.attributes))} {padding} {{"
         tail = ("unreachable", "}", "!0 = !{}", '!1 = !{!"branch_weights", i32 2000, i32 1}')
         rare = '!2 = !{!"branch_weights", i32 1, i32 2000}'
         return "\n".join([*sorted(self.declarations), head, *self._allocas, *self._lines, *tail, rare])
