@@ -49,7 +49,7 @@ class Builder:
         self._lines += (line, f"{next_label or self.name()}:")
 
     def text(self) -> str:
-        # The linker starts each unit on a page, where all would compete for the same sets of the CPU's caches.
+        # The linker starts each unit on a page, where all would compete for the same cache sets.
         padding = f"prefix [{zlib.crc32(self._header.encode()) % _STARTS * _CACHE_LINE} x i8] zeroinitializer"
         head = f"define {self._header} {' '.join(sorted(self.attributes))} {padding} {{"
         tail = ("unreachable", "}", "!0 = !{}", '!1 = !{!"branch_weights", i32 2000, i32 1}')
