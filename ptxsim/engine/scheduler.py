@@ -5,7 +5,7 @@ from functools import cache
 from ptxsim.engine.codegen.context import HANDLER
 from ptxsim.engine.groups import FUEL, park, pc_of, wake
 from ptxsim.engine.native.flow import Variable, count_to, fill_bytes, leave, loop, section, when
-from ptxsim.engine.native.lanes import U8, U32, U64, WARP, Value, minimum, where
+from ptxsim.engine.native.lanes import S32, S64, U8, U32, U64, WARP, Value, clamp, minimum, where
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import BARRIERS, Barrier, Block, Cluster, Core, Event, Warp
@@ -25,7 +25,7 @@ def _start_block(core: Core, block: Block, mode: Mode) -> None:
     with count_to(core.warp_count) as index:
         warp = warp_of(core, block, index)
         warp.live = warp.present
-        warp.cluster_arrivals = warp.product_groups = warp.product_fences = 0
+        warp.cluster_arrivals = warp.product_groups = warp.product_fences = warp.product_steps = 0
         park(warp.waiting, core.entry, warp.present)
     for observer in mode.observers:
         observer.block_starts(core, block)
@@ -63,6 +63,12 @@ def _enter(handler: Value, core: Core, warp: Warp, pc: Value, lanes: Value) -> N
         leave(event)
 
 
+def _ration(core: Core, warp: Warp, fuel: Value) -> None:
+    """Near the instruction limit, a turn's fuel comes in parts, so that a loop does not run far past it."""
+    portion = minimum(fuel, S32(clamp(S64(core.limit - core.executed) // WARP, 0, FUEL)))
+    warp.fuel, core.spare_fuel = portion, fuel - portion
+
+
 def _take_turn(core: Core, warp: Warp) -> None:
     core.warp = warp
     entry = Variable(U64(0))
@@ -76,9 +82,7 @@ def _take_turn(core: Core, warp: Warp) -> None:
                 core.skip_probe = 0
                 _enter(handler, core, warp, pc, lanes)
                 begun.jump()
-            # Near the instruction limit a turn is cut short, so that a loop does not run far past it.
-            core.turn_fuel = U32(minimum((core.limit - core.executed) // WARP, FUEL))
-            warp.fuel = core.turn_fuel
+            _ration(core, warp, S32(FUEL))
             with when((warp.waiting.count == 1) & (warp.ready.count == 0), likely=True):
                 warp.waiting.count = 0
                 only = warp.waiting.entries[1]
@@ -88,6 +92,8 @@ def _take_turn(core: Core, warp: Warp) -> None:
         with loop():
             count = warp.ready.count
             over.jump_if(count == 0, likely=True)
+            with when(warp.fuel < 0, likely=False):
+                _ration(core, warp, warp.fuel + core.spare_fuel)
             entry.value = warp.ready.entries[count]
             warp.ready.count = count - 1
             pc = pc_of(entry.value)

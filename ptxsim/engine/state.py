@@ -155,6 +155,7 @@ class Warp(Record):
     cluster_arrivals = Field(U32)
     product_groups = Field(U32)  # how many `wgmma` groups it has committed
     product_fences = Field(U32)  # how many `wgmma.fence` it has passed
+    product_steps = Field(U32)  # two for each `wgmma` that it has issued, and one for having reached the next
     # A collective whose members come separately.
     arrived = Field(U32)
     released = Field(U32)
@@ -211,7 +212,7 @@ class Core(Record):
     next_cluster = Field(U64)
     next_cluster_id = Array(U32, 3)
     live_clusters = Field(U32)
-    turn_fuel = Field(U32)
+    spare_fuel = Field(S32)  # the running warp's, held back while the instruction limit is near
     stuck_rounds = Field(U32)
     spun = Field(U32)  # a warp ran out of fuel in this round
     spinning_rounds = Field(U32)

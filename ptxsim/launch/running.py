@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.machine import SLICE, Machine
 from ptxsim.engine.memory import HostWrite
 from ptxsim.engine.observers import Observer
 from ptxsim.engine.shape import Shape
@@ -19,7 +19,7 @@ class KernelLaunch(NamedTuple):
 
 
 Action = HostWrite | KernelLaunch
-# Called every few milliseconds of a launch. It may raise `machine.stopped(reason)`.
+# Called after each `interval` of instructions. It may raise `machine.stopped(reason)`.
 Monitor = Callable[[Machine], None]
 
 
@@ -42,6 +42,7 @@ def execute(
     observers: Sequence[Observer],
     max_instructions: int | None = None,
     monitor: Monitor | None = None,
+    interval: int = SLICE,
 ) -> Report:
     """One report for all the launches. So is that of a `Fault`."""
     report = Report()
@@ -53,7 +54,7 @@ def execute(
             action.kernel, action.shape, observers, max_instructions, report.instructions
         ) as machine:
             try:
-                _finish(machine, monitor)
+                _finish(machine, monitor, interval)
             except Fault as fault:
                 fault.report = joined(report, fault.report)
                 raise
@@ -67,9 +68,9 @@ def execute(
     return report
 
 
-def _finish(machine: Machine, monitor: Monitor | None) -> None:
+def _finish(machine: Machine, monitor: Monitor | None, interval: int) -> None:
     while True:
         if monitor:
             monitor(machine)
-        if machine.run() == Event.DONE:
+        if machine.run(interval) == Event.DONE:
             return

@@ -32,6 +32,13 @@ def test_a_product_starts_once_all_four_warps_have_passed_the_fence():
     assert set(snippet.y[:128]) == {16}
 
 
+def test_one_warp_may_fence_more_often_than_the_others():
+    extra = "setp.lt.u32 %p1, %r0, 32; @%p1 wgmma.fence.sync.aligned;"
+    snippet = Snippet(FILL + extra + PRODUCT + WAIT + PRODUCT + WAIT + SAVE)
+    assert snippet.launch(block=128).findings == []
+    assert set(snippet.y[:128]) == {16}
+
+
 def test_reusing_them_before_the_wait_is_a_race():
     findings = Snippet(FILL + PRODUCT + REUSE + WAIT + SAVE).launch(block=128).findings
     assert {finding.kind for finding in findings} == {"race"}

@@ -11,6 +11,7 @@ import pytest
 
 import ptxsim
 from ptxsim.engine.machine import Machine
+from tests.engine.snippets import Snippet
 from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, echo, kernel, run_file
 from tests.tools import EXAMPLES
 
@@ -245,10 +246,23 @@ def test_a_launch_within_its_limit_finishes(increment):
     assert increment.launch("increment", 1, 64, [x, x], max_instructions=needed).instructions == needed
 
 
+@pytest.mark.parametrize("pause", ["", "nanosleep.u32 1;", "ld.volatile.global.u32 %r5, [%rd1];"])
+def test_a_limit_that_is_not_reached_leaves_the_order_of_threads_alone(pause):
+    def tickets(limit):
+        snippet = Snippet(f"""
+            rem.u32 %r4, %r0, 3; mul.lo.u32 %r4, %r4, 500;
+            again: {pause} sub.u32 %r4, %r4, 1; setp.gt.s32 %p0, %r4, 0; @%p0 bra again;
+            atom.global.add.u32 %r5, [%rd1], 1; st.global.u32 [%rd4], %r5;""")
+        return snippet.launch(max_instructions=limit).instructions, snippet.y.tolist()
+
+    unlimited = tickets(None)
+    assert tickets(unlimited[0]) == unlimited
+
+
 def test_an_interrupt_says_where_the_launch_was(monkeypatch):
     run = Machine.run
 
-    def interrupted(machine):
+    def interrupted(machine, instructions):
         run(machine, 1000)
         raise KeyboardInterrupt
 

@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 from ptxsim.engine.codegen.special import special_register
-from ptxsim.engine.groups import POLL_COST, park
+from ptxsim.engine.groups import FUEL, POLL_COST, park
 from ptxsim.engine.native.flow import load, section, store, store_where, when
-from ptxsim.engine.native.lanes import F32, F64, PRED, U8, U32, U64, WARP, Type, Value, constants, where
+from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
 from ptxsim.engine.observers import Mode, Site
-from ptxsim.engine.state import ALL_LANES, COMPANION_SHIFT, Core, Event, Slot, Trouble, Warp
+from ptxsim.engine.state import ALL_LANES, COMPANION_SHIFT, Core, Event, Queue, Slot, Trouble, Warp
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
 
@@ -207,13 +207,17 @@ class Context(ABC):
         """A group that has none left goes on at `target` only after the others have had a turn."""
         self.warp.fuel -= cost
         with when(self.warp.fuel < 0, likely=False):
-            park(self.warp.waiting, target, self.mask)
-            self.refuel()
+            park(self.queue_by_fuel(), target, self.mask)
             self.leave()
 
-    def refuel(self) -> None:
-        self.warp.fuel = self.core.turn_fuel
-        self.core.spun = 1
+    def queue_by_fuel(self) -> Queue:
+        """Where to park: among the ready groups, unless the spare fuel is gone too, or the limit passed."""
+        warp, core = self.warp, self.core
+        is_spent = (warp.fuel + core.spare_fuel < 0) | (warp.fuel < 0) & (core.executed > core.limit)
+        with when(is_spent, likely=False):
+            # The scheduler rations it for the next group.
+            warp.fuel, core.spare_fuel, core.spun = S32(-1), FUEL + 1, 1
+        return Queue(where(is_spent, warp.waiting.address, warp.ready.address))
 
     def poll(self, address: Value, in_vain: Value | None = None) -> None:
         """A step that looks at the same address again is probably waiting, so its loop yields sooner."""

@@ -8,7 +8,7 @@ from ptxsim.engine.native.flow import Variable, count_to, load, loop, scratch, s
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, maximum, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.semantics.barriers import warp_exited
-from ptxsim.engine.state import ALL_LANES, ROW, Event, Head, Queue
+from ptxsim.engine.state import ALL_LANES, ROW, Event, Head
 
 _CALL_FUEL = 16  # so that recursion with no loop in it also yields
 
@@ -53,11 +53,7 @@ def _scatter(c: Context, targets: Value) -> None:
         c.spend_fuel(_CALL_FUEL, first)
         c.goto(first)
     c.warp.fuel -= _CALL_FUEL
-    is_spent = c.warp.fuel < 0
-    with when(is_spent, likely=False):
-        c.refuel()
-    queue = Queue(where(is_spent, c.warp.waiting.address, c.warp.ready.address))
-    remaining = Variable(c.mask)
+    queue, remaining = c.queue_by_fuel(), Variable(c.mask)
     with loop() as parked:
         parked.jump_if(remaining.value == 0)
         target = targets[remaining.value.trailing_zeros()]
@@ -122,7 +118,7 @@ def trap(c: Context) -> None:
 @emits("nanosleep")
 def sleep(c: Context) -> None:
     """Sleeping threads wait for others, so the next backward branch yields."""
-    c.warp.fuel = 0
+    c.warp.fuel = c.core.spare_fuel = 0
 
 
 @emits("pmevent", "setmaxnreg", "griddepcontrol")

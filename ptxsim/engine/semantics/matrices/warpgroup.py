@@ -87,12 +87,23 @@ def _fetched(c: Context, operand: int, count: int, depth: int, *, is_transposed:
     return target
 
 
-def _await_warpgroup(c: Context, count: Callable[[Warp], Value], awaited: Value) -> None:
-    """Waits until the count of each of its warps has reached `awaited`."""
+def _await_warpgroup(c: Context, is_behind: Callable[[Warp], Value]) -> None:
     block, members = c.warp.block, U32((1 << WARPS) - 1) << (c.warp.index & -WARPS)
-    with each_bit(members & block.live) as index:
-        with when(S32(count(warp_of(c.core, block, index)) - awaited) < 0):
-            c.wait()
+    with each_bit(members & block.live) as index, when(is_behind(warp_of(c.core, block, index))):
+        c.wait()
+
+
+def _await_fences(c: Context) -> None:
+    """Hopper starts once all four warps have passed the fence. CUTLASS counts on that to order their stores.
+
+    A warp that has reached this `wgmma` is past all its fences, even if it has made fewer.
+    """
+    fences, steps = c.warp.product_fences, c.warp.product_steps | 1
+    c.warp.product_steps = steps
+    _await_warpgroup(
+        c, lambda warp: (S32(warp.product_fences - fences) < 0) & (S32(warp.product_steps - steps) < 0)
+    )
+    c.warp.product_steps = steps + 1
 
 
 @contextmanager
@@ -117,8 +128,7 @@ def multiply_accumulate(c: Context) -> None:
     gather_warp(c)
     last_warp = c.warp.index | WARPS - 1
     c.fault("trap", "`wgmma` needs a warpgroup of four whole warps", last_warp >= c.core.warp_count)
-    # Hopper starts once all four warps have passed the fence. CUTLASS counts on that to order their stores.
-    _await_warpgroup(c, lambda warp: warp.product_fences, c.warp.product_fences)
+    _await_fences(c)
     (_, n, k), (d, a, b) = shape_of(c), c.opcode.types
     keep, selector = (5, c.constant(4)) if c.has("sp") else (3, None)
     options = [c.constant(index) for index in range(keep + 1, len(c.operands))]
@@ -152,4 +162,5 @@ def commit(c: Context) -> None:
 def wait(c: Context) -> None:
     """A group is complete once all four warps have issued it, so one thread may then free its inputs."""
     gather_warp(c)
-    _await_warpgroup(c, lambda warp: warp.product_groups, c.warp.product_groups - c.constant(0))
+    awaited = c.warp.product_groups - c.constant(0)
+    _await_warpgroup(c, lambda warp: S32(warp.product_groups - awaited) < 0)
