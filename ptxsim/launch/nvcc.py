@@ -58,7 +58,9 @@ class _Build:
         return _digest(repr((self._command, self._folder, commands, versions)).encode()).hex()
 
     def preprocess(self) -> bytes:
-        return self._run("-E").stdout
+        """Gives nothing after an error, since an `#error` leaves no trace in the output."""
+        finished = self._run("-E")
+        return b"" if finished.returncode else finished.stdout
 
     def compile(self) -> tuple[bytes, bytes]:
         """What the preprocessor gave, and the PTX."""

@@ -32,6 +32,9 @@ def test_a_header_that_changes_goes_or_is_hidden(build, tmp_path):
     assert [build(), build()] == [(1, True), (1, False)]
     (tmp_path / "include/value.h").write_text("#define VALUE 2")
     assert build() == (2, True)
+    (tmp_path / "include/value.h").write_text("#define VALUE 2\n#error unfinished")
+    with pytest.raises(ptxsim.LaunchError, match="unfinished"):
+        build()
     (tmp_path / "include/value.h").unlink()
     with pytest.raises(ptxsim.LaunchError, match=r"value\.h"):
         build()
