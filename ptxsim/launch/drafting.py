@@ -26,6 +26,7 @@ _BLOCKS: dict[int, list[tuple[int, ...]]] = {
 _LENGTH = 1024  # a kernel's only integer is taken for a length
 _SIDE = 64  # and several for the sides of a matrix
 _AMPLE = 1 << 18  # elements in a buffer whose length no argument gives
+_MOST_IN_ALL = 1 << 26  # elements in all buffers together
 _TENSOR_MAP = (128, 64)  # its size and least alignment
 
 
@@ -81,7 +82,9 @@ class Drafter:
             static = sum(variable.size + variable.align for variable in shared if variable.size)
             stated = self._metadata.shared
             content["sharedBytes"] = max(MOST_SHARED - static, 0) if stated is None else stated
-        guess = guess._replace(elements=max(guess.elements, prod(grid) * guess.threads))
+        buffers = sum(field.element is not None for one in self._parameters for field in one.fields)
+        elements = min(guess.elements, _MOST_IN_ALL // max(buffers, 1))
+        guess = guess._replace(elements=max(elements, prod(grid) * guess.threads))
         values = _Values(guess, self._metadata.tensordesc_meta or [])
         ones = _innermost_strides([one.name for one in self._parameters]) if guess.has_unit_strides else ()
         return content | {

@@ -1,5 +1,6 @@
 """A first launch file that runs. PTX does not say what sizes a kernel expects, so guesses are tried."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from ptxsim.report import Fault, Finding, LaunchError
 
 _MOST_TRIALS = 40
 _INSTRUCTIONS = 200_000_000  # for all trials together; one may take a quarter
+_SECONDS = 30  # of processor time, likewise: a matrix product or a `malloc` counts as one instruction
+_INTERVAL = 500_000
 _MOST_PRINTS = 5000
 _MOST_ELEMENTS = 1 << 24
 _SMALLER_SIZES = (16, 4, 1)
@@ -31,21 +34,31 @@ class FirstLaunch(NamedTuple):
     notes: list[str]  # of one line each
 
 
-def _limit_output(machine: Machine) -> None:
-    if len(machine.output) > _MOST_PRINTS:
-        raise machine.stopped(f"stopped after {_MOST_PRINTS:,} calls of `printf`")
+class _Outcome(NamedTuple):
+    trouble: Trouble | None
+    share: float  # of the instructions or the time that all trials may take
 
 
-def _trial(content: dict[str, Any], folder: Path, source: tuple[str, Program]) -> tuple[Trouble | None, int]:
-    """What the launch runs into, and the instructions that it takes."""
+def _trial(content: dict[str, Any], folder: Path, source: tuple[str, Program]) -> _Outcome:
     observers = checks.observers()
     launch = from_configuration(content | {"cwd": str(folder)})
     plan = Plan(launch, Mode(tuple(map(type, observers))), source)
+    start = time.thread_time()
+
+    def share(instructions: int) -> float:
+        return max(instructions / _INSTRUCTIONS, (time.thread_time() - start) / _SECONDS)
+
+    def monitor(machine: Machine) -> None:
+        if len(machine.output) > _MOST_PRINTS:
+            raise machine.stopped(f"stopped after {_MOST_PRINTS:,} calls of `printf`")
+        if machine.core.executed and share(0) > 1 / 4:
+            raise machine.stopped("stopped for taking too long")
+
     try:
-        report = execute(plan.actions, observers, _INSTRUCTIONS // 4, _limit_output)
+        report = execute(plan.actions, observers, _INSTRUCTIONS // 4, monitor, _INTERVAL)
     except Fault as fault:
-        return fault.with_traceback(None), fault.report.instructions
-    return next(iter(report.findings), None), report.instructions
+        return _Outcome(fault.with_traceback(None), share(fault.report.instructions))
+    return _Outcome(next(iter(report.findings), None), share(report.instructions))
 
 
 def _lengthened(guess: Guess) -> Guess:
@@ -77,17 +90,17 @@ def first_launch(
 ) -> FirstLaunch:
     """For a kernel of the program at `path`, to be saved in `folder`. The fewest changes win."""
     drafter = Drafter(path, source[1], kernel, folder, nvcc_flags)
-    first, pending, spent = drafter.content(drafter.guess), deque([drafter.guess]), 0
+    first, pending, spent = drafter.content(drafter.guess), deque([drafter.guess]), 0.0
     tried: list[tuple[dict[str, Any], Trouble | None]] = []
-    while pending and len(tried) < _MOST_TRIALS and spent < _INSTRUCTIONS:
+    while pending and len(tried) < _MOST_TRIALS and spent < 1:
         content = drafter.content(guess := pending.popleft())
         if any(content == earlier for earlier, _ in tried):
             continue
         try:
-            trouble, instructions = _trial(content, folder, source)
+            trouble, share = _trial(content, folder, source)
         except (LaunchError, InvalidProgram):
             continue
-        spent += instructions
+        spent += share
         had_run = any(isinstance(earlier, Finding) for _, earlier in tried)
         tried.append((content, trouble))
         if trouble is None:

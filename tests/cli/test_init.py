@@ -1,11 +1,14 @@
+import itertools
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from ptxsim.launch import drafting, trials
 from tests.launch.kernels import HEADER, INCREMENT, kernel, run_file
 from tests.tools import EXAMPLES, program, warplens
 from warplens.cli import main
@@ -151,6 +154,26 @@ def test_buffers_grow_and_a_size_that_never_ends_shrinks(first_launch, tmp_path)
     (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 x, .param .u32 n", body))
     launch, (x,) = first_launch("k.ptx")
     assert x[1024 * launch["args"][1]] == launch["args"][1] > 0
+
+
+def test_trials_end_when_their_time_is_up(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(trials, "time", SimpleNamespace(thread_time=itertools.count().__next__))
+    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u32 n", "AGAIN: bra AGAIN;"))
+    done = CliRunner().invoke(main, ["init", "k.ptx"], catch_exceptions=False)
+    assert json.loads(done.stdout)["args"] == [1024]
+    assert "taking too long" in done.stderr
+
+
+def test_buffers_share_one_allowance_as_they_grow(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(drafting, "_MOST_IN_ALL", 4096)
+    body = """ld.param.u64 %rd1, [x]; ld.global.u32 %r1, [%rd1];
+        ld.param.u64 %rd1, [y]; st.global.u32 [%rd1+8192], %r1;"""
+    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 x, .param .u64 y", body))
+    done = CliRunner().invoke(main, ["init", "k.ptx"], catch_exceptions=False)
+    assert [one["count"] for one in json.loads(done.stdout)["args"]] == [2048, 2048]
+    assert "out-of-bounds" in done.stderr
 
 
 def test_one_of_several_kernels_must_be_named(first_launch, tmp_path):
