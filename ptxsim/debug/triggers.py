@@ -128,6 +128,8 @@ class Triggers:
         machine, fault = self._execution.machine, self._execution.fault
         assert machine is not None and machine.culprit is not None and fault is not None
         warp, lane, pc = machine.culprit
-        thread, position = ThreadId(WarpId.of(warp), lane), self._execution.code.owner_of(pc)
+        thread, code = ThreadId(WarpId.of(warp), lane), self._execution.code
+        # At the limit, the thread has not begun the step at `pc`.
+        position = code.next_at(pc)[0] if fault.kind == "limit" else code.owner_of(pc)
         description = self._inspector.listing.module.describe(fault)
         return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)

@@ -73,3 +73,10 @@ def test_ctrl_c_pauses(tmp_path):
         rest = process.stdout.read()
     assert "Paused\n" in rest and rest.endswith("\n1\n")
     assert process.returncode == 0
+
+
+def test_the_limit_stops_a_loop_at_its_first_line(tmp_path):
+    file = tmp_path / "launch.json"
+    file.write_text(json.dumps(endless() | {"maxInstructions": 5000}))
+    done = subprocess.run([*WARPLENS, "debug", file], input="continue\n", capture_output=True, text=True)
+    assert f".ptx:{line('again')}\n" in done.stdout.partition("limit: stopped")[2]
