@@ -66,21 +66,17 @@ class Kernel:
     def _fill_slots(self) -> None:
         self.slots = (Slot.structure * len(self.steps))()
         pool: list[int] = []
-        units: dict[tuple[Operation, int], Unit] = {}
-        forms = []
+        units: list[Unit] = []
         for step, slot in zip(self.steps, self.slots, strict=True):
             form, words = form_of(step.operation)
-            forms.append((form, step.weight))
-            if forms[-1] not in units:
-                units[forms[-1]] = handler(form, len(words), step.weight, self.mode)
+            units.append(handler(form, len(words), step.weight, self.mode))
             if len(words) > SLOT_WORDS:
                 pool += words
                 words = [len(pool) - len(words)]
             slot.pc, slot.words[: len(words)] = step.pc, words
         self.pool = np.array(pool, np.uint32)
-        addresses = dict(zip(units, jit().addresses(units.values()), strict=True))
         self._handlers = np.frombuffer(self.slots, np.uint64).reshape(len(self.steps), -1)[:, :2]
-        self._handlers[:] = np.array([addresses[form] for form in forms], np.uint64)[:, None]
+        self._handlers[:] = np.array(jit().addresses(units), np.uint64)[:, None]
 
     @cached_property
     def reads_grid_workspace(self) -> bool:
