@@ -29,6 +29,7 @@ from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.observers import HALF, Access, Observer, Place, Site
 from ptxsim.engine.seats import Seat
+from ptxsim.engine.semantics.matrices.warpgroup import OPERAND_READ
 from ptxsim.engine.state import ROW, Barrier, Block, Core, Space
 from ptxsim.engine.steps import Reg
 from ptxsim.engine.views import WarpView
@@ -99,7 +100,7 @@ class Checks(Observer):
             with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
                 _order_by(site, access, site.core.hosts[lane])
         filtering.visit_scattered(site, access, start, lanes)
-        if access == sources.READ:
+        if access == OPERAND_READ:
             sources.product_reads(site, start)
 
     @classmethod

@@ -15,6 +15,7 @@ from ptxsim.engine.checks.records import (
     LaunchChecks,
     WarpChecks,
 )
+from ptxsim.engine.codegen.special import block_number
 from ptxsim.engine.native.flow import each_bit, fill_bytes, leave, when
 from ptxsim.engine.native.lanes import U8, U32, U64, Value, maximum, where
 from ptxsim.engine.native.records import Elements
@@ -38,7 +39,7 @@ def new_epoch(core: Core, block: Block) -> Value:
 def start_block(core: Core, block: Block) -> None:
     """Most of what the seat's last block knew may stay: it is older than anything that this one does."""
     own = BlockChecks(block.checks)
-    own.number = block.cluster.serial * U64(core.cluster_size) + U64(block.rank)
+    own.number = block_number(core, block)
     own.first = own.settled = own.oldest_own = new_epoch(core, block)
     own.common.other_blocks = own.has_news = own.fenced = 0
     with each_bit(block.live) as index:

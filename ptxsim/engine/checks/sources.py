@@ -23,12 +23,10 @@ from ptxsim.engine.native.flow import count_to, leave, when
 from ptxsim.engine.native.lanes import S32, U32, U64, Value
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import routine
-from ptxsim.engine.observers import Access, Place, Site
+from ptxsim.engine.observers import Place, Site
 from ptxsim.engine.scheduler import warp_of
-from ptxsim.engine.semantics.matrices.warpgroup import WARPS
+from ptxsim.engine.semantics.matrices.warpgroup import OPERAND_READ, WARPS
 from ptxsim.engine.state import Space, Warp
-
-READ = Access("shared", 16, "read", "async")
 
 
 def _product_reads(warp: Warp) -> OpenRead:
@@ -51,7 +49,7 @@ def store_reads(site: Site, place: Place, size: Value, lane: Value) -> None:
 
 def product_reads(site: Site, start: Place) -> None:
     first = start._replace(offset=site.core.hosts[0] - start.host)
-    _open(_product_reads(site.warp), site.warp.product_groups, site, first, READ.size, U32(0))
+    _open(_product_reads(site.warp), site.warp.product_groups, site, first, OPERAND_READ.size, U32(0))
 
 
 @routine(Warp, U32, OpenRead)
@@ -65,7 +63,7 @@ def _close(warp: Warp, pc: Value, read: OpenRead) -> None:
             entry = note(Site(warp.core, warp, pc), Problem.EARLY_REUSE, read.lane)
             name_other(entry, warp, place, granule, stamp, wrote=True)
             leave()
-    visit_lanes(Site(warp.core, warp, read.pc), READ, place, read.length, U32(1) << read.lane)
+    visit_lanes(Site(warp.core, warp, read.pc), OPERAND_READ, place, read.length, U32(1) << read.lane)
     ordering.sync_warp(warp)
 
 

@@ -1,7 +1,7 @@
 """The values of special registers."""
 
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, constants, lane_numbers
-from ptxsim.engine.state import Core, Warp
+from ptxsim.engine.state import Block, Core, Warp
 
 MULTIPROCESSORS = 132  # an H100's
 
@@ -18,6 +18,11 @@ CLOCKS = ("%clock", "%clock_hi", "%clock64", "%globaltimer", "%globaltimer_lo", 
 
 class UnknownSpecialRegister(LookupError):
     pass
+
+
+def block_number(core: Core, block: Block) -> Value:
+    """Its place in launch order."""
+    return block.cluster.serial * U64(core.cluster_size) + U64(block.rank)
 
 
 def special_register(name: str, core: Core, warp: Warp) -> Value:
@@ -42,7 +47,7 @@ def special_register(name: str, core: Core, warp: Warp) -> Value:
         case "%nwarpid":
             return U32(64)
         case "%smid":
-            return U32((block.cluster.serial * U64(core.cluster_size) + U64(block.rank)) % MULTIPROCESSORS)
+            return U32(block_number(core, block) % MULTIPROCESSORS)
         case "%nsmid":
             return U32(MULTIPROCESSORS)
         case "%current_graph_exec":

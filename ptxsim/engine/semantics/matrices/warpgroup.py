@@ -25,6 +25,7 @@ from ptxsim.engine.steps import Reg
 
 WARPS = 4  # in a warpgroup
 _CHUNK = 16
+OPERAND_READ = Access("shared", _CHUNK, "read", "async")
 _AT_ONCE = WARP // LINES  # registers that one access fills
 
 
@@ -69,7 +70,7 @@ def _fetch(depth: int, is_a: bool, is_transposed: bool, mode: Mode) -> Routine:
                 across, deep = register >> depth.bit_length() - 1, register & depth - 1
             addresses = matrix.address(across, deep, lanes & LINES - 1, is_transposed=is_transposed)
             lane_addresses(core, "shared").vector = addresses
-            transfer = transfer_lanes(Access("shared", _CHUNK, "read", "async"), mode)
+            transfer = transfer_lanes(OPERAND_READ, mode)
             with when(transfer(warp, pc, (register < count).bits()) != 0, likely=False):
                 leave(U64(0))
             for index, value in enumerate(fragments.loaded(core.staging.address, U32, _AT_ONCE)):
