@@ -1,7 +1,8 @@
 """How the checks and the debugger watch a launch, without any instruction knowing of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from ptxsim.engine.native.flow import each_bit
 from ptxsim.engine.native.lanes import U64, Value, where
@@ -123,3 +124,7 @@ class Mode:
 
     observers: tuple[type[Observer], ...] = ()
     debugging: bool = False  # every register is kept current wherever the launch can stop
+
+    @classmethod
+    def of(cls, observers: Iterable[Observer]) -> Self:
+        return cls(tuple(map(type, observers)))

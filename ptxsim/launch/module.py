@@ -71,7 +71,7 @@ class Module:
         observers = checking_observers() if checks else []
         with self._lock:
             self._loaded.limit_heap(heap_bytes)
-            entry = self._loaded.entry(kernel, Mode(tuple(map(type, observers))))
+            entry = self._loaded.entry(kernel, Mode.of(observers))
             with self._actions(entry, grid, block, cluster, shared_bytes, Arguments(args)) as actions:
                 return execute(actions, observers, max_instructions)
 

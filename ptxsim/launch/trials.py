@@ -42,7 +42,7 @@ class _Outcome(NamedTuple):
 def _trial(content: dict[str, Any], folder: Path, source: tuple[str, Program]) -> _Outcome:
     observers = checks.observers()
     launch = from_configuration(content | {"cwd": str(folder)})
-    plan = Plan(launch, Mode(tuple(map(type, observers))), source)
+    plan = Plan(launch, Mode.of(observers), source)
     start = time.thread_time()
 
     def share(instructions: int) -> float:

@@ -33,7 +33,7 @@ def hottest_line(ptx, kernel):
 
 def plain_ms(launch):
     observers = checks.observers() if launch.spec.checks else []
-    plan = Plan(launch, Mode(tuple(map(type, observers))))
+    plan = Plan(launch, Mode.of(observers))
     return cpu_ms(lambda: execute(plan.actions, observers))
 
 

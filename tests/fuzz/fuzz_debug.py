@@ -257,7 +257,7 @@ def try_launch_files(chance, folder, note):
         (folder / "k.json").write_text(text)
         observers = checks.observers()
         try:
-            plan = Plan(read_launch_file(folder / "k.json"), Mode(tuple(map(type, observers))))
+            plan = Plan(read_launch_file(folder / "k.json"), Mode.of(observers))
             execute(plan.actions, observers, LIMIT["maxInstructions"])
             list(previews(plan.buffers))
         except (LaunchError, Fault):

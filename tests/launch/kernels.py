@@ -45,5 +45,5 @@ def write(folder, text, **keys):
 def run_file(path):
     """The report, and each buffer's array."""
     observers = checks.observers()
-    plan = Plan(read_launch_file(path), Mode(tuple(map(type, observers))))
+    plan = Plan(read_launch_file(path), Mode.of(observers))
     return execute(plan.actions, observers), {name: buffer.array for name, buffer in plan.buffers.items()}

@@ -45,7 +45,7 @@ def command(
     try:
         launch = read_launch_file(launch_file)
         observers = checks.observers() if launch.spec.checks and not no_checks else []
-        plan = Plan(launch, Mode(tuple(map(type, observers))))
+        plan = Plan(launch, Mode.of(observers))
     except LaunchError as error:
         raise BadInput(str(error)) from None
     outputs = _outputs(plan, out) if out else {}
