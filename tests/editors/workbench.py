@@ -21,6 +21,7 @@ USER_SETTINGS = {
     "chat.disableAIFeatures": True,
     "debug.console.fontFamily": "DejaVu Sans Mono",
     "debug.console.fontSize": 12,
+    "debug.focusEditorOnBreak": False,  # or a late stop sends the keys meant for a picker into the file
     "editor.fontFamily": "DejaVu Sans Mono",
     "editor.minimap.enabled": False,
     "editor.stickyScroll.enabled": False,
@@ -34,6 +35,7 @@ USER_SETTINGS = {
     "window.commandCenter": False,
     "workbench.colorTheme": "Dark Modern",
     "workbench.editor.enablePreview": False,
+    "workbench.quickOpen.closeOnFocusLost": False,
     "workbench.reduceMotion": "on",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
@@ -99,13 +101,16 @@ class Workbench:
             self.page.keyboard.press(key)
 
     def _pick(self, typed, label):
-        def attempt(timeout):
+        row = self._picker.locator(".monaco-list-row.focused:visible", has_text=label)
+
+        def find(timeout):
             self.press("Escape", "F1")
             self._picker.locator("input").fill(typed, timeout=timeout)
-            expect(self._picker.locator(".monaco-list-row.focused")).to_contain_text(label, timeout=timeout)
-            self._picker.locator("input").press("Enter", timeout=timeout)
+            row.wait_for(timeout=timeout)
 
-        eventually(attempt)
+        eventually(find)
+        # Once only, since some commands toggle. A key would go to whatever has the focus by then.
+        row.dispatch_event("click")
 
     def command(self, title):
         self._pick(f">{title}", title)
@@ -117,6 +122,10 @@ class Workbench:
 
     def open(self, name):
         self._pick(name, Path(name).name)
+        self._expect_file(name)
+        expect(self.editor).to_contain_class("focused")
+
+    def _expect_file(self, name):
         expect(self.editor).to_have_attribute("data-uri", re.compile(re.escape(quote(name)) + "$"))
 
     def go_to(self, name, text):
@@ -196,13 +205,24 @@ class Workbench:
         frame = self.call_stack.locator(".stack-frame").first
         expect(frame.locator(".file-name")).to_have_text(name)
         expect(frame.locator(".line-number")).to_have_text(re.compile(rf"^{line}\b"))
+        self._expect_file(name)
+        expect(self.editor.locator(".active-line-number")).to_have_text(str(line))
 
     def tidy(self):
-        """Leaves the window as the next test expects it."""
-        if self.page.locator(".debug-toolbar").is_visible():
-            self.debug_button("Stop").click()
-            self.page.locator(".debug-toolbar").wait_for(state="hidden")
+        """Leaves the window as the next test expects it. A run may be ending by itself meanwhile."""
+        toolbar, tabs = self.page.locator(".debug-toolbar"), self.page.locator(".tab")
+
+        def stop(timeout):
+            if toolbar.is_visible():
+                self.debug_button("Stop").click(timeout=timeout)
+            toolbar.wait_for(state="hidden", timeout=timeout)
+
+        def close(timeout):
+            while count := tabs.count():
+                self.command("View: Revert and Close Editor")
+                expect(tabs).to_have_count(count - 1, timeout=timeout)
+
+        eventually(stop)
         self.press("Escape")
-        for tabs in range(self.page.locator(".tab").count(), 0, -1):
-            self.command("View: Revert and Close Editor")
-            expect(self.page.locator(".tab")).to_have_count(tabs - 1)
+        eventually(close)
+        self.command("Remove All Breakpoints")
