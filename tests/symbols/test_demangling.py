@@ -110,7 +110,9 @@ def test_what_is_not_mangled_gives_nothing(name):
 
 
 def test_words_in_running_text_are_left_alone():
-    text = "Z3abc ZZTop x_Z1kv my$_Z1kv _RC ZONE 2024-01-01T00:00Z1a $L__BB0_1 .text.startup"
+    text = (
+        "Z3abc ZZTop x_Z1kv my$_Z1kv _RC ZONE 2024-01-01T00:00Z1a $L__BB0_1 .text.startup Qk+Z3abcv/Z3defi="
+    )
     assert demangle_text(text) == text
 
 

@@ -1,5 +1,4 @@
 import os
-import select
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.symbols.names import BOMB, doubling, mangle
-from traceformats.symbols import demangle, demangle_all
+from traceformats.symbols import DemanglerUnavailable, demangle, demangle_all, isolation
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="optional: needs fork and inherited pipes")
 
@@ -50,6 +49,41 @@ def python(script, **keywords):
     )
 
 
+@posix
+def test_the_deadline_counts_work_and_not_waiting():
+    script = """
+import signal, time
+from traceformats.symbols import _child
+
+def demangler(name):
+    time.sleep(0.5 if name == "stalled" else 0)
+    while name == "endless":
+        pass
+    return name
+
+signal.signal(signal.SIGPROF, signal.SIG_IGN)
+_child.DEADLINE_SECONDS, _child.MEMORY_BYTES, _child._llvm = 0.3, -1, demangler
+_child._limit_resources()
+_child._serve()
+"""
+    with pytest.raises(subprocess.CalledProcessError) as ended:
+        python(script, input="llvm stalled endless\n")
+    assert ended.value.stdout.split() == ["ready", "stalled"]
+
+
+def test_under_a_wall_clock_a_name_is_blamed_only_the_second_time(monkeypatch):
+    replies = {"a b c": ["A", None], "b": ["B"], "c": [None]}
+    monkeypatch.setattr(isolation, "_ASKS_AGAIN", True)
+    monkeypatch.setattr(isolation._child, "ask", lambda names, spelling: replies[" ".join(names)])
+    assert isolation.run_demangler(["a", "b", "c"], "llvm") == ["A", "B", None]
+
+
+def test_a_child_that_cannot_start_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
+    with pytest.raises(DemanglerUnavailable, match="did not start"):
+        isolation._Child().ask(["_Z1ki"], "llvm")
+
+
 def test_importing_starts_nothing_and_loads_no_demangler():
     script = "import sys, traceformats.symbols as s; s.demangle('plain'); print(*sys.modules)"
     assert not {"subprocess", "cxxfilt", "pycxxfilt"} & set(python(script).stdout.split())
@@ -90,5 +124,5 @@ if {busy}:
     parent = subprocess.run([sys.executable, "-P", "-c", script], pass_fds=[write_end], check=False)
     os.close(write_end)
     assert parent.returncode == -9
-    assert select.select([read_end], [], [], 30)[0]
+    assert os.read(read_end, 1) == b""
     os.close(read_end)

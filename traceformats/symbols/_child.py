@@ -5,8 +5,8 @@ spelling, then names, separated by spaces. Each name is answered by one line, wh
 """
 
 import faulthandler
+import signal
 import sys
-import time
 
 DEADLINE_SECONDS = 2.0
 MEMORY_BYTES = 256 << 20
@@ -18,11 +18,24 @@ def _limit_resources() -> None:
         return
     import resource
 
+    # Both are inherited, and either would switch the deadline off.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
     try:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     except (ValueError, OSError):
         pass  # macOS refuses to cap the address space. The deadline still holds.
+
+
+def _end_after(seconds: float) -> None:
+    """Replaces the deadline; 0 lifts it. Neither timer needs the interpreter's lock or a living parent."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_PROF, seconds)  # CPU time, so that a stalled machine blames no name.
+    elif seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _llvm(name: str) -> str:
@@ -52,18 +65,14 @@ def _serve() -> None:
     for request in sys.stdin.buffer:
         spelling, *names = request.decode().split()
         demangler = _gnu if spelling == "gnu" else _llvm
-        rearm_at = 0.0
         for name in names:
-            if time.monotonic() >= rearm_at:
-                # This watchdog needs neither the interpreter's lock nor a living parent.
-                faulthandler.dump_traceback_later(DEADLINE_SECONDS, exit=True)
-                rearm_at = time.monotonic() + DEADLINE_SECONDS / 10
+            _end_after(DEADLINE_SECONDS)
             text = demangler(name)
             if len(text) > LONGEST_ANSWER:
                 return
             answers.write(text.encode() + b"\n")
             answers.flush()
-        faulthandler.cancel_dump_traceback_later()
+        _end_after(0)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ _FIRST = r"(?: (?<![\w$].) | (?<=\\[nrt].) | (?<=\[m.) | (?<=\[\dm.) | (?<=[\[;]
 _NAME = re.compile(
     rf"""
     (?: _ (?=[_ZR]) {_FIRST} (?: _?Z\w | _?R[CNMXYI] | _omp_offloading_ | _nv_static_\d | _device_stub__Z )
-      | Z {_FIRST} (?: [NZ]\w | TS\w | L?[1-9] )
+      | Z {_FIRST} (?<![+/].) (?: [NZ]\w | TS\w | L?[1-9] )  # Not inside Base64.
       | \$ {_FIRST} (?: _Z | __internal_\d | \w++\$_Z )
       | \. (?=[tn]) {_FIRST} {SECTION} _Z
     )

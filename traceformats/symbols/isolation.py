@@ -15,6 +15,8 @@ Spelling = Literal["llvm", "gnu"]
 
 # Small enough that a hover gets its turn in the middle of a large file.
 _BATCH = 256
+# Windows has no timer of CPU time, so there a stalled machine can end the child at a good name.
+_ASKS_AGAIN = sys.platform == "win32"
 
 
 class DemanglerUnavailable(OSError):
@@ -60,12 +62,15 @@ class _Child:
         # Isolated mode starts faster, and imports nothing from the folder that the user is in.
         libraries = filter(None, map(find_spec, ("pycxxfilt", "cxxfilt")))
         folders = [Path(library.origin).parent.parent for library in libraries if library.origin]
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("_child.py"), *folders],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", Path(__file__).with_name("_child.py"), *folders],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        except OSError as error:
+            raise DemanglerUnavailable(f"the demangler did not start: {error}") from None
         assert self._process.stdout
         if self._process.stdout.readline() != b"ready\n":
             raise DemanglerUnavailable("the demangler did not start; check that pycxxfilt is installed")
@@ -97,4 +102,6 @@ def run_demangler(names: Sequence[str], spelling: Spelling) -> list[str | None]:
     answers: list[str | None] = []
     while len(answers) < len(names):
         answers += _child.ask(names[len(answers) : len(answers) + _BATCH], spelling)
+        if _ASKS_AGAIN and answers[-1] is None:
+            answers[-1:] = _child.ask([names[len(answers) - 1]], spelling)
     return answers
