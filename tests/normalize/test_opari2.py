@@ -76,6 +76,16 @@ def test_preprocessed_source_has_its_include_and_markers_reduced(tmp_path):
     assert not any("/" in line for line in lines)
 
 
+def test_line_markers_in_the_users_raw_strings_stay(tmp_path):
+    kept = 'auto shader = u8R"x(\n#line 1 "glsl/a.vert"\n)" \n# 3 "x/y"\n)x";\n'
+    no_openings = '// R"(\n/* R"( */ auto s = "R"; int R = \'"\';\n#line 9 "gen/p.y"\n'
+    parallel = "\n#pragma omp parallel\n{}\n"
+    source = tmp_path / "r.cpp"
+    source.write_text(f'{no_openings}{kept}void f() {{{parallel}}}\nauto jit = R"({parallel})";\n')
+    first, second = (normalized(instrument(tmp_path / folder, source)["r.mod.cpp"]) for folder in "ab")
+    assert (first, kept in first, '#line 9 "p.y"' in first) == (second, True, True)
+
+
 def test_a_file_with_no_regions_is_still_recognised(tmp_path):
     source = tmp_path / "none.f90"
     source.write_text("program none\nend\n")

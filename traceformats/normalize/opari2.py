@@ -24,6 +24,12 @@ _BARE_FORTRAN = re.compile(r'\r?\n#line 1 "')
 # OPARI2 does not escape a path, so it may hold quotes.
 _PATH = r'(?P<path>[^\r\n]*?)"(?=[ \t\d]*+(?:[\r\n]|\Z|/[/*]))'
 _DIRECTIVE = re.compile(rf'#(?<![^\r\n\ufeff].)(?:(?:line)? \d+|(?P<include>include)) "{_PATH}')
+# A raw string may hold another program, with line markers of its own. The rest is where none can open.
+_LITERAL = re.compile(
+    r"""(?P<raw> \b (?:u8|[uUL])? R" (?P<tag>[^\s()\\"]{0,16}) \( (?s:.*?) (?: \)(?P=tag)" | \Z ) )
+    | //.* | /\*(?s:.*?)(?:\*/|\Z) | "(?:[^"\\\r\n]|\\.)*+"? | '\\?"'""",
+    re.VERBOSE,
+)
 
 _INIT = r"POMP2_(?:USER_)?Init_reg_([0-9a-z]+)_\d+\b"
 _ID_DEFINITIONS = (
@@ -48,10 +54,21 @@ def normalize(text: str, short: bool = False) -> Result:
 
 
 def _folders(text: str) -> Iterator[Edit]:
+    code = _without_raw_strings(text)
     for directive in _DIRECTIVE.finditer(text):
         path, start = directive["path"], directive.start("path")
+        # OPARI2 takes a raw string for code, and may add markers to it. Its own are absolute.
+        if code[directive.start()] != "#" and not path.startswith("/"):
+            continue
         if "/" in path and (not directive["include"] or path.endswith(".opari.inc")):
             yield Edit(start, start + path.rindex("/") + 1, "")
+
+
+def _without_raw_strings(text: str) -> str:
+    """Blanks them, so that offsets stay."""
+    if '.opari.inc"' not in text or 'R"' not in text:  # Fortran's include has single quotes.
+        return text
+    return _LITERAL.sub(lambda literal: " " * len(literal[0]) if literal["raw"] else literal[0], text)
 
 
 def _ids(text: str) -> Iterator[Edit]:
