@@ -15,6 +15,12 @@ COUNT_PIXELS = """([red, green, blue]) => new Promise(requestAnimationFrame).the
         count += Math.hypot(data[i] - red, data[i + 1] - green, data[i + 2] - blue) < 40;
     return count;
 })"""
+PICTURE = 'new Promise(requestAnimationFrame).then(() => document.getElementById("canvas").toDataURL())'
+HOLD_THE_DATA = """
+    const unpack = Response.prototype.arrayBuffer;
+    const released = new Promise((resolve) => (window.release = resolve));
+    Response.prototype.arrayBuffer = function () { return released.then(() => unpack.call(this)); };
+"""
 LAUNCH_BLUE, WAIT_ORANGE = [0x1C, 0x4F, 0xD6], [0xC2, 0x41, 0x0C]
 
 
@@ -31,11 +37,19 @@ def test_search_select_zoom_and_arrows(tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         for event in ("pageerror", "dialog"):
             page.on(event, lambda complaint: complaints.append(complaint))
+        page.set_default_timeout(0)  # Only pytest's limit, which a slow machine does not reach.
+        page.add_init_script(HOLD_THE_DATA)
         page.goto((tmp_path / "t.html").as_uri())
+        page.fill("#search", "SCALE")
+        page.uncheck("#arrows")
+        assert page.inner_text("#details") == "Loading…"
+        page.evaluate("release()")
         page.get_by_text("7 events over 5.100 µs").wait_for()
 
-        page.fill("#search", "SCALE")
         assert page.inner_text("#matches") == "2 matches"
+        without_arrows = page.evaluate(PICTURE)
+        page.check("#arrows")
+        assert page.evaluate(PICTURE) != without_arrows
         assert page.evaluate(COUNT_PIXELS, LAUNCH_BLUE) == 0
         page.fill("#search", "onerror")
         page.press("#search", "Enter")

@@ -184,3 +184,6 @@ byId("problems").firstChild.textContent = trace.skipped ? `Read in part: ${trace
 byId("problems").lastChild.append(...trace.problems.map((problem) => element("li", "", problem)));
 select(-1);
 fit();
+// The toolbar works while the trace is still being unpacked, and a browser refills it on a reload.
+timeline.showArrows = byId("arrows").checked;
+if (search.value) search.oninput();
