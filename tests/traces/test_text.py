@@ -77,6 +77,27 @@ def test_opencl_atp():
     assert (times(trace, "markers"), trace.skipped) == ({"renamed frame": (1, 710)}, [])
 
 
+def test_an_agents_name_has_escapes_of_its_own():
+    trace = read_text(ATP.replace("gfx803", "R7&nbsp;&#64;&nbsp;1GHz&amp;"))
+    assert set(trace.gpu["device"]) == {"R7 @ 1GHz& (0)"}
+
+
+@pytest.mark.parametrize(("tail", "copies"), [("1200 1900", {"async-copy": (1, 700)}), ("7", {})])
+def test_an_atp_copy_has_two_times_or_only_an_id(tail, copies):
+    trace = read_text(
+        ATP.replace("1    hsa_init ", "1 hsa_amd_memory_async_copy ").replace("2000", f"2000 {tail}")
+    )
+    assert (times(trace, "copies"), trace.skipped) == (copies, [])
+
+
+def test_a_native_kernel_has_no_name():
+    trace = read_text(OPENCL.replace("NDRANGE_KERNEL", "NATIVE_KERNEL").replace(" blur {64,64} {NULL}", ""))
+    assert (trace.gpu.select("name", "device").row(1), trace.skipped) == (
+        ("CL_COMMAND_NATIVE_KERNEL", "Fiji XT"),
+        [],
+    )
+
+
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [

@@ -1,5 +1,7 @@
 """ATP, the trace of CodeXL and the Radeon Compute Profiler, for HSA and OpenCL."""
 
+import html
+
 import polars as pl
 
 from traceformats.readers.atp_sections import STRUCTURE, Section, find_sections, unescape
@@ -97,7 +99,8 @@ def _add_calls(entries: pl.DataFrame, call_lines: pl.DataFrame | None, out: Coll
     rows = rows.with_columns(name=pl.coalesce("name", "long_name"), correlation="line")
     rows = _readable(rows, "a type, a function, a start and an end", out)
     work = rows.drop_nulls("tail").with_columns(words=_split("tail"))
-    copies = work.filter(pl.col("name").str.starts_with("hsa_amd_memory_async_copy"))
+    # A copy that the profiler could not time has an id in place of the two times.
+    copies = work.filter(pl.col("name").str.starts_with("hsa_amd_memory_async_copy"), _word(1).is_not_null())
     out.add("gpu", copies, name=pl.lit(ASYNC_COPY), kind=pl.lit("copy"), start=_number(0), end=_number(1))
     commands = work.filter(_word(1).str.starts_with("CL_COMMAND_"))
     _add_commands(commands, out)
@@ -122,6 +125,10 @@ def _add_commands(rows: pl.DataFrame, out: Collector) -> None:
     )
     # Only what follows a device's name tells where it ends, since it may hold spaces.
     rest = pl.col("words").list.slice(10).list.join(" ")
+    # A native kernel has the address of its function, and no name.
+    rest = (
+        pl.when(command == "CL_COMMAND_NATIVE_KERNEL").then(rest.str.replace(r" 0x\w+$", "")).otherwise(rest)
+    )
     rows = rows.with_columns(work=rest.str.extract_groups(_DEVICE_AND_WORK))
     work, moves_bytes = pl.col("work").struct, kind.is_in(["copy", "fill"])
     is_cut = is_kernel & work["kernel"].is_null() & rest.str.contains(" 0x")
@@ -156,9 +163,9 @@ def _add_dispatches(entries: pl.DataFrame, out: Collector) -> None:
         queue=_number(6),
     )
     rows = _readable(rows, "a kernel, a handle, a start, an end and an agent", out)
-    out.add(
-        "gpu", rows, name=_unescape(rows["name"]), device=_unescape(rows["device"]), kind=pl.lit("kernel")
-    )
+    # An agent's name has more escapes than a kernel's, such as `&#64;`.
+    devices = relabel(rows["device"], lambda agent: html.unescape(unescape(agent)))
+    out.add("gpu", rows, name=_unescape(rows["name"]), device=devices, kind=pl.lit("kernel"))
 
 
 def _add_markers(entries: pl.DataFrame, out: Collector) -> None:
