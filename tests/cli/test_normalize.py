@@ -1,4 +1,5 @@
 import gzip
+import os
 import stat
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tools import EXAMPLES, ROOT, WARPLENS, program, warplens
+from tests.traces.made_up import KERNELS
 from traceformats.normalize import Edit, apply_edits
 from warplens.cli import main
 from warplens.cli._diff import unified_diff
@@ -55,14 +57,14 @@ def test_short_names_from_standard_input():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="optional: needs POSIX modes and links")
 def test_in_place_replaces_the_target_of_a_link_atomically_and_keeps_its_mode(trace):
-    trace.chmod(0o451)
+    trace.chmod(0o651)
     link = trace.with_name("link")
     link.symlink_to(trace.name)
     with trace.open("rb") as reader:
         assert normalize("--in-place", link).exit_code == 0
         assert reader.read() == BEFORE
     assert link.is_symlink()
-    assert (trace.read_bytes(), stat.S_IMODE(trace.stat().st_mode)) == (AFTER, 0o451)
+    assert (trace.read_bytes(), stat.S_IMODE(trace.stat().st_mode)) == (AFTER, 0o651)
     assert sorted(trace.parent.iterdir()) == [link, trace]
 
     inode = trace.stat().st_ino
@@ -80,6 +82,62 @@ def test_a_failed_write_loses_nothing(trace, monkeypatch):
     assert "No space left" in result.stderr
     assert trace.read_bytes() == BEFORE
     assert list(trace.parent.iterdir()) == [trace]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="optional: needs POSIX groups")
+def test_a_colleagues_file_keeps_its_group(trace, monkeypatch):
+    granted = []
+
+    def chown(path, owner, group):
+        if owner != -1:
+            raise PermissionError
+        granted.append(group)
+
+    monkeypatch.setattr("os.chown", chown)
+    assert normalize("--in-place", trace).exit_code == 0
+    assert granted == [trace.stat().st_gid]
+
+
+def test_extended_attributes_are_kept_but_not_the_age(trace):
+    try:
+        os.setxattr(trace, "user.origin", b"node 7")  # Access lists are stored in the same way.
+    except (AttributeError, OSError):
+        pytest.skip("optional: needs extended attributes")
+    os.utime(trace, (1, 1))
+    assert normalize("--in-place", trace).exit_code == 0
+    assert (os.getxattr(trace, "user.origin"), trace.stat().st_mtime > 1) == (b"node 7", True)
+
+
+def deny(*arguments, **keywords):
+    raise PermissionError
+
+
+@pytest.mark.parametrize(
+    ("function", "stand_in", "cause"),
+    [("os.access", lambda *_: False, "file is read-only"), ("pathlib.Path.touch", deny, "is not writable")],
+)
+def test_what_may_not_be_written_is_named(trace, monkeypatch, function, stand_in, cause):
+    monkeypatch.setattr(function, stand_in)  # No mode would stop root.
+    result = normalize("--in-place", trace)
+    assert (result.exit_code, cause in result.stderr, trace.read_bytes()) == (2, True, BEFORE)
+
+
+def test_rows_that_a_running_profiler_adds_are_not_lost(trace, monkeypatch):
+    def apply_while_it_grows(text, edits):
+        trace.write_bytes(BEFORE + b"\r\nlate,3")
+        return apply_edits(text, edits)
+
+    monkeypatch.setattr("warplens.cli.normalize.apply_edits", apply_while_it_grows)
+    result = normalize("--in-place", trace)
+    assert (result.exit_code, "is writing" in result.stderr) == (2, True)
+    assert trace.read_bytes() == BEFORE + b"\r\nlate,3"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="optional: needs links")
+def test_source_code_is_safe_behind_a_link(tmp_path):
+    (tmp_path / "k.cu").write_text('asm("call _Z1kif;");')
+    (tmp_path / "k.log").symlink_to("k.cu")
+    assert "never rewritten" in normalize("--in-place", "--as", "log", tmp_path / "k.log").stderr
 
 
 def test_check(trace):
@@ -126,8 +184,9 @@ def test_a_diff_leads_from_the_old_text_to_the_new(text):
         ("k.txt", b"// PTX\n.version 8.0\n.entry _Z1kif()\n", ["--as", "log"], "never rewritten"),
         ("t.json.gz", gzip.compress(b'["_Z1kif"]', mtime=0), ["--as", "json"], "compressed"),
         ("t.csv", "Name\n_Z1kif\n".encode("utf-16"), [], "UTF-16"),
+        ("t.csv", KERNELS.encode(), ["--as", "log"], "use --as csv"),
     ],
-    ids=["log", "cuda", "ptx", "gzip", "utf-16"],
+    ids=["log", "cuda", "ptx", "gzip", "utf-16", "another kind"],
 )
 def test_a_refusal_names_its_cause_and_the_other_files_are_done(trace, name, content, options, cause):
     path = trace.with_name(name)

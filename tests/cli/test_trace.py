@@ -1,10 +1,13 @@
 import csv
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from tests.tools import warplens
+from tests.tools import WARPLENS, warplens
 from tests.traces.made_up import CASES, KERNEL_TIMES, KERNELS, kineto, kineto_event, write, write_run
 from warplens.cli import trace
 
@@ -88,6 +91,25 @@ def test_an_output_never_replaces_an_input(tmp_path):
     before = calls.read_bytes()
     assert (run("export", path, "-o", calls).exit_code, calls.read_bytes()) == (2, before)
     assert "cannot write" in run("timeline", path, "-o", tmp_path / "absent" / "t.html").stderr
+
+
+def test_an_output_never_replaces_a_file_of_the_run_that_was_not_needed(tmp_path):
+    path, output = write_run(tmp_path), tmp_path / "run_results.json"
+    for _ in range(2):  # An earlier export is no file of the profiler's.
+        assert run("export", path, "-o", output).exit_code == 0
+    output.write_text('{"rocprofiler-sdk-tool": []}')
+    assert (run("export", path, "-o", output).exit_code, output.read_text()[2:13]) == (2, "rocprofiler")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="optional: needs /dev/full")
+def test_an_output_that_cannot_be_written_is_no_crash(tmp_path):
+    path = write_run(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    assert "cannot write" in run("export", path, "-o", tmp_path / "loop").stderr
+    for arguments in (["trace", "summary", path], ["demangle", "_Z1ki"]):
+        with Path("/dev/full").open("wb") as full:
+            done = subprocess.run([*WARPLENS, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+        assert ("No space left" in done.stderr, "Traceback" in done.stderr) == (True, False)
 
 
 def test_a_long_read_shows_progress(tmp_path, monkeypatch):

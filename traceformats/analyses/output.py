@@ -31,7 +31,9 @@ def require_events(trace: Trace) -> None:
 def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
     """Leaves either the whole new file or the old one, and never replaces a file of the trace."""
     target = Path(path)
-    if target.exists() and any(file.exists() and target.samefile(file) for file in trace.files):
+    if target.exists() and any(
+        file.exists() and target.samefile(file) for file in trace.files + trace.siblings
+    ):
         raise TraceError(f"{target} is a file of the trace itself; choose another name")
     if target.exists() and not target.is_file():
         with target.open("wb") as device:

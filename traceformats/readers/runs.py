@@ -121,6 +121,7 @@ def _read_run(named: Source, named_format: Format) -> Trace:
     siblings, has_prefix = _siblings(named, named_format, run.notes)
     if not siblings:
         return run
+    run.siblings = [source.path for source, _ in siblings]
     # Counters may have been collected for some kernels only, so their times are the last resort.
     counted_kernels = run.gpu if named_format.container == "csv" and run.counters.height else run.gpu.clear()
     run.gpu = run.gpu.clear() if counted_kernels.height else run.gpu

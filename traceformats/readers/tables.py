@@ -80,6 +80,8 @@ class Trace:
     """The profiler's own statistics. They stand in for the parts of a run whose events were not saved."""
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    siblings: list[Path] = field(default_factory=list)
+    """The profiler's other files under the same prefix, whether or not they were used."""
 
     def tables(self) -> dict[TableName, pl.DataFrame]:
         return {name: getattr(self, name) for name in SCHEMAS}

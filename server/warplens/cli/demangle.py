@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from traceformats.symbols import DemanglerUnavailable, demangle_all, demangle_text
+from traceformats.symbols import demangle_all, demangle_text
 from warplens.cli import BadInput
 
 _CHUNK_BYTES = 1 << 20
@@ -27,8 +27,10 @@ def command(names: tuple[str, ...], short: bool) -> None:
             _write("".join(f"{readable.get(name) or demangle_text(name, short=short)}\n" for name in names))
         else:
             _filter(short)
-    except DemanglerUnavailable as error:
-        raise BadInput(str(error)) from error
+    except BrokenPipeError:
+        raise  # click ends quietly.
+    except OSError as error:
+        raise BadInput(error.strerror or str(error)) from None
 
 
 def _filter(short: bool) -> None:

@@ -1,6 +1,7 @@
 """`warplens normalize`"""
 
 import gc
+import os
 import re
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import click
 
 from traceformats.normalize import Problem, apply_edits
+from traceformats.readers import recognize as traces
 from traceformats.writing import replace_file
 from warplens.cli import BAD_INPUT, CLEAN, PROBLEMS_FOUND
 from warplens.cli._diff import unified_diff
@@ -16,6 +18,7 @@ from warplens.normalizing import KINDS, Kind, is_program, recognize
 _STDIN = "-"
 _MOST_PROBLEMS = 20
 _BINARY_HEAD = 4096
+_TRACE_HEAD = 1 << 16
 _CONTROL = re.compile(rb"[\0-\x06\x0e-\x1a\x1c-\x1f]")
 
 
@@ -50,6 +53,7 @@ def command(
     status, cautions = CLEAN, set()
     for name in files:
         try:
+            version = _version(name) if in_place else None
             text = _read(name)
             kind = _kind(text, name, kind_name)
             edits, problems = kind.normalize(text, short)
@@ -61,7 +65,7 @@ def command(
             elif not in_place:
                 _print(apply_edits(text, edits))
             elif edits:
-                _replace(Path(name), _encode(apply_edits(text, edits)))
+                _replace(name, _encode(apply_edits(text, edits)), version)
         except BrokenPipeError:
             raise  # click ends quietly.
         except (OSError, _Refused) as error:
@@ -77,6 +81,8 @@ def command(
 
 
 def _read(name: str) -> str:
+    if name != _STDIN and Path(name).is_dir():
+        raise _Refused("this is a folder; name the files in it")
     data = sys.stdin.buffer.read() if name == _STDIN else Path(name).read_bytes()
     head = data[:_BINARY_HEAD]
     # A stray NUL, as a crash leaves in a log, does not make a file binary.
@@ -89,10 +95,19 @@ def _kind(text: str, name: str, kind_name: str | None) -> Kind:
     if not text or text.isspace():  # OPARI2 writes an empty file for a source with no regions.
         return KINDS["log"]
     kind = KINDS[kind_name] if kind_name else recognize(text, name)
-    if (kind is None or kind.demangles) and is_program(text, name):
+    if (kind is None or kind.demangles) and any(
+        is_program(text, it) for it in (name, os.path.realpath(name))
+    ):
         raise _Refused("names in PTX and source code are never rewritten: the program would no longer link")
     if kind is None:
         raise _Refused("cannot tell what kind of file this is; say so with --as, or --as log for plain text")
+    # One `--as` holds for every file, and would shift the columns of a trace that is among them by mistake.
+    if kind_name and kind.demangles and (trace := traces.recognize(text[:_TRACE_HEAD])):
+        fitting = {"": "atp", "text": "log"}.get(trace.container, trace.container)
+        if kind.name != fitting:
+            raise _Refused(
+                f"this is a trace in {trace}, which --as {kind.name} could damage; use --as {fitting}"
+            )
     return kind
 
 
@@ -105,10 +120,17 @@ def _print(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def _replace(path: Path, data: bytes) -> None:
-    if not path.is_file():
+def _version(name: str) -> tuple[int, int]:
+    status = Path(name).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _replace(name: str, data: bytes, version: tuple[int, int] | None) -> None:
+    if not Path(name).is_file():
         raise _Refused("only a regular file can be changed in place")
-    replace_file(path, [data])
+    if _version(name) != version:
+        raise _Refused("another program is writing this file; try again when it has finished")
+    replace_file(Path(name), [data])
 
 
 def _report(name: str, text: str, problems: list[Problem]) -> None:

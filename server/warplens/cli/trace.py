@@ -60,7 +60,7 @@ def command() -> None:
 )
 def summary(path: Path, format_: str, top: int | None) -> None:
     """Time per kernel, API call, copy and marker range."""
-    with _reading(path) as trace:
+    with _reading(path) as trace, _writing("the summary"):
         result = traceformats.summarize(trace)
         if format_ == "json":
             text = json.dumps(result, indent=2) + "\n"
@@ -111,9 +111,11 @@ def _reading(path: Path) -> Iterator["traceformats.Trace"]:
 
 
 @contextmanager
-def _writing(output: Path) -> Iterator[None]:
+def _writing(output: Path | str) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        raise  # click ends quietly.
     except OSError as error:
         raise BadInput(f"cannot write {output}: {error.strerror}") from None
 
