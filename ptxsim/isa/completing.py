@@ -8,6 +8,7 @@ from ptxsim.isa import table
 from ptxsim.isa.glossary import meaning
 from ptxsim.isa.notation import SPACES, Entry, Form, Group, Rule, parse_groups, parse_rule
 from ptxsim.isa.targets import Target, Version, is_open
+from ptxsim.isa.wording import worded
 
 
 class Suggestion(NamedTuple):
@@ -97,7 +98,7 @@ def opcodes(version: Version, target: Target) -> tuple[Suggestion, ...]:
         if usable := next(
             (search for search in _searches(name, version, target) if search.can_finish(())), None
         ):
-            found.append(Suggestion(name, usable.entry.summary))
+            found.append(Suggestion(name, worded(usable.entry.summary)))
     return tuple(found)
 
 
@@ -113,5 +114,5 @@ def next_words(prefix: str, version: Version, target: Target) -> tuple[Suggestio
     for longer in sorted(other for other in table.ENTRIES if other.startswith(f"{prefix}.")):
         if usable := next(_searches(longer, version, target), None):
             rest = longer.removeprefix(f"{prefix}.")
-            found[rest] = Suggestion(rest, usable.entry.summary)
+            found[rest] = Suggestion(rest, worded(usable.entry.summary))
     return tuple(found.values())

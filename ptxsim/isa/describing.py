@@ -5,9 +5,12 @@ from typing import NamedTuple
 from ptxsim.isa import table
 from ptxsim.isa.decoding import Decoded, Variant
 from ptxsim.isa.glossary import meaning
+from ptxsim.isa.notation import Spelling
 from ptxsim.isa.operands import Operand
+from ptxsim.isa.problem import either
 from ptxsim.isa.special import SpecialRegister
-from ptxsim.isa.targets import TARGETS, first_version
+from ptxsim.isa.targets import TARGETS, Version, first_version
+from ptxsim.isa.wording import worded
 
 _MANUAL = "https://docs.nvidia.com/cuda/parallel-thread-execution/index.html"
 
@@ -24,6 +27,10 @@ def manual_url(section: str) -> str:
     return f"{_MANUAL}#{section}"
 
 
+def _pair(version: Version, targets: str) -> str:
+    return " and ".join(filter(None, ["PTX {}.{}".format(*version) * (version > (1, 0)), targets]))
+
+
 def needs(*gates: str) -> str:
     """The earliest version, and the targets, on which all the gates are open."""
     gates = tuple(filter(None, gates))
@@ -31,16 +38,17 @@ def needs(*gates: str) -> str:
     versions = {target: version for target in known if (version := first_version(gates, target))}
     if not versions:
         return ""
-    parts = ["PTX {}.{}".format(*version)] if (version := min(versions.values())) > (1, 0) else []
     if plain := [target for target in versions if not target.suffix]:
-        parts += [f"{plain[0].name} or later"] if plain[0] != known[0] else []
+        # A later target may have had the feature in an earlier version.
+        firsts = dict.fromkeys((plain[0], min(plain, key=versions.__getitem__)))
+        text = ", or ".join(_pair(versions[t], f"{t.name} or later" * (t != known[0])) for t in firsts)
     else:
-        names = {target.name for target in versions}
-        parts.append(
-            " or ".join(t.name for t in versions if t.suffix == "f" or f"sm_{t.number}f" not in names)
-        )
+        names = [
+            t.name + "/f" * (TARGETS.get(f"sm_{t.number}f") in versions) for t in versions if t.suffix == "a"
+        ]
+        text = _pair(min(versions.values()), either(names))
     is_withdrawn = any(all("<" in way for way in gate.split(";")) for gate in gates)
-    return " and ".join(parts) + ("; " * bool(parts) + "withdrawn from later PTX") * is_withdrawn
+    return text + ("; " * bool(text) + "withdrawn from later PTX") * is_withdrawn
 
 
 def describe(decoded: Decoded, variant: Variant | None = None) -> Description | None:
@@ -51,15 +59,15 @@ def describe(decoded: Decoded, variant: Variant | None = None) -> Description | 
     if not decoded.name:
         return None
     written = table.split(decoded.text)[1]
-    words = tuple(
-        (word, meaning(decoded.name, word)) for word in written if word in table.vocabulary(decoded.name)
-    )
+    spelling = Spelling(decoded.modifiers, decoded.types)
+    vocabulary = table.vocabulary(decoded.name)
+    words = tuple((word, meaning(decoded.name, word, spelling)) for word in written if word in vocabulary)
     if not decoded.variants:
         entry = min(table.fits_of(decoded.name, written), key=lambda found: len(found.spare)).entry
-        return Description(entry.summary, manual_url(entry.section), words=words)
+        return Description(worded(entry.summary), manual_url(entry.section), words=words)
     variant = variant or decoded.variants[0]
     return Description(
-        variant.form.summary or variant.entry.summary,
+        worded(variant.form.summary or variant.entry.summary, spelling, variant.operands),
         manual_url(variant.entry.section),
         needs(*(need.gate for need in variant.requirements), *(operand.gate for operand in variant.operands)),
         words,

@@ -1,6 +1,7 @@
 """What each directive says."""
 
 from ptxsim.isa.describing import Description, manual_url, needs
+from ptxsim.isa.targets import Target, Version, is_open
 
 # By the manual's section, where `{}` is the directive's name: the name, its gate, and what it says.
 _SECTIONS = {
@@ -9,7 +10,8 @@ _SECTIONS = {
         (
             "target",
             "",
-            "The oldest architecture that the file is for, which decides the instructions it may use.",
+            "The architecture that the file is for, which decides the instructions it may use. "
+            "It also runs on later ones, unless the name ends in `a`; with `f`, on those of its family.",
         ),
         ("address_size", "2.3", "The width of addresses, 32 or 64 bits."),
     ),
@@ -19,7 +21,7 @@ _SECTIONS = {
         ("alias", "6.3/sm_30", "Gives a function a second name."),
     ),
     "control-flow-directives-{}": (
-        ("branchtargets", "2.1/sm_20", "The labels that a `brx.idx` chooses from."),
+        ("branchtargets", "6.0/sm_30", "The labels that a `brx.idx` chooses from."),
         ("calltargets", "2.1/sm_20", "The functions that an indirect call may reach."),
         ("callprototype", "2.1/sm_20", "The parameters and results of an indirect call."),
     ),
@@ -28,7 +30,7 @@ _SECTIONS = {
         ("maxntid", "1.3", "The largest block that this kernel may be launched with."),
         ("reqntid", "2.1", "The only block shape that this kernel may be launched with."),
         ("minnctapersm", "2.0", "Asks that at least this many blocks fit on a multiprocessor."),
-        ("maxnctapersm", "1.3", "The older name of `.minnctapersm`."),
+        ("maxnctapersm", "1.3/<2.1", "The older name of `.minnctapersm`."),
         ("noreturn", "6.4/sm_30", "The function never returns to its caller."),
         ("pragma", "2.0", 'A hint to the assembler, such as `"nounroll"`.'),
         ("abi_preserve", "9.0/sm_80", "How many general registers the function keeps for its callers."),
@@ -106,6 +108,11 @@ _DIRECTIVES = {
     for name, gate, summary in rows
 }
 DIRECTIVE_NAMES = tuple(_DIRECTIVES)
+
+
+def has_directive(name: str, version: Version, target: Target) -> bool:
+    _, gate, _ = _DIRECTIVES.get(name.removeprefix("."), ("", "", ""))
+    return not gate or is_open(gate, version, target)
 
 
 def describe_directive(name: str) -> Description | None:

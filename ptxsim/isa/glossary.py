@@ -3,6 +3,9 @@
 import re
 from functools import cache
 
+from ptxsim.isa.notation import Spelling
+from ptxsim.isa.wording import worded
+
 # `word = meaning`. A key such as `mul,mad/lo` holds for those instructions only, and goes first.
 _WORDS = """
 rn = Rounds to the nearest value, ties to even.
@@ -17,7 +20,7 @@ rmi = Rounds down to an integer.
 rpi = Rounds up to an integer.
 ftz = Treats subnormal inputs and results as zero.
 noftz = Keeps subnormal numbers.
-sat = Clamps the result: an integer to its type's range, a float to between 0 and 1.
+sat = Clamps [T=float: to between 0 and 1 / to the type's range[!T=signed|T=unsigned: ; a float to 0 to 1]].
 satfinite = Clamps to the largest finite value instead of overflowing.
 relu = Turns a negative result into zero.
 pzo = Turns a result of -0 into +0.
@@ -44,7 +47,7 @@ l = Shifts left.
 tld4/r = The red channel.
 r = Shifts right.
 eq = Equal.
-ne = Not equal; false when an input is NaN.
+ne = Not equal[float: ; false when an input is NaN].
 lt = Less than.
 le = Less than or equal.
 gt = Greater than.
@@ -65,6 +68,7 @@ number = Not NaN.
 notanumber = NaN.
 normal = A normal number or zero.
 subnormal = A subnormal number.
+set/ne = Not equal[U=float: ; false when an input is NaN].
 and = Combines by AND.
 or = Combines by OR.
 xor = Combines by XOR.
@@ -297,7 +301,8 @@ _PATTERNS = {
     r"e(\d)m(\d)": "A small float with {} bits of exponent and {} of fraction.",
     r"ue(\d)m(\d)": "An unsigned float with {} bits of exponent and {} of fraction.",
     r"v(\d)": "A vector of {}.",
-    r"x(\d+)": "Repeats the shape {} time(s).",
+    r"x1": "One of the shape.",
+    r"x(\d+)": "Takes the shape {} times.",
     r"(\d)d": "{}-dimensional.",
     r"m(\d+)n(\d+)k(\d+)": "A {0} by {2} matrix times a {2} by {1} one.",
     r"m(\d+)n(\d+)": "Matrices of {} by {}.",
@@ -330,10 +335,10 @@ def _words() -> dict[str, str]:
     return found
 
 
-def meaning(name: str, word: str) -> str:
+def meaning(name: str, word: str, spelling: Spelling | None = None) -> str:
     """What a modifier or type means on the instruction `name`; empty for a word that PTX lacks."""
     if text := _words().get(f"{name}/{word}") or _words().get(word):
-        return text
+        return worded(text, spelling)
     for pattern, text in _PATTERNS.items():
         if found := re.fullmatch(pattern, word):
             return text.format(*found.groups())

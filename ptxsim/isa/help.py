@@ -2,7 +2,7 @@
 
 from ptxsim.isa.completing import Suggestion, next_words, opcodes
 from ptxsim.isa.describing import Description, describe, describe_special, operand_label
-from ptxsim.isa.directives import DIRECTIVE_NAMES, describe_directive
+from ptxsim.isa.directives import DIRECTIVE_NAMES, describe_directive, has_directive
 from ptxsim.isa.glossary import meaning
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "describe",
     "describe_directive",
     "describe_special",
+    "has_directive",
     "meaning",
     "next_words",
     "opcodes",

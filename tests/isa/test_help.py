@@ -44,11 +44,55 @@ def test_describes_the_exact_form():
         ("add.s32", ""),
         ("shfl.sync.up.b32", "PTX 6.0 and sm_30 or later"),
         ("wgmma.fence.sync.aligned", "PTX 8.0 and sm_90a"),
+        ("tcgen05.wait::ld.sync.aligned", "PTX 8.6 and sm_100a/f, sm_103a/f, sm_107a/f or sm_110a/f"),
+        ("cvt.rn.f16x2.e4m3x2", "PTX 8.1 and sm_89 or later, or PTX 7.8 and sm_90 or later"),
         ("shfl.up.b32", "PTX 3.0 and sm_30 or later; withdrawn from later PTX"),
     ],
 )
 def test_says_what_a_form_needs(mnemonic, needs):
     assert isa_help.describe(isa.decode(mnemonic)).needs == needs
+
+
+@pytest.mark.parametrize(
+    ("mnemonic", "said", "unsaid"),
+    [
+        ("cvt.s64.s8", "from `.s8` to `.s64`, filling with its sign.", "zeros"),
+        ("cvt.s32.u16", "filling with zeros", "its sign"),
+        ("cvt.u32.u64", "keeping its low bits", "filling"),
+        ("cvt.sat.u8.s32", "the type's range.", "low bits"),
+        ("cvt.rzi.s32.f32", "clamping", "low bits"),
+        ("add.sat.f32", "between 0 and 1", "range"),
+        ("shr.s32", "its sign", "zeros"),
+        ("shf.l.wrap.b32", "the high half", "low half"),
+        ("or.pred", "Is true when", "bits"),
+        ("setp.ne.s32", "Not equal.", "NaN"),
+        ("setp.ne.and.f32", "combines the answer with `c`", "half"),
+        ("set.ne.f32.s32", "1.0 for true", "NaN"),
+        ("max.NaN.f32", "makes the result NaN", "loses"),
+        ("ld.s8", "generic address", "zeros"),
+        ("mbarrier.arrive.shared::cluster.b64", "Arrives", "token"),
+    ],
+)
+def test_words_are_those_of_this_form_alone(mnemonic, said, unsaid):
+    description = isa_help.describe(isa.decode(mnemonic))
+    text = " ".join([description.summary, *dict(description.words).values()])
+    assert said in text
+    assert unsaid not in text
+
+
+def test_sentences_name_only_operands_that_the_form_has_and_keep_no_marks():
+    random = Random(1)
+    texts = [suggestion.meaning for suggestion in isa_help.opcodes(*AMPERE)]
+    for entry, form in generate.FORMS:
+        decoded = isa.decode(re.split("[ ;]", generate.instruction(random, entry, form)[0])[0])
+        for variant in decoded.variants:
+            description = isa_help.describe(decoded, variant)
+            # A matrix may be given as `a_descriptor`, and a pair is explained even where it is optional.
+            known = {"p", "q", *re.findall("[a-z]+", " ".join(map(isa_help.operand_label, variant.operands)))}
+            named = set(re.findall("`([a-z]+)`", description.summary))
+            assert named - known - {"wgmma", *table.ENTRIES} == set(), decoded
+            texts += [description.summary, *dict(description.words).values()]
+    assert [text for text in texts if re.search(r"[][<]| / |  | [.,]( |$)", text)] == []
 
 
 def test_describes_half_a_mnemonic_special_registers_and_directives():

@@ -47,7 +47,7 @@ def _scalar(modifiers: str, gate: str = "", rules: tuple[str, ...] = _FLOAT_RULE
 
 
 def _two(modifiers: str, gate: str, operands: str = f"{_TWO}, {_SCALE}") -> Form:
-    summary = "Converts `a` and `b`, and packs them with `a` in the upper half."
+    summary = "Converts `a` and `b` from <U>, and packs them with `a` in the upper half."
     return Form(f"{modifiers} f32", operands, gate, summary=summary)
 
 
@@ -55,8 +55,15 @@ ENTRIES = (
     Entry(
         "cvt",
         "data-movement-and-conversion-instructions-cvt",
-        "Converts `a` from the second type to the first.",
-        Form(f"[sat] {_INTEGER} {_INTEGER}", f"{_ONE} special", rules=_NEEDLESS_SATURATION),
+        "Converts `a` from [`a`: <U> to <T> / the second type to the first]"
+        "[T=signed|T=unsigned: , clamping to its range].",
+        Form(
+            f"[sat] {_INTEGER} {_INTEGER}",
+            f"{_ONE} special",
+            rules=_NEEDLESS_SATURATION,
+            summary="Converts `a` from <U> to <T>[!sat: [narrows: , keeping its low bits]"
+            "[widens: , filling with [U=signed: its sign / zeros]]].",
+        ),
         _scalar(f"{_TO_INTEGRAL} {_FTZ} [sat] {_INTEGER} f16|f32|f64|{_BF16}"),
         _scalar(f"{ROUNDING} {_FTZ} [sat] f16|f32|f64|{_BF16} {_INTEGER}"),
         *(_scalar(f"[{_TO_INTEGRAL}] {_FTZ} [sat] {name} {name}") for name in ("f16", "f32", "f64", _BF16)),
@@ -127,7 +134,7 @@ ENTRIES = (
     Entry(
         "cvt.pack",
         "data-movement-and-conversion-instructions-cvt-pack",
-        "Clamps `a` and `b` to a narrow integer type, and packs them into the low bits; `c` fills the rest.",
+        "Clamps `a` and `b` to a narrow type, and packs them into the low bits[`c`: ; `c` fills the rest].",
         Form("sat u16|s16 s32", "=d:u32 wider slot, a:U wider, b:U wider", "6.5/sm_72"),
         Form(
             "sat u8|s8|u4@sm_75|s4@sm_75|u2@sm_75|s2@sm_75 s32 b32",

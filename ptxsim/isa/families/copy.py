@@ -119,8 +119,9 @@ def _replace(fields: str, operands: str, gate: str = "") -> Form:
 ENTRIES: tuple[Entry, ...] = (
     movement(
         "cp.async",
-        "Starts copying `size` bytes from global to shared memory; bytes past `source_size`, or all of them "
-        "when `ignore` is true, become zeros.",
+        "Starts copying `size` bytes from global to shared memory"
+        "[`source_size`: ; those past `source_size` become zeros]"
+        "[`ignore`: , or zeros when `ignore` is true].",
         *(
             Form(
                 f"{cache} shared|shared::cta global {CACHE_HINT} {PREFETCH_SIZE}",

@@ -53,7 +53,7 @@ def _sign(name: str, summary: str, half_version: str) -> tuple[Entry, Entry]:
 
 
 def _extreme(name: str, which: str) -> tuple[Entry, Entry]:
-    summary = f"Gives the {which} of its inputs; a NaN loses to a number."
+    summary = f"Gives the {which} of its inputs[!NaN: ; a NaN loses to a number]."
     return (
         _entry(
             name,

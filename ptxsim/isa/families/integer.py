@@ -74,7 +74,8 @@ ENTRIES = (
     ),
     _entry(
         "bfind",
-        "Finds the highest bit of `a` that is not a sign bit; gives 0xffffffff when there is none.",
+        "Finds the highest bit of `a` that is [unsigned: set / not a sign bit]; "
+        "gives 0xffffffff when there is none.",
         Form("[shiftamt] u32|u64|s32|s64", "=d:u32, a:T", "2.0/sm_20"),
     ),
     _entry(
@@ -85,7 +86,7 @@ ENTRIES = (
     _entry("brev", "Reverses the order of the bits of `a`.", Form("b32|b64", UNARY, "2.0/sm_20")),
     _entry(
         "bfe",
-        "Takes `length` bits of `a` from bit `start` on, and extends them by the type's sign.",
+        "Takes `length` bits of `a` from bit `start` on[signed: , and extends their sign].",
         Form("u32|u64|s32|s64", "=d:T, a:T, start:u32 in=0..255, length:u32 in=0..255", "2.0/sm_20"),
     ),
     _entry(
@@ -95,7 +96,7 @@ ENTRIES = (
     ),
     _entry(
         "szext",
-        "Extends the low `length` bits of `a` by the type's sign.",
+        "Keeps the low `length` bits of `a`[signed: , and extends their sign].",
         Form("clamp|wrap u32|s32", "=d:T, a:T, length:u32", "7.6/sm_70"),
     ),
     _entry(

@@ -11,10 +11,9 @@ _HALF_COMPARE = f"{_ORDER}|{_FLOAT_ORDER} [and|or|xor]"
 _SCALAR = f"{BITS}|{INTEGER}|f32|f64"
 _COMBINED = "c:pred if=and|or|xor"
 _SET = f"=d:T, a:U, b:U, {_COMBINED}"
-_SET_SUMMARY = (
-    "Compares `a` with `b`; true is all ones for an integer result and 1.0 for a floating-point one."
-)
-_SETP_SUMMARY = "Compares `a` with `b` into the predicate `p`."
+_COMPARES = "Compares `a` with `b`[`c`: , and combines the answer with `c`,]"
+_SET_SUMMARY = f"{_COMPARES} into `d`: [T=float: 1.0 / all ones[!`d`:  or 1.0]] for true, and 0 for false."
+_SETP_SUMMARY = f"{_COMPARES} into the predicate `p`."
 
 
 def _compare_rules(slot: str) -> tuple[str, ...]:
@@ -35,6 +34,10 @@ def _comparison(name: str, summary: str, *forms: Form) -> Entry:
 
 def _logic(name: str, summary: str, *forms: Form) -> Entry:
     return Entry(name, f"logic-and-shift-instructions-{name}", summary, *forms)
+
+
+def _bitwise(name: str, summary: str, truth: str, operands: str = BINARY) -> Entry:
+    return _logic(name, f"[pred: Is true when {truth}. / {summary}]", Form(f"pred|{BITS}", operands))
 
 
 ENTRIES = (
@@ -74,7 +77,7 @@ ENTRIES = (
     Entry(
         "setp",
         "half-precision-comparison-instructions-setp",
-        f"{_SETP_SUMMARY} With packed halves, `p|q` takes one answer each.",
+        f"{_SETP_SUMMARY}[f16x2|bf16x2:  `p|q` takes the answers for the low and the high half.]",
         Form(f"{_HALF_COMPARE} [ftz] f16", f"=p:pred sink, a:T, b:T, {_COMBINED}", "4.2/sm_53"),
         Form(f"{_HALF_COMPARE} [ftz] f16x2", f"=p:pred pair sink, a:T, b:T, {_COMBINED}", "4.2/sm_53"),
         Form(f"{_HALF_COMPARE} bf16", f"=p:pred sink, a:T, b:T, {_COMBINED}", "7.8/sm_90"),
@@ -86,10 +89,10 @@ ENTRIES = (
         "Gives `a` when `c` is zero or more, else `b`.",
         Form(f"[ftz]@1.4 {_SCALAR} s32|f32", f"{BINARY}, c:U", rules=("ftz needs U=f32",)),
     ),
-    _logic("and", "Keeps the bits that are set in both `a` and `b`.", Form(f"pred|{BITS}", BINARY)),
-    _logic("or", "Keeps the bits that are set in `a` or `b`.", Form(f"pred|{BITS}", BINARY)),
-    _logic("xor", "Sets the bits in which `a` and `b` differ.", Form(f"pred|{BITS}", BINARY)),
-    _logic("not", "Flips every bit of `a`.", Form(f"pred|{BITS}", UNARY)),
+    _bitwise("and", "Keeps the bits that are set in both `a` and `b`.", "`a` and `b` both are"),
+    _bitwise("or", "Keeps the bits that are set in `a` or `b`.", "`a` or `b` is"),
+    _bitwise("xor", "Sets the bits in which `a` and `b` differ.", "`a` and `b` differ"),
+    _bitwise("not", "Flips every bit of `a`.", "`a` is false", UNARY),
     _logic("cnot", "Gives 1 when `a` is zero, else 0, like C's `!`.", Form(BITS, UNARY)),
     _logic(
         "lop3",
@@ -104,13 +107,13 @@ ENTRIES = (
     ),
     _logic(
         "shf",
-        "Shifts the 64 bits `high:low` by `count`, and keeps the half that bits are shifted into.",
+        "Shifts the 64 bits `high:low` by `count`, and keeps [l: the high half / [r: the low / one] half].",
         Form("^l|r clamp|wrap b32", "=d:T, low:T, high:T, count:u32", "3.1/sm_32"),
     ),
     _logic("shl", "Shifts `a` left by `count` bits, filling with zeros.", Form(BITS, "=d:T, a:T, count:u32")),
     _logic(
         "shr",
-        "Shifts `a` right by `count` bits, filling with the sign for a signed type and zeros otherwise.",
+        "Shifts `a` right by `count` bits[`a`: , filling with [signed: its sign / zeros]].",
         Form(f"{BITS}|{INTEGER}", "=d:T, a:T, count:u32"),
     ),
 )

@@ -248,7 +248,8 @@ ENTRIES = (
     _entry(
         "wmma.load",
         "wmma-ld",
-        "The warp loads a matrix for `wmma.mma`, whose rows or columns lie `stride` elements apart.",
+        "The warp loads a matrix for `wmma.mma`"
+        "[`stride`: , whose [col: columns / rows] lie `stride` elements apart].",
         _wmma_load(
             "a|b",
             _LAYOUT,
@@ -268,7 +269,8 @@ ENTRIES = (
     _entry(
         "wmma.store",
         "wmma-st",
-        "The warp stores the result of `wmma.mma`, with rows or columns `stride` elements apart.",
+        "The warp stores the result of `wmma.mma`"
+        "[`stride`: , with [col: columns / rows] `stride` elements apart].",
         *(
             Form(
                 f"^d {_WMMA_SYNC} {_LAYOUT} {shapes} {_WMMA_SPACE} {types}",

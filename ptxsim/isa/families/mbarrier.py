@@ -108,7 +108,7 @@ ENTRIES = (
     _transactions("complete_tx", "Counts `bytes` bytes of asynchronous work as done."),
     _arrival(
         "arrive",
-        "Arrives on an mbarrier, and gives a token of its phase to wait with.",
+        "Arrives on an mbarrier[!shared::cluster: , and gives a token of its phase to wait with].",
         "sink late_sink",
     ),
     _arrival("arrive_drop", "Arrives on an mbarrier, and lowers the count for all later phases too.", "sink"),

@@ -24,6 +24,8 @@ _64_BITS = "b64|u64|s64|f64"
 _32_BITS = "b32|u32|s32|f32"
 _WINDOWS = f"global|local|const@3.1|{SHARED}|param@7.7/sm_70|param::entry@8.3/sm_70"
 
+_GENERIC = "[generic: , at a generic address]"
+
 
 def _access_rules(ordered: str, cache: str) -> tuple[str, ...]:
     return (
@@ -80,7 +82,8 @@ ENTRIES = (
     ),
     movement(
         "ld",
-        "Loads `d` from memory.",
+        f"Loads `d` from memory{_GENERIC}.[s8|s16|s32:  A wider register is filled with the sign.]"
+        "[u8|u16|b8:  A wider register is filled with zeros.]",
         Form(
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|acquire@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
             f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] "
@@ -127,7 +130,7 @@ ENTRIES = (
     ),
     movement(
         "st",
-        "Stores `b` to memory.",
+        f"Stores `b` to memory{_GENERIC}.",
         Form(
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|release@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
             f"[global|local|param|param::func@8.3|{SHARED}] [wb|cg|cs|wt]@2.0/sm_20 "

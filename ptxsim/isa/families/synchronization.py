@@ -18,7 +18,7 @@ def _barrier(name: str, modifiers: str, gate: str) -> Entry:
     return _entry(
         name,
         "bar",
-        "Waits until the block's threads, or `count` of them, have reached this barrier.",
+        "Waits until [`count`: `count` of / all] the block's threads have reached this barrier.",
         Form(f"^[cta]@7.8/sm_20 sync {modifiers}", f"{_NUMBER}, count?{_COUNT}", gate),
         Form(
             f"^[cta]@7.8/sm_20 ^arrive {modifiers}",

@@ -21,7 +21,7 @@ def _scalar(name: str, section: str, summary: str, modifiers: str, slots: str = 
     return Entry(
         name,
         f"scalar-video-instructions-{section}",
-        f"{summary} The result may then be combined with `c`, or merged into it.",
+        f"{summary}[`c`:  The result is then [add|min|max: combined with / merged into] `c`.]",
         Form(modifiers, f"=d:{d}, {inputs}", "2.0/sm_20"),
         Form(f"{modifiers} add|min|max", f"=d:{d}, {inputs}, c:{d}", "2.0/sm_20"),
         Form(modifiers, f"=d:{d}  part, {inputs}, c:{d}", "2.0/sm_20"),
@@ -34,7 +34,8 @@ def _simd(name: str, section: str, verb: str, modifiers: str, slots: str = "T U 
     return Entry(
         name,
         f"simd-video-instructions-{section}",
-        f"{verb} the {parts} of `a` and `b`, pair by pair, merging into `c` or adding to it.",
+        f"{verb} the {parts} of `a` and `b`, pair by pair, "
+        "and [add: adds the results to / merges the results into] `c`.",
         Form(modifiers, f"=d:{d} {mask}, a:{a} reg {parts}, b:{b} reg {parts}, c:{d} reg", "3.0/sm_30"),
     )
 
