@@ -23,6 +23,22 @@ AT_A_PLACE = [
 ]  # fmt: skip
 OF_THE_FILE = ["documentSymbol", "foldingRange", "codeLens", "semanticTokens/full", "formatting"]
 
+TAIL = """\
+.entry leaf(.param .u32 n) { .shared .u32 own; }
+.extern .func outside
+()
+;
+.func below(.param .b32 early);
+.func odd();
+.func caller() { call outside; call below; call odd; }
+.func below(
+\t.param .b32 late
+) { ret; }
+.func
+odd() { ret; }
+.file 1 "scale.cu"
+"""
+
 
 def long_module(kernels):
     return HEADER + "".join(
@@ -77,12 +93,13 @@ def test_a_long_file_answers_while_it_is_read_and_its_requests_can_be_dropped():
     ("place", "needs_the_rest"),
     [
         *((place, False) for place in ("fma.rn", "%r5, 1", "count]", "%tid", "0f3F", "$L__BB1_4;", ".loc")),
-        *((place, False) for place in ("table+", "dynamic]", "leaf(")),
-        *((place, True) for place in ("k199(", "_ZN2ns5twiceEf,")),
+        *((place, False) for place in ("table+", "dynamic]", "leaf(", "_ZN2ns5twiceEf,")),
+        *((place, False) for place in ("outside;", "below;")),
+        *((place, True) for place in ("k199(", "odd;")),
     ],
 )
 async def test_a_hover_while_a_long_file_is_read_is_the_one_given_afterwards(place, needs_the_rest):
-    text = long_module(200) + '.entry leaf(.param .u32 n) { .shared .u32 own; }\n.file 1 "scale.cu"'
+    text = long_module(200) + TAIL
     *above, start = text[: text.rindex(place)].split("\n")
     request = types.HoverParams(types.TextDocumentIdentifier(URI), types.Position(len(above), len(start) + 1))
     server, document = SimpleNamespace(documents={}), Document(URI, text, "ptx")

@@ -24,7 +24,7 @@ HOVERS = {
     "add.s32 %r5, ‸%r5": [".reg .b32 %r5", "mov.u32 %r5, %tid.x;", "add.s32 %r5, %r5, 1;"],
     "%r5, ‸%r7": ["ld.param.u32 %r7, [count];"],
     "[param0], ‸%r7": ["mov.b32 %r7, %f1;"],
-    "‸%r<9>": ["9 registers", "`%r8`"],
+    "‸%r<9>": [".reg .b32 %r<9>", "9 registers", "`%r8`"],
     "0f3F‸C": ["1.5"],
     "%tid.‸x": [".u32 %tid.x", "within its block", "special-registers-tid"],
     ".max‸ntid": ["maxntid", "https://docs.nvidia.com/"],
@@ -61,6 +61,9 @@ async def test_hovers(editor, text):
         ("mov.f32 %f1, ‸1.5;", "`0f3FC00000`"),
         ("mov.b32 %r1, ‸1065353216;", "as f32: `1.0`"),
         ("and.b32 %r1, %r1, -‸16;", "`0xFFFFFFF0`"),
+        ("mov.b16 %rs1, ‸0x3E00;", "as f16: `1.5`"),
+        ("mov.b16 %rs1, ‸0x3FC0;", "as bf16: `1.5`"),
+        ("add.s16 %rs1, %rs1, -‸2;", "`0xFFFE`"),
         ("mov.u32 %r1, ‸017;", "`15`"),
     ],
 )
@@ -88,6 +91,15 @@ async def test_definition_of_a_register_is_the_writes_that_reach_it(editor, text
     assert await lines("[tile], ‸%r5") == ["mov.u32 %r5, 0;", "@%p1 mov.u32 %r5, %tid.x;"]
     buffer.replace("\tst.shared.u32 [tile]", "\tret;\n\tst.shared.u32 [tile]")
     assert "No write reaches" in await buffer.hover("[tile], ‸%r5")
+
+
+async def test_each_component_of_a_vector_has_its_own_writes(editor):
+    load, first, second = "ld.global.v2.f32 v, [table];", "mov.f32 v.x, 1.0;", "mov.f32 v.r, 2.0;"
+    uses = "add.f32 %f1, v.x, v.y; st.global.v2.f32 [table], v;"
+    body = "\n".join([".reg .v2 .f32 v;", load, first, second, uses])
+    buffer = editor.open(VALID.replace("mov.u32 %r5, 0;", body))
+    for place, writes in [("%f1, ‸v.x", [second]), ("‸v.y", [load]), ("], ‸v;", [load, second])]:
+        assert [buffer.line_of(one.range) for one in await buffer.ask("definition", place)] == writes
 
 
 async def test_references_and_highlights_respect_scopes(editor, text):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
 from ptxsim import isa
@@ -11,9 +11,11 @@ from ptxsim.analysis.editing.fitting import lacks_brackets, suits
 from ptxsim.analysis.editing.names import resolve
 from ptxsim.analysis.kinds import UNKNOWN, Kind, kind
 from ptxsim.analysis.module import Module
+from ptxsim.analysis.rules.bad_directive import TUNINGS
 from ptxsim.analysis.scopes import Scope, Symbol
 from ptxsim.analysis.unit import Work
 from ptxsim.isa import help as isa_help
+from ptxsim.isa.targets import is_open
 from ptxsim.syntax.parser import run, start
 from ptxsim.syntax.statement import SPACES
 from ptxsim.syntax.tokens import DOTTED, terminal
@@ -23,6 +25,7 @@ _PER_RANGE = 30
 _RECENT = 20  # statements whose registers are offered first
 _DATA = {".b8", ".b16", ".b32", ".b64"}
 _ONLY_IN_BODY = {".reg", ".param", ".local", ".loc", ".branchtargets", ".calltargets", ".callprototype"}
+_LISTED = {".branchtargets": "label", ".calltargets": "function", ".alias": "function"}
 _IN_BOTH = {".global", ".const", ".shared", ".pragma"}
 
 Category = Literal["opcode", "modifier", "type", "directive", "value", "name"]
@@ -60,6 +63,8 @@ def complete(cursor: Cursor) -> Offers:
         return _names(
             cursor, lambda described, _: (described.category, described.type) == ("register", "pred")
         )
+    if tokens and tokens[0] in _LISTED:
+        return _names(cursor, lambda described, _: described.category == _LISTED[tokens[0]])
     if (tokens[0] if tokens else word).startswith(".") or cursor.context != "body":
         return _in_directive(cursor)
     if operand := cursor.operand:
@@ -80,6 +85,13 @@ def complete(cursor: Cursor) -> Offers:
 def _in_operand(cursor: Cursor, place: Operand) -> Offers:
     if not cursor.expects_name:
         return Offers(0, [])
+    vector, dot, _ = cursor.word.partition(".")
+    if dot and cursor.statement is not None and (name := resolve(cursor.unit, cursor.statement, vector)):
+        described = name.symbol.kind
+        is_vector = described.category == "register" and described.lanes > 1
+        axes = "xyzw"[: described.lanes * is_vector]
+        component = kind("register", described.type, "reg")
+        return Offers(len(cursor.word), [Offer(f"{vector}.{axis}", "name", kind=component) for axis in axes])
     if not lacks_brackets(place):
         return _names(cursor, partial(suits, cursor, place))
     inside = _names(cursor, partial(suits, cursor, place._replace(brackets="[", item=0)))
@@ -91,6 +103,12 @@ def _is_misplaced(word: str, tokens: list[str]) -> bool:
     is_parameter = tokens.count("(") > tokens.count(")")
     if word == ".ptr":
         return not is_parameter or ".entry" not in tokens
+    if word in TUNINGS:
+        return TUNINGS[word].is_for_kernel != (".entry" in tokens) or word in tokens
+    if word in SPACES and any(
+        token in SPACES for token in takewhile(lambda token: token not in "(,", reversed(tokens))
+    ):
+        return True
     if word in SPACES and is_parameter:
         return word != ".param" and (word != ".reg" or ".entry" in tokens)
     return word in _ONLY_IN_BODY and not is_parameter
@@ -104,8 +122,8 @@ def _directive(word: str) -> Offer:
 def _in_directive(cursor: Cursor) -> Offers:
     *finished, typed = cursor.word.split(".")
     tokens = [*cursor.tokens, *(f".{word}" for word in finished[1:])]
+    version, target = platform(cursor.unit.module)
     if tokens[:1] == [".target"]:
-        version = platform(cursor.unit.module)[0]
         names = (
             isa.TARGET_OPTIONS
             if tokens[1:]
@@ -130,7 +148,7 @@ def _in_directive(cursor: Cursor) -> Offers:
         words = by_context[cursor.context]
     else:
         words = {word for word in words if not _is_misplaced(word, tokens)}
-    offers = [_directive(word) for word in sorted(words)]
+    offers = [_directive(word) for word in sorted(words) if isa_help.has_directive(word, version, target)]
     if tokens[-1:] == [".ptr"]:
         offers += map(_directive, (".const", ".global", ".local", ".shared"))
     elif DOTTED in state.expected and tokens[0] != ".section" and tokens[-1][1:] not in isa.TYPE_BITS:
@@ -185,9 +203,14 @@ def _names(cursor: Cursor, accepts: Callable[[Kind, str], bool]) -> Offers:
         special = isa.special(name)
         # Numbered ones, such as the 32 `%envreg`, would crowd out the rest.
         is_asked_for = typed in name and (len(typed) > 2 or not name.startswith(("%envreg", "%pm")))
-        if special and is_asked_for and not name.endswith(".w") and accepts(kind("special"), name):
+        if not special or not is_asked_for or name.endswith(".w") or not accepts(kind("special"), name):
+            continue
+        if not special.gate or is_open(special.gate, *platform(cursor.unit.module)):
             found[name] = Offer(name, "name", special.summary, kind("special", special.type))
-    # A register may hold a function's address, but most calls name the function.
-    is_call = cursor.operand is not None and cursor.operand.decoded.name == "call"
-    offers = sorted(found.values(), key=lambda one: is_call and (one.kind or UNKNOWN).category == "register")
+    # A register may hold the address of a function or a parameter, but most code names them.
+    decoded = cursor.operand.decoded if cursor.operand else isa.decode("")
+    names_first = decoded.name == "call" or "param" in decoded.modifiers
+    offers = sorted(
+        found.values(), key=lambda one: names_first and (one.kind or UNKNOWN).category == "register"
+    )
     return Offers(len(typed), offers, is_partial=True)

@@ -8,6 +8,7 @@ from ptxsim.analysis.document import Document
 from ptxsim.analysis.editing.names import statement_of
 from ptxsim.analysis.scopes import Symbol
 from ptxsim.analysis.unit import Unit
+from ptxsim.syntax.statement import is_header
 from ptxsim.syntax.tokens import NAME, comment_start, terminal
 
 _WORD_BACKWARDS = re.compile(r"(?:[\w$%.]|::)*")
@@ -101,9 +102,7 @@ def cursor_at(document: Document, line: int, column: int) -> Cursor | None:
     tokens = statement.tokens[: anchor.first + 1]
     is_finished = len(tokens) == len(statement.shape.template) and not statement.shape.flaw
     is_left_behind = anchor.range.line < line and tokens[-1] not in (",", *_CLOSERS) and statement.shape.flaw
-    return Cursor(
-        anchor.unit,
-        anchor.statement,
-        [] if is_finished or is_left_behind or tokens[-1] == ";" else tokens,
-        word,
-    )
+    # A function's header goes on over any number of lines.
+    is_in_header = is_header(statement.shape.template) and tokens[-1] != "{"
+    is_over = tokens[-1] == ";" or ((is_finished or is_left_behind) and not is_in_header)
+    return Cursor(anchor.unit, anchor.statement, [] if is_over else tokens, word)

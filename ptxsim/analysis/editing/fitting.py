@@ -36,6 +36,11 @@ def _wrapped(operand: isa.Operand, brackets: str, argument: isa.Argument) -> isa
 def _is_legal(place: Operand, argument: isa.Argument) -> bool:
     decoded, position, brackets, item, _ = place
     is_value = argument.kind in (isa.Kind.REGISTER, isa.Kind.VARIABLE)
+    if brackets == "[{":
+        coordinates = (part for one in _expected(place) for part in one.extra if part.length and part.type)
+        return argument.kind is isa.Kind.REGISTER and any(
+            isa.fits(argument.type, part.type or "") for part in coordinates
+        )
     if decoded.problem or brackets not in ("", "{", "[") or (brackets == "[" and item):
         return is_value
     for variant in decoded.variants:
@@ -74,9 +79,21 @@ def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bo
     """Only a special register needs its `name`."""
     if place.decoded.name == "call":
         return _suits_call(cursor, place, described)
+    if cursor.tokens[-1] == "|":
+        return (described.category, described.type) == ("register", "pred")
     argument = argument_for(described, name, "")
     if argument is None or not _is_legal(place, argument):
         return False
-    if described.category in ("special", "function", "kernel"):
-        return place.position > 0 and not place.brackets and place.decoded.name in ("mov", "cvt", "cvta")
+    is_source = place.position > 0 and not place.brackets
+    if described.category == "special":
+        return is_source and place.decoded.name in ("mov", "cvt")
+    if described.category in ("function", "kernel"):
+        width = cursor.unit.module.header.address_size or 32
+        return (
+            is_source
+            and place.decoded.name == "mov"
+            and place.decoded.types in [(f"u{width}",), (f"b{width}",)]
+        )
+    if described.role in ("kernel parameter", "parameter") and place.decoded.name == "st":
+        return described.category == "register"
     return place.brackets != "[" or place.item > 0 or _is_address(cursor, place, described)

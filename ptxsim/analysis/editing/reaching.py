@@ -6,11 +6,13 @@ no pass over the whole function after an edit.
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 
 from ptxsim.analysis.declarations import listed_names
-from ptxsim.analysis.editing.names import Name, named_tokens, written_tokens
+from ptxsim.analysis.editing.names import Name, named_tokens, statement_of, written_tokens
 from ptxsim.analysis.module import Module
+from ptxsim.analysis.operands import COMPONENTS
 from ptxsim.analysis.unit import SLICE, Span, Unit, Work
 
 # After so many blocks, a register's only write is taken to reach a use below it.
@@ -80,19 +82,27 @@ class _Paths:
         ]
 
 
-def _write_in(unit: Unit, index: int, name: Name) -> Span | None:
+def _components(mention: Span, name: Name) -> Sequence[int]:
+    """Those of a vector that it reads or writes. A scalar has one."""
+    selector = "".join(statement_of(mention).tokens[mention.first + 1 : mention.first + 2])
+    lanes = name.symbol.kind.lanes
+    return [COMPONENTS[selector[1:]]] if lanes > 1 and selector[1:] in COMPONENTS else range(lanes)
+
+
+def _write_in(unit: Unit, index: int, name: Name, component: int) -> Span | None:
     written = named_tokens(unit, index, written_tokens(unit, index))
-    return next((one.span for one, found in written if found == name), None)
-
-
-def _replaces_value(write: Span) -> bool:
-    """Not when it has a guard, or sets one component of a vector."""
-    template = write.unit.statements[write.statement].shape.template
-    return template[0] != "@" and not "".join(template[write.first + 1 : write.first + 2]).startswith(".")
+    spans = (one.span for one, found in written if found == name)
+    return next((span for span in spans if component in _components(span, name)), None)
 
 
 def reaching_writes(use: Span, name: Name) -> list[Span]:
-    unit, paths = use.unit, _Paths(use.unit)
+    paths = _Paths(use.unit)
+    found = (write for one in _components(use, name) for write in _reaching(paths, use, name, one))
+    return sorted(set(found), key=lambda span: (span.statement, span.first))
+
+
+def _reaching(paths: _Paths, use: Span, name: Name, component: int) -> list[Span]:
+    unit = use.unit
     writers = set(paths.writers(name))
     has_one_above = len(writers) == 1 and min(writers) < use.statement
     stops = sorted([*paths.turns(), *writers])
@@ -108,10 +118,10 @@ def reaching_writes(use: Span, name: Name) -> list[Span]:
             waiting = [min(writers) + 1]
             visited -= writers
         elif index in writers:
-            write = _write_in(unit, index, name)
+            write = _write_in(unit, index, name, component)
             found += [write] if write else []
-            waiting += [] if write and _replaces_value(write) else [index]
+            waiting += [] if write and statement_of(write).shape.template[0] != "@" else [index]
         elif unit.statements[index].shape.kind == "label":
             # The earliest jump goes on top: most writes are above their uses.
             waiting += sorted([index, *paths.jumps_to(index)], reverse=True)
-    return sorted(found, key=lambda span: span.statement)
+    return found

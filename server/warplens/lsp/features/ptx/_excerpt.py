@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing
-from itertools import compress, repeat
+from itertools import chain, compress, count, repeat
 from operator import contains
 
 from lsprotocol import types
@@ -57,8 +57,8 @@ async def _early_token(document: Document, position: types.Position, excerpts: E
         return None
     span = await token_among(first, stop, [], [])
     if span and name_at(span) is None:
-        mention = next(_holding(text_of(span), lines[:first]), "")
-        span = await token_among(first, stop, [mention], []) if _VARIABLE.fullmatch(mention) else None
+        declaration = _declaration_of(text_of(span), lines, first)
+        span = await token_among(first, stop, declaration, []) if declaration else None
     return span if span and _is_all_known(span) else None
 
 
@@ -73,6 +73,20 @@ def _function_around(lines: list[str], line: int) -> tuple[int | None, int | Non
 
 def _holding(text: str, lines: list[str]) -> Iterator[str]:
     return compress(lines, map(contains, lines, repeat(text)))
+
+
+def _declaration_of(name: str, lines: list[str], user: int) -> list[str]:
+    """That of a variable above the line `user`, or a function's header, if written as compilers do."""
+    mentions = compress(count(), map(contains, lines, repeat(name)))
+    first = next(mentions)
+    if _VARIABLE.fullmatch(lines[first]):
+        return [lines[first]] * (first < user)
+    header = re.compile(rf"(?:\.\w+ )?\.func\s+(?:\([^)]*\) )?{re.escape(name)}(?![\w$])[^{{;]*([{{;])")
+    for line in chain([first], mentions):
+        found = header.match("".join(lines[line : line + _NEARBY])) if ".func" in lines[line] else None
+        if found and (found[1] == "{" or found[0].startswith(".extern")):
+            return [*found[0].splitlines(), "}" * (found[1] == "{")]
+    return []
 
 
 def _is_name(span: Span) -> bool:

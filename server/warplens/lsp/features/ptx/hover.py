@@ -85,7 +85,10 @@ def _opcode_of(span: Span) -> Span | None:
 def _instruction(opcode: Span) -> list[str]:
     decoded = isa.decode("".join(map(without_bank, statement_of(opcode).tokens[opcode.first : opcode.stop])))
     operands = opcode.unit.form_at(opcode.statement).operands
-    description = isa_help.describe(decoded, operands.match.variant if operands and operands.match else None)
+    match = operands.match if operands else None
+    # An operand, such as a special register, may need more than the form does.
+    variant = match.variant._replace(requirements=match.requirements) if match and match.variant else None
+    description = isa_help.describe(decoded, variant)
     if description is None:
         return []
     labels = ", ".join(map(isa_help.operand_label, *description.signatures[:1] or [()]))
@@ -164,10 +167,10 @@ def _named(span: Span, name: Name) -> list[str]:
     category = symbol.kind.category
     if category in structure.CODE:
         return _function(symbol)
-    if category == "register":
-        return [markdown.code_block(declaration(symbol.kind, name.text), "ptx"), *_values(span, name)]
-    if category == "variable":
-        return [markdown.code_block(declaration(symbol.kind, name.text), "ptx"), _storage(symbol, name.text)]
+    if category in ("register", "variable"):
+        heading = declaration(symbol.kind, name.text + f"<{symbol.size}>" * name.is_whole_range)
+        details = _values(span, name) if category == "register" else [_storage(symbol, name.text)]
+        return [markdown.code_block(heading, "ptx"), *details]
     if category == "label":
         jumps = [
             one.span
@@ -240,7 +243,7 @@ def _function(symbol: Symbol) -> list[str]:
     if symbol is not symbol.unit.function:
         return [f"{symbol.kind.category.capitalize()}, not defined in this module.", table]
     if not is_kernel:
-        return [f"Function on line {symbol.unit.line_of(0)}.", table]
+        return ["Function, defined in this module.", table]
     total = slots[-1].offset + slots[-1].kind.size if slots else 0
     shared = structure.shared_memory(symbol)
     parts = [plural(shared.static, "byte")] * bool(shared.static)
