@@ -165,7 +165,7 @@ class Collector:
             skipped.append(
                 Skipped(self.files[0], None, "broken-record", f"{self._unlisted:,} more were skipped")
             )
-        return Trace(format_name, self.files, skipped=skipped, notes=self.notes, **tables)
+        return Trace(format_name, self.files, skipped=skipped, notes=self.notes, siblings=[], **tables)
 
     def _timed(self, operations: pl.DataFrame) -> pl.DataFrame:
         """Profilers write 0 for a time that the GPU never gave. It is a real one only if others are near."""
