@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from ptxsim.engine.labels import label_of
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.state import BARRIERS, WINDOW_OFFSET, WINDOW_SHIFT, Space, Trouble
+from ptxsim.engine.semantics.asynchronous import mbarrier
+from ptxsim.engine.state import BARRIERS, RANK_SHIFT, WINDOW_OFFSET, WINDOW_SHIFT, Space, Trouble
+from ptxsim.engine.steps import Reg, Step, Sum
 from ptxsim.engine.views import WarpView, lanes_in
 
 if TYPE_CHECKING:
@@ -25,9 +27,11 @@ def numbers(noun: str, values: list[int]) -> str:
 def memory_fault(machine: "Machine", fault: Any) -> tuple[str, str]:
     space, address, size = Space(fault.space), fault.target, fault.length
     access = f"{'write' if fault.is_write else 'read'} of {size} byte{'s' * (size != 1)}"
-    if space != Space.GLOBAL and (meant := _unconverted(machine, space, address)):
+    if space != Space.GLOBAL and (meant := _element(machine, space, (address - WINDOW_OFFSET) % (1 << 32))):
         advice = f"which needs `cvta.to.{space.name.lower()}` first"
         return "out-of-bounds", f"{access} at the generic address of {meant}, {advice}"
+    if space == Space.SHARED and (remote := _outside_cluster(machine, address)):
+        return "out-of-bounds", f"{access} at {remote}"
     allocation = machine.spaces[space].nearest(address)
     if allocation is None:
         return (
@@ -56,13 +60,22 @@ def memory_fault(machine: "Machine", fault: Any) -> tuple[str, str]:
     return "out-of-bounds", f"{where} is past the end of {owner}{hint}"
 
 
-def _unconverted(machine: "Machine", space: Space, address: int) -> str | None:
-    """The element whose generic address has these low 32 bits."""
-    meant = (address - WINDOW_OFFSET) % (1 << 32)
-    allocation = machine.spaces[space].nearest(meant)
-    if allocation is None or not 0 <= meant - allocation.address < allocation.size:
+def _element(machine: "Machine", space: Space, address: int) -> str | None:
+    allocation = machine.spaces[space].nearest(address)
+    if allocation is None or not 0 <= address - allocation.address < allocation.size:
         return None
-    return label_of(machine.kernel, allocation).element(meant - allocation.address)
+    return label_of(machine.kernel, allocation).element(address - allocation.address)
+
+
+def _outside_cluster(machine: "Machine", address: int) -> str | None:
+    """What `mapa` makes of a rank that no block has."""
+    rank, size = (address >> RANK_SHIFT) - 1, machine.core.cluster_size
+    element = _element(machine, Space.SHARED, address % (1 << RANK_SHIFT))
+    if not (element and size <= rank and any(step.name == "mapa" for step in machine.kernel.steps)):
+        return None
+    return (
+        f"{element} of the block of rank {rank}, but the cluster has only {numbers('rank', [*range(size)])}"
+    )
 
 
 def _nowhere(space: Space, address: int) -> str:
@@ -72,6 +85,17 @@ def _nowhere(space: Space, address: int) -> str:
     if space == Space.GLOBAL and address < 1 << 24:
         return "which is a null pointer, or an address of another space that `cvta` has not converted"
     return "which is in no buffer or variable"
+
+
+def _awaited(machine: "Machine", warp: WarpView, step: Step, lane: int) -> str:
+    """What the mbarrier that a lane waits at still lacks."""
+    base, offset = next(operand for operand in step.operation.operands if isinstance(operand, Sum))
+    address = (warp.get(base, lane) if isinstance(base, Reg) else base.bits) + offset.bits
+    address = (address - (0 if step.operation.opcode.spaces else WINDOW_OFFSET)) % (1 << RANK_SHIFT)
+    allocation = machine.spaces[Space.SHARED].nearest(address)
+    assert allocation is not None
+    word = int.from_bytes(warp.peek(allocation, address - allocation.address, 8), "little")
+    return f", where `{_element(machine, Space.SHARED, address)}` {mbarrier.shortfall(word)}"
 
 
 def _waits(machine: "Machine", warp: WarpView) -> list[str]:
@@ -97,6 +121,8 @@ def _waits(machine: "Machine", warp: WarpView) -> list[str]:
             here = sum(1 << lane for lane in range(WARP) if meetings[lane] == meetings[first])
             absent = lanes_in(record.members[first] & record.live & ~(here & record.arrived))
             text += f", for {numbers('lane', absent)}" if absent else ""
+        elif step.name == "mbarrier.try_wait":
+            text += _awaited(machine, warp, step, first)
         waits.append(text)
     return waits
 

@@ -121,7 +121,8 @@ def test_a_wait_gives_up_while_another_warp_spins():
 
 def test_bytes_that_never_come_are_a_deadlock():
     snippet = with_mbarrier(1, BULK_LOAD.replace("[flag], 256", "[flag], 512") + f"\n{wait()} // here")
-    assert fault_of(snippet).kind == "deadlock"
+    fault = fault_of(snippet)
+    assert (fault.kind, fault.message.endswith("and expects 256 bytes more")) == ("deadlock", True)
 
 
 @pytest.mark.parametrize(

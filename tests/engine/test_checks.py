@@ -204,6 +204,13 @@ BUGS = {
     "barrier counts that differ": Bug("sync", 32, """setp.lt.u32 %p1, %r0, 32; selp.u32 %r4, «96¦64», 64, %p1;
         barrier.sync 1, %r4; // here"""),
 
+    "an mbarrier in use before its set-up is known": Bug("race", 32, f"""{FIRST}
+        @%p1 mbarrier.init.shared.b64 [flag], 1; «bar.warp.sync -1;¦bar.sync 0;»
+        @%p1 mbarrier.arrive.shared.b64 %rd5, [flag];
+        {WAIT} // here"""),
+    "a proxy fence orders no blocks": Bug("race", 0, """fence.proxy.async; shr.u32 %r4, %r0, 5; bar.sync %r4, 32;
+        st.global.u32 [«%rd2¦%rd4»], %r1; // here""", 1, TWO_BLOCKS),
+
     "one past a buffer": Bug("out-of-bounds", 63, "st.global.u32 [%rd4+«772¦768»], 1; // here"),
     "one before shared memory": Bug("out-of-bounds", 0, "st.shared.u32 [%r2+«-4¦4»], 1; // here"),
     "a vector off its boundary": Bug("misaligned", 1, "ld.global.«v2.u32 {%r4, %r5}¦u32 %r4», [%rd3]; // here"),
@@ -250,6 +257,17 @@ def test_a_race_shows_both_accesses_once_with_a_count():
         f"reads `tile[1]` in shared memory, which thread (1, 0, 0) wrote on line {snippet.line('// write')}, "
         "with nothing to order the two"
     )
+
+
+def test_a_deadlock_says_what_an_mbarrier_lacks():
+    (fault,) = problems(BUGS["an mbarrier that expects too many"].snippet(corrected=False), {})
+    assert fault.message.endswith("where `flag[0]` has 64 of its 65 arrivals")
+
+
+def test_a_rank_outside_the_cluster_is_named():
+    snippet = Snippet("mapa.shared::cluster.u32 %r4, %r2, 2; st.shared::cluster.u32 [%r4+12], 1;")
+    (fault,) = problems(snippet, {"grid": 2, "cluster": 2})
+    assert fault.message.endswith("tile[3] of the block of rank 2, but the cluster has only ranks 0-1")
 
 
 def test_checks_can_be_turned_off():

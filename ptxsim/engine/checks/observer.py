@@ -193,6 +193,7 @@ class Checks(Observer):
             warp.groups = warp.commits_differ = 1
         for epoch, block in enumerate(self._blocks, 2):
             ctypes.memset(ctypes.addressof(block.common), 0, Clock.size)
+            ctypes.memset(ctypes.addressof(block.set_ups), 0, ctypes.sizeof(block.set_ups))
             checks.now = block.now = block.settled = block.oldest_own = epoch * EPOCH
             block.first, block.fenced, owners[epoch] = EPOCH, 0, block.number
 

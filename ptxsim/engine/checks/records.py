@@ -22,6 +22,7 @@ SEVERAL = 2  # of a read: there was another reader, not ordered with this one
 
 SYNC_OBJECTS = 256
 LOG_LENGTH = 256
+SET_UPS = 32  # mbarriers that lie in a row and are remembered
 OPEN_READS = 8  # the newest groups of asynchronous reads that are remembered
 
 
@@ -112,6 +113,14 @@ class LaunchChecks(Record):
     origins = Pointer(lambda: Origin)  # beside each entry of the log
 
 
+class SetUp(Record):
+    """An `mbarrier.init`."""
+
+    offset = Field(U32)
+    stamp = Field(U32)
+    pc = Field(U32)
+
+
 class BlockChecks(Record):
     number = Field(U32)
     first = Field(U32)  # its first epoch
@@ -122,6 +131,7 @@ class BlockChecks(Record):
     fenced = Field(U32)  # the epoch of a wide fence that no full barrier has followed yet
     common = Nested(Clock)
     barrier_pcs = Array(U32, 16)
+    set_ups = Nested(SetUp, SET_UPS)
 
 
 class OpenRead(Record):

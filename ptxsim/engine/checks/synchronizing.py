@@ -1,15 +1,18 @@
 """What each synchronising instruction means for the order of accesses, and the ways to misuse one."""
 
 from ptxsim.engine.checks import ordering
-from ptxsim.engine.checks.log import note
-from ptxsim.engine.checks.records import BlockChecks, Intent, LaunchChecks, Problem
-from ptxsim.engine.codegen.access import order_of
+from ptxsim.engine.checks.log import note, thread_of
+from ptxsim.engine.checks.records import SET_UPS, THREAD_SHIFT, BlockChecks, Intent, LaunchChecks, Problem
+from ptxsim.engine.codegen.access import order_of, pointer
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Value, lane_numbers, where
+from ptxsim.engine.native.routines import routine
 from ptxsim.engine.observers import Place, Site
 from ptxsim.engine.semantics.barriers import barrier_operands
 from ptxsim.engine.semantics.matrices.warpgroup import WARPS
+from ptxsim.engine.state import Space, Warp, generic_base
+from ptxsim.engine.steps import Sum
 
 _WITH_MEMBERS = ("shfl", "vote", "match", "redux", "elect")
 # The lanes of a warp make these accesses together, for each other.
@@ -23,7 +26,9 @@ def _completes_copies(c: Context) -> bool:
 
 
 def _is_wide(c: Context) -> bool:
-    return not c.has("cta")
+    """A proxy fence has no scope, and orders nothing between threads, unless it also releases."""
+    is_proxy_only = any(word.startswith("proxy") for word in c.opcode.modifiers) and not c.has("release")
+    return not (c.has("cta") or is_proxy_only)
 
 
 def _warpgroup(c: Context) -> Value:
@@ -50,6 +55,8 @@ def before_step(c: Context) -> None:
     name = c.opcode.name
     if (intent := _intent(c)) is not None:
         LaunchChecks(c.core.checks).intent = intent
+    if name.startswith("mbarrier."):
+        _follow_set_up(c)
     if name in ("fence", "membar") or (name in ("st", "atom", "red") and c.has("release", "acq_rel")):
         with when(c.active != 0):
             ordering.fence(c.warp, U32(_is_wide(c)))
@@ -101,6 +108,36 @@ def check_owner(site: Site, place: Place, lane: Value) -> None:
         entry = note(site, Problem.BLOCK_HAS_EXITED, lane)
         entry.space, entry.target = place.space, place.region.start + place.offset
         entry.other_block = BlockChecks(place.block.checks).number
+
+
+@routine(Warp, U32, U32, U32, U32)
+def _check_set_up(warp: Warp, pc: Value, lane: Value, offset: Value, is_write: Value) -> None:
+    block = BlockChecks(warp.block.checks)
+    set_up = block.set_ups.after(offset // 8 % SET_UPS)
+    with when((set_up.offset == offset) & (set_up.stamp >= block.first)):
+        with when(~ordering.is_ordered(warp, lane, set_up.stamp, is_write=True), likely=False):
+            entry = note(Site(warp.core, warp, pc), Problem.RACE, lane)
+            entry.is_write, entry.space, entry.target = is_write, Space.SHARED, offset
+            entry.other, entry.other_pc = set_up.stamp, set_up.pc
+            entry.other_is_write, entry.other_block = 1, block.number
+
+
+def _follow_set_up(c: Context) -> None:
+    """Each use of an mbarrier must come after its `init`, whose stamp the first arrival replaces."""
+    address = next((operand for operand in c.operands if isinstance(operand, Sum)), None)
+    if address is None:
+        return
+    at, block = pointer(c, address), BlockChecks(c.warp.block.checks)
+    offsets = U32(at.address - (generic_base(Space.SHARED) if at.space == "generic" else 0))
+    if c.opcode.name == "mbarrier.init":
+        with each_bit(c.active) as lane:
+            set_up = block.set_ups.after(offsets[lane] // 8 % SET_UPS)
+            set_up.offset, set_up.pc = offsets[lane], c.pc
+            set_up.stamp = block.now | thread_of(c.warp, lane) << THREAD_SHIFT
+        return
+    with when(c.active != 0):
+        lane = c.active.trailing_zeros()
+        _check_set_up(c.warp, c.pc, lane, offsets[lane], U32(c.opcode.name not in _MBARRIER_WAITS))
 
 
 def _check_members(c: Context) -> None:

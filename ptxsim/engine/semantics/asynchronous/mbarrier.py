@@ -47,6 +47,15 @@ class State(NamedTuple):
         return counts | U64(self.bytes) << 2 * _COUNT_BITS | U64(self.parity) << _PHASE_BIT | _IS_READY
 
 
+def shortfall(word: int) -> str:
+    """Why an mbarrier's phase has not ended."""
+    expected, pending, bytes = word & _MOST, word >> _COUNT_BITS & _MOST, word >> 2 * _COUNT_BITS & _BYTES
+    text = f"has {expected - pending} of its {expected} arrivals"
+    if bytes > _MOST:
+        return f"{text}, and {_BYTES + 1 - bytes} bytes more than it was told to expect"
+    return f"{text}, and expects {bytes} bytes more" if bytes else text
+
+
 class Signal(Enum):
     """Why an mbarrier changes."""
 
