@@ -35,6 +35,14 @@ def test_nsight_with_only_kernels(tmp_path):
     }
 
 
+def test_a_graph_that_was_timed_whole_keeps_the_gpu_busy(tmp_path):
+    graph = {**KERNEL, "start": 60, "end": 160, "graphId": 2}
+    trace = traceformats.read(nsight(tmp_path / "t.sqlite", CUPTI_ACTIVITY_KIND_GRAPH_TRACE=[graph]))
+    assert times(trace) == {"[CUDA graph 2]": (1, 100), "k": (1, 40)}
+    assert traceformats.summarize(trace)["gpus"][0]["idle_ns"] == 10
+    assert "--cuda-graph-trace=node" in trace.notes[0]
+
+
 def test_nsight_calls_with_two_rows_and_markers(tmp_path):
     def call(start, process, event_class, name):
         return {

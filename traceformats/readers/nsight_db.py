@@ -48,6 +48,8 @@ def read(source: Source, out: Collector) -> None:
         fills = database.select(f"{_TABLE}MEMSET", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes")
         out.add("gpu", fills, name=pl.lit("[CUDA memset]"), pid=_PID, kind=pl.lit("fill"))
 
+        _add_graphs(database, out)
+
         calls = _calls(database, out)
         out.add("api", calls, name=relabel(named(calls), without_cupti_version), tid=_TID)
 
@@ -62,6 +64,17 @@ def read(source: Source, out: Collector) -> None:
             markers, pl.col("end").is_null(), "unbalanced-marker", "the marker {name!r} never ends"
         )
         out.add("markers", markers, pid=_PID, tid=_TID)
+
+
+def _add_graphs(database: Database, out: Collector) -> None:
+    """Unless told otherwise, the profiler records a graph's launch in place of the kernels in it."""
+    graphs = database.select(f"{_TABLE}GRAPH_TRACE", out, **_INTERVAL, **_ON_DEVICE, graph="graphId")
+    name = relabel(graphs["graph"].fill_null(0), "[CUDA graph {}]".format)
+    out.add("gpu", graphs, name=name, pid=_PID, kind=pl.lit("kernel"))
+    if graphs.height:
+        out.notes.append(
+            "CUDA graphs were timed whole; profile with --cuda-graph-trace=node for their kernels."
+        )
 
 
 def _calls(database: Database, out: Collector) -> pl.DataFrame:
