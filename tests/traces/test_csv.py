@@ -322,6 +322,7 @@ def test_the_reports_that_nsys_stats_prints_together(remark):
         "SKIPPED: r.sqlite does not contain OpenMP event data.\n",
         report("Instances", "Name", ("k", 60), ("j", "?")),
         report("Count", "Operation", ("[CUDA memset]", 50)),
+        report("Instances", "Category,Operation", ("CUDA_KERNEL,k", 60), ("MEMORY_OPER,[CUDA memset]", 50)),
         f"{remark}Total (MB),Count,Avg (MB),StdDev (MB),Operation\n4.0,2,2.0,0.0,[CUDA memset]\n",
     ]
     text = "\n".join(reports)
@@ -333,6 +334,24 @@ def test_the_reports_that_nsys_stats_prints_together(remark):
         {"[CUDA memset]": (2, 50)},
     ]
     assert problems(trace) == [(text[: text.index("?")].count("\n") + 1, "broken-record")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_lists_of_events_that_nsys_stats_prints_together(order, newline):
+    kernels = "Start (ns),Duration (ns),CorrId,Bytes (byte),Device,Strm,Name\n20,5,3,,V100 (0),7,k\n"
+    reports = [
+        "Start (ns),Duration (ns),Name,Result,CorrID,Pid,Tid\n10,2,cudaLaunchKernel,0,3,9,9\n",
+        "SKIPPED: r.sqlite does not contain NVTX data.\n",
+        kernels,
+        kernels,
+        "Total Time (ns),Instances,StdDev (ns),Name\n5,1,0,k\n",
+    ]
+    text = "".join(f"Processing [r.sqlite] with [a.py]... \n{report}\n" for report in reports[::order])
+    trace = read_text(text.replace("\n", newline))
+    assert (times(trace), trace.skipped) == ({"k": (1, 5)}, [])
+    assert linked(trace, traceformats.launches) == [("k", 20, "cudaLaunchKernel", 10)]
+    assert text.splitlines()[trace.api["line"].item() - 1].startswith("10,2,")
 
 
 def test_nsight_statistics_of_calls_and_kernels_in_one_table():

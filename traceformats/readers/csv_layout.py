@@ -47,7 +47,15 @@ _NOT_COUNTERS = (
 )
 _UNIT = re.compile(r"\(([^\W\d]+)\)\s*$")
 _TIME_UNITS = {"ns nsec": 1, "us µs μs usec": 10**3, "ms msec": 10**6, "s sec seconds": 10**9}
-_SIZE_UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_SIZE_UNITS = {
+    "b byte bytes": 1,
+    "kb": 10**3,
+    "mb": 10**6,
+    "gb": 10**9,
+    "kib": 2**10,
+    "mib": 2**20,
+    "gib": 2**30,
+}
 _SCALES = {unit: scale for units, scale in (_TIME_UNITS | _SIZE_UNITS).items() for unit in units.split()}
 
 TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}

@@ -1,34 +1,15 @@
 """The statistics that rocprof and Nsight Systems write as CSV."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
 
 import polars as pl
 
-from traceformats.readers.csv_layout import Layout, find_layout, title_key
+from traceformats.readers.csv_layout import Layout, title_key
 from traceformats.readers.problems import TraceError
-from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector
 from traceformats.readers.vocabulary import domain_of, kind_of
 
 _API_NAME = re.compile(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl|rocDec|rocJpeg)[A-Z]|hsa_|MEMORY_ALLOCATION_)\w*")
-_NSIGHT_HEADER = r'.*\b(?:Total|Start|Duration)[\w ]* \(\w+\)"?[,;\t|]'
-_NSIGHT_REMARK = r"Processing \[|SKIPPED: "
-
-
-def reports(source: Source) -> Iterator[tuple[Source, Layout]]:
-    """`nsys stats` prints one report after another. Each comes with the lines above it left blank."""
-    text = b"".join(source.line_blocks()).decode(errors="replace")
-    line = 0
-    for report in re.split(f"(?m)^(?={_NSIGHT_HEADER}|{_NSIGHT_REMARK})", text):
-        layout = find_layout(report)
-        if layout and layout.content == "totals":
-            yield (
-                Source(source.path, "\n" * line + report),
-                replace(layout, header_line=layout.header_line + line),
-            )
-        line += report.count("\n")
 
 
 def add_totals(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
@@ -42,7 +23,9 @@ def add_totals(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
         raise TraceError(
             f"{out.files[0]}: it sums whole domains; name the run's kernel_stats or a trace file"
         )
-    out.add("totals", rows, part=pl.Series(_parts(rows, layout, out.files[0].name.lower()), dtype=pl.String))
+    rows = rows.with_columns(part=pl.Series(_parts(rows, layout, out.files[0].name.lower()), dtype=pl.String))
+    # Reports overlap, as `cuda_gpu_sum` does with `cuda_gpu_kern_sum`. Those of unknown APIs do not.
+    out.add("totals", rows.filter(~pl.col("part").is_in(out.distinct("totals", "part") - {"API"})))
 
 
 def _parts(rows: pl.DataFrame, layout: Layout, file_name: str) -> list[str]:

@@ -5,8 +5,9 @@ import polars as pl
 from traceformats.readers.csv_added_rows import without_added_rows
 from traceformats.readers.csv_layout import Layout, find_layout
 from traceformats.readers.csv_rows import read_rows
-from traceformats.readers.csv_totals import add_totals, reports
+from traceformats.readers.csv_totals import add_totals
 from traceformats.readers.markers import pair_unlabelled_markers
+from traceformats.readers.nsight_reports import reports
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import Source
 from traceformats.readers.tables import Collector, relabel
@@ -20,9 +21,12 @@ _ROCTX_CONTROL = r"^roctx(Profiler|Name|GetThreadId)"
 def read(source: Source, out: Collector) -> None:
     layout = find_layout(source.head_text)
     assert layout is not None
-    is_nsight_statistics = (layout.profiler, layout.content) == ("nsys", "totals")
-    for table, its_layout in reports(source) if is_nsight_statistics else [(source, layout)]:
-        _read_table(table, its_layout, out)
+    headers = []
+    for table, its_layout in reports(source, layout) if layout.profiler == "nsys" else [(source, layout)]:
+        # A second list under the same header has the same events, with their names in another style.
+        if its_layout.content == "totals" or its_layout.titles not in headers:
+            _read_table(table, its_layout, out)
+        headers.append(its_layout.titles)
 
 
 def _read_table(source: Source, layout: Layout, out: Collector) -> None:

@@ -154,6 +154,10 @@ class Collector:
         )
         self._frames[table].append(self.sound(rows) if "end" in schema else rows)
 
+    def distinct(self, table: TableName, column: str) -> set[str]:
+        """Among the rows that were added so far."""
+        return {value for rows in self._frames[table] for value in distinct(rows[column])}
+
     def finish(self, format_name: str) -> Trace:
         tables: dict[str, pl.DataFrame] = {
             name: pl.concat(frames or [pl.DataFrame(schema=SCHEMAS[name])])

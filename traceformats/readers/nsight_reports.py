@@ -1,0 +1,32 @@
+"""`nsys stats` prints one CSV report after another."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from traceformats.readers.csv_layout import Layout, find_layout
+from traceformats.readers.source import Source
+
+_HEADER = r'.*\b(?:Total|Start|Duration)[\w ]* \(\w+\)"?[,;\t|]'
+_OPENING = "Processing ["
+
+
+def reports(source: Source, first: Layout) -> Iterator[tuple[Source, Layout]]:
+    """Each comes with the lines above it left blank."""
+    is_announced = _OPENING in source.head_text
+    if first.content != "totals" and not (is_announced and _count_openings(source) > 1):
+        yield source, first  # A long list of events is not held as text without need.
+        return
+    text = b"".join(source.line_blocks()).decode(errors="replace")
+    line = 0
+    for report in re.split(f"\n(?={re.escape(_OPENING) if is_announced else _HEADER}|SKIPPED: )", text):
+        if layout := find_layout(report):
+            yield (
+                Source(source.path, "\n" * line + report),
+                replace(layout, header_line=layout.header_line + line),
+            )
+        line += report.count("\n") + 1
+
+
+def _count_openings(source: Source) -> int:
+    return sum(block.count(_OPENING.encode()) for block in source.line_blocks())
