@@ -183,6 +183,11 @@ def test_short_names_neither_split_nor_merge_kernels_that_are_readable_already(k
     assert row.format(K) + row.format("k" + suffix) in shortened("k")
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_profilers_log_is_recognised_with_any_line_end(newline):
+    assert recognize(f"starting{newline}1000200:1000900 0:1 _Z1ki:3:5{newline}").name == "log"
+
+
 def test_real_traces_are_recognised_and_keep_their_shape():
     kinds = {".csv": "csv", ".json": "json", ".txt": "log"}
     paths = [

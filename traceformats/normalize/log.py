@@ -9,7 +9,7 @@ _HEAD = 1 << 16
 
 def recognize(text: str) -> bool:
     """Only a profiler's records can be told by its content. Any other text might be a program."""
-    return bool(recognize_lines(text[:_HEAD].removeprefix("\ufeff")))
+    return bool(recognize_lines(text[:_HEAD].removeprefix("\ufeff").replace("\r", "\n")))
 
 
 def normalize(text: str, short: bool = False) -> Result:
