@@ -121,10 +121,11 @@ class Breakpoints:
     def add(self, place: Place, options: Options, number: int | None = None) -> Breakpoint:
         hits, conditions, errors = HitCounter(options.hit_condition), {}, []
         for code, symbols in self._inspector.symbols.items():
-            for position in place.positions:
+            for position, depth in place.positions.items():
                 if (pc := code.pc_of(position)) is not None:
+                    names = Names(symbols, Activation(position, False, None, depth))
                     try:
-                        conditions[code, pc] = _bound(options, Names(symbols, Activation(position, False)))
+                        conditions[code, pc] = _bound(options, names)
                     except DebugError as error:
                         errors.append(error)
         # A source line may be inlined into functions that lack the registers named.
@@ -153,7 +154,9 @@ class Breakpoints:
             if not options.log_message:
                 fired += [(breakpoint, lanes[0])] if any(options) or not passing else []
             elif log:
-                scope = self._inspector.scope_of(warp, lanes[0], Activation(code.owner_of(pc), False))
+                position = code.owner_of(pc)
+                activation = Activation(position, False, None, breakpoint.place.positions[position])
+                scope = self._inspector.scope_of(warp, lanes[0], activation)
                 log(_interpolated(options.log_message, scope))
         if not fired:
             return None

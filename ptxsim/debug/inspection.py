@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Inspector:
         self, execution: Execution, listing: Listing, buffers: Mapping[str, Allocation], view: View
     ) -> None:
         self._execution, self.listing, self.view = execution, listing, view
-        self.symbols = {code: Symbols(code, buffers) for code in execution.codes.values()}
+        self.symbols = {code: Symbols(code, buffers, listing.scopes) for code in execution.codes.values()}
         self.as_hex = False
         self.stop = Stop("entry")
         self.focus: ThreadId | None = None
@@ -107,17 +107,21 @@ class Inspector:
                 column = instruction.column if instruction else 1
                 frames.append(Frame(name, None, activation.position.line, column, activation))
                 continue
-            for location in reversed(chain):
+            for depth, location in reversed([*enumerate(chain, 1)]):
                 own = f"{readable(location.function or '?')} [inlined]" if location.inlined_at else name
                 file = self.listing.files[location.file]
-                frames.append(Frame(own, file, location.line, max(location.column, 1), activation))
+                inlined = activation._replace(inline_depth=depth)
+                frames.append(Frame(own, file, location.line, max(location.column, 1), inlined))
         return frames
 
-    def place_of(self, position: Position) -> str:
-        """`line 40`, with the outermost source line if there is one."""
-        lines = lines_of(position.source)
-        file = self.listing.files.get(lines[0][0]) if lines else None
-        return f"line {position.line}" + (f" ({file.name}:{lines[0][1]})" if file else "")
+    def place_of(self, position: Position, thread: Thread | None) -> str:
+        """`line 40`, with its source line if it has one, and the thread's call if that is in a library."""
+        module, calls = self.listing.module, []
+        if thread and module.is_library(position.line):
+            lines = (activation.position.line for activation in thread.activations())
+            calls = [*islice(filterfalse(module.is_library, lines), 1)]
+        origin = module.origin_of(position.line, calls)
+        return f"line {position.line}" + f" ({origin})" * bool(origin)
 
     def declaration_line(self, address: int) -> int | None:
         allocations = self.symbols[self._execution.code].allocations
@@ -140,7 +144,9 @@ class Inspector:
         if thread is None:
             return self.scope_of(None, 0, None)
         if depth == 0:
-            return self.scope_of(thread.warp, thread.lane, Activation(thread.position, thread.has_begun))
+            inline_depth = len(self.visible_lines(thread)) or None
+            innermost = Activation(thread.position, thread.has_begun, None, inline_depth)
+            return self.scope_of(thread.warp, thread.lane, innermost)
         frames = self.frames(thread)
         if depth >= len(frames):
             raise DebugError(f"the thread has no frame {depth}")

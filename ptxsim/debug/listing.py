@@ -4,7 +4,7 @@ import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -61,6 +61,7 @@ class Listing:
         # A compiled program's PTX is in no file, and so has only a name.
         self.path = module.path.with_suffix(".ptx") if module.is_compiled else module.path
         self.files = {number: module.source_file(number) for number in module.program.files}
+        self.scopes = {function: module.scopes(function) for function in self.functions}
         self._hide_absent_headers()
 
     def _hide_absent_headers(self) -> None:
@@ -117,6 +118,15 @@ class Listing:
                 return Position(function, bisect_left(instructions, line, key=lambda one: one.end_line))
         raise DebugError(f"no instruction of this launch is on or after line {line}")
 
+    def _past_prologue(self, function: Function) -> list[tuple[int, Instruction]]:
+        """With `-G`, a function first moves its parameters to where its variables are said to be."""
+        numbered = list(enumerate(function.body.instructions))
+        if self.scopes[function] is None:
+            return numbered
+        return (
+            list(dropwhile(lambda pair: pair[1].source and not pair[1].source.column, numbered)) or numbered
+        )
+
     @cached_property
     def _line_starts(self) -> dict[tuple[int, int], list[tuple[Position, int]]]:
         """Where straight-line code first comes to each source line, and how deeply it is inlined there."""
@@ -124,7 +134,7 @@ class Listing:
         for function in self.functions:
             targets = _branch_targets(function)
             seen: set[tuple[tuple[int, int], ...]] = set()
-            for number, instruction in enumerate(function.body.instructions):
+            for number, instruction in self._past_prologue(function):
                 if number in targets:
                     seen.clear()
                 chain = tuple((one.file, one.line) for one in inline_chain(instruction.source))
@@ -146,8 +156,8 @@ class Listing:
         """The start of each function of that name, and of each place where one is inlined."""
         starts: dict[str, dict[Position, int]] = {}
         for function in self.functions:
-            if function.body.instructions:
-                starts.setdefault(function.name, {})[Position(function, 0)] = 1
+            for number, _ in self._past_prologue(function)[:1]:
+                starts.setdefault(function.name, {})[Position(function, number)] = 1
             calls = set()
             for number, instruction in enumerate(function.body.instructions):
                 for depth, location in enumerate(inline_chain(instruction.source), 1):

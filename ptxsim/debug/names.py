@@ -10,7 +10,7 @@ from ptxsim.analysis.uses import element_type
 from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.conditions import special_values
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.expressions.binding import Binder
+from ptxsim.debug.expressions.binding import Binder, member
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import (
     Array,
@@ -25,6 +25,7 @@ from ptxsim.debug.expressions.terms import (
     element_size,
     stored_at,
 )
+from ptxsim.debug.locals import Local, locals_at
 from ptxsim.debug.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
@@ -36,6 +37,7 @@ from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.isa import TYPE_BITS, special
 from ptxsim.isa.types import BITS
+from ptxsim.launch.scopes import Scopes
 from ptxsim.launch.usage import Usage
 
 _CUDA_VECTORS = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
@@ -71,8 +73,10 @@ def _by_number(register: Register) -> tuple[str, int, str]:
 class Symbols:
     """The buffers and variables that one kernel can reach."""
 
-    def __init__(self, code: Code, buffers: Mapping[str, Allocation]) -> None:
-        self.code, self.buffers = code, buffers
+    def __init__(
+        self, code: Code, buffers: Mapping[str, Allocation], scopes: Mapping[Function, Scopes | None]
+    ) -> None:
+        self.code, self.buffers, self.scopes = code, buffers, scopes
         self.allocations = allocations_of(code.kernel)
         self._variables = {
             allocation: variable for variable, allocation in reversed(self.allocations.items())
@@ -144,10 +148,38 @@ class Names:
     def registers(self) -> dict[str, list[Register]]:
         return self.symbols.registers(self.activation.position.function) if self.activation else {}
 
+    @cached_property
+    def locals(self) -> dict[str, Local]:
+        """The source's own, which only `-G` describes."""
+        if self.activation is None or not (scopes := self.symbols.scopes[self.activation.position.function]):
+            return {}
+        return locals_at(scopes, self.activation.position.number, self.activation.inline_depth)
+
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self.registers, *self.variables, *self.symbols.buffers, *BUILT_IN]))
+        names = *self.locals, *self.registers, *self.variables, *self.symbols.buffers, *BUILT_IN
+        return iter(dict.fromkeys(names))
 
     def look_up(self, name: str) -> Bound:
+        """The source's names hide those of the PTX and the launch file, which `::` in front reaches."""
+        head, _, field = name.partition(".")
+        local = self.locals.get(head)
+        # A parameter is most often named as its buffer is, and the buffer knows its length.
+        if local is None or (
+            name in self.symbols.buffers and (local.is_kernel_parameter or not local.location)
+        ):
+            return self._outer(name.removeprefix("::"))
+        return member(self.local(head), field) if field else self.local(name)
+
+    def local(self, name: str) -> Bound:
+        def address(symbol: str) -> Term | None:
+            variable = self.variables.get(self.symbols.short_names.get(symbol, symbol))
+            return self._address(variable) if variable else None
+
+        return self.locals[name].bind(
+            lambda own: self._register(own) if own in self.registers else None, address
+        )
+
+    def _outer(self, name: str) -> Bound:
         if name in self.registers:
             return self._register(name)
         if buffer := self.symbols.buffers.get(name):
@@ -182,13 +214,18 @@ class Names:
             name, [other for other in self if other[:1] == name[:1]][:2000], 1
         )
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
-        if not hint and name.isidentifier() and self.symbols.code.kernel.device.program.files:
-            hint = "; line information does not describe local variables, so look at `registers`"
+        if (
+            not hint
+            and name.isidentifier()
+            and self.symbols.code.kernel.device.program.files
+            and not self.locals
+        ):
+            hint = "; only `nvcc -G` describes local variables, so look at `registers`"
         raise DebugError(f"nothing here is named `{name}`{hint}")
 
     def _register(self, name: str) -> Scalar:
         assert self.activation is not None
-        (function, number), has_begun, _ = self.activation
+        (function, number), has_begun, _, _ = self.activation
         uses, found = self.symbols.code.uses(function), self.registers[name]
         register = found[0] if len(found) == 1 else uses.nearest(found, number)
         scalar = self._in_register(register, uses.type_before(register, number + has_begun))
@@ -210,19 +247,21 @@ class Names:
         assert self.activation is not None and self.activation.saved_at is not None
         return Constant(U64, generic_base(Space.LOCAL) + self.activation.saved_at + offset)
 
-    def variable(self, variable: Variable) -> Bound:
-        allocation, address = self.symbols.allocations.get(variable), None
+    def _address(self, variable: Variable) -> Term:
+        allocation = self.symbols.allocations.get(variable)
         if self.activation:
             frame = self._layout.frames[self.activation.position.function]
             if variable in frame.stack_variables:
                 base = self._in_register(FRAME_BASE, "u32").term
-                address = displaced(
+                return displaced(
                     Converted(U64, base), generic_base(Space.LOCAL) + frame.stack_variables[variable]
                 )
-            elif self.activation.saved_at is not None and allocation and allocation in frame.saved:
-                address = self._saved(frame.saved[allocation])
-        if address is None:
-            assert allocation is not None
-            address = Constant(U64, allocation.generic_address)
+            if self.activation.saved_at is not None and allocation and allocation in frame.saved:
+                return self._saved(frame.saved[allocation])
+        assert allocation is not None
+        return Constant(U64, allocation.generic_address)
+
+    def variable(self, variable: Variable) -> Bound:
+        allocation = self.symbols.allocations.get(variable)
         size = allocation.size if allocation and variable.is_extern else variable.size
-        return _stored(address, self.symbols.type_of(variable), size, variable.is_array)
+        return _stored(self._address(variable), self.symbols.type_of(variable), size, variable.is_array)

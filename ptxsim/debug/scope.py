@@ -1,9 +1,10 @@
 """One frame of one thread: the place where expressions are worked out."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.expressions.binding import Binder, address_in, number
+from ptxsim.debug.expressions.binding import ADDRESSES, Binder, address_in, number
 from ptxsim.debug.expressions.evaluating import Evaluator
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import (
@@ -59,7 +60,7 @@ class Scope:
         """Where an array is, or what a pointer points at."""
         if isinstance(bound, Array):
             return self.integer(bound.address)
-        if bound.type not in ("b64", "u64", "s64") and not (bound.space and bound.type[0] in "bsu"):
+        if bound.type not in ADDRESSES and not (bound.space and bound.type[0] in "bsu"):
             return None
         address = self.integer(address_in(bound)) if bound.space else self.bits(bound)
         return address if self.memory.describe(address) else None
@@ -71,6 +72,13 @@ class Scope:
 
     def show(self, bound: Bound, most: int = 8, *, with_number: bool = True) -> str:
         """An array shows `most` elements. `y+20` or `uninitialized` follows a number, or stands for it."""
+        if isinstance(bound, Array) and bound.struct:
+            members = bound.members
+            shown = (
+                f"{name} = " * (bound.structs is None) + self.show(member, with_number=False)
+                for name, member in islice(members.items(), most)
+            )
+            return f"{{{', '.join([*shown, *['…'] * (len(members) > most)])}}}"
         if isinstance(bound, Array):
             more = ["…"] * (bound.length > most)
             return f"{{{', '.join([*self.elements(bound, 0, most), *more])}}}"

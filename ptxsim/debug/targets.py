@@ -1,10 +1,12 @@
 """What a watchpoint can watch."""
 
+import re
 from typing import NamedTuple
 
 from ptxsim.analysis.program import Function, Register
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
+from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import Array, Bound, InMemory, InRegister, element_size
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.threads import ThreadId, WarpId, shown
@@ -27,12 +29,13 @@ class MemoryTarget(NamedTuple):
     name: str
     is_scalar: bool
     owner: ThreadId | None
+    origin: int = 0  # where in the allocation the thing with that name starts
 
     def is_in(self, allocation: Allocation, kernel: Kernel) -> bool:
         return allocation.generic_address == self.base and self.kernel in (None, kernel)
 
     def element_at(self, offset: int) -> str:
-        size = element_size(self.type)
+        size, offset = element_size(self.type), offset - self.origin
         if self.is_scalar:
             return self.name
         return (
@@ -48,9 +51,10 @@ class MemoryTarget(NamedTuple):
             owner = f" of block {shown(self.owner.warp.block)}{thread}"
         if self.size == size:
             return self.element_at(self.start) + owner
-        if self.type == "b8" or self.start % size:
-            return f"{self.size} bytes at {self.name}+{self.start}{owner}"
-        return f"{self.name}[{self.start // size}:{(self.start + self.size) // size}]{owner}"
+        start = self.start - self.origin
+        if self.type == "b8" or start % size:
+            return f"{self.size} bytes at {self.name}+{start}{owner}"
+        return f"{self.name}[{start // size}:{(start + self.size) // size}]{owner}"
 
 
 class RegisterTarget(NamedTuple):
@@ -66,8 +70,10 @@ class RegisterTarget(NamedTuple):
 Target = MemoryTarget | RegisterTarget
 
 
-def target_of(scope: Scope, bound: Bound, size: int | None = None, *, as_address: bool = False) -> Target:
-    """A value that is neither a register nor in memory is an address."""
+def target_of(
+    scope: Scope, bound: Bound, text: str, size: int | None = None, *, as_address: bool = False
+) -> Target:
+    """A value that is neither a register nor in memory is an address. `text` is its expression."""
     memory = scope.memory
     owner = ThreadId(WarpId.of(memory.warp), memory.lane) if memory.warp else None
     type: str | None = bound.type
@@ -94,7 +100,7 @@ def target_of(scope: Scope, bound: Bound, size: int | None = None, *, as_address
     fitting = (one for one in (type, natural, "b32") if one and 8 <= TYPE_BITS[one] <= 64)
     type = next((one for one in fitting if not (start | size) % element_size(one)), "b8")
     space = allocation.space
-    return MemoryTarget(
+    target = MemoryTarget(
         allocation.generic_address,
         None if space in (Space.GLOBAL, Space.CONST) else memory.kernel,
         space,
@@ -105,3 +111,11 @@ def target_of(scope: Scope, bound: Bound, size: int | None = None, *, as_address
         allocation.size == element_size(type) and not isinstance(bound, Array),
         owner if space in (Space.SHARED, Space.LOCAL) else None,
     )
+    is_stored = isinstance(bound, Array) or (isinstance(bound.term, InMemory) and not as_address)
+    names = {name.partition(".")[0] for name in parse(text).names()} if text else set()
+    if not (is_stored and space == Space.LOCAL and size == own_size and names & scope.names.locals.keys()):
+        return target
+    # nvcc puts all of a function's variables in one, whose name says nothing.
+    first = bound.first if isinstance(bound, Array) else 0
+    name, origin = re.sub(r"\[[^[\]]*:[^[\]]*\]$", "", text.strip()), start - first * element_size(type)
+    return target._replace(name=name, is_scalar=not isinstance(bound, Array), origin=origin)

@@ -67,6 +67,7 @@ class Activation(NamedTuple):
     has_begun: bool
     # Where on the stack its registers are, while a recursive call has the function's own.
     saved_at: int | None = None
+    inline_depth: int | None = None  # of the inlined call whose variables count; None for the innermost
 
 
 @dataclass(frozen=True)

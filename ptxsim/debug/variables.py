@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.terms import (
@@ -49,6 +50,7 @@ class Item:
     members: Sequence[str] = ()  # a group's expressions
     note: str = ""
     is_lane: bool = False
+    are_locals: bool = False  # whether its members are the source's variables
 
     @classmethod
     def of(cls, scope: Scope, expression: str) -> "Item":
@@ -56,6 +58,8 @@ class Item:
 
     @property
     def type(self) -> str:
+        if isinstance(self.bound, Array) and self.bound.struct:
+            return "struct" if self.bound.structs is None else f"struct[{self.bound.structs}]"
         if isinstance(self.bound, Array):
             return f"{self.bound.type}[{self.bound.length}]"
         return self.bound.type if self.bound else ""
@@ -66,7 +70,7 @@ class Item:
             text = self.scope.show(self.bound, with_number=False) if self.bound else ""
         except DebugError as error:
             text = f"<{error}>"
-        return f"{text} ({self.note})" if self.note else text
+        return f"{text} ({self.note})".lstrip() if self.note else text
 
     @property
     def address(self) -> int | None:
@@ -79,9 +83,18 @@ class Item:
         except DebugError:
             return None
 
+    @cached_property
+    def fields(self) -> dict[str, Bound]:
+        """Of a struct, of an array of them, or of what a pointer to one points at."""
+        if isinstance(self.bound, Scalar) and self.bound.struct:
+            return self.bound.struct.members(self.bound.term)
+        return self.bound.members if isinstance(self.bound, Array) else {}
+
     @property
     def length(self) -> int:
         """How many children it has."""
+        if self.bound and self.bound.struct:
+            return len(self.fields)
         if isinstance(self.bound, Array):
             return self.bound.length
         if self.bound is None:
@@ -94,16 +107,24 @@ class Item:
     def children(self, start: int = 0, count: int | None = None) -> list["Item"]:
         """With no `count`, too many to list come in ranges."""
         stop = self.length if count is None else min(self.length, start + min(count, _MOST_PAGED))
-        if count is None and stop - start > MOST_UNPAGED:
+        if count is None and stop - start > MOST_UNPAGED and not self.fields:
             width = 100 ** ((len(str(stop - start - 1)) - 1) // 2)
             return [self._range(at, min(at + width, stop)) for at in range(start, stop, width)]
+        if self.fields:
+            return [*map(self._field, [*self.fields][start:stop])]
         return [*map(self._child, range(start, stop))]
 
     def child_named(self, name: str) -> "Item":
         """A name that is no child's is an expression, such as `y[5]`, in the same frame."""
         if name in self.members:
             return self._child(self.members.index(name))
-        if self.bound and (numbered := re.fullmatch(r"(?:lane |\[)?(\d{1,18})\]?", name)):
+        if name in self.fields:
+            return self._field(name)
+        if (
+            self.bound
+            and not self.bound.struct
+            and (numbered := re.fullmatch(r"(?:lane |\[)?(\d{1,18})\]?", name))
+        ):
             number = int(numbered[1]) - (self.bound.first if isinstance(self.bound, Array) else 0)
             if not 0 <= number < self.length:
                 raise DebugError(f"`{self.name}` has no member `{name}`")
@@ -114,7 +135,7 @@ class Item:
 
     def _subscript(self) -> Callable[[str], str]:
         """A slice's elements are named as those of the whole."""
-        sliced = re.fullmatch(r"([%\w$]+)(?:\[\d*:\d*\])?", self.expression.strip())
+        sliced = re.fullmatch(r"([%\w$:.]+)(?:\[\d*:\d*\])?", self.expression.strip())
         return (lambda text: f"{sliced[1]}[{text}]") if sliced else (lambda text: "")
 
     def _range(self, start: int, stop: int) -> "Item":
@@ -133,11 +154,25 @@ class Item:
             Array(address, array.type, stop - start, array.first + start),
         )
 
+    def _field(self, name: str) -> "Item":
+        whole = self.expression if re.fullmatch(r"[\w.\[\]]*", self.expression) else f"({self.expression})"
+        expression = whole and f"{whole}{'.' * name.isidentifier()}{name}"
+        return Item(name, self.scope, expression, self.fields[name])
+
+    def _member(self, name: str) -> "Item":
+        names = self.scope.names
+        if not self.are_locals:
+            expression = "::" * (name in names.locals) + name
+            return Item(name, self.scope, expression, names.look_up(expression))
+        try:
+            return Item(name, self.scope, name, names.local(name))
+        except DebugError:
+            return Item(name, self.scope, note="not kept here")
+
     def _child(self, number: int) -> "Item":
         bound = self.bound
         if bound is None:
-            name = self.members[number]
-            return Item(name, self.scope, name, self.scope.names.look_up(name))
+            return self._member(self.members[number])
         if isinstance(bound, Array):
             index, element = (
                 bound.first + number,
@@ -160,4 +195,5 @@ def groups(scope: Scope) -> list[Item]:
     for name, variable in names.variables.items():
         if scope.memory.warp or variable.space not in ("shared", "local"):
             members[_GROUPS[variable.space]].append(name)
-    return [Item(title, scope, members=listed) for title, listed in members.items() if listed]
+    own = [Item("Variables", scope, members=[*names.locals], are_locals=True)] if names.locals else []
+    return own + [Item(title, scope, members=listed) for title, listed in members.items() if listed]

@@ -20,7 +20,7 @@ from ptxsim.debug.listing import Position
 from ptxsim.debug.names import Names, names_a_thread
 from ptxsim.debug.stops import Stop
 from ptxsim.debug.targets import MemoryTarget, Target
-from ptxsim.debug.threads import Activation, ThreadId, WarpId
+from ptxsim.debug.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.debug.touches import Touch, Watch
 from ptxsim.debug.values import format_bits
 from ptxsim.engine.codegen.context import lane_type
@@ -62,12 +62,16 @@ class Watchpoints:
 
     def _bound_somewhere(self, target: Target, condition: str) -> Term:
         type, errors = target.type if isinstance(target, MemoryTarget) else target.register.type, []
-        for code in self._execution.codes.values():
-            for function in reversed(code.pcs):
-                try:
-                    return self._bind(condition, code, Position(function, 0), type)
-                except DebugError as error:
-                    errors.append(error)
+        places = [
+            (code, Position(f, 0)) for code in self._execution.codes.values() for f in reversed(code.pcs)
+        ]
+        if thread := self._inspector.thread(self._inspector.focus):
+            places.insert(0, (thread.code, thread.position))
+        for code, position in places:
+            try:
+                return self._bind(condition, code, position, type)
+            except DebugError as error:
+                errors.append(error)
         raise errors[0]
 
     def _bind(self, condition: str, code: Code, position: Position | None, type: str) -> Term:
@@ -119,7 +123,10 @@ class Watchpoints:
         thread, who, line = None, touch.writer, None
         if touch.warp and touch.position and machine:
             thread = ThreadId(WarpId.of(touch.warp), int(touch.lanes[row]))
-            who = f"{thread.describe(machine.shape)} at {inspector.place_of(touch.position)}"
+            place = inspector.place_of(
+                touch.position, Thread.of(self._execution.code, touch.warp, thread.lane)
+            )
+            who = f"{thread.describe(machine.shape)} at {place}"
         if isinstance(target, MemoryTarget):
             name, line = target.element_at(int(touch.offsets[row])), inspector.declaration_line(target.base)
         else:

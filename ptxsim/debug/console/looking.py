@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -14,7 +15,7 @@ from ptxsim.debug.expressions.binding import address_in
 from ptxsim.debug.inspection import MOST_WARPS, Frame
 from ptxsim.debug.listing import INSTRUCTION_BYTES
 from ptxsim.debug.stops import Stop
-from ptxsim.debug.threads import ThreadId, WarpId, shown
+from ptxsim.debug.threads import Thread, ThreadId, WarpId, shown
 from ptxsim.debug.variables import MOST_UNPAGED, groups, lane_state
 from ptxsim.engine.explain import numbers
 from ptxsim.engine.native.lanes import WARP
@@ -40,6 +41,20 @@ def _lines_of(console: Console, file: Path | None) -> list[str]:
 
 def _place(console: Console, frame: Frame) -> str:
     return f"{(frame.file or console.session.listing.path).name}:{frame.line}"
+
+
+def _places(console: Console) -> Callable[[Thread], str]:
+    """Words for where threads are. Thousands may be at the same few instructions."""
+    known: dict[object, str] = {}
+
+    def place(thread: Thread) -> str:
+        if console.inspector.view == "ptx":
+            return f"line {thread.position.line}"
+        if (stack := (*thread.activations(),)) not in known:
+            known[stack] = console.inspector.place_of(thread.position, thread)
+        return known[stack]
+
+    return place
 
 
 def _frame(console: Console) -> Frame:
@@ -159,7 +174,7 @@ def list_registers(console: Console, _: str) -> str:
 def list_lanes(console: Console, text: str) -> str:
     """Show a value in all 32 lanes of the focused warp, or where each lane is."""
     thread, scope, rows = console.inspector.need_thread(), console.scope, []
-    bound = scope.bind(text) if text else None
+    bound, places = scope.bind(text) if text else None, _places(console)
     for lane in lanes_in(thread.warp.record.present):
         other, state = (
             console.inspector.thread(thread.id._replace(lane=lane)),
@@ -170,9 +185,7 @@ def list_lanes(console: Console, text: str) -> str:
         except DebugError as error:
             value = f"<{error}>"
         if bound is None:
-            value = f"thread {shown(thread.warp.thread_id(lane))}" + (
-                f" at line {other.position.line}" if other else ""
-            )
+            value = f"thread {shown(thread.warp.thread_id(lane))}" + (f" at {places(other)}" if other else "")
         rows.append(
             f"{'*' if lane == thread.lane else ' '} lane {lane:>2}  {value}" + f" ({state})" * bool(state)
         )
@@ -182,17 +195,17 @@ def list_lanes(console: Console, text: str) -> str:
 @command("warps")
 def list_warps(console: Console, _: str) -> str:
     """Show where each live warp is."""
-    inspector, rows = console.inspector, []
+    inspector, rows, places = console.inspector, [], _places(console)
     warps = inspector.warps()
     for warp in warps:
         view, lanes_at = inspector.view_of(warp), defaultdict(list)
         for lane in lanes_in(view.record.live) if view else ():
             if thread := inspector.thread(ThreadId(warp, lane)):
-                lanes_at[thread.position.line].append(lane)
-        places = "; ".join(f"{numbers('lane', lanes)} at line {line}" for line, lanes in lanes_at.items())
+                lanes_at[places(thread)].append(lane)
+        where = "; ".join(f"{numbers('lane', lanes)} at {place}" for place, lanes in lanes_at.items())
         waits = ", waiting at the barrier" * bool(view and view.block.sleeping >> warp.number & 1)
         mark = "*" if inspector.focus and warp == inspector.focus.warp else " "
-        rows.append(f"{mark} {warp}: {places or 'exited'}{waits}")
+        rows.append(f"{mark} {warp}: {where or 'exited'}{waits}")
     if len(warps) >= MOST_WARPS:
         rows.append(f"  The list ends at {MOST_WARPS} warps; `focus` reaches the others")
     return "\n".join(rows) or "No warp is running"

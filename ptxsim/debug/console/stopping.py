@@ -77,7 +77,9 @@ def _watch(console: Console, text: str, access: AccessType) -> str:
         expression = f"0x{expression}"
     size = scope.integer_of(clauses["bytes"]) if "bytes" in clauses else None
     triggers, options = console.session.triggers, Options(clauses.get("if", ""), clauses.get("hits", ""))
-    added = triggers.watchpoints.add(target_of(scope, scope.bind(expression), size), access, options)
+    added = triggers.watchpoints.add(
+        target_of(scope, scope.bind(expression), expression, size), access, options
+    )
     triggers.install()
     return f"Watchpoint {added.number} on {_ACCESS_WORDS[access]} of {added.target}{_options(options)}"
 
@@ -140,7 +142,7 @@ def list_breakpoints(console: Console, _: str) -> str:
 @command("who", "TARGET")
 def last_writer(console: Console, text: str) -> str:
     """Name the last thread and line that wrote an element, a variable, a register or an address."""
-    target = target_of(console.scope, console.scope.bind(text))
+    target = target_of(console.scope, console.scope.bind(text), text)
     stop = console.session.last_write(target)
     if stop:
         return stop.description

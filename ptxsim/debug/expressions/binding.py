@@ -29,6 +29,7 @@ from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
 from ptxsim.engine.semantics.numerics.formats import FORMATS
 from ptxsim.engine.state import Space, generic_base
 
+ADDRESSES = ("b64", "u64", "s64")  # the types that hold a generic address
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _INTEGERS_ONLY = ("%", "&", "|", "^", "<<", ">>")
 
@@ -42,12 +43,12 @@ def _to(term: Term, type: Type) -> Term:
 
 
 def _decayed(bound: Bound) -> Scalar:
-    return Scalar(bound.address, "u64", bound.type) if isinstance(bound, Array) else bound
+    return Scalar(bound.address, "u64", bound.type, "", bound.struct) if isinstance(bound, Array) else bound
 
 
 def number(bound: Bound) -> Term:
     """A term of at least 32 bits to calculate with."""
-    term, type, _, _ = _decayed(bound)
+    term, type, *_ = _decayed(bound)
     if type in FORMATS:
         return Widened(F32, term, type)
     if term.type.bits > 64:
@@ -84,6 +85,19 @@ def address_in(bound: Bound) -> Term:
     return Generic(U64, address, generic_base(Space[space.upper()])) if space else address
 
 
+def member(bound: Bound, path: str) -> Bound:
+    """`.` and `->` both work on a struct and on a pointer to one."""
+    for name in path.split("."):
+        struct = bound.struct
+        if struct is None:
+            raise DebugError(f"there is no member `{name}`: only the C++ variables of `nvcc -G` have any")
+        members = struct.members(address_in(bound))
+        if name not in members:
+            raise DebugError(f"there is no member `{name}` among {', '.join(members) or 'none'}")
+        bound = members[name]
+    return bound
+
+
 class Binder:
     """With `memory`, what a pointer points at and a slice's bounds may depend on present values."""
 
@@ -96,6 +110,12 @@ class Binder:
                 return _plain(Constant(lane_type(node.text), node.number))
             case "name", _:
                 return self._look_up(node.text)
+            case "member", [struct]:
+                return member(struct, node.text)
+            case "index", [Scalar(type=type), _] if (
+                node.children[0].kind == "index" and type not in ADDRESSES
+            ):
+                raise DebugError("arrays are flat here: write `a[row * width + column]`")
             case "index", [array, index]:
                 return self._element(array, _integer(index, "an index"))
             case "slice", [array, *limits]:
@@ -130,12 +150,15 @@ class Binder:
         assert self._memory is not None
         return self._memory.element_type(address)
 
-    def _element(self, array: Bound, index: Term) -> Scalar:
-        type = self._pointee(array)
-        distance = Binary(U64, "*", _to(index, U64), Constant(U64, element_size(type)))
-        return stored_at(Binary(U64, "+", address_in(array), distance), type)
+    def _element(self, array: Bound, index: Term) -> Bound:
+        type, struct = self._pointee(array), array.struct
+        size = Constant(U64, struct.size if struct else element_size(type))
+        address = Binary(U64, "+", address_in(array), Binary(U64, "*", _to(index, U64), size))
+        return struct.at(address) if struct else stored_at(address, type)
 
     def _slice(self, array: Bound, limits: list[Bound]) -> Array:
+        if array.struct:
+            raise DebugError("structs come one at a time, and not in a slice")
         start, *given = (self._now(_integer(one, "an index"), "a slice is no condition") for one in limits)
         if not given and not isinstance(array, Array):
             raise DebugError("a slice of a pointer needs an end")
@@ -196,5 +219,5 @@ class Binder:
         result = _plain(Binary(PRED if operator in _COMPARISONS else left.type, operator, left, right))
         pointer, other = _decayed(first), _decayed(second)
         if operator in ("+", "-") and other.pointee is None:
-            return result._replace(pointee=pointer.pointee, space=pointer.space)
+            return result._replace(pointee=pointer.pointee, space=pointer.space, struct=pointer.struct)
         return result

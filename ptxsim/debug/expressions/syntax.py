@@ -33,14 +33,14 @@ _PRECEDENCE = {operator: level for level, names in enumerate(_LEVELS) for operat
 _TOKEN = re.compile(
     r"""\s*(?:
         (?P<number>0[xX]\w+|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d+)?\w*)
-      | (?P<name>(?:[A-Za-z_$]|%(?=[A-Za-z_$]))[\w$]*(?:\.[A-Za-z]\b)?)
-      | (?P<mark>\|\||&&|[=!<>]=|<<|>>|\S))""",
+      | (?P<name>(?:(?:::)?[A-Za-z_$]|%(?=[A-Za-z_$]))[\w$]*(?:\.[A-Za-z]\b)?)
+      | (?P<mark>\|\||&&|[=!<>]=|<<|>>|->|\S))""",
     re.VERBOSE | re.ASCII,
 )
 
 
 class Node(NamedTuple):
-    """`kind` is an operator, or one of: number, name, index, slice, cast, pointer, as."""
+    """`kind` is an operator, or one of: number, name, member, index, slice, cast, pointer, as."""
 
     kind: str
     children: tuple["Node", ...] = ()
@@ -140,9 +140,14 @@ class _Parser:
         if self._peek() == "(" and (cast := self._cast()):
             return cast
         node = self._primary()
-        while self._accept("["):
-            node = self._subscript(node)
-            self._expect("]")
+        while mark := self._accept("[", ".", "->"):
+            if mark == "[":
+                node = self._subscript(node)
+                self._expect("]")
+            elif self._peek()[:1].isidentifier():
+                node = Node("member", (node,), self._accept(self._peek()))
+            else:
+                self._fail("a member")
         return node
 
     def _cast(self) -> Node | None:

@@ -107,11 +107,23 @@ class Choice(Term):
 ALWAYS = Constant(PRED, 1)
 
 
+class Struct(NamedTuple):
+    """A C++ type with members."""
+
+    size: int
+    members: Callable[[Term], dict[str, "Bound"]]  # of the one at an address
+
+    def at(self, address: Term, count: int | None = None) -> "Array":
+        """One, or an array of them. To a watchpoint, either is so many bytes."""
+        return Array(address, "b8", self.size * (1 if count is None else count), 0, self, count)
+
+
 class Scalar(NamedTuple):
     term: Term
     type: str  # as PTX spells it
     pointee: str | None = None  # the type of what it is known to point at
     space: str = ""  # the space that it points into, if it may not be a generic address
+    struct: Struct | None = None  # that it points at
 
 
 class Array(NamedTuple):
@@ -119,6 +131,16 @@ class Array(NamedTuple):
     type: str
     length: int
     first: int = 0  # the number that a slice's first element has in the whole
+    struct: Struct | None = None  # that its bytes are
+    structs: int | None = None  # how many, if it is an array of them
+
+    @property
+    def members(self) -> dict[str, "Bound"]:
+        """Empty unless it is one struct or several."""
+        if self.struct is None or self.structs is None:
+            return self.struct.members(self.address) if self.struct else {}
+        addresses = (displaced(self.address, index * self.struct.size) for index in range(self.structs))
+        return {f"[{index}]": self.struct.at(address) for index, address in enumerate(addresses)}
 
     @property
     def size(self) -> int:

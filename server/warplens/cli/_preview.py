@@ -34,7 +34,10 @@ def _short(path: Path) -> str:
 def problem(module: Loaded, found: Fault | Finding) -> str:
     """Begins with a `file:line` that a terminal can link."""
     assert module.path is not None
-    source = module.source_of(found.line)
+    # A line of a library says little, so the one call that leads to it comes first.
+    calls = module.calls_to(found.line)
+    callers = {*map(module.source_of, calls)}
+    source = callers.pop() if len(callers) == 1 else module.source_of(found.line)
     origin = source and f"{_short(source[0])}:{source[1]}"
     place = (origin or _short(module.path)) if module.is_compiled else f"{_short(module.path)}:{found.line}"
     notes = [f"block {found.block}, thread {found.thread}"]
@@ -42,6 +45,8 @@ def problem(module: Loaded, found: Fault | Finding) -> str:
         notes.append(f"{found.count:,} times")
     if module.is_compiled:
         notes.append(f"line {found.line} of the PTX")
-    elif origin:
+    if calls:
+        notes.append(module.origin_of(found.line, calls))
+    elif origin and not module.is_compiled:
         notes.append(f"from {origin}")
     return f"{place}: {module.describe(found)}\n  {'; '.join(notes)}"

@@ -131,8 +131,11 @@ def data_breakpoint_info(adapter: Adapter, arguments: messages.DataBreakpointInf
             item = adapter.items[arguments.variables_reference].child_named(arguments.name)
         else:
             item = Item.of(adapter.scope(arguments.frame_id), arguments.name)
-        assert item.bound is not None
-        target = target_of(item.scope, item.bound, arguments.bytes, as_address=arguments.as_address)
+        if item.bound is None:
+            raise DebugError(f"`{item.name}` has no value here")
+        target = target_of(
+            item.scope, item.bound, item.expression, arguments.bytes, as_address=arguments.as_address
+        )
     except DebugError as error:
         return {"dataId": None, "description": str(error)}
     access_types = ["read", "write", "readWrite"]

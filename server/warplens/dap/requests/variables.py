@@ -6,12 +6,12 @@ from ptxsim.debug.variables import MOST_UNPAGED, Item, groups
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 
-_HINTS = {"Registers": "registers", "Parameters": "arguments"}
+_HINTS = {"Variables": "locals", "Registers": "registers", "Parameters": "arguments"}
 
 
 def _is_indexed(item: Item) -> bool:
     """Clients ask for indexed children a page at a time."""
-    return item.length > (MOST_UNPAGED if item.bound is None else 0)
+    return item.length > (MOST_UNPAGED if item.bound is None or item.fields else 0)
 
 
 def _variable(adapter: Adapter, item: Item) -> messages.Variable:

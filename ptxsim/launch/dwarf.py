@@ -1,0 +1,173 @@
+"""Reads the DWARF that `nvcc -G` spells out in a module's debug sections."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+_SECTION = re.compile(r"\.section\s+(\.debug_(?:abbrev|info|loc|str))\s*\{([^{}]*)\}")
+_DATA = re.compile(r"//.*|\.b(8|16|32|64)[ \t]+([^/\r\n]+)|([\w$]+):")
+_MOST_ORIGINS = 3  # an inlined copy, its definition, and the declaration of that
+_FIRST_SYMBOL = 1 << 62  # an address is a symbol, and stands in the bytes as its number from here
+
+# The standard's numbers for what is used, without `DW_TAG_` and `DW_AT_`.
+_TAGS = {
+    0x01: "array", 0x02: "struct", 0x04: "enum", 0x05: "parameter", 0x0B: "block", 0x0D: "member",
+    0x0F: "pointer", 0x10: "reference", 0x13: "struct", 0x17: "struct", 0x1C: "inheritance", 0x1D: "inlined",
+    0x21: "subrange", 0x24: "base", 0x2E: "function", 0x34: "variable", 0x42: "reference",
+}  # fmt: skip
+_ATTRIBUTES = {
+    0x02: "location", 0x03: "name", 0x0B: "byte_size", 0x0D: "bit_size", 0x11: "low_pc", 0x12: "high_pc",
+    0x2F: "upper_bound", 0x31: "origin", 0x33: "address_class", 0x37: "count", 0x38: "member_location",
+    0x3A: "file", 0x3E: "encoding", 0x3F: "external", 0x47: "origin", 0x49: "type", 0x57: "call_column",
+    0x58: "call_file", 0x59: "call_line", 0x6E: "linkage_name", 0x2007: "linkage_name",
+}  # fmt: skip
+# By form: the size of a number, and of a block's length. 0 is for LEB128.
+_NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0D: 0, 0x0F: 0, 0x17: 4}
+_REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x15: 0}
+_BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
+_ADDRESS, _STRING, _STRING_OFFSET, _PRESENT = 0x01, 0x08, 0x0E, 0x19
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """An attribute that refers to another entry holds that entry."""
+
+    tag: str = ""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    children: list["Entry"] = field(default_factory=list, repr=False)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """An inlined or separately defined thing leaves most of its attributes to its origin."""
+        entry = self
+        for _ in range(_MOST_ORIGINS):
+            entry = entry if name in entry.attributes else entry.attributes.get("origin", entry)
+        return entry.attributes.get(name, default)
+
+
+# Of each attribute that is no number.
+_TYPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("name", "linkage_name", "low_pc", "high_pc"), str),
+    **dict.fromkeys(("location", "member_location"), (bytes, int)),
+    **dict.fromkeys(("type", "origin"), Entry),
+}
+
+
+class Cursor:
+    def __init__(self, data: bytes, symbols: list[str], at: int = 0) -> None:
+        self._data, self._symbols, self.at = data, symbols, at
+
+    def __bool__(self) -> bool:
+        return self.at < len(self._data)
+
+    def take(self, size: int) -> bytes:
+        """Fewer past the end, where numbers read as 0."""
+        self.at += size
+        return self._data[self.at - size : self.at]
+
+    def number(self, size: int = 0) -> int:
+        """With no size, in LEB128."""
+        if size:
+            return int.from_bytes(self.take(size), "little")
+        value = shift = 0
+        while (byte := self.number(1)) & 0x80:
+            value, shift = value | (byte & 0x7F) << shift, shift + 7
+        return value | byte << shift
+
+    def string(self) -> str:
+        return self.take(self._data.index(0, self.at) + 1 - self.at)[:-1].decode(errors="replace")
+
+    def symbol(self) -> str:
+        """Empty for an address that is a mere number."""
+        number = self.number(8) - _FIRST_SYMBOL
+        return self._symbols[number] if 0 <= number < len(self._symbols) else ""
+
+
+class Dwarf:
+    """Raises ValueError or LookupError if the sections are damaged."""
+
+    def __init__(self, text: str) -> None:
+        self._symbols: list[str] = []
+        self._sections: dict[str, bytes] = {}
+        self._assemble(text)
+        self.functions: dict[str, Entry] = {}  # by their names in the PTX
+        entries: dict[int, Entry] = {}
+        info = self._cursor(".debug_info")
+        while info:
+            self._read_unit(info, entries)
+
+    def _assemble(self, text: str) -> None:
+        sections: dict[str, bytearray] = {}
+        labels: dict[str, int] = {}
+        offsets: list[tuple[bytearray, int, str]] = []
+        for name, body in _SECTION.findall(text):
+            data = sections.setdefault(name, bytearray())
+            for bits, items, label in _DATA.findall(body):
+                if label:
+                    labels[label] = len(data)
+                for item in map(str.strip, items.split(",")) if bits else ():
+                    if item[:1] in "-0123456789":
+                        value = int(item, 0) % (1 << int(bits))
+                    elif bits == "64":
+                        value = _FIRST_SYMBOL + len(self._symbols)
+                        self._symbols.append(item)
+                    else:
+                        value = 0
+                        offsets.append((data, len(data), item))
+                    data += value.to_bytes(int(bits) // 8, "little")
+        for data, at, item in offsets:
+            label, _, distance = item.partition("+")
+            data[at : at + 4] = ((labels.get(label, 0) + int(distance or 0)) % 2**32).to_bytes(4, "little")
+        self._sections = {name: bytes(data) for name, data in sections.items()}
+
+    def cursor(self, data: bytes, at: int = 0) -> Cursor:
+        return Cursor(data, self._symbols, at)
+
+    def _cursor(self, section: str, at: int = 0) -> Cursor:
+        return self.cursor(self._sections.get(section, b""), at)
+
+    def _abbreviations(self, at: int) -> dict[int, tuple[str, int, list[tuple[str, int]]]]:
+        """Each one's tag, whether it has children, and its attributes with their forms."""
+        cursor, found = self._cursor(".debug_abbrev", at), {}
+        while code := cursor.number():
+            tag, has_children = _TAGS.get(cursor.number(), ""), cursor.number(1)
+            pairs = iter(lambda: (cursor.number(), cursor.number()), (0, 0))
+            found[code] = tag, has_children, [(_ATTRIBUTES.get(name, ""), form) for name, form in pairs]
+        return found
+
+    def _read_unit(self, info: Cursor, entries: dict[int, Entry]) -> None:
+        start, length, version, at, _ = info.at, *map(info.number, (4, 2, 4, 1))
+        if version > 4:
+            raise ValueError(f"DWARF {version} is laid out otherwise")
+        abbreviations, parents = self._abbreviations(at), [Entry()]
+
+        def value_of(form: int) -> object:
+            if form in _NUMBERS:
+                return info.number(_NUMBERS[form])
+            if form in _REFERENCES:
+                return entries.setdefault(start + info.number(_REFERENCES[form]), Entry())
+            if form in _BLOCKS:
+                return info.take(info.number(_BLOCKS[form]))
+            if form == _STRING_OFFSET:
+                return self._cursor(".debug_str", info.number(4)).string()
+            return 1 if form == _PRESENT else {_ADDRESS: info.symbol, _STRING: info.string}[form]()
+
+        defined = []
+        while info and info.at < start + 4 + length:
+            entry = entries.setdefault(info.at, Entry())
+            if not (code := info.number()):
+                del parents[max(len(parents) - 1, 1) :]
+                continue
+            entry.tag, has_children, forms = abbreviations[code]
+            values = ((name, value_of(form)) for name, form in forms)
+            entry.attributes = {name: one for name, one in values if isinstance(one, _TYPES.get(name, int))}
+            parents[-1].children.append(entry)
+            parents += [entry] * has_children
+            defined += [entry] * (entry.tag == "function" and "low_pc" in entry.attributes)
+        self.functions |= {entry.get("linkage_name") or entry.get("name"): entry for entry in defined}
+
+    def locations(self, offset: int) -> Iterator[tuple[str, str, bytes]]:
+        """A variable that moves: from which label to which it is at each location."""
+        cursor = self._cursor(".debug_loc", offset)
+        while cursor and (start := cursor.symbol()):
+            yield start, cursor.symbol(), cursor.take(cursor.number(2))
