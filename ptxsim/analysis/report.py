@@ -26,7 +26,7 @@ def report(source: Source, findings: Iterable[Finding], disabled: Collection[str
     for first, *others in groups.values():
         count = elaborated[first.rule.code] = elaborated.get(first.rule.code, 0) + 1
         for elaborate in first.rule.elaborations if count <= MAX_ELABORATED else ():
-            first = elaborate(first)
+            first = elaborate(first._replace(alike=tuple(other.place for other in others[:MAX_RELATED])))
         diagnostics.append(_diagnostic(first, others))
     return sorted(diagnostics)
 

@@ -3,7 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ptxsim import isa
+from ptxsim.analysis.kinds import BROKEN, UNKNOWN
+from ptxsim.analysis.operands import Operands
 from ptxsim.analysis.rule import Repair, Review
+from ptxsim.syntax.parser import accepts
+from ptxsim.syntax.statement import well_formed
+from ptxsim.syntax.tokens import terminal
 
 _SPACES = ("global", "shared", "local", "const")
 _ONCE_IMPLIED = ("rn", "approx", "full", "sync")
@@ -58,6 +63,20 @@ def modernized(review: Review) -> Iterator[Repair]:
             title = f"Write `{text}`" + ", for the whole warp" * len(mask)
             edits = ((review.span(last, last), ", 0xffffffff"),) * len(mask)
             yield Repair(title, review.span(review.operands.opcode), text, edits)
+
+
+def is_sound(review: Review, tokens: Sequence[str]) -> bool:
+    """Whether these tokens, in the statement's place, parse and, as an instruction, have fitting operands."""
+    terminals = list(map(terminal, tokens))
+    if not accepts(terminals):
+        return False
+    shape = well_formed(tokens, terminals, 0).shape
+    if shape.kind != "instruction" or shape.tree is None:
+        return True
+    operands = Operands(shape.tree, shape.mnemonic, tokens, review.kinds.__getitem__)
+    guard = review.kinds[tokens[operands.guard.stop - 1]] if operands.guard else UNKNOWN
+    is_guard_sound = guard in (UNKNOWN, BROKEN) or guard.type == "pred"
+    return is_guard_sound and not operands.mistakes and bool(operands.match and not operands.match.problems)
 
 
 def _arguments(review: Review) -> list[isa.Argument]:

@@ -34,6 +34,7 @@ class Finding(NamedTuple):
     related: tuple[tuple[Place, str], ...] = ()
     cause: Hashable = None  # findings of one rule with the same cause become one diagnostic
     severity: Severity | None = None  # if not the rule's
+    alike: tuple[Place, ...] = ()  # the others with its cause; given to `on_report`
 
 
 class Review:

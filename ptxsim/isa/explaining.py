@@ -1,6 +1,6 @@
 """Why a mnemonic spells no form: which word is at fault, and what was probably meant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
@@ -20,6 +20,10 @@ def _similar(word: str, choices: Iterable[str]) -> list[str]:
         by_lower[close]
         for close in get_close_matches(word[:_LONGEST_WORD].lower(), by_lower, n=6, cutoff=0.6)
     ]
+
+
+def _with_a_dot(word: str) -> Iterator[str]:
+    return (f"{word[:at]}.{word[at:]}" for at in range(1, min(len(word), _LONGEST_WORD)))
 
 
 def _decodes(mnemonic: str) -> bool:
@@ -43,7 +47,10 @@ def _unknown_opcode(words: Sequence[str]) -> Problem:
         ".".join((name, *words[name.count(".") + 1 :]))
         for name in _similar(written, (name for name in table.ENTRIES if name.count(".") >= known))
     ]
-    replacements = _valid(guesses)
+    dotted = (
+        ".".join((*words[:known], text, *words[known + 1 :])) for text in _with_a_dot(written.split(".")[-1])
+    )
+    replacements = _valid((*dotted, *guesses))
     hint = f"; did you mean `{table.split(replacements[0])[0]}`?" if replacements else ""
     return Problem(
         "unknown-opcode", f"unknown instruction `{written}`{hint}", (0, len(written)), (), replacements
@@ -91,7 +98,13 @@ class _Mnemonic:
             name.removeprefix(f"{self.name}.") for name in table.ENTRIES if name.startswith(f"{self.name}.")
         ]
         close = _similar(word, (*table.vocabulary(self.name), *longer))
-        meant = [guess for guess in close if _decodes(self.replaced(position, guess))]
+        # With two letters swapped, a short word looks like no other.
+        swapped = (other for other in table.vocabulary(self.name) if sorted(other) == sorted(word))
+        meant = [
+            guess
+            for guess in dict.fromkeys((*_with_a_dot(word), *swapped, *close))
+            if _decodes(self.replaced(position, guess))
+        ]
         hint = f"; did you mean `.{meant[0]}`?" if meant else ""
         guesses = (*(self.replaced(position, guess) for guess in meant), self.replaced(position))
         what = "type" if word in TYPE_BITS else "modifier"

@@ -13,6 +13,10 @@ from tests.analysis.programs import assembles, codes, fixed, kernel, module
 CASES = Path(__file__).with_name("cases")
 
 
+def error_count(document):
+    return sum(one.severity == "error" for one in document.errors())
+
+
 def assert_marked(text):
     expected, line = [], 0
     for number, row in enumerate(text.splitlines(), 1):
@@ -159,6 +163,23 @@ def test_a_missing_or_extra_brace_stays_within_its_function():
         ("ld.global.u32 %r2 [%rd1];", "ld.global.u32 %r2, [%rd1];"),
         ("mov.f32 %f1, -0f3F800000;", "mov.f32 %f1, 0fBF800000;"),
         (".reg .bf16 h;", ".reg .b16 h;"),
+        ("ld.global.u32 %r2, %rd1+8];", "ld.global.u32 %r2, [%rd1+8];"),
+        ("ld.global.v2.u32 %r2, %r3}, [%rd1];", "ld.global.v2.u32 {%r2, %r3}, [%rd1];"),
+        ("add.u32 %r2, %r1, 1 1;", "add.u32 %r2, %r1, 1 ;"),
+        ("add.32 %r2, %r1, 1;", "add.u32 %r2, %r1, 1;"),
+        ("and.32 %r2, %r1, 1;", "and.b32 %r2, %r1, 1;"),
+        (".reg .32 t;", ".reg .u32 t;"),
+        (".u32 a, b;", ".reg .u32 a, b;"),
+        (".shared .aliign 4 .b8 s[4];", ".shared .align 4 .b8 s[4];"),
+        ("setplt.u32 %p1, %r1, 1;", "setp.lt.u32 %p1, %r1, 1;"),
+        ("ld.globalu32 %r2, [%rd1];", "ld.global.u32 %r2, [%rd1];"),
+        ("ld.global.2v.u32 {%r2, %r3}, [%rd1];", "ld.global.v2.u32 {%r2, %r3}, [%rd1];"),
+        (".reg .u32 tab; neg.s32 tabl, 1;", ".reg .u32 tab; neg.s32 tab, 1;"),
+        (
+            ".reg .u32 sum; mov.u32 smu, 1; neg.s32 smu, smu;",
+            ".reg .u32 sum; mov.u32 sum, 1; neg.s32 sum, sum;",
+        ),
+        ("mov.u64 %rdd2, 1; neg.s64 %rdd3, %rdd2;", "mov.u64 %rd2, 1; neg.s64 %rd3, %rd2;"),
         (".shard .u32 s;", ".shared .u32 s;"),
         ("{ .reg .b32 q<2>; add.u32 q2, q7, q3; }", "{ .reg .b32 q<8>; add.u32 q2, q7, q3; }"),
         ("mov.u32\u00a0%r2, 1;", "mov.u32 %r2, 1;"),
@@ -169,6 +190,12 @@ def test_the_first_fix_writes_what_was_meant(wrong, right):
     (error,) = Document(kernel(wrong)).errors()
     assert fixed(kernel(wrong), error.fixes[0]) == kernel(right)
     assert assembles(kernel(right))
+
+
+@pytest.mark.parametrize("body", ["add.u32 %r2, , 1;", "mov.u32 , 3;", ".u32 %r2, 1;", "mov.u32 %r2, %r1.;"])
+def test_a_fix_that_would_leave_the_statement_wrong_is_not_offered(body):
+    (error,) = Document(kernel(body)).errors()
+    assert all(assembles(fixed(kernel(body), fix)) for fix in error.fixes)
 
 
 def test_a_target_that_is_too_old_is_one_error_whose_fix_raises_target_and_version():
@@ -198,7 +225,7 @@ def test_a_target_that_is_too_old_is_one_error_whose_fix_raises_target_and_versi
     ],
 )
 def test_one_slip_is_one_error(body):
-    assert len(Document(kernel(body)).errors()) == 1
+    assert error_count(Document(kernel(body))) == 1
 
 
 @pytest.mark.parametrize(
@@ -212,7 +239,7 @@ def test_one_slip_is_one_error(body):
     ],
 )
 def test_two_mistakes_are_two_errors(body):
-    assert len(Document(kernel(body)).errors()) == 2
+    assert error_count(Document(kernel(body))) == 2
 
 
 def test_few_slips_of_one_token_give_several_errors():
@@ -221,7 +248,7 @@ def test_few_slips_of_one_token_give_several_errors():
     for number, line in enumerate(list(document.lines), 1):
         for (start, stop), slip in product(columns(line), ("", ";")):
             document.replace_lines(number, number + 1, [line[:start] + slip + line[stop:]])
-            counts.append(len(document.errors()))
+            counts.append(error_count(document))
         document.replace_lines(number, number + 1, [line])
     assert sum(count > 1 for count in counts) < len(counts) * 0.06
 

@@ -74,7 +74,8 @@ def check_tuning(review: Review) -> Iterator[Finding]:
     (function,), results, _ = declared(review.statement)
     is_kernel = function.kind.category == "kernel"
     given = {review.tokens[node.first]: node for node in review.tree.find_all("tuning")}
-    for name, node in given.items():
+    for node in review.tree.find_all("tuning"):
+        name = review.tokens[node.first]
         tuning, where, numbers = TUNINGS[name], review.span(node), node.leaves[1::2]
         if tuning.is_for_kernel != is_kernel or (is_kernel and review.shape.kind == "prototype"):
             yield rule.at(

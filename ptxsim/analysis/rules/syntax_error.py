@@ -1,12 +1,16 @@
-"""The statement does not follow PTX's grammar. The statements around it are still checked."""
+"""The statement does not follow PTX's grammar. The statements around it are still checked.
+
+A declaration with no name is only a warning, since ptxas takes it.
+"""
 
 from collections.abc import Iterator
 
+from ptxsim import isa
 from ptxsim.analysis.diagnostics import Range
 from ptxsim.analysis.module import Module
+from ptxsim.analysis.rewriting import is_sound
 from ptxsim.analysis.rule import FLAWED, Finding, Repair, Review, Rule, shorten
 from ptxsim.analysis.suggest import closest
-from ptxsim.syntax.parser import accepts
 from ptxsim.syntax.statement import Flaw
 from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
 
@@ -14,6 +18,8 @@ rule = Rule("syntax-error", "error", __doc__, example="ld.global.u32 %r2, [%rd1-
 
 _PHRASES = {NAME: "a name", INTEGER: "a number", FLOAT: "a number", BITS: "a number", STRING: "a string"}
 _PUNCTUATION = (",", ";", "]", ")", "}", ">", ":", "{", "(", "_")
+_OPENERS = {"]": "[", ")": "(", "}": "{"}
+_MOST_TRIED = 40  # places for an opening bracket
 
 
 @rule.on(FLAWED)
@@ -71,9 +77,12 @@ def _unexpected(review: Review, flaw: Flaw) -> Finding:
             message = f"unknown directive `{found}`; did you mean `{guess}`?"
             return rule.at(here, message, Repair(f"Write `{guess}`", here, guess))
     repairs = _insertions(review, flaw)
-    template = review.shape.template
-    rest = template[: flaw.token] + template[flaw.token + 1 :]
-    if not rest or accepts(rest):
+    tokens = review.tokens
+    for at in range(max(flaw.token - _MOST_TRIED, 1), flaw.token) if found in _OPENERS else ():
+        if is_sound(review, [*tokens[:at], _OPENERS[found], *tokens[at:]]):
+            repairs.append(Repair(f"Add `{_OPENERS[found]}`", review.span(at), _OPENERS[found] + tokens[at]))
+    rest = tokens[: flaw.token] + tokens[flaw.token + 1 :]
+    if not rest or is_sound(review, rest):
         repairs.append(Repair(f"Remove `{shorten(found)}`", here, ""))
     shown = f"`{shorten(found)}`" if found.isprintable() else f"U+{ord(found[0]):04X}"
     expected = "a statement" if flaw.token == 0 else _phrase(flaw)
@@ -88,10 +97,28 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         return rule.at(review.span(0, min(2, len(tokens))), message)
     if found[0] == '"' and template[at] != STRING:
         return rule.at(here, "this string has no closing quote")
+    if at == 0 and found[1:] in isa.TYPE_BITS:
+        space = ".reg" if review.context == "body" else ".global"
+        repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_sound(review, [space, *tokens])
+        return rule.at(here, "a type comes after an instruction's name, or a state space", *repairs)
     if at == 0:
         return None
+    if found == ";" and review.shape.kind == "variables" and tokens[at - 1][1:] in isa.REGISTER_TYPES:
+        message = "this declares no name, which ptxas lets pass"
+        return rule.at(review.span(0, at + 1), message, severity="warning")
+    if slip := _bare_width(review, at):
+        return slip
+    if template[at] == INTEGER and tokens[at - 1][0] == "." and closest(tokens[at - 1], [".align"]):
+        message, word = f"unknown directive `{tokens[at - 1]}`; did you mean `.align`?", review.span(at - 1)
+        return rule.at(word, message, Repair("Write `.align`", word, ".align"))
     is_joined = review.span(at - 1).range[2:] == here.range[:2]
-    if found[0] == "." and template[at - 1] == NAME and is_joined and (at > 1 or tokens[-1] == ":"):
+    if (
+        found[0] == "."
+        and found[1:]
+        and template[at - 1] == NAME
+        and is_joined
+        and (at > 1 or tokens[-1] == ":")
+    ):
         whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
         return rule.at(whole, "a name cannot hold a dot", Repair(f"Write `{shorten(name)}`", whole, name))
     if tokens[at - 1] == ".align" and template[at] == INTEGER:
@@ -111,13 +138,32 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
     return None
 
 
+def _bare_width(review: Review, stuck: int) -> Finding | None:
+    """The `.32` of `add.32` reads as a number, so an instruction gets stuck only after it."""
+    tokens = review.tokens
+    for at in (stuck - 1, stuck):
+        if at and tokens[at] in (".8", ".16", ".32", ".64") and tokens[at - 1] not in (",", "=", "{", "-"):
+            types = [f".{letter}{tokens[at][1:]}" for letter in "ubsf"]
+            fitting = [one for one in types if is_sound(review, [*tokens[:at], one, *tokens[at + 1 :]])]
+            repairs = (Repair(f"Write `{one}`", review.span(at), one) for one in fitting)
+            return rule.at(review.span(at), f"`{tokens[at]}` is not a type: it lacks its letter", *repairs)
+    return None
+
+
 def _insertions(review: Review, flaw: Flaw) -> list[Repair]:
     """Each mark that would complete the statement."""
-    before, after = review.shape.template[: flaw.token], review.shape.template[flaw.token :]
-    marks: list[tuple[str, ...]] = [(mark,) for mark in _PUNCTUATION[:-1] if mark in flaw.expected]
+    before, after = review.tokens[: flaw.token], review.tokens[flaw.token :]
+    marks: list[tuple[str, ...]] = [(mark,) for mark in _marks(flaw) if mark != "_"]
     marks += [(*mark, ";") for mark in marks if not after]
-    fitting = ["".join(mark) for mark in marks if accepts((*before, *mark, *after))]
+    fitting = ["".join(mark) for mark in marks if is_sound(review, (*before, *mark, *after))]
     return [Repair(f"Add `{mark}`", review.span(flaw.token, flaw.token), mark) for mark in fitting]
+
+
+def _marks(flaw: Flaw) -> list[str]:
+    is_within_constant = "<<" in flaw.expected
+    return [
+        mark for mark in _PUNCTUATION if mark in flaw.expected and not (is_within_constant and mark == ">")
+    ]
 
 
 def _phrase(flaw: Flaw) -> str:
@@ -132,9 +178,6 @@ def _phrase(flaw: Flaw) -> str:
         phrases.append("a state space such as `.param`")
     elif len(keywords) <= 3:
         phrases += [f"`{word}`" for word in keywords if word != ".ptr"]
-    is_within_constant = "<<" in expected
-    phrases += [
-        f"`{mark}`" for mark in _PUNCTUATION if mark in expected and not (is_within_constant and mark == ">")
-    ]
+    phrases += [f"`{mark}`" for mark in _marks(flaw)]
     *others, last = phrases or ["a directive"]
     return f"{', '.join(others)} or {last}" if others else last

@@ -12,6 +12,7 @@ from ptxsim import isa
 from ptxsim.analysis.declarations import listed_names, mentions
 from ptxsim.analysis.diagnostics import Severity
 from ptxsim.analysis.kinds import LABEL, UNKNOWN
+from ptxsim.analysis.rewriting import is_sound
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule, shorten
 from ptxsim.analysis.rules.register_out_of_range import outgrown_range
 from ptxsim.analysis.scopes import DIGITS, Symbol
@@ -20,6 +21,7 @@ from ptxsim.analysis.unit import Span, Unit, span_of
 
 rule = Rule("unknown-name", "error", __doc__, example="bra DONNE; DONE:")
 _MAX_SEARCHED, _MAX_LOOKED_UP = 20_000, 1000  # names, for one suggestion
+_MAX_GUESSES = 4
 
 
 @rule.on("instruction", "variables", "alias", "calltargets")
@@ -70,10 +72,38 @@ def explain(finding: Finding) -> Finding:
         reason = "is declared only after this use" if is_later else "is declared inside other braces"
         message = f"`{shorten(name)}` {reason}"
         return finding._replace(message=message, related=((span_of(hidden), "declared here"),))
-    if guess := closest(name, _visible_names(where, name)):
+    if guess := _guess(where, name):
         message = f"{finding.message}; did you mean `{shorten(guess)}`?"
-        return finding._replace(message=message, repairs=(Repair(f"Write `{shorten(guess)}`", where, guess),))
+        more = tuple(_alike(finding, name, guess))
+        title = f"Write `{shorten(guess)}`" + f", here and in {len(more)} more" * bool(more)
+        return finding._replace(message=message, repairs=(Repair(title, where, guess, more),))
     return finding
+
+
+def _guess(where: Span, name: str) -> str | None:
+    """The closest name that suits the statement, unless that has some other mistake too."""
+    review, candidates = Review(where.unit, where.statement), list(_visible_names(where, name))
+    is_sound_so_far = review.shape.flaw is None and is_sound(review, review.tokens)
+    for _ in range(_MAX_GUESSES):
+        guess = closest(name, candidates)
+        if not guess or not is_sound_so_far:
+            return guess
+        if is_sound(review, [guess if token == name else token for token in review.tokens]):
+            return guess
+        candidates.remove(guess)
+    return None
+
+
+def _alike(finding: Finding, name: str, guess: str) -> Iterator[tuple[Span, str]]:
+    """The same repair for the other uses, and for the other registers of a range."""
+    stem = name.rstrip(DIGITS)
+    keeps_number = guess[len(guess.rstrip(DIGITS)) :] == name[len(stem) :]
+    for place in finding.alike:
+        assert isinstance(place, Span)
+        word = place.unit.statements[place.statement].tokens[place.first]
+        new = guess.rstrip(DIGITS) + word[len(stem) :] if keeps_number else guess
+        if (word == name or keeps_number) and place.unit.lookup(new, place.statement):
+            yield place, new
 
 
 def _hidden_declaration(where: Span, name: str) -> Symbol | None:
