@@ -1,8 +1,7 @@
-import asyncio
-
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.lsp.wire import BatchingWire, at
 from tests.symbols.names import BOMB, mangle
 
 PTX = """\
@@ -63,11 +62,15 @@ async def test_a_hostile_name_stays_text(editor):
     assert "[x](y)<img>" in block.content
 
 
-async def test_a_name_that_stalls_the_demangler_stalls_no_other_request(editor):
-    # Each editor needs a name of its own, since answers are cached.
-    buffer = editor.open(f"{BOMB}{'i' * len(editor.capabilities.position_encoding)} plain _Z3fooi\n", "log")
-    asked = [asyncio.ensure_future(buffer.hover(place)) for place in ("_Z", "pla‸in")]
-    plain, slow = [await answer for answer in asyncio.as_completed(asked)]
-    assert plain is None
-    assert "Too complex" in slow
-    assert "foo(int)" in await buffer.hover("_Z3fooi")
+def test_a_name_that_stalls_the_demangler_stalls_no_other_request():
+    uri = "file:///names.log"
+    with BatchingWire() as wire:
+        wire.initialize()
+        wire.open(uri, f"{BOMB}\nplain\n_Z3fooi\n", "log")
+        wire.published(0)
+        with wire.together():
+            slow, plain = (wire.send("textDocument/hover", at(uri, line, 2)) for line in (0, 1))
+        assert wire.reply_to(plain)["result"] is None
+        assert wire.notifications == []
+        assert "Too complex" in str(wire.reply_to(slow)["result"])
+        assert "foo(int)" in str(wire.ask("textDocument/hover", at(uri, 2, 2))["result"])
