@@ -214,12 +214,10 @@ class Names:
             name, [other for other in self if other[:1] == name[:1]][:2000], 1
         )
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
-        if (
-            not hint
-            and name.isidentifier()
-            and self.symbols.code.kernel.device.program.files
-            and not self.locals
-        ):
+        has_only_lines = self.symbols.code.kernel.device.program.files and not any(
+            self.symbols.scopes.values()
+        )
+        if not hint and name.isidentifier() and has_only_lines:
             hint = "; only `nvcc -G` describes local variables, so look at `registers`"
         raise DebugError(f"nothing here is named `{name}`{hint}")
 

@@ -208,6 +208,10 @@ BUGS = {
         @%p1 mbarrier.init.shared.b64 [flag], 1; «bar.warp.sync -1;¦bar.sync 0;»
         @%p1 mbarrier.arrive.shared.b64 %rd5, [flag];
         {WAIT} // here"""),
+    "a cluster's barrier orders no other cluster": Bug("race", 0, """and.b32 %r4, %r3, «127¦255»; mad.wide.u32 %rd5, %r4, 4, %rd2;
+        fence.acq_rel.cluster; barrier.cluster.arrive; barrier.cluster.wait;
+        and.b32 %r5, %r3, 127; setp.eq.u32 %p1, %r5, 0;
+        @%p1 st.global.u32 [%rd5], %r3; // here""", 2, {"grid": 4, "cluster": 2}),
     "a proxy fence orders no blocks": Bug("race", 0, """fence.proxy.async; shr.u32 %r4, %r0, 5; bar.sync %r4, 32;
         st.global.u32 [«%rd2¦%rd4»], %r1; // here""", 1, TWO_BLOCKS),
 

@@ -195,7 +195,8 @@ class Checks(Observer):
             ctypes.memset(ctypes.addressof(block.common), 0, Clock.size)
             ctypes.memset(ctypes.addressof(block.set_ups), 0, ctypes.sizeof(block.set_ups))
             checks.now = block.now = block.settled = block.oldest_own = epoch * EPOCH
-            block.first, block.fenced, owners[epoch] = EPOCH, 0, block.number
+            block.first, owners[epoch] = EPOCH, block.number
+            block.fenced = block.fenced_for_all = 0
 
     def _is_still_true(self, entry: Any, machine: "Machine") -> bool:
         """An undefined value that is overwritten before the launch ends was only a copy."""

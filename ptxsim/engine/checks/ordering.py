@@ -13,6 +13,7 @@ from ptxsim.engine.checks.records import (
     Clock,
     Intent,
     LaunchChecks,
+    Scope,
     WarpChecks,
 )
 from ptxsim.engine.codegen.special import block_number
@@ -41,15 +42,16 @@ def start_block(core: Core, block: Block) -> None:
     own = BlockChecks(block.checks)
     own.number = block_number(core, block)
     own.first = own.settled = own.oldest_own = new_epoch(core, block)
-    own.common.other_blocks = own.has_news = own.fenced = 0
+    own.common.other_blocks = own.common.cluster = own.has_news = own.fenced = own.fenced_for_all = 0
     with each_bit(block.live) as index:
         warp = WarpChecks(warp_of(core, block, index).checks)
-        warp.known.other_blocks = warp.has_fenced = warp.groups = warp.commits_differ = 0
+        warp.known.other_blocks = warp.known.cluster = warp.has_fenced = warp.groups = warp.commits_differ = 0
 
 
 def _merge(target: Clock, source: Clock) -> None:
     target.warps.vector = maximum(target.warps.vector, source.warps.vector)
     target.copies.vector = maximum(target.copies.vector, source.copies.vector)
+    target.cluster = maximum(target.cluster, source.cluster)
     target.other_blocks = maximum(target.other_blocks, source.other_blocks)
 
 
@@ -69,15 +71,16 @@ def _start_fencing(own: WarpChecks) -> None:
 
 
 @routine(Warp, U32)
-def fence(warp: Warp, is_wide: Value) -> None:
-    """`is_wide` says that its scope takes in other blocks."""
+def fence(warp: Warp, scope: Value) -> None:
     own, now = WarpChecks(warp.checks), new_epoch(warp.core, warp.block)
     _start_fencing(own)
     _merge(own.fenced, own.known)
     _merge(own.fenced, BlockChecks(warp.block.checks).common)
     own.fenced.warps[warp.index] = now
-    with when(is_wide != 0):
-        own.fenced.other_blocks = BlockChecks(warp.block.checks).fenced = now
+    with when(scope != Scope.BLOCK):
+        own.fenced.cluster = BlockChecks(warp.block.checks).fenced = now
+    with when(scope == Scope.DEVICE):
+        own.fenced.other_blocks = BlockChecks(warp.block.checks).fenced_for_all = now
 
 
 @routine(Warp, U64)
@@ -97,7 +100,7 @@ def _release_copies(warp: Warp, key: Value) -> None:
     clock, now = _sync_object(warp.core, key), new_epoch(warp.core, warp.block)
     LaunchChecks(warp.core.checks).published = 1
     clock.copies[warp.index] = now
-    clock.other_blocks = where(warp.core.cluster_size > 1, now, clock.other_blocks)
+    clock.cluster = where(warp.core.cluster_size > 1, now, clock.cluster)
 
 
 def may_synchronize(warp: Warp) -> Value:
@@ -140,8 +143,8 @@ def await_copies(warp: Warp, pending: Value) -> None:
     BlockChecks(warp.block.checks).has_news = 1
 
 
-def arrive(warp: Warp, key: Value, *, is_wide: bool) -> None:
-    fence(warp, U32(is_wide))
+def arrive(warp: Warp, key: Value, scope: Scope = Scope.BLOCK) -> None:
+    fence(warp, U32(scope))
     release(warp, key)
 
 
@@ -152,7 +155,8 @@ def _share_fence(core: Core, block: Block) -> None:
     with each_bit(block.live) as index:
         warp = WarpChecks(warp_of(core, block, index).checks)
         _start_fencing(warp)
-        warp.fenced.other_blocks = maximum(warp.fenced.other_blocks, own.fenced)
+        warp.fenced.cluster = maximum(warp.fenced.cluster, own.fenced)
+        warp.fenced.other_blocks = maximum(warp.fenced.other_blocks, own.fenced_for_all)
     own.fenced = 0
 
 
@@ -161,7 +165,7 @@ def open_barrier(core: Core, block: Block, barrier: Barrier) -> None:
     is_full = (barrier.sleepers == everyone) | (barrier.expected == 0) & (barrier.sleepers == block.live)
     with when(~is_full, likely=False):
         with each_bit(barrier.sleepers) as index:
-            arrive(warp_of(core, block, index), barrier.address, is_wide=False)
+            arrive(warp_of(core, block, index), barrier.address)
         with each_bit(barrier.sleepers) as index:
             acquire(warp_of(core, block, index), barrier.address)
     with when(is_full, likely=True):
@@ -183,11 +187,14 @@ def is_ordered(warp: Warp, lane: Value, stamp: Value, *, is_write: bool) -> Valu
     )
     thread = (stamp & THREAD_BITS) >> THREAD_SHIFT
     index = thread >> 5
-    is_own_block = Elements(checks.owners, U32)[stamp >> EPOCH_SHIFT] == block.number
+    owner = Elements(checks.owners, U32)[stamp >> EPOCH_SHIFT]
     horizon = maximum(maximum(known.warps[index], block.common.warps[index]), block.settled)
     horizon = where(thread == warp.index * 32 + lane, U32.max, horizon)
     if is_write:
         landed = maximum(known.copies[index], block.common.copies[index])
         horizon = where(stamp & FLAG_BITS == ASYNC, landed, horizon)
-    horizon = where(is_own_block, horizon, maximum(known.other_blocks, block.common.other_blocks))
+    is_neighbour = owner - (block.number - warp.block.rank) < warp.core.cluster_size
+    foreign = where(is_neighbour, maximum(known.cluster, block.common.cluster), 0)
+    foreign = maximum(foreign, maximum(known.other_blocks, block.common.other_blocks))
+    horizon = where(owner == block.number, horizon, foreign)
     return (stamp < maximum(horizon, 2 * EPOCH)) | (checks.now == LAST_EPOCH)

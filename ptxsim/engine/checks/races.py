@@ -169,9 +169,8 @@ class _Visit:
         with when(self._conflicts(self.lane, stamp, wrote=False), likely=False):
             self._report(Problem.RACE, self.lane, granule, stamp, wrote=False)
         # Nothing in this block has synchronised since, so the reader who is not named cannot be ordered.
-        knows_no_block = (
-            WarpChecks(self.warp.checks).known.other_blocks | self.block.common.other_blocks
-        ) == 0
+        known, common = WarpChecks(self.warp.checks).known, self.block.common
+        knows_no_block = known.other_blocks | known.cluster | common.other_blocks | common.cluster == 0
         is_fresh = (stamp >= self.block.now) & knows_no_block
         with when((stamp & FLAG_BITS == SEVERAL) & is_fresh & (self.checks.now != LAST_EPOCH), likely=False):
             self._report(Problem.RACE_WITH_READERS, self.lane, granule, stamp, wrote=False)

@@ -51,11 +51,20 @@ class Intent(IntEnum):
     HOLDS_SOURCE = 16  # a bulk store, which reads until its group is waited for
 
 
+class Scope(IntEnum):
+    """Whom a fence orders its accesses for."""
+
+    BLOCK = 0
+    CLUSTER = 1
+    DEVICE = 2
+
+
 class Clock(Record):
     """For each source of accesses, the epoch before which they are known to have happened."""
 
     warps = Array(U32, WARP)
     copies = Array(U32, WARP)  # each warp's asynchronous copies
+    cluster = Field(U32)  # the other blocks of its cluster
     other_blocks = Field(U32)
 
 
@@ -128,7 +137,8 @@ class BlockChecks(Record):
     settled = Field(U32)  # all that it did before this epoch is ordered: it has had a full barrier since
     oldest_own = Field(U32)  # from this epoch up to `now`, no other block has had one
     has_news = Field(U32)  # a warp knows something that `common` lacks
-    fenced = Field(U32)  # the epoch of a wide fence that no full barrier has followed yet
+    fenced = Field(U32)  # the epoch of a fence beyond the block that no full barrier has followed yet
+    fenced_for_all = Field(U32)  # that of the last fence beyond the cluster
     common = Nested(Clock)
     barrier_pcs = Array(U32, 16)
     set_ups = Nested(SetUp, SET_UPS)

@@ -2,7 +2,15 @@
 
 from ptxsim.engine.checks import ordering
 from ptxsim.engine.checks.log import note, thread_of
-from ptxsim.engine.checks.records import SET_UPS, THREAD_SHIFT, BlockChecks, Intent, LaunchChecks, Problem
+from ptxsim.engine.checks.records import (
+    SET_UPS,
+    THREAD_SHIFT,
+    BlockChecks,
+    Intent,
+    LaunchChecks,
+    Problem,
+    Scope,
+)
 from ptxsim.engine.codegen.access import order_of, pointer
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import each_bit, when
@@ -25,10 +33,12 @@ def _completes_copies(c: Context) -> bool:
     return c.opcode.name == "cp.async.mbarrier.arrive" or c.has("mbarrier::complete_tx::bytes")
 
 
-def _is_wide(c: Context) -> bool:
+def _scope(c: Context) -> Scope:
     """A proxy fence has no scope, and orders nothing between threads, unless it also releases."""
     is_proxy_only = any(word.startswith("proxy") for word in c.opcode.modifiers) and not c.has("release")
-    return not (c.has("cta") or is_proxy_only)
+    return (
+        Scope.BLOCK if c.has("cta") or is_proxy_only else Scope.CLUSTER if c.has("cluster") else Scope.DEVICE
+    )
 
 
 def _warpgroup(c: Context) -> Value:
@@ -45,7 +55,7 @@ def _intent(c: Context) -> int | None:
     if name in ("atom", "red") or (name in ("ld", "st") and order_of(c) == "strong"):
         # `and` and `or` may set just the bits that will be looked at, as cooperative groups' barriers do.
         replaces = Intent.REPLACES if c.has("exch", "and", "or") else 0
-        return Intent.ACQUIRES | replaces | (0 if _is_wide(c) else Intent.BLOCK_ONLY)
+        return Intent.ACQUIRES | replaces | (Intent.BLOCK_ONLY if _scope(c) == Scope.BLOCK else 0)
     if c.has("bulk_group"):
         return Intent.HOLDS_SOURCE
     return 0 if name == "wgmma.mma_async" else None
@@ -59,10 +69,10 @@ def before_step(c: Context) -> None:
         _follow_set_up(c)
     if name in ("fence", "membar") or (name in ("st", "atom", "red") and c.has("release", "acq_rel")):
         with when(c.active != 0):
-            ordering.fence(c.warp, U32(_is_wide(c)))
+            ordering.fence(c.warp, U32(_scope(c)))
     elif name in _MBARRIER_ARRIVALS or _completes_copies(c):
         with when(c.active != 0):
-            ordering.fence(c.warp, U32(c.core.cluster_size > 1))
+            ordering.fence(c.warp, where(c.core.cluster_size > 1, U32(Scope.CLUSTER), Scope.BLOCK))
     elif name in _WARP_WIDE:
         ordering.sync_warp(c.warp)
         if name == "wgmma.mma_async":
@@ -78,7 +88,7 @@ def after_step(c: Context) -> None:
     if name == "bar.warp.sync" or name in _WARP_WIDE:
         ordering.sync_warp(c.warp)
     elif name in ("wgmma.fence", "wgmma.commit_group", "wgmma.wait_group"):
-        ordering.arrive(c.warp, _warpgroup(c), is_wide=False)
+        ordering.arrive(c.warp, _warpgroup(c))
         if name == "wgmma.wait_group":
             ordering.acquire(c.warp, _warpgroup(c))
     elif name == "st" and not c.has("local"):
@@ -89,7 +99,7 @@ def after_step(c: Context) -> None:
     elif name == "barrier.cluster":
         phase = c.warp.block.cluster.address + U64(c.warp.cluster_arrivals & 1)
         if c.has("arrive"):
-            ordering.arrive(c.warp, phase, is_wide=True)
+            ordering.arrive(c.warp, phase, Scope.CLUSTER)
             with when(c.warp.released != 0):  # the lanes still to come will start the next phase
                 ordering.release(c.warp, phase ^ 1)
         else:
@@ -163,7 +173,7 @@ def _check_barrier(c: Context) -> None:
     lane = c.mask.trailing_zeros()
     has_begun = barrier.arrived != 0
     if c.has("arrive"):
-        ordering.arrive(c.warp, barrier.address, is_wide=False)
+        ordering.arrive(c.warp, barrier.address)
     # A count of 0 stands for the whole block.
     differs = has_begun & (barrier.expected != expected) & (barrier.expected != 0) & (expected != 0)
     with when(differs | (expected % WARP != 0), likely=False):
