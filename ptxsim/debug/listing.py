@@ -1,9 +1,12 @@
 """The code that a launch can reach: its text, its addresses, and the source that it came from."""
 
 import os
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import accumulate, dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -63,6 +66,7 @@ class Listing:
         self.files = {number: module.source_file(number) for number in module.program.files}
         self.scopes = {function: module.scopes(function) for function in self.functions}
         self._hide_absent_headers()
+        self._name_python_calls()
 
     def _hide_absent_headers(self) -> None:
         """Code that was inlined from a file that is not here counts as its call, where that can be shown."""
@@ -73,6 +77,21 @@ class Listing:
                 while location and location.file not in present:
                     location = location.inlined_at
                 instruction.source = location or instruction.source
+
+    def _name_python_calls(self) -> None:
+        """Triton names every inlined call after the kernel, so the names come from the source."""
+        owners = {number: _definitions(path) for number, path in self.files.items() if path.suffix == ".py"}
+
+        @cache
+        def named(location: SourceLocation | None) -> SourceLocation | None:
+            if location is None or location.inlined_at is None:
+                return location
+            name = owners.get(location.file, {}).get(location.line, location.function)
+            return replace(location, function=name, inlined_at=named(location.inlined_at))
+
+        for function in self.functions if owners else ():
+            for instruction in function.body.instructions:
+                instruction.source = named(instruction.source)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -171,6 +190,16 @@ class Listing:
         if not matches:
             raise DebugError(f"this launch reaches no function `{name}`")
         return {position: depth for own in matches for position, depth in starts[own].items()}
+
+
+def _definitions(path: Path) -> dict[int, str]:
+    """The function that each line of a Python file follows the start of."""
+    owners: dict[int, str] = {}
+    with suppress(OSError):
+        for number, text in enumerate(split_lines(path.read_text("utf-8-sig", "replace")), 1):
+            if (start := re.match(r"\s*def\s+(\w+)", text)) or number - 1 in owners:
+                owners[number] = start[1] if start else owners[number - 1]
+    return owners
 
 
 def _branch_targets(function: Function) -> set[int]:

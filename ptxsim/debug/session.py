@@ -1,6 +1,7 @@
 """One debugged run of a launch file. Each motion returns the stop that it came to."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ from ptxsim.debug.compiled.watching import Watcher
 from ptxsim.debug.editing import assign, write_memory
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
-from ptxsim.debug.expressions.terms import Bound
+from ptxsim.debug.expressions.terms import Array, Bound, Constant
 from ptxsim.debug.history import DEFAULT_BUDGET, History
 from ptxsim.debug.inspection import Inspector
 from ptxsim.debug.listing import Listing
@@ -18,10 +19,11 @@ from ptxsim.debug.rewinding import Rewinder
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.stepping import Step, Stride, first_thread
 from ptxsim.debug.stops import Reason, Stop, View
-from ptxsim.debug.targets import Target
+from ptxsim.debug.targets import Target, overlap, target_of
 from ptxsim.debug.threads import ThreadId
 from ptxsim.debug.triggers import Triggers
 from ptxsim.engine import checks
+from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers import Mode
 from ptxsim.launch.plan import Plan
 from ptxsim.launch.reading import Launch
@@ -66,6 +68,7 @@ class Session:
         self._rewinder = Rewinder(execution, self.history, self.triggers, lambda: self.is_pausing)
         self._pending: list[Stop] = []  # more stops at this moment
         self._trail: list[_Footprint] = []
+        self._changes: list[tuple[Moment, Target]] = []  # that the user made
         self._printed = 0
         self.is_pausing = False
         self.met_problem = False  # a fault or a finding, at any time
@@ -207,7 +210,7 @@ class Session:
         self._rewinder.to_start(origin)
         return self._arrive(self._here("entry", "history goes back no further"))
 
-    def last_write(self, target: Target) -> Stop | None:
+    def last_write(self, target: Target) -> str | None:
         self.history.require()
         self.is_pausing = False
         with self.history.excursion(), self.triggers.only_watching(target):
@@ -215,15 +218,24 @@ class Session:
         if self.is_pausing:
             self.is_pausing = False
             raise DebugError("the search was interrupted")
-        return found[1] if found else None
+        since, description = (found[0], found[1].description) if found else (self.history.earliest, None)
+        if any(since <= when <= self.execution.now and overlap(target, one) for when, one in self._changes):
+            return f"{target} was last set in the debugger" + f"; before that, {description}" * bool(found)
+        return description
 
     # Changing values
 
     def assign(self, scope: Scope, target: Bound | None, value: str) -> None:
         self._edit(lambda: assign(scope, target, value, self.execution.checks))
+        assert target is not None
+        with suppress(DebugError):  # what cannot be watched cannot be asked about
+            self._changes.append((self.execution.now, target_of(scope, target, "")))
 
     def write_memory(self, scope: Scope, address: int, content: bytes) -> None:
         self._edit(lambda: write_memory(scope.memory, address, content, self.execution.checks))
+        if content:
+            written = Array(Constant(U64, address), "b8", len(content))
+            self._changes.append((self.execution.now, target_of(scope, written, "")))
 
     def _edit(self, change: Callable[[], None]) -> None:
         execution = self.execution
@@ -231,5 +243,6 @@ class Session:
             raise DebugError("the launch has ended in a fault; step back first, to change a value and go on")
         change()
         self.history.note_edit()
+        self._changes = [earlier for earlier in self._changes if earlier[0] <= execution.now]
         self.triggers.forget_after(execution.now.clock)
         self._printed = len(execution.output)

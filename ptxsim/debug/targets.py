@@ -70,6 +70,17 @@ class RegisterTarget(NamedTuple):
 Target = MemoryTarget | RegisterTarget
 
 
+def overlap(first: Target, second: Target) -> bool:
+    if isinstance(first, RegisterTarget) or isinstance(second, RegisterTarget):
+        return first == second
+    owners = {
+        one.owner and (one.owner if one.space == Space.LOCAL else one.owner.warp.block)
+        for one in (first, second)
+    }
+    are_apart = first.start >= second.start + second.size or second.start >= first.start + first.size
+    return (first.base, first.kernel) == (second.base, second.kernel) and len(owners) == 1 and not are_apart
+
+
 def target_of(
     scope: Scope, bound: Bound, text: str, size: int | None = None, *, as_address: bool = False
 ) -> Target:

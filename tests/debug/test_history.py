@@ -150,3 +150,15 @@ def test_with_no_room_for_history_going_back_says_what_it_needs():
         with pytest.raises(DebugError, match="at least 9 megabytes"):
             debugger(command)
     assert debugger("y[1] = 2", "continue", "y[1]") == "4.5"
+
+
+def test_who_owns_up_to_a_changed_value():
+    debugger = Debugger(saxpy())
+    debugger(f"break {line('fma')} if %r5 == 40", "continue", "set y[3] = 7", "set y[41] = 7", "set %r7 = 1")
+    assert debugger("who y[3]").startswith(
+        "y[3] was last set in the debugger; before that, y[3] was 1.0, now 8.5"
+    )
+    assert debugger("who y[41]") == "y[41] was last set in the debugger"
+    assert ["debugger" in debugger(f"who {name}") for name in ("%r7", "%r5", "y[4]")] == [True, False, False]
+    assert "debugger" not in debugger("back", "who y[3]")
+    assert debugger("continue", "continue", "who y[41]").startswith("y[41] was 7.0, now 103.5")

@@ -36,6 +36,7 @@ def test_breakpoints_steps_and_frames_in_the_python(tmp_path):
     debugger("step")
     inner, outer = debugger.inspector.frames(debugger.inspector.need_thread())
     assert (inner.file.name, outer.file, outer.line) == ("standard.py", Path(kernels.__file__), maximum)
+    assert inner.name == "max [inlined]"
     debugger("finish")
     lines = []
     while debugger.thread == (1, 0):

@@ -143,8 +143,7 @@ def list_breakpoints(console: Console, _: str) -> str:
 def last_writer(console: Console, text: str) -> str:
     """Name the last thread and line that wrote an element, a variable, a register or an address."""
     target = target_of(console.scope, console.scope.bind(text), text)
-    stop = console.session.last_write(target)
-    if stop:
-        return stop.description
+    if description := console.session.last_write(target):
+        return description
     is_whole = console.session.history.earliest.clock == 0
     return f"Nothing has written {target} since {'it was allocated' if is_whole else 'history begins'}"
