@@ -128,11 +128,10 @@ class _Visit:
             )
         is_foreign = Elements(self.checks.owners, U32)[stamp >> EPOCH_SHIFT] != self.block.number
         both_strong &= ~(is_block_only(self.site, self.access, self.place) & is_foreign)
-        return (
-            ~both_strong
-            & ~self._is_stale(stamp)
-            & ~ordering.is_ordered(self.warp, lane, stamp, is_write=wrote)
-        )
+        conflicts = Variable(~both_strong & ~self._is_stale(stamp))
+        with when(conflicts.value):
+            conflicts.value = ~ordering.is_ordered(self.warp, lane, stamp, is_write=wrote)
+        return conflicts.value
 
     def _writes_the_same(self, granule: Value, stamp: Value) -> Value:
         """As memory holds, or as the other lane of this very instruction is about to write."""
