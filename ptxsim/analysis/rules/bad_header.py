@@ -12,6 +12,7 @@ from ptxsim.analysis.rule import Finding, Repair, Review, Rule
 from ptxsim.analysis.rules import version_too_old
 from ptxsim.analysis.rules._gates import needs
 from ptxsim.analysis.rules._table import version_text
+from ptxsim.analysis.rules.syntax_error import is_nameless
 from ptxsim.analysis.suggest import closest
 from ptxsim.analysis.unit import Span, Unit
 
@@ -25,7 +26,8 @@ def check_order(module: Module) -> Iterator[Finding]:
     first = module.units[0]
     opening = [index for index, one in enumerate(first.statements[:64]) if one.shape.kind != "line_marker"]
     kinds = [first.statements[index].shape.kind for index in opening]
-    if "open" in kinds[:3] or any(first.statements[index].shape.flaw for index in opening[:3]):
+    shapes = (first.statements[index].shape for index in opening[:3])
+    if "open" in kinds[:3] or any(shape.flaw and not is_nameless(shape) for shape in shapes):
         return
     if missing := [kind for kind in _ORDER[:2] if kind not in kinds]:
         yield _missing(module, missing)

@@ -11,7 +11,7 @@ from ptxsim.analysis.module import Module
 from ptxsim.analysis.rewriting import is_sound
 from ptxsim.analysis.rule import FLAWED, Finding, Repair, Review, Rule, shorten
 from ptxsim.analysis.suggest import closest
-from ptxsim.syntax.statement import Flaw
+from ptxsim.syntax.statement import Flaw, Shape
 from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
 
 rule = Rule("syntax-error", "error", __doc__, example="ld.global.u32 %r2, [%rd1-4];")
@@ -55,6 +55,13 @@ def check_comment(module: Module) -> Iterator[Finding]:
         yield rule.at(
             Range(line + 1, column, line + 1, column + len(opening)), f"this `{opening}` has no `{closing}`"
         )
+
+
+def is_nameless(shape: Shape) -> bool:
+    """The one flaw that is no error."""
+    if shape.kind != "variables" or not shape.flaw or NAME not in shape.flaw.expected:
+        return False
+    return shape.template[shape.flaw.token :] == (";",) and shape.template[-2][1:] in isa.REGISTER_TYPES
 
 
 def _is_reported_as_foreign(review: Review, flaw: Flaw) -> bool:
@@ -103,7 +110,7 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         return rule.at(here, "a type comes after an instruction's name, or a state space", *repairs)
     if at == 0:
         return None
-    if found == ";" and review.shape.kind == "variables" and tokens[at - 1][1:] in isa.REGISTER_TYPES:
+    if is_nameless(review.shape):
         message = "this declares no name, which ptxas lets pass"
         return rule.at(review.span(0, at + 1), message, severity="warning")
     if slip := _bare_width(review, at):
