@@ -5,17 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ptxsim.analysis.program import Function, SourceLocation
+from ptxsim.analysis.program import Function
 from ptxsim.analysis.uses import Uses
-from ptxsim.debug.listing import Position, inline_chain
+from ptxsim.debug.listing import Lines, Position, lines_of
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Bytes
-
-Lines = tuple[tuple[int, int], ...]  # a file and a line for each inlined call, the outermost first
-
-
-def lines_of(source: SourceLocation | None) -> Lines:
-    return tuple((location.file, location.line) for location in inline_chain(source))
 
 
 class Code:

@@ -6,10 +6,9 @@ from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ptxsim.debug.code import Lines, lines_of
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.execution import Execution
-from ptxsim.debug.listing import Listing, Position, inline_chain, readable
+from ptxsim.debug.listing import Lines, Listing, Position, inline_chain, lines_of, readable
 from ptxsim.debug.memory import Memory
 from ptxsim.debug.names import Names, Symbols
 from ptxsim.debug.scope import Scope

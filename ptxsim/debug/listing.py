@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -11,7 +11,7 @@ from itertools import accumulate, dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Function, Instruction, SourceLocation
+from ptxsim.analysis.program import Function, Instruction, Label, SourceLocation
 from ptxsim.debug.errors import DebugError
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import spellings
@@ -20,6 +20,7 @@ from traceformats.symbols import demangle
 
 FIRST_ADDRESS = 0x2000_0000
 INSTRUCTION_BYTES = 8
+Lines = tuple[tuple[int, int], ...]  # a file and a line for each inlined call, the outermost first
 
 
 class Position(NamedTuple):
@@ -47,6 +48,10 @@ def inline_chain(location: SourceLocation | None) -> list[SourceLocation]:
         chain.append(location)
         location = location.inlined_at
     return chain[::-1] if chain and all(location.line for location in chain) else []
+
+
+def lines_of(source: SourceLocation | None) -> Lines:
+    return tuple((location.file, location.line) for location in inline_chain(source))
 
 
 def readable(name: str) -> str:
@@ -151,14 +156,17 @@ class Listing:
         """Where straight-line code first comes to each source line, and how deeply it is inlined there."""
         starts: dict[tuple[int, int], list[tuple[Position, int]]] = {}
         for function in self.functions:
-            targets = _branch_targets(function)
-            seen: set[tuple[tuple[int, int], ...]] = set()
-            for number, instruction in self._past_prologue(function):
-                if number in targets:
-                    seen.clear()
-                chain = tuple((one.file, one.line) for one in inline_chain(instruction.source))
+            joins, chains = _joins(function), [lines_of(one.source) for one in function.body.instructions]
+            seen: set[Lines] = set()
+            under_way: set[Lines] = set()
+            for number, _ in self._past_prologue(function):
+                chain = chains[number]
+                if number in joins:
+                    seen, under_way = set(), _lines_under_way(chains, joins[number], number)
+                # An unrolled loop comes back to a line that it has left.
+                under_way = {lines for lines in under_way if not chain or chain[: len(lines)] == lines}
                 for depth in range(1, len(chain) + 1):
-                    if chain[:depth] not in seen:
+                    if chain[:depth] not in seen and chain[:depth] not in under_way:
                         seen.add(chain[:depth])
                         starts.setdefault(chain[depth - 1], []).append((Position(function, number), depth))
         return starts
@@ -202,12 +210,43 @@ def _definitions(path: Path) -> dict[int, str]:
     return owners
 
 
-def _branch_targets(function: Function) -> set[int]:
-    """Debug information has labels too, and `-G` branches to the very next instruction."""
-    numbered = enumerate(function.body.instructions)
-    branches = ((at, one.operands[-1]) for at, one in numbered if one.opcode.name in ("bra", "brx.idx"))
-    edges = ((at, label.index) for at, last in branches for label in getattr(last, "items", [last]))
-    return {target for at, target in edges if target != at + 1}
+def _known(chains: list[Lines], number: int) -> Lines:
+    """Code with no line goes with the last that has one."""
+    return next(filter(None, map(chains.__getitem__, range(number, -1, -1))), ())
+
+
+def _lines_under_way(chains: list[Lines], sources: list[int], target: int) -> set[Lines]:
+    """A jump starts no line again that it only goes forward in, or whose inlined call it stays in."""
+
+    def goes_on(lines: Lines, source: int) -> bool:
+        before = _known(chains, source) if source < target else chains[source]
+        return before[: len(lines)] == lines and (source < target or len(before) > len(lines))
+
+    candidates = _known(chains, sources[0])
+    prefixes = (candidates[:depth] for depth in range(1, len(candidates) + 1))
+    return {lines for lines in prefixes if all(goes_on(lines, source) for source in sources)}
+
+
+def successors(instructions: Sequence[Instruction], number: int) -> list[int]:
+    one = instructions[number]
+    following = [number + 1] if one.guard or one.opcode.name not in ("bra", "brx.idx", "ret", "exit") else []
+    if one.opcode.name not in ("bra", "brx.idx"):
+        return following
+    labels = getattr(one.operands[-1], "items", one.operands[-1:])
+    return following + [label.index for label in labels if isinstance(label, Label)]
+
+
+def _joins(function: Function) -> dict[int, list[int]]:
+    """The targets of branches, each with the instructions that lead to it.
+
+    Debug information has labels too, and `-G` branches to the very next instruction.
+    """
+    instructions = function.body.instructions
+    joins: dict[int, list[int]] = {}
+    for number in range(len(instructions)):
+        for target in successors(instructions, number):
+            joins.setdefault(target, []).append(number)
+    return {target: sources for target, sources in joins.items() if {*sources} != {target - 1}}
 
 
 def _matching(file: str, paths: list[Path]) -> list[Path]:

@@ -16,11 +16,11 @@ from ptxsim.debug.expressions.terms import (
     displaced,
     stored_at,
 )
+from ptxsim.debug.locations import Location, decoded, followed
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.launch.dwarf import Cursor, Entry
 from ptxsim.launch.scopes import Scopes
 
-_ADDRESS, _PLUS, _REGISTER = 0x03, 0x23, 0x90  # DWARF's operations
 _REGISTERS, _LOCAL, _PARAMETERS = 2, 6, 7  # NVIDIA's address classes
 _KINDS = {4: "f", 5: "s", 6: "s"}  # by encoding; the others are unsigned
 _NARROW_FLOATS = {"__half": "f16", "__half2": "f16x2", "__nv_bfloat16": "bf16", "__nv_bfloat162": "bf16x2"}
@@ -97,44 +97,39 @@ class Local(NamedTuple):
     """A variable at one instruction."""
 
     entry: Entry
-    scopes: Scopes
-    location: bytes  # empty where the compiler has not kept its value
+    location: Location | None  # None where the compiler has not kept its value
 
     @property
     def is_kernel_parameter(self) -> bool:
         """And one that the kernel does not change."""
-        return self.entry.get("address_class") == _PARAMETERS and self.location[:1] == bytes([_ADDRESS])
+        return self.entry.get("address_class") == _PARAMETERS and isinstance(
+            self.entry.get("location"), bytes
+        )
 
     def bind(self, register: Callable[[str], Scalar | None], address: Callable[[str], Term | None]) -> Bound:
         """Both look up a name of the PTX."""
-        type, cursor = _plain(self.entry.get("type")), self.scopes.dwarf.cursor(self.location)
-        operation, (name, struct) = cursor.number(1) if cursor else None, _element(type)
-        if operation == _ADDRESS and (start := address(cursor.symbol())):
-            step, offset = (cursor.number(1), cursor.number()) if len(self.location) > 10 else (_PLUS, 0)
-            if step == _PLUS and not cursor:
-                return _in_memory(type, displaced(start, offset))
-        elif operation == _REGISTER and not struct and name != "b8":
-            # A register's number is its name.
-            held = register(cursor.number().to_bytes(32, "big").lstrip(b"\0").decode(errors="replace"))
-            if held and not cursor:
-                return _typed(type, Scalar(_narrowed(held.term, name), name))
-        raise DebugError(f"the compiler has not kept `{self.entry.get('name')}` here")
-
-
-def _narrowed(term: Term, type: str) -> Term:
-    """A `char` or a `bool` has a wider register."""
-    wanted = lane_type(type)
-    return replace(term, type=wanted) if term.type.bits == wanted.bits else Converted(wanted, term)
+        type, (home, offset) = _plain(self.entry.get("type")), self.location or Location("")
+        if offset is not None and (start := address(home)):
+            return _in_memory(type, displaced(start, offset))
+        name, held = _element(type)[0], register(home)
+        if held is None or name == "b8":
+            raise DebugError(f"the compiler has not kept `{self.entry.get('name')}` here")
+        # A `char` or a `bool` has a wider register.
+        term, wanted = held.term, lane_type(name)
+        term = replace(term, type=wanted) if term.type.bits == wanted.bits else Converted(wanted, term)
+        return _typed(type, Scalar(term, name))
 
 
 def locals_at(scopes: Scopes, number: int, depth: int | None) -> dict[str, Local]:
     """Static and shared variables are left out, since the PTX has names for them."""
     found = {}
-    for entry in scopes.variables(number, depth):
-        location = entry.get("location", b"")
-        if isinstance(location, int):
-            stretches = scopes.dwarf.locations(location)
-            location = next((one for start, end, one in stretches if number in scopes.span(start, end)), b"")
-        if entry.get("name") and entry.get("address_class", _LOCAL) in (_REGISTERS, _LOCAL, _PARAMETERS):
-            found[entry.get("name")] = Local(entry, scopes, location)
+    for scope in scopes.of_frame(number, depth):
+        for entry in (one for one in scope.children if one.tag in ("parameter", "variable")):
+            place = entry.get("location")
+            if isinstance(place, int):
+                location = followed(scopes, place, scopes.span(scope)).get(number)
+            else:
+                location = decoded(scopes.dwarf.cursor(place)) if place else None
+            if entry.get("name") and entry.get("address_class", _LOCAL) in (_REGISTERS, _LOCAL, _PARAMETERS):
+                found[entry.get("name")] = Local(entry, location)
     return found

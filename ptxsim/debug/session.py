@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import count
 from typing import Literal, NamedTuple
 
-from ptxsim.debug.code import lines_of
 from ptxsim.debug.compiled.watching import Watcher
 from ptxsim.debug.editing import assign, write_memory
 from ptxsim.debug.errors import DebugError
@@ -14,7 +13,7 @@ from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
 from ptxsim.debug.expressions.terms import Array, Bound, Constant
 from ptxsim.debug.history import DEFAULT_BUDGET, History
 from ptxsim.debug.inspection import Inspector
-from ptxsim.debug.listing import Listing
+from ptxsim.debug.listing import Listing, lines_of
 from ptxsim.debug.rewinding import Rewinder
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.stepping import Step, Stride, first_thread

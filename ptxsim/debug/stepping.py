@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from ptxsim.analysis.program import Function
-from ptxsim.debug.code import Lines, lines_of
 from ptxsim.debug.compiled.controls import UNLESS_DEEPER
 from ptxsim.debug.execution import Trace
+from ptxsim.debug.listing import Lines, lines_of
 from ptxsim.debug.stops import Stop
 from ptxsim.debug.threads import Thread, ThreadId, WarpId
 from ptxsim.engine.linking.layout import FRAME_BASE

@@ -166,8 +166,9 @@ class Dwarf:
             defined += [entry] * (entry.tag == "function" and "low_pc" in entry.attributes)
         self.functions |= {entry.get("linkage_name") or entry.get("name"): entry for entry in defined}
 
-    def locations(self, offset: int) -> Iterator[tuple[str, str, bytes]]:
-        """A variable that moves: from which label to which it is at each location."""
+    def locations(self, offset: int) -> Iterator[tuple[str, Cursor]]:
+        """A variable that moves: each location, with the label that it starts at."""
         cursor = self._cursor(".debug_loc", offset)
         while cursor and (start := cursor.symbol()):
-            yield start, cursor.symbol(), cursor.take(cursor.number(2))
+            cursor.symbol()
+            yield start, self.cursor(cursor.take(cursor.number(2)))

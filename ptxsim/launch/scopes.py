@@ -1,6 +1,5 @@
 """A function's inlined calls and blocks. With `-G`, only its DWARF has them: `.loc` names no call."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from ptxsim.analysis.program import Function, SourceLocation
@@ -9,29 +8,29 @@ from ptxsim.launch.dwarf import Dwarf, Entry
 
 class Scopes:
     def __init__(self, function: Function, dwarf: Dwarf) -> None:
-        self.dwarf, self._instructions = dwarf, function.body.instructions
-        self._labels = {label.name: label.index for label in function.body.labels}
+        self.dwarf, self.instructions = dwarf, function.body.instructions
+        self.labels = {label.name: label.index for label in function.body.labels}
         # For each instruction, the function and then each scope within it that holds the instruction.
-        self._around: list[tuple[Entry, ...]] = [(dwarf.functions[function.name],)] * len(self._instructions)
+        self._around: list[tuple[Entry, ...]] = [(dwarf.functions[function.name],)] * len(self.instructions)
         unvisited = self._around[:1]
         while unvisited:
             outer = unvisited.pop()
             for inner in outer[-1].children:
                 if inner.tag in ("block", "inlined"):
-                    span = self.span(inner.get("low_pc"), inner.get("high_pc"))
+                    span = self.span(inner)
                     self._around[span.start : span.stop] = [(*outer, inner)] * len(span)
                     unvisited.append((*outer, inner))
 
-    def span(self, start: str, end: str) -> range:
-        """The instructions between two labels."""
-        return range(self._labels.get(start, 0), self._labels.get(end, 0))
+    def span(self, scope: Entry) -> range:
+        """Its instructions."""
+        return range(self.labels.get(scope.get("low_pc"), 0), self.labels.get(scope.get("high_pc"), 0))
 
     def name_calls(self) -> None:
         """Gives each instruction the calls that `.loc` would name in optimised code."""
-        if any(one.source and one.source.inlined_at for one in self._instructions):
+        if any(one.source and one.source.inlined_at for one in self.instructions):
             return
         last_own: dict[Entry, SourceLocation] = {}
-        for instruction, scopes in zip(self._instructions, self._around, strict=True):
+        for instruction, scopes in zip(self.instructions, self._around, strict=True):
             source, callee, name, call = instruction.source, scopes[0], None, None
             if source is None or not source.line:
                 continue
@@ -45,10 +44,10 @@ class Scopes:
                 # DWARF leaves out a call that has no variables. Its code shows by being from another file.
                 instruction.source = replace(source, inlined_at=last_own[callee])
 
-    def variables(self, number: int, depth: int | None) -> Iterator[Entry]:
-        """Those of one frame at an instruction, the outermost first. The function's own frame has depth 1."""
-        frames: list[list[Entry]] = []
+    def of_frame(self, number: int, depth: int | None) -> list[Entry]:
+        """One frame's scopes at an instruction, the outermost first. The function's own frame has depth 1."""
+        frames: list[list[Entry]] = [[]]
         for scope in self._around[number] if number < len(self._around) else ():
             frames += [[]] * (scope.tag != "block")
-            frames[-1] += (one for one in scope.children if one.tag in ("parameter", "variable"))
-        return (one for frame in frames[-1 if depth is None else depth - 1 :][:1] for one in frame)
+            frames[-1].append(scope)
+        return frames[-1] if depth is None else frames[depth] if depth < len(frames) else []

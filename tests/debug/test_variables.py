@@ -68,6 +68,27 @@ def test_inlined_calls_are_frames_with_their_own_variables(debugger):
     ]
 
 
+def test_a_loop_in_an_inlined_call_does_not_start_the_call_s_line_again(debugger):
+    debugger(f"break {at('call')}", f"break {at('part')}")
+    assert [debugger.line for _ in debugger.stops()] == [at("call"), at("part"), at("part")] * 3
+
+
+def test_branches_within_a_line_do_not_start_it_again(debugger):
+    debugger(f"break {at('choice')}")
+    assert len(list(debugger.stops())) == 1
+
+
+def test_a_variable_keeps_its_value_on_both_sides_of_a_branch(kinds):
+    # With no rounds, the choice goes the way that does not copy `t`.
+    debugger = Debugger(kinds | {"args": [*kinds["args"][:3], 0]}, view="source")
+    debugger(f"break {at('choice')} if t == 9", "continue")
+    values = set()
+    while debugger.line != at("result"):
+        values.add(debugger("print t"))
+        debugger("stepi")
+    assert values == {"9"}
+
+
 def test_next_passes_over_inlined_calls(debugger):
     debugger("next")
     assert (debugger.line, debugger("next").reason, debugger.line) == (at("block"), "step", at("thread"))

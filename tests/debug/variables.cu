@@ -13,7 +13,9 @@ __device__ __forceinline__ int twice(const int &value) {
 }
 
 __device__ __forceinline__ int fourfold(int value) {
-    int half = twice(value);
+    int half = 0;
+    for (int part = 0; part < 2; part++)
+        half += value;  // @part
     return twice(half);  // @second
 }
 
@@ -27,7 +29,7 @@ __global__ void kinds(Point point, float *y, int *x, int n) {
     __half narrow = __float2half(t + 0.5f);
     Sum sums[2] = {{0}, {t}};
     int squares[4];
-    x += t;
+    x += n > 0 && n < 5 ? t : 0;  // @choice
     for (int i = 0; i < n; i++) {
         int t = fourfold(i);            // @call
         sums[1].add(t + factorial(3));  // @loop
