@@ -27,7 +27,7 @@ class _Search:
         self.target = target
         self.groups = parse_groups(form.modifiers)
         rules = map(parse_rule, form.rules)
-        self.closed_rules = [rule for rule in rules if rule.gate and not is_open(rule.gate, version, target)]
+        self.closed_rules = [rule for rule in rules if not is_open(rule.gate, version, target)]
 
     def open_words(self, group: Group) -> Iterator[str]:
         for word, gates in group.gates.items():
@@ -86,7 +86,7 @@ class _Search:
 def _searches(name: str, version: Version, target: Target) -> Iterator[_Search]:
     for entry in table.ENTRIES.get(name, ()):
         for form in entry.forms:
-            if not form.is_quirk and (not form.gate or is_open(form.gate, version, target)):
+            if not form.is_quirk and is_open(form.gate, version, target):
                 yield _Search(entry, form, version, target)
 
 

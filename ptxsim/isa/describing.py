@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ptxsim.isa import table
 from ptxsim.isa.decoding import Decoded, Variant
+from ptxsim.isa.directives import DIRECTIVES
 from ptxsim.isa.glossary import meaning
 from ptxsim.isa.notation import Spelling
 from ptxsim.isa.operands import Operand
@@ -16,11 +17,11 @@ _MANUAL = "https://docs.nvidia.com/cuda/parallel-thread-execution/index.html"
 
 
 class Description(NamedTuple):
-    summary: str  # Markdown, with operands named as in `signatures`
+    summary: str  # Markdown, with operands named as in `operands`
     url: str
     needs: str = ""  # "PTX 7.0 and sm_80 or later"; empty for what every PTX has
     words: tuple[tuple[str, str], ...] = ()  # each modifier and type as written, with its meaning
-    signatures: tuple[tuple[Operand, ...], ...] = ()
+    operands: tuple[Operand, ...] = ()
 
 
 def manual_url(section: str) -> str:
@@ -71,8 +72,14 @@ def describe(decoded: Decoded, variant: Variant | None = None) -> Description | 
         manual_url(variant.entry.section),
         needs(*(need.gate for need in variant.requirements), *(operand.gate for operand in variant.operands)),
         words,
-        tuple(dict.fromkeys(other.operands for other in (variant, *decoded.variants) if other.is_advised)),
+        next((one.operands for one in (variant, *decoded.variants) if one.is_advised), ()),
     )
+
+
+def describe_directive(name: str) -> Description | None:
+    if (directive := DIRECTIVES.get(name.removeprefix("."))) is None:
+        return None
+    return Description(directive.summary, manual_url(directive.section), needs(directive.gate))
 
 
 def describe_special(register: SpecialRegister) -> Description:

@@ -1,7 +1,13 @@
-"""What each directive says."""
+"""What each directive says, and the version and target that it needs."""
 
-from ptxsim.isa.describing import Description, manual_url, needs
-from ptxsim.isa.targets import Target, Version, is_open
+from typing import NamedTuple
+
+
+class Directive(NamedTuple):
+    section: str  # the anchor in NVIDIA's manual
+    gate: str
+    summary: str
+
 
 # By the manual's section, where `{}` is the directive's name: the name, its gate, and what it says.
 _SECTIONS = {
@@ -58,7 +64,7 @@ _SECTIONS = {
         ("weak", "3.1", "Visible, but another module's definition may take its place."),
         (
             "common",
-            "5.0/sm_20",
+            "5.0",
             "Visible, and merged with other modules' variables of this name; the largest wins.",
         ),
     ),
@@ -69,7 +75,7 @@ _SECTIONS = {
     ),
     "miscellaneous-directives-{}": (
         ("blocksareclusters", "9.0/sm_90", "The launch's grid counts clusters rather than blocks."),
-        ("language", "9.3", "The source language that the function was compiled from."),
+        ("language", "9.2", "The source language that the function was compiled from."),
     ),
     "directives": (
         ("metadata_section", "", "Numbered records for tools, such as the events of `trace.mark`."),
@@ -102,21 +108,14 @@ _SECTIONS = {
         ("unified", "8.0/sm_90", "The name has the same address on the host and on every device."),
     ),
 }
-_DIRECTIVES = {
-    name: (section.format(name.replace("_", "-")), gate, summary)
+DIRECTIVES = {
+    name: Directive(section.format(name.replace("_", "-")), gate, summary)
     for section, rows in _SECTIONS.items()
     for name, gate, summary in rows
 }
-DIRECTIVE_NAMES = tuple(_DIRECTIVES)
 
 
-def has_directive(name: str, version: Version, target: Target) -> bool:
-    _, gate, _ = _DIRECTIVES.get(name.removeprefix("."), ("", "", ""))
-    return not gate or is_open(gate, version, target)
-
-
-def describe_directive(name: str) -> Description | None:
-    if (row := _DIRECTIVES.get(name.removeprefix("."))) is None:
-        return None
-    section, gate, summary = row
-    return Description(summary, manual_url(section), needs(gate))
+def gate_of(name: str) -> str:
+    """Empty for a directive that every PTX has."""
+    directive = DIRECTIVES.get(name.removeprefix("."))
+    return directive.gate if directive else ""

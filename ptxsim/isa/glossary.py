@@ -20,7 +20,7 @@ rmi = Rounds down to an integer.
 rpi = Rounds up to an integer.
 ftz = Treats subnormal inputs and results as zero.
 noftz = Keeps subnormal numbers.
-sat = Clamps [T=float: to between 0 and 1 / to the type's range[!T=signed|T=unsigned: ; a float to 0 to 1]].
+sat = Clamps the result[T=float:  to between 0 and 1][T=signed|T=unsigned:  to the type's range].
 satfinite = Clamps to the largest finite value instead of overflowing.
 relu = Turns a negative result into zero.
 pzo = Turns a result of -0 into +0.
@@ -301,7 +301,7 @@ _PATTERNS = {
     r"e(\d)m(\d)": "A small float with {} bits of exponent and {} of fraction.",
     r"ue(\d)m(\d)": "An unsigned float with {} bits of exponent and {} of fraction.",
     r"v(\d)": "A vector of {}.",
-    r"x1": "One of the shape.",
+    r"x1": "Takes the shape once.",
     r"x(\d+)": "Takes the shape {} times.",
     r"(\d)d": "{}-dimensional.",
     r"m(\d+)n(\d+)k(\d+)": "A {0} by {2} matrix times a {2} by {1} one.",

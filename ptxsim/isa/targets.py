@@ -86,7 +86,8 @@ def _holds(term: str, version: Version, have: Target) -> bool:
 
 @cache
 def is_open(gate: str, version: Version, have: Target) -> bool:
-    return any(all(_holds(term, version, have) for term in way.split("/")) for way in gate.split(";"))
+    ways = gate.split(";")
+    return not gate or any(all(_holds(term, version, have) for term in way.split("/")) for way in ways)
 
 
 def first_version(gates: tuple[str, ...], have: Target, start: Version = (1, 0)) -> Version | None:

@@ -24,7 +24,7 @@ def _facts(spelling: Spelling, operands: Signature) -> frozenset[str]:
 
 
 def worded(text: str, spelling: Spelling | None = None, operands: Signature = ()) -> str:
-    """With no spelling no word holds, and what is left suits every form."""
+    """With no spelling no word holds, which leaves the sentence for the plainest form."""
     facts = _facts(spelling, operands) if spelling else frozenset()
 
     def chosen(found: re.Match[str]) -> str:

@@ -30,7 +30,7 @@ def test_describes_the_exact_form():
     assert description.needs == "PTX 7.0 and sm_80 or later"
     assert description.url.endswith("#half-precision-floating-point-instructions-fma")
     assert [word for word, _ in description.words] == ["rn", "bf16"]
-    assert list(map(isa_help.operand_label, description.signatures[0])) == [
+    assert list(map(isa_help.operand_label, description.operands)) == [
         "d: .bf16",
         "a: .bf16",
         "b: .bf16",

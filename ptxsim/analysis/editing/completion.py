@@ -15,6 +15,7 @@ from ptxsim.analysis.rules.bad_directive import TUNINGS
 from ptxsim.analysis.scopes import Scope, Symbol
 from ptxsim.analysis.unit import Work
 from ptxsim.isa import help as isa_help
+from ptxsim.isa.directives import gate_of
 from ptxsim.isa.targets import is_open
 from ptxsim.syntax.parser import run, start
 from ptxsim.syntax.statement import SPACES
@@ -148,7 +149,7 @@ def _in_directive(cursor: Cursor) -> Offers:
         words = by_context[cursor.context]
     else:
         words = {word for word in words if not _is_misplaced(word, tokens)}
-    offers = [_directive(word) for word in sorted(words) if isa_help.has_directive(word, version, target)]
+    offers = [_directive(word) for word in sorted(words) if is_open(gate_of(word), version, target)]
     if tokens[-1:] == [".ptr"]:
         offers += map(_directive, (".const", ".global", ".local", ".shared"))
     elif DOTTED in state.expected and tokens[0] != ".section" and tokens[-1][1:] not in isa.TYPE_BITS:
@@ -205,7 +206,7 @@ def _names(cursor: Cursor, accepts: Callable[[Kind, str], bool]) -> Offers:
         is_asked_for = typed in name and (len(typed) > 2 or not name.startswith(("%envreg", "%pm")))
         if not special or not is_asked_for or name.endswith(".w") or not accepts(kind("special"), name):
             continue
-        if not special.gate or is_open(special.gate, *platform(cursor.unit.module)):
+        if is_open(special.gate, *platform(cursor.unit.module)):
             found[name] = Offer(name, "name", special.summary, kind("special", special.type))
     # A register may hold the address of a function or a parameter, but most code names them.
     decoded = cursor.operand.decoded if cursor.operand else isa.decode("")

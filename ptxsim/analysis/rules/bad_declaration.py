@@ -8,13 +8,13 @@ from ptxsim.analysis.kinds import BROKEN, OPAQUE_TYPES
 from ptxsim.analysis.rule import Finding, Repair, Review, Rule, shorten
 from ptxsim.analysis.rules._gates import needs
 from ptxsim.analysis.suggest import closest
+from ptxsim.isa.directives import gate_of
 from ptxsim.syntax.tree import Node
 
 rule = Rule("bad-declaration", "error", __doc__, example=".shared .align 3 .b8 tile[64];")
 
 _TYPES = isa.REGISTER_TYPES | OPAQUE_TYPES
-_TYPE_GATES = {"b128": "8.3/sm_70", "f16x2": "4.2/sm_53"} | dict.fromkeys(OPAQUE_TYPES, "1.5")
-_LINKAGE_GATES = {".weak": "3.1", ".common": "5.0"}
+_TYPE_GATES = {"b128": "8.3/sm_70", "f16x2": "4.2/sm_53"} | {name: gate_of(name) for name in OPAQUE_TYPES}
 _POINTEES = {"const", "global", "local", "shared"} | OPAQUE_TYPES
 _HEADERS = ("definition", "prototype", "callprototype")
 Complaint = tuple[Node | int, str]
@@ -41,7 +41,7 @@ def check(review: Review) -> Iterator[Finding]:
 def check_linkage(review: Review) -> Iterator[Finding]:
     if review.tree.children and review.tree.children[0].rule == "linkage":
         linkage, kind = review.tokens[0], declared(review.statement).outer[0].kind
-        yield from needs(review, 0, _LINKAGE_GATES.get(linkage, "1.0"))
+        yield from needs(review, 0, gate_of(linkage))
         remove = Repair(f"Remove `{linkage}`", review.span(0), "")
         if linkage == ".common" and kind.space != "global":
             yield rule.at(review.span(0), "only a `.global` variable can be `.common`", remove)
@@ -119,7 +119,7 @@ def _check_storage(review: Review, variable: Declaration, storage: Node) -> Iter
             yield rule.at(
                 review.span(pointer.first + 1), "expected `.global`, `.shared`, `.const` or `.local`"
             )
-        yield from needs(review, pointer.first, "2.2")
+        yield from needs(review, pointer.first, gate_of(".ptr"))
     if kind.space == "tex":
         yield from needs(review, space.first, "<1.5")
     elif kind.space == "param" and kind.role in ("parameter", "result"):

@@ -9,6 +9,7 @@ from ptxsim.analysis.module import Module, is_definition
 from ptxsim.analysis.rule import Finding, Review, Rule, shorten
 from ptxsim.analysis.rules._gates import needs
 from ptxsim.analysis.unit import Unit, span_of
+from ptxsim.isa.directives import gate_of
 from ptxsim.syntax.tokens import INTEGER
 from ptxsim.syntax.tree import Node
 
@@ -18,23 +19,22 @@ rule = Rule("bad-directive", "error", __doc__, example=".entry k() .maxntid 128 
 class Tuning(NamedTuple):
     is_for_kernel: bool
     most_values: int
-    gate: str
 
 
 TUNINGS = {
-    ".maxnreg": Tuning(True, 1, "1.3"),
-    ".maxntid": Tuning(True, 3, "1.3"),
-    ".reqntid": Tuning(True, 3, "2.1"),
-    ".minnctapersm": Tuning(True, 1, "2.0"),
-    ".maxnctapersm": Tuning(True, 1, "1.3/<2.1"),
-    ".explicitcluster": Tuning(True, 0, "7.8/sm_90"),
-    ".reqnctapercluster": Tuning(True, 3, "7.8/sm_90"),
-    ".maxclusterrank": Tuning(True, 1, "7.8/sm_90"),
-    ".blocksareclusters": Tuning(True, 0, "9.0/sm_90"),
-    ".minperctamemory": Tuning(True, 1, "9.4/sm_80"),
-    ".noreturn": Tuning(False, 0, "6.4/sm_30"),
-    ".abi_preserve": Tuning(False, 1, "9.0/sm_80"),
-    ".abi_preserve_control": Tuning(False, 1, "9.0/sm_80"),
+    ".maxnreg": Tuning(True, 1),
+    ".maxntid": Tuning(True, 3),
+    ".reqntid": Tuning(True, 3),
+    ".minnctapersm": Tuning(True, 1),
+    ".maxnctapersm": Tuning(True, 1),
+    ".explicitcluster": Tuning(True, 0),
+    ".reqnctapercluster": Tuning(True, 3),
+    ".maxclusterrank": Tuning(True, 1),
+    ".blocksareclusters": Tuning(True, 0),
+    ".minperctamemory": Tuning(True, 1),
+    ".noreturn": Tuning(False, 0),
+    ".abi_preserve": Tuning(False, 1),
+    ".abi_preserve_control": Tuning(False, 1),
 }
 _MAY_BE_ZERO = (".maxclusterrank", ".minperctamemory")
 _LANGUAGES = (
@@ -51,22 +51,15 @@ _LANGUAGES = (
 _LAST_LANGUAGE_CODE = 10
 _PER_CTA_REGISTERS = ("%perctamemoryoffset", "%perctamemorysize")
 _EXCLUSIVE = ((".maxntid", ".reqntid"), (".reqnctapercluster", ".maxclusterrank"))
-_ATTRIBUTE_GATES = {".managed": "4.0/sm_30", ".unified": "8.0/sm_90"}
-_GATES = {
-    "pragma": "2.0",
-    "section": "2.0",
-    "loc_intermediate": "9.4",
-    "intermediate_source": "9.4",
-    "alias": "6.3/sm_30",
-    "branchtargets": "6.0/sm_30;2.1/<3.0/sm_20",
-    "calltargets": "2.1/sm_20",
-    "callprototype": "2.1/sm_20",
-}
+_ATTRIBUTES = (".managed", ".unified")
+_EARLY_BRANCH_TARGETS = "2.1/<3.0/sm_20"  # for `bra`, long before `brx.idx`
 
 
-@rule.on(*_GATES)
+@rule.on("pragma", "section", "loc_intermediate", "intermediate_source")
+@rule.on("alias", "branchtargets", "calltargets", "callprototype")
 def check_gate(review: Review) -> Iterator[Finding]:
-    return needs(review, 0, _GATES[review.shape.kind])
+    early = f";{_EARLY_BRANCH_TARGETS}" * (review.shape.kind == "branchtargets")
+    return needs(review, 0, gate_of(review.tokens[0]) + early)
 
 
 @rule.on("definition", "prototype", "callprototype")
@@ -92,7 +85,7 @@ def check_tuning(review: Review) -> Iterator[Finding]:
         elif name == ".blocksareclusters" and not given.keys() >= {".reqntid", ".reqnctapercluster"}:
             yield rule.at(where, "`.blocksareclusters` needs `.reqntid` and `.reqnctapercluster`")
         else:
-            yield from needs(review, node.first, tuning.gate)
+            yield from needs(review, node.first, gate_of(name))
     for first, second in _EXCLUSIVE:
         if first in given and second in given:
             yield rule.at(review.span(given[second]), f"a kernel cannot have both `{first}` and `{second}`")
@@ -103,7 +96,7 @@ def check_tuning(review: Review) -> Iterator[Finding]:
 @rule.on("definition")
 def check_language(review: Review) -> Iterator[Finding]:
     for node in review.tree.find_all("language"):
-        yield from needs(review, node.first, "9.2")
+        yield from needs(review, node.first, gate_of(".language"))
         for token in node.leaves[1::2] if not review.header.is_newer_than_table else ():
             word = review.tokens[token]
             is_known = (
@@ -131,14 +124,14 @@ def check_per_cta_memory(unit: Unit) -> Iterator[Finding]:
 def check_attributes(review: Review) -> Iterator[Finding]:
     for node in (node for attribute in review.tree.find_all("attribute") for node in attribute.children):
         name, kind = review.tokens[node.first], declared(review.statement).outer[0].kind
-        if name not in _ATTRIBUTE_GATES:
+        if name not in _ATTRIBUTES:
             yield rule.at(review.span(node.first), "expected `.managed` or `.unified`")
         elif kind.space != "global" and (name, kind.category) != (".unified", "function"):
             yield rule.at(review.span(node.first), f"`{name}` is for a `.global` variable")
         elif len(node.leaves) != (1 if name == ".managed" else 6):
             yield rule.at(review.span(node), "`.managed` takes no value, and `.unified` takes two")
         else:
-            yield from needs(review, node.first, _ATTRIBUTE_GATES[name])
+            yield from needs(review, node.first, gate_of(name))
 
 
 @rule.on("alias", "calltargets")
@@ -180,7 +173,7 @@ def check_file(review: Review) -> Iterator[Finding]:
 @rule.on("metadata")
 def check_metadata(review: Review) -> Iterator[Finding]:
     if domain := review.tree.find("domain"):
-        yield from needs(review, domain.first, "9.5/sm_107f")
+        yield from needs(review, domain.first, gate_of(".metadata_domain"))
 
 
 @rule.on("data")

@@ -15,6 +15,7 @@ from ptxsim.analysis.rules._table import version_text
 from ptxsim.analysis.rules.syntax_error import is_nameless
 from ptxsim.analysis.suggest import closest
 from ptxsim.analysis.unit import Span, Unit
+from ptxsim.isa.directives import gate_of
 
 rule = Rule("bad-header", "error", __doc__, example=".version 8.0\n.target sm_81")
 
@@ -117,7 +118,7 @@ def check_target(review: Review) -> Iterator[Finding]:
 
 @rule.on("address_size")
 def check_address_size(review: Review) -> Iterator[Finding]:
-    yield from needs(review, 0, "2.3")
+    yield from needs(review, 0, gate_of(".address_size"))
     if review.tokens[1] not in ("32", "64"):
         yield rule.at(
             review.span(1), "`.address_size` is 32 or 64", Repair("Write `64`", review.span(1), "64")

@@ -98,12 +98,14 @@ async def signature_help(
 ) -> types.SignatureHelp | None:
     cursor = await _cursor(document, params.position)
     operand = cursor.operand if cursor else None
-    description = isa_help.describe(operand.decoded) if operand else None
-    if not cursor or not operand or not description:
+    if not cursor or not operand:
         return None
     if (callee := cursor.callee) and operand.brackets == "(" and callee.kind.parameters:
         return types.SignatureHelp([_signature_of(callee, await demangled([callee.name]))], 0, operand.item)
-    forms = dict.fromkeys(tuple(map(isa_help.operand_label, one)) for one in description.signatures if one)
-    signatures = [_signature(operand.decoded.text, list(labels), description.summary) for labels in forms]
+    forms: dict[tuple[str, ...], str] = {}
+    for variant in operand.decoded.variants:
+        if variant.is_advised and variant.operands and (found := isa_help.describe(operand.decoded, variant)):
+            forms.setdefault(tuple(map(isa_help.operand_label, found.operands)), found.summary)
+    signatures = [_signature(operand.decoded.text, list(labels), forms[labels]) for labels in forms]
     active = next((at for at, labels in enumerate(forms) if _goes_on_from(operand, labels)), None)
     return None if active is None else types.SignatureHelp(signatures, active, operand.position)

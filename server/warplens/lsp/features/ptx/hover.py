@@ -91,7 +91,7 @@ def _instruction(opcode: Span) -> list[str]:
     description = isa_help.describe(decoded, variant)
     if description is None:
         return []
-    labels = ", ".join(map(isa_help.operand_label, *description.signatures[:1] or [()]))
+    labels = ", ".join(map(isa_help.operand_label, description.operands))
     return [
         markdown.code_block(f"{decoded.text} {labels}".strip(), "ptx"),
         description.summary,
