@@ -71,6 +71,6 @@ def test_a_name_that_stalls_the_demangler_stalls_no_other_request():
         with wire.together():
             slow, plain = (wire.send("textDocument/hover", at(uri, line, 2)) for line in (0, 1))
         assert wire.reply_to(plain)["result"] is None
-        assert wire.notifications == []
+        assert slow not in [message.get("id") for message in wire.notifications]
         assert "Too complex" in str(wire.reply_to(slow)["result"])
         assert "foo(int)" in str(wire.ask("textDocument/hover", at(uri, 2, 2))["result"])

@@ -106,6 +106,10 @@ COMPLETIONS = [
     ("cvta.shared.u64 %rd1, ", {"tile"}, {"_ZN2ns5twiceEf"}),
     ("st.param.u32 [", set(), {"count"}),
     ("tex.1d.v4.f32.f32 {%f1, %f1, %f1, %f1}, [%rd1, {", {"%f2"}, {"%p1", "%rd1", "table"}),
+    ("tex.a1d.v4.f32.f32 {%f1, %f1, %f1, %f1}, [%rd1, {", {"%r1"}, {"%f2"}),
+    ("ld.global.b32 { ", {"%r1"}, {"%p1"}),
+    ("mov.b64 {", {"%r1"}, {"%p1"}),
+    ("} .func old(.param .b32 a)\n.visible‸ .func older()\n.entry k() {", {".visible"}, {".noreturn"}),
     (".reg .v2 .f32 v; neg.f32 %f1, v.", {"v.x", "v.y"}, {"v.z"}),
     ("list: .branchtargets ", {"$L__BB1_4"}, {"%r1"}),
     ("list: .calltargets ", {"_ZN2ns5twiceEf"}, {"table"}),
@@ -158,6 +162,13 @@ async def test_signature_help_marks_the_operand(editor):
         signature = found.signatures[found.active_signature]
         assert signature.label[slice(*signature.parameters[found.active_parameter].label)] == label
     assert await buffer.ask("signatureHelp", ".reg .b32 ‸") is None
+
+
+async def test_each_signature_has_its_own_sentence(editor):
+    buffer = editor.open(MODULE.replace("mov.u32 %r5, 0;", "bar.sync 3, 64;"))
+    found = await buffer.ask("signatureHelp", "bar.sync 3, ‸")
+    assert ["`count`" in one.documentation.value for one in found.signatures] == [False, True]
+    assert found.active_signature == 1
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,8 @@ def cursor_at(document: Document, line: int, column: int) -> Cursor | None:
     tokens = statement.tokens[: anchor.first + 1]
     is_finished = len(tokens) == len(statement.shape.template) and not statement.shape.flaw
     is_left_behind = anchor.range.line < line and tokens[-1] not in (",", *_CLOSERS) and statement.shape.flaw
-    # A function's header goes on over any number of lines.
-    is_in_header = is_header(statement.shape.template) and tokens[-1] != "{"
+    # A function's header goes on over any number of lines, but an old prototype ends with no `;`.
+    is_old_prototype = is_finished and statement.shape.kind == "prototype" and anchor.range.line < line
+    is_in_header = is_header(statement.shape.template) and tokens[-1] != "{" and not is_old_prototype
     is_over = tokens[-1] == ";" or ((is_finished or is_left_behind) and not is_in_header)
     return Cursor(anchor.unit, anchor.statement, [] if is_over else tokens, word)

@@ -24,31 +24,34 @@ def lacks_brackets(place: Operand) -> bool:
     return not place.brackets and bool(expected) and all(one.space and not one.extra for one in expected)
 
 
-def _wrapped(operand: isa.Operand, brackets: str, argument: isa.Argument) -> isa.Argument:
-    """The whole operand that has `argument` inside these brackets."""
+def _wrapped(operand: isa.Operand, brackets: str, argument: isa.Argument) -> list[isa.Argument]:
+    """The whole operands that may have `argument` first inside these brackets."""
     if brackets == "{":
-        return isa.Argument(isa.Kind.VECTOR, items=(argument,) * (operand.length or 2))
+        lengths = [operand.length] if operand.length else [1, 2, 4]
+        return [isa.Argument(isa.Kind.VECTOR, items=(argument,) * length) for length in lengths]
     if brackets == "[":
-        return isa.Argument(isa.Kind.ADDRESS, items=(argument, *[_ANYTHING] * len(operand.extra)))
-    return argument
+        return [isa.Argument(isa.Kind.ADDRESS, items=(argument, *[_ANYTHING] * len(operand.extra)))]
+    if "paired" in operand.traits:
+        return [isa.Argument(isa.Kind.PAIR, items=(argument, _ANYTHING))]
+    return [argument]
 
 
 def _is_legal(place: Operand, argument: isa.Argument) -> bool:
     decoded, position, brackets, item, _ = place
     is_value = argument.kind in (isa.Kind.REGISTER, isa.Kind.VARIABLE)
-    if brackets == "[{":
-        coordinates = (part for one in _expected(place) for part in one.extra if part.length and part.type)
-        return argument.kind is isa.Kind.REGISTER and any(
-            isa.fits(argument.type, part.type or "") for part in coordinates
-        )
+    if brackets == "[{" and not decoded.problem:
+        vectors = (part for one in _expected(place) for part in one.extra if part.length)
+        wanted = ("u32" if "indexed" in part.traits and not item else part.type or "" for part in vectors)
+        return argument.kind is isa.Kind.REGISTER and any(isa.fits(argument.type, name) for name in wanted)
     if decoded.problem or brackets not in ("", "{", "[") or (brackets == "[" and item):
         return is_value
     for variant in decoded.variants:
         if position < len(variant.operands):
             arguments = [_ANYTHING] * len(variant.operands)
-            arguments[position] = _wrapped(variant.operands[position], brackets, argument)
-            if not isa.match(decoded, tuple(arguments)).problems:
-                return True
+            for whole in _wrapped(variant.operands[position], brackets, argument):
+                arguments[position] = whole
+                if not isa.match(decoded, tuple(arguments)).problems:
+                    return True
     return False
 
 
