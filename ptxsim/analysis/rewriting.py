@@ -67,16 +67,26 @@ def modernized(review: Review) -> Iterator[Repair]:
 
 def is_sound(review: Review, tokens: Sequence[str]) -> bool:
     """Whether these tokens, in the statement's place, parse and, as an instruction, have fitting operands."""
+    return not _faults(review, tokens)
+
+
+def is_well_punctuated(review: Review, tokens: Sequence[str]) -> bool:
+    """Like `is_sound`, but a wrong type or an unknown mnemonic is a mistake of its own."""
+    return _faults(review, tokens).isdisjoint(("syntax-error", "operand-count", "operand-kind"))
+
+
+def _faults(review: Review, tokens: Sequence[str]) -> set[str]:
     terminals = list(map(terminal, tokens))
     if not accepts(terminals):
-        return False
+        return {"syntax-error"}
     shape = well_formed(tokens, terminals, 0).shape
     if shape.kind != "instruction" or shape.tree is None:
-        return True
+        return set()
     operands = Operands(shape.tree, shape.mnemonic, tokens, review.kinds.__getitem__)
+    problems = operands.match.problems if operands.match else filter(None, [operands.decoded.problem])
+    faults = {one.code for one in problems} | {one.code for one in operands.mistakes}
     guard = review.kinds[tokens[operands.guard.stop - 1]] if operands.guard else UNKNOWN
-    is_guard_sound = guard in (UNKNOWN, BROKEN) or guard.type == "pred"
-    return is_guard_sound and not operands.mistakes and bool(operands.match and not operands.match.problems)
+    return faults if guard in (UNKNOWN, BROKEN) or guard.type == "pred" else faults | {"operand-kind"}
 
 
 def _arguments(review: Review) -> list[isa.Argument]:

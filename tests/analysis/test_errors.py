@@ -179,7 +179,9 @@ def test_a_missing_or_extra_brace_stays_within_its_function():
             ".reg .u32 sum; mov.u32 smu, 1; neg.s32 smu, smu;",
             ".reg .u32 sum; mov.u32 sum, 1; neg.s32 sum, sum;",
         ),
-        ("mov.u64 %rdd2, 1; neg.s64 %rdd3, %rdd2;", "mov.u64 %rd2, 1; neg.s64 %rd3, %rd2;"),
+        ("mov.u64 %rdd2, 1; neg.s64 %rd3, %rdd2;", "mov.u64 %rd2, 1; neg.s64 %rd3, %rd2;"),
+        ("mov.u32 %r2, %ctiad.x; mov.u32 %r3, %ctiad.y;", "mov.u32 %r2, %ctaid.x; mov.u32 %r3, %ctaid.y;"),
+        ("mov.u32 %r2, 1+2)*3;", "mov.u32 %r2, (1+2)*3;"),
         (".shard .u32 s;", ".shared .u32 s;"),
         ("{ .reg .b32 q<2>; add.u32 q2, q7, q3; }", "{ .reg .b32 q<8>; add.u32 q2, q7, q3; }"),
         ("mov.u32\u00a0%r2, 1;", "mov.u32 %r2, 1;"),
@@ -192,10 +194,35 @@ def test_the_first_fix_writes_what_was_meant(wrong, right):
     assert assembles(kernel(right))
 
 
-@pytest.mark.parametrize("body", ["add.u32 %r2, , 1;", "mov.u32 , 3;", ".u32 %r2, 1;", "mov.u32 %r2, %r1.;"])
+@pytest.mark.parametrize(
+    "body", ["add.u32 %r2, , 1;", "mov.u32 , 3;", ".u32 %r2, 1;", ".u32 %r2, %r1;", "mov.u32 %r2, %r1.;"]
+)
 def test_a_fix_that_would_leave_the_statement_wrong_is_not_offered(body):
     (error,) = Document(kernel(body)).errors()
     assert all(assembles(fixed(kernel(body), fix)) for fix in error.fixes)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "mended"),
+    [
+        ("add.u32 %r2 %r1, %rd1;", ["add.u32 %r2, %r1, %rd1;"]),
+        ("addd.u32 %r2,, %r1, 1;", ["addd.u32 %r2, %r1, 1;"]),
+        ("newer.b32 %r2, [%rd1;", ["newer.b32 %r2, [%rd1];"]),
+        ("mov.u32 %r2, 1+2+3);", ["mov.u32 %r2, (1+2+3);", "mov.u32 %r2, 1+2+3;"]),
+        ("mov.b64 %fd2, 1; mov.b64 %fd1, 2;", ["mov.b64 %rd2, 1; mov.b64 %fd1, 2;"]),
+        (".reg .f32 maxx; max.f32 %f1, max, 0.0;", [".reg .f32 maxx; max.f32 %f1, maxx, 0.0;"]),
+    ],
+)
+def test_a_fix_mends_its_own_mistake_alone(wrong, mended):
+    (error,) = Document(kernel(wrong)).errors()
+    assert [fixed(kernel(wrong), fix) for fix in error.fixes] == list(map(kernel, mended))
+
+
+def test_a_misspelt_name_is_mended_only_where_the_right_one_is_visible():
+    text = kernel("{ .reg .u32 sum; neg.s32 @, @; /* smu */ } neg.s32 smu, 1;")
+    text += ".func f() { .reg .u32 sum; neg.s32 smu, 1; }\n"
+    wrong = text.replace("@", "smu")
+    assert fixed(wrong, Document(wrong).errors()[0].fixes[0]) == text.replace("@", "sum")
 
 
 def test_a_target_that_is_too_old_is_one_error_whose_fix_raises_target_and_version():

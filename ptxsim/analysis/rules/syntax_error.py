@@ -4,11 +4,12 @@ A declaration with no name is only a warning, since ptxas takes it.
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ptxsim import isa
 from ptxsim.analysis.diagnostics import Range
 from ptxsim.analysis.module import Module
-from ptxsim.analysis.rewriting import is_sound
+from ptxsim.analysis.rewriting import is_sound, is_well_punctuated
 from ptxsim.analysis.rule import FLAWED, Finding, Repair, Review, Rule, shorten
 from ptxsim.analysis.suggest import closest
 from ptxsim.syntax.statement import Flaw, Shape
@@ -83,13 +84,9 @@ def _unexpected(review: Review, flaw: Flaw) -> Finding:
         if guess:
             message = f"unknown directive `{found}`; did you mean `{guess}`?"
             return rule.at(here, message, Repair(f"Write `{guess}`", here, guess))
-    repairs = _insertions(review, flaw)
-    tokens = review.tokens
-    for at in range(max(flaw.token - _MOST_TRIED, 1), flaw.token) if found in _OPENERS else ():
-        if is_sound(review, [*tokens[:at], _OPENERS[found], *tokens[at:]]):
-            repairs.append(Repair(f"Add `{_OPENERS[found]}`", review.span(at), _OPENERS[found] + tokens[at]))
-    rest = tokens[: flaw.token] + tokens[flaw.token + 1 :]
-    if not rest or is_sound(review, rest):
+    repairs = _insertions(review, flaw) + _opening(review, flaw.token)
+    rest = review.tokens[: flaw.token] + review.tokens[flaw.token + 1 :]
+    if not rest or is_well_punctuated(review, rest):
         repairs.append(Repair(f"Remove `{shorten(found)}`", here, ""))
     shown = f"`{shorten(found)}`" if found.isprintable() else f"U+{ord(found[0]):04X}"
     expected = "a statement" if flaw.token == 0 else _phrase(flaw)
@@ -106,7 +103,10 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         return rule.at(here, "this string has no closing quote")
     if at == 0 and found[1:] in isa.TYPE_BITS:
         space = ".reg" if review.context == "body" else ".global"
-        repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_sound(review, [space, *tokens])
+        # Names that are declared already are operands, and what is missing is an opcode.
+        has_operands = any(review.unit.lookup(word, review.index - 1) for word in review.statement.words)
+        is_cure = not has_operands and is_sound(review, [space, *tokens])
+        repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_cure
         return rule.at(here, "a type comes after an instruction's name, or a state space", *repairs)
     if at == 0:
         return None
@@ -162,8 +162,20 @@ def _insertions(review: Review, flaw: Flaw) -> list[Repair]:
     before, after = review.tokens[: flaw.token], review.tokens[flaw.token :]
     marks: list[tuple[str, ...]] = [(mark,) for mark in _marks(flaw) if mark != "_"]
     marks += [(*mark, ";") for mark in marks if not after]
-    fitting = ["".join(mark) for mark in marks if is_sound(review, (*before, *mark, *after))]
+    fitting = ["".join(mark) for mark in marks if is_well_punctuated(review, (*before, *mark, *after))]
     return [Repair(f"Add `{mark}`", review.span(flaw.token, flaw.token), mark) for mark in fitting]
+
+
+def _opening(review: Review, stuck: int) -> list[Repair]:
+    """The bracket that the one at `stuck` closes, before the earliest operand that it could hold."""
+    tokens, closer = review.tokens, review.tokens[stuck]
+    if (opener := _OPENERS.get(closer)) is None:
+        return []
+    before = takewhile(lambda at: tokens[at] != closer, range(stuck - 1, max(stuck - _MOST_TRIED, 0), -1))
+    for at in sorted(before):
+        if is_sound(review, [*tokens[:at], opener, *tokens[at:]]):
+            return [Repair(f"Add `{opener}`", review.span(at), opener + tokens[at])]
+    return []
 
 
 def _marks(flaw: Flaw) -> list[str]:

@@ -84,26 +84,27 @@ def _guess(where: Span, name: str) -> str | None:
     """The closest name that suits the statement, unless that has some other mistake too."""
     review, candidates = Review(where.unit, where.statement), list(_visible_names(where, name))
     is_sound_so_far = review.shape.flaw is None and is_sound(review, review.tokens)
+    uses = {at for at in mentions(review.statement) if review.tokens[at] == name}
     for _ in range(_MAX_GUESSES):
         guess = closest(name, candidates)
         if not guess or not is_sound_so_far:
             return guess
-        if is_sound(review, [guess if token == name else token for token in review.tokens]):
+        if is_sound(review, [guess if at in uses else token for at, token in enumerate(review.tokens)]):
             return guess
         candidates.remove(guess)
     return None
 
 
 def _alike(finding: Finding, name: str, guess: str) -> Iterator[tuple[Span, str]]:
-    """The same repair for the other uses, and for the other registers of a range."""
-    stem = name.rstrip(DIGITS)
-    keeps_number = guess[len(guess.rstrip(DIGITS)) :] == name[len(stem) :]
+    """The same repair for the other uses of this name.
+
+    Not for the rest of its range: that more likely lacks its `.reg`, and would be merged with another range.
+    """
     for place in finding.alike:
         assert isinstance(place, Span)
         word = place.unit.statements[place.statement].tokens[place.first]
-        new = guess.rstrip(DIGITS) + word[len(stem) :] if keeps_number else guess
-        if (word == name or keeps_number) and place.unit.lookup(new, place.statement):
-            yield place, new
+        if word == name and place.unit.kinds_at(place.statement)[guess] is not UNKNOWN:
+            yield place, guess
 
 
 def _hidden_declaration(where: Span, name: str) -> Symbol | None:
