@@ -25,6 +25,8 @@ def write_memory(memory: Memory, address: int, content: bytes, checks: Sequence[
 
 
 def assign(scope: Scope, target: Bound | None, value: str, checks: Sequence[Observer]) -> None:
+    if isinstance(target, Scalar) and target.register not in (None, target.term):
+        raise DebugError("this is only part of a register, and nvcc often reads a widened copy of it instead")
     if not isinstance(target, Scalar) or not isinstance(target.term, InRegister | InMemory):
         raise DebugError("only a register, a scalar variable or an element can be set")
     content, memory = scope.encoded(value, target.type, max(target.term.type.bytes, 1)), scope.memory

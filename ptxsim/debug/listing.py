@@ -227,9 +227,13 @@ def _lines_under_way(chains: list[Lines], sources: list[int], target: int) -> se
     return {lines for lines in prefixes if all(goes_on(lines, source) for source in sources)}
 
 
+def falls_through(instruction: Instruction) -> bool:
+    return bool(instruction.guard) or instruction.opcode.name not in ("bra", "brx.idx", "ret", "exit")
+
+
 def successors(instructions: Sequence[Instruction], number: int) -> list[int]:
     one = instructions[number]
-    following = [number + 1] if one.guard or one.opcode.name not in ("bra", "brx.idx", "ret", "exit") else []
+    following = [number + 1] if falls_through(one) else []
     if one.opcode.name not in ("bra", "brx.idx"):
         return following
     labels = getattr(one.operands[-1], "items", one.operands[-1:])

@@ -26,6 +26,7 @@ from ptxsim.debug.expressions.terms import (
     stored_at,
 )
 from ptxsim.debug.locals import Local, locals_at
+from ptxsim.debug.locations import Location
 from ptxsim.debug.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
@@ -78,6 +79,7 @@ class Symbols:
     ) -> None:
         self.code, self.buffers, self.scopes = code, buffers, scopes
         self.allocations = allocations_of(code.kernel)
+        self.statics = next((one.dwarf.statics for one in scopes.values() if one), {})
         self._variables = {
             allocation: variable for variable, allocation in reversed(self.allocations.items())
         }
@@ -153,31 +155,61 @@ class Names:
         """The source's own, which only `-G` describes."""
         if self.activation is None or not (scopes := self.symbols.scopes[self.activation.position.function]):
             return {}
-        return locals_at(scopes, self.activation.position.number, self.activation.inline_depth)
+        return locals_at(scopes, self.activation.position, self.activation.inline_depth)
 
     def __iter__(self) -> Iterator[str]:
         names = *self.locals, *self.registers, *self.variables, *self.symbols.buffers, *BUILT_IN
         return iter(dict.fromkeys(names))
 
+    def _is_member(self, name: str) -> bool:
+        """A lambda's captures are members too."""
+        return "this" in self.locals and name in self.locals["this"].member_names
+
+    def is_hidden(self, name: str) -> bool:
+        return name in self.locals or self._is_member(name)
+
     def look_up(self, name: str) -> Bound:
         """The source's names hide those of the PTX and the launch file, which `::` in front reaches."""
         head, _, field = name.partition(".")
-        local = self.locals.get(head)
-        # A parameter is most often named as its buffer is, and the buffer knows its length.
-        if local is None or (
-            name in self.symbols.buffers and (local.is_kernel_parameter or not local.location)
-        ):
+        found = self._in_source(head)
+        if found is None:
             return self._outer(name.removeprefix("::"))
-        return member(self.local(head), field) if field else self.local(name)
+        return member(found, field) if field else found
+
+    def _in_source(self, name: str) -> Bound | None:
+        buffer = self.symbols.buffers.get(name)
+        if name in self.locals:
+            found = self.local(name)
+            # A parameter is most often named as its buffer is, and the buffer knows its length.
+            if buffer and self.locals[name].is_kernel_pointer and isinstance(found, Scalar):
+                type = found.pointee or self.symbols.labels(buffer)[1]
+                return Array(found.term, type, 0, element=found.element).resized(buffer.size)
+            return found
+        if self._is_member(name):
+            return member(self.local("this"), name)
+        variable = None if buffer else self._variable_named(name)
+        if variable and (entry := self.symbols.statics.get(variable.name)):
+            return self._bound(Local(entry, Location(variable.name, 0)))
+        return None
+
+    def _variable_named(self, name: str) -> Variable | None:
+        return self.variables.get(self.symbols.short_names.get(name, name))
+
+    def _bound(self, local: Local) -> Bound | None:
+        variable = self._variable_named(local.location.name)
+        found = local.bind(
+            lambda own: self._register(own) if own in self.registers else None,
+            self._address(variable) if variable else None,
+        )
+        if isinstance(found, Array) and variable and variable.is_extern:
+            return found.resized(self._size(variable))
+        return found
 
     def local(self, name: str) -> Bound:
-        def address(symbol: str) -> Term | None:
-            variable = self.variables.get(self.symbols.short_names.get(symbol, symbol))
-            return self._address(variable) if variable else None
-
-        return self.locals[name].bind(
-            lambda own: self._register(own) if own in self.registers else None, address
-        )
+        if found := self._bound(self.locals[name]):
+            return found
+        hint = f"; `::{name}` is the buffer" * (name in self.symbols.buffers)
+        raise DebugError(f"the compiler has not kept `{name}` here{hint}")
 
     def _outer(self, name: str) -> Bound:
         if name in self.registers:
@@ -189,7 +221,7 @@ class Names:
                 declared and not declared.is_array and self.symbols.allocations.get(declared) is buffer
             )
             return _stored(address, type, buffer.size, not is_scalar)
-        if variable := self.variables.get(self.symbols.short_names.get(name, name)):
+        if variable := self._variable_named(name):
             return self.variable(variable)
         if name in BUILT_IN:
             return Binder(self.look_up).bind(parse(BUILT_IN[name]))
@@ -259,7 +291,10 @@ class Names:
         assert allocation is not None
         return Constant(U64, allocation.generic_address)
 
-    def variable(self, variable: Variable) -> Bound:
+    def _size(self, variable: Variable) -> int:
         allocation = self.symbols.allocations.get(variable)
-        size = allocation.size if allocation and variable.is_extern else variable.size
-        return _stored(self._address(variable), self.symbols.type_of(variable), size, variable.is_array)
+        return allocation.size if allocation and variable.is_extern else variable.size
+
+    def variable(self, variable: Variable) -> Bound:
+        type = self.symbols.type_of(variable)
+        return _stored(self._address(variable), type, self._size(variable), variable.is_array)

@@ -1,7 +1,6 @@
 """One frame of one thread: the place where expressions are worked out."""
 
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import ADDRESSES, Binder, address_in, number
@@ -23,6 +22,8 @@ from ptxsim.debug.values import format_bits, format_elements
 from ptxsim.launch.contents import UNINITIALIZED
 from ptxsim.launch.elements import encode, is_float
 from ptxsim.report import LaunchError
+
+_DEEPEST = 4  # structs and arrays within one another, in one line
 
 
 @dataclass(frozen=True)
@@ -70,20 +71,32 @@ class Scope:
         content = self.memory.read(self.integer(array.address) + start * size, count * size)
         return format_elements(content, array.type, self.as_hex)
 
-    def show(self, bound: Bound, most: int = 8, *, with_number: bool = True) -> str:
+    def _show_parts(self, whole: Array, most: int, depth: int) -> str:
+        """References can lead in a circle, or nowhere."""
+        if whole.members:
+            members = whole.members(whole.address)
+            count, parts = len(members), [(f"{name} = ", part) for name, part in members.items()]
+        else:
+            count, parts = whole.items, [("", whole.item(at)) for at in range(min(whole.items, most))]
+        texts = []
+        for label, part in parts[: most * (depth < _DEEPEST)]:
+            try:
+                texts.append(label + self.show(part, with_number=False, depth=depth + 1))
+            except DebugError:
+                if not whole.members:
+                    raise
+                texts.append(f"{label}?")
+        return f"{{{', '.join(texts + ['…'] * (count > len(texts)))}}}"
+
+    def show(self, bound: Bound, most: int = 8, *, with_number: bool = True, depth: int = 0) -> str:
         """An array shows `most` elements. `y+20` or `uninitialized` follows a number, or stands for it."""
-        if isinstance(bound, Array) and bound.struct:
-            members = bound.members
-            shown = (
-                f"{name} = " * (bound.structs is None) + self.show(member, with_number=False)
-                for name, member in islice(members.items(), most)
-            )
-            return f"{{{', '.join([*shown, *['…'] * (len(members) > most)])}}}"
+        if isinstance(bound, Array) and (bound.members or bound.element):
+            return self._show_parts(bound, most, depth)
         if isinstance(bound, Array):
             more = ["…"] * (bound.length > most)
             return f"{{{', '.join([*self.elements(bound, 0, most), *more])}}}"
         text, address = format_bits(self.bits(bound), bound.type, self.as_hex), self.address(bound)
-        unset = self.memory.uninitialized_lanes(bound.term.home) if isinstance(bound.term, InRegister) else 0
+        unset = self.memory.uninitialized_lanes(bound.register.home) if bound.register else 0
         if unset >> self.memory.lane & 1:
             return f"{text} ({UNINITIALIZED})" if with_number else UNINITIALIZED
         if address is None:

@@ -7,7 +7,7 @@ from ptxsim.analysis.program import Function, Register
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
 from ptxsim.debug.expressions.syntax import parse
-from ptxsim.debug.expressions.terms import Array, Bound, InMemory, InRegister, element_size
+from ptxsim.debug.expressions.terms import Array, Bound, InMemory, element_size
 from ptxsim.debug.scope import Scope
 from ptxsim.debug.threads import ThreadId, WarpId, shown
 from ptxsim.engine.kernel import Kernel
@@ -92,11 +92,11 @@ def target_of(
         address, own_size = scope.integer(bound.address), bound.size
     elif isinstance(bound.term, InMemory) and not as_address:
         address, own_size = scope.integer(bound.term.address), bound.term.type.bytes
-    elif isinstance(bound.term, InRegister) and not as_address:
+    elif bound.register and not as_address:
         assert scope.names.activation is not None
         function = scope.names.activation.position.function
         homes = memory.kernel.layout.frames[function].registers
-        register = next(register for register, home in homes.items() if home == bound.term.home)
+        register = next(register for register, home in homes.items() if home == bound.register.home)
         if TYPE_BITS[register.type] > 64:
             raise DebugError("a 128-bit register cannot be watched")
         return RegisterTarget(function, register, owner)
@@ -127,6 +127,6 @@ def target_of(
     if not (is_stored and space == Space.LOCAL and size == own_size and names & scope.names.locals.keys()):
         return target
     # nvcc puts all of a function's variables in one, whose name says nothing.
-    first = bound.first if isinstance(bound, Array) else 0
-    name, origin = re.sub(r"\[[^[\]]*:[^[\]]*\]$", "", text.strip()), start - first * element_size(type)
+    skipped = bound.first * bound.stride if isinstance(bound, Array) else 0
+    name, origin = re.sub(r"\[[^[\]]*:[^[\]]*\]$", "", text.strip()), start - skipped
     return target._replace(name=name, is_scalar=not isinstance(bound, Array), origin=origin)

@@ -6,16 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.expressions.terms import (
-    Array,
-    Bound,
-    InMemory,
-    InRegister,
-    Scalar,
-    displaced,
-    element_size,
-    stored_at,
-)
+from ptxsim.debug.expressions.binding import members_in
+from ptxsim.debug.expressions.terms import Array, Bound, InMemory, Scalar, element_size
 from ptxsim.debug.scope import Scope
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.views import WarpView
@@ -58,11 +50,15 @@ class Item:
 
     @property
     def type(self) -> str:
-        if isinstance(self.bound, Array) and self.bound.struct:
-            return "struct" if self.bound.structs is None else f"struct[{self.bound.structs}]"
-        if isinstance(self.bound, Array):
-            return f"{self.bound.type}[{self.bound.length}]"
-        return self.bound.type if self.bound else ""
+        bound = self.bound
+        if not isinstance(bound, Array):
+            return bound.type if bound else ""
+        if bound.members:
+            return "struct"
+        row = bound.stride // element_size(bound.type)
+        if bound.element and bound.type == "b8":
+            return f"struct[{bound.items}]"
+        return f"{bound.type}[{bound.items}]" + f"[{row}]" * (row > 1)
 
     @property
     def value(self) -> str:
@@ -85,21 +81,18 @@ class Item:
 
     @cached_property
     def fields(self) -> dict[str, Bound]:
-        """Of a struct, of an array of them, or of what a pointer to one points at."""
-        if isinstance(self.bound, Scalar) and self.bound.struct:
-            return self.bound.struct.members(self.bound.term)
-        return self.bound.members if isinstance(self.bound, Array) else {}
+        return (self.bound and members_in(self.bound)) or {}
 
     @property
     def length(self) -> int:
         """How many children it has."""
-        if self.bound and self.bound.struct:
+        if self.fields:
             return len(self.fields)
         if isinstance(self.bound, Array):
-            return self.bound.length
+            return 0 if self.bound.members else self.bound.items
         if self.bound is None:
             return len(self.members)
-        return WARP if isinstance(self.bound.term, InRegister) and not self.is_lane else 0
+        return WARP if self.bound.register and not self.is_lane else 0
 
     def with_hex(self, as_hex: bool) -> "Item":
         return replace(self, scope=replace(self.scope, as_hex=as_hex))
@@ -120,11 +113,7 @@ class Item:
             return self._child(self.members.index(name))
         if name in self.fields:
             return self._field(name)
-        if (
-            self.bound
-            and not self.bound.struct
-            and (numbered := re.fullmatch(r"(?:lane |\[)?(\d{1,18})\]?", name))
-        ):
+        if self.bound and not self.fields and (numbered := re.fullmatch(r"(?:lane |\[)?(\d{1,18})\]?", name)):
             number = int(numbered[1]) - (self.bound.first if isinstance(self.bound, Array) else 0)
             if not 0 <= number < self.length:
                 raise DebugError(f"`{self.name}` has no member `{name}`")
@@ -135,7 +124,7 @@ class Item:
 
     def _subscript(self) -> Callable[[str], str]:
         """A slice's elements are named as those of the whole."""
-        sliced = re.fullmatch(r"([%\w$:.]+)(?:\[\d*:\d*\])?", self.expression.strip())
+        sliced = re.fullmatch(r"((?:[%\w$:.]|\[\d+\])+)(?:\[\d*:\d*\])?", self.expression.strip())
         return (lambda text: f"{sliced[1]}[{text}]") if sliced else (lambda text: "")
 
     def _range(self, start: int, stop: int) -> "Item":
@@ -143,26 +132,18 @@ class Item:
         if not isinstance(array, Array):
             name = f"{self.members[start]} to {self.members[stop - 1]}"
             return Item(name, self.scope, members=self.members[start:stop])
-        address, limits = (
-            displaced(array.address, start * element_size(array.type)),
-            f"{array.first + start}:{array.first + stop}",
-        )
-        return Item(
-            f"[{limits}]",
-            self.scope,
-            self._subscript()(limits),
-            Array(address, array.type, stop - start, array.first + start),
-        )
+        limits = f"{array.first + start}:{array.first + stop}"
+        return Item(f"[{limits}]", self.scope, self._subscript()(limits), array.part(start, stop))
 
     def _field(self, name: str) -> "Item":
         whole = self.expression if re.fullmatch(r"[\w.\[\]]*", self.expression) else f"({self.expression})"
-        expression = whole and f"{whole}{'.' * name.isidentifier()}{name}"
+        expression = whole and f"{whole}.{name}"
         return Item(name, self.scope, expression, self.fields[name])
 
     def _member(self, name: str) -> "Item":
         names = self.scope.names
         if not self.are_locals:
-            expression = "::" * (name in names.locals) + name
+            expression = "::" * names.is_hidden(name) + name
             return Item(name, self.scope, expression, names.look_up(expression))
         try:
             return Item(name, self.scope, name, names.local(name))
@@ -174,11 +155,8 @@ class Item:
         if bound is None:
             return self._member(self.members[number])
         if isinstance(bound, Array):
-            index, element = (
-                bound.first + number,
-                stored_at(displaced(bound.address, number * element_size(bound.type)), bound.type),
-            )
-            return Item(f"[{index}]", self.scope, self._subscript()(str(index)), element)
+            index = bound.first + number
+            return Item(f"[{index}]", self.scope, self._subscript()(str(index)), bound.item(number))
         note = lane_state(self.scope.memory.need_warp(), number, self.scope.memory.lane)
         return Item(f"lane {number}", self.scope.for_lane(number), "", bound, note=note, is_lane=True)
 

@@ -3,10 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+from ptxsim.syntax.constants import literal
+
 _SECTION = re.compile(r"\.section\s+(\.debug_(?:abbrev|info|loc|str))\s*\{([^{}]*)\}")
-_DATA = re.compile(r"//.*|\.b(8|16|32|64)[ \t]+([^/\r\n]+)|([\w$]+):")
+_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_DATA = re.compile(r"\.b(8|16|32|64)\s+([^\s,]+(?:\s*[,+]\s*[^\s,]+)*)|(?<![\w$])([\w$]+):")
 _MOST_ORIGINS = 3  # an inlined copy, its definition, and the declaration of that
 _FIRST_SYMBOL = 1 << 62  # an address is a symbol, and stands in the bytes as its number from here
 
@@ -15,18 +19,21 @@ _TAGS = {
     0x01: "array", 0x02: "struct", 0x04: "enum", 0x05: "parameter", 0x0B: "block", 0x0D: "member",
     0x0F: "pointer", 0x10: "reference", 0x13: "struct", 0x17: "struct", 0x1C: "inheritance", 0x1D: "inlined",
     0x21: "subrange", 0x24: "base", 0x2E: "function", 0x34: "variable", 0x42: "reference",
+    0x16: "alias", 0x26: "alias", 0x35: "alias", 0x37: "alias",  # a typedef and the qualifiers
 }  # fmt: skip
 _ATTRIBUTES = {
     0x02: "location", 0x03: "name", 0x0B: "byte_size", 0x0D: "bit_size", 0x11: "low_pc", 0x12: "high_pc",
     0x2F: "upper_bound", 0x31: "origin", 0x33: "address_class", 0x37: "count", 0x38: "member_location",
     0x3A: "file", 0x3E: "encoding", 0x3F: "external", 0x47: "origin", 0x49: "type", 0x57: "call_column",
     0x58: "call_file", 0x59: "call_line", 0x6E: "linkage_name", 0x2007: "linkage_name",
+    0x1C: "value", 0x3B: "line",
 }  # fmt: skip
 # By form: the size of a number, and of a block's length. 0 is for LEB128.
-_NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0D: 0, 0x0F: 0, 0x17: 4}
+_NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0F: 0, 0x17: 4}
 _REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x15: 0}
 _BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
-_ADDRESS, _STRING, _STRING_OFFSET, _PRESENT = 0x01, 0x08, 0x0E, 0x19
+_ADDRESS, _STRING, _SIGNED, _STRING_OFFSET, _PRESENT = 0x01, 0x08, 0x0D, 0x0E, 0x19
+AT_ADDRESS, PLUS, IN_REGISTER = 0x03, 0x23, 0x90  # the operations of a location
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +60,10 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
 }
 
 
+def _integer(text: str) -> int:
+    return int(literal(text.removeprefix("-")).value) * (-1 if text.startswith("-") else 1)
+
+
 class Cursor:
     def __init__(self, data: bytes, symbols: list[str], at: int = 0) -> None:
         self._data, self._symbols, self.at = data, symbols, at
@@ -74,6 +85,11 @@ class Cursor:
             value, shift = value | (byte & 0x7F) << shift, shift + 7
         return value | byte << shift
 
+    def signed(self) -> int:
+        start, value = self.at, self.number()
+        bits = 7 * (self.at - start)
+        return value - (value >> bits - 1 << bits)
+
     def string(self) -> str:
         return self.take(self._data.index(0, self.at) + 1 - self.at)[:-1].decode(errors="replace")
 
@@ -91,6 +107,7 @@ class Dwarf:
         self._sections: dict[str, bytes] = {}
         self._assemble(text)
         self.functions: dict[str, Entry] = {}  # by their names in the PTX
+        self.statics: dict[str, Entry] = {}  # variables that are the PTX's too, by their names there
         entries: dict[int, Entry] = {}
         info = self._cursor(".debug_info")
         while info:
@@ -100,14 +117,15 @@ class Dwarf:
         sections: dict[str, bytearray] = {}
         labels: dict[str, int] = {}
         offsets: list[tuple[bytearray, int, str]] = []
-        for name, body in _SECTION.findall(text):
+        number = cache(_integer)
+        for name, body in _SECTION.findall(_COMMENT.sub(" ", text[text.find(".section") :])):
             data = sections.setdefault(name, bytearray())
             for bits, items, label in _DATA.findall(body):
                 if label:
                     labels[label] = len(data)
                 for item in map(str.strip, items.split(",")) if bits else ():
                     if item[:1] in "-0123456789":
-                        value = int(item, 0) % (1 << int(bits))
+                        value = number(item) % (1 << int(bits))
                     elif bits == "64":
                         value = _FIRST_SYMBOL + len(self._symbols)
                         self._symbols.append(item)
@@ -117,7 +135,9 @@ class Dwarf:
                     data += value.to_bytes(int(bits) // 8, "little")
         for data, at, item in offsets:
             label, _, distance = item.partition("+")
-            data[at : at + 4] = ((labels.get(label, 0) + int(distance or 0)) % 2**32).to_bytes(4, "little")
+            data[at : at + 4] = ((labels.get(label.strip(), 0) + int(distance or 0)) % 2**32).to_bytes(
+                4, "little"
+            )
         self._sections = {name: bytes(data) for name, data in sections.items()}
 
     def cursor(self, data: bytes, at: int = 0) -> Cursor:
@@ -140,6 +160,7 @@ class Dwarf:
         if version > 4:
             raise ValueError(f"DWARF {version} is laid out otherwise")
         abbreviations, parents = self._abbreviations(at), [Entry()]
+        readers = {_ADDRESS: info.symbol, _STRING: info.string, _SIGNED: info.signed}
 
         def value_of(form: int) -> object:
             if form in _NUMBERS:
@@ -150,7 +171,7 @@ class Dwarf:
                 return info.take(info.number(_BLOCKS[form]))
             if form == _STRING_OFFSET:
                 return self._cursor(".debug_str", info.number(4)).string()
-            return 1 if form == _PRESENT else {_ADDRESS: info.symbol, _STRING: info.string}[form]()
+            return 1 if form == _PRESENT else readers[form]()
 
         defined = []
         while info and info.at < start + 4 + length:
@@ -164,11 +185,13 @@ class Dwarf:
             parents[-1].children.append(entry)
             parents += [entry] * has_children
             defined += [entry] * (entry.tag == "function" and "low_pc" in entry.attributes)
+            place = entry.attributes.get("location") if entry.tag == "variable" else None
+            if isinstance(place, bytes) and len(place) == 9 and place[0] == AT_ADDRESS:
+                self.statics[self.cursor(place, 1).symbol()] = entry
         self.functions |= {entry.get("linkage_name") or entry.get("name"): entry for entry in defined}
 
-    def locations(self, offset: int) -> Iterator[tuple[str, Cursor]]:
-        """A variable that moves: each location, with the label that it starts at."""
+    def locations(self, offset: int) -> Iterator[tuple[str, str, Cursor]]:
+        """A variable that moves: each location, after the labels that it starts and ends at."""
         cursor = self._cursor(".debug_loc", offset)
         while cursor and (start := cursor.symbol()):
-            cursor.symbol()
-            yield start, self.cursor(cursor.take(cursor.number(2)))
+            yield start, cursor.symbol(), self.cursor(cursor.take(cursor.number(2)))

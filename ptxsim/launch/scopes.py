@@ -23,7 +23,8 @@ class Scopes:
 
     def span(self, scope: Entry) -> range:
         """Its instructions."""
-        return range(self.labels.get(scope.get("low_pc"), 0), self.labels.get(scope.get("high_pc"), 0))
+        stop = self.labels.get(scope.get("high_pc"), 0)
+        return range(self.labels.get(scope.get("low_pc"), stop), stop)
 
     def name_calls(self) -> None:
         """Gives each instruction the calls that `.loc` would name in optimised code."""

@@ -13,13 +13,13 @@ from ptxsim.debug.expressions.terms import (
     Choice,
     Constant,
     Converted,
+    Element,
     Generic,
     InMemory,
     InRegister,
     Scalar,
     Term,
     Widened,
-    displaced,
     element_size,
     stored_at,
 )
@@ -43,7 +43,11 @@ def _to(term: Term, type: Type) -> Term:
 
 
 def _decayed(bound: Bound) -> Scalar:
-    return Scalar(bound.address, "u64", bound.type, "", bound.struct) if isinstance(bound, Array) else bound
+    if isinstance(bound, Scalar):
+        return bound
+    if bound.members:
+        raise DebugError("a struct is no number and no array: name one of its members")
+    return Scalar(bound.address, "u64", bound.type, "", bound.element)
 
 
 def number(bound: Bound) -> Term:
@@ -81,17 +85,25 @@ def _common(left: Term, right: Term) -> tuple[Term, Term]:
 
 def address_in(bound: Bound) -> Term:
     """The generic address that a value stands for."""
+    if isinstance(bound, Array):
+        return bound.address
     address, space = _to(_integer(bound, "an address"), U64), _decayed(bound).space
     return Generic(U64, address, generic_base(Space[space.upper()])) if space else address
+
+
+def members_in(bound: Bound) -> dict[str, Bound] | None:
+    """Of a struct, or of the one that a pointer points at."""
+    if isinstance(bound, Scalar) and bound.element:
+        bound = bound.element.at(bound.term)
+    return bound.members(bound.address) if isinstance(bound, Array) and bound.members else None
 
 
 def member(bound: Bound, path: str) -> Bound:
     """`.` and `->` both work on a struct and on a pointer to one."""
     for name in path.split("."):
-        struct = bound.struct
-        if struct is None:
-            raise DebugError(f"there is no member `{name}`: only the C++ variables of `nvcc -G` have any")
-        members = struct.members(address_in(bound))
+        members = members_in(bound)
+        if members is None:
+            raise DebugError(f"there is no member `{name}`: only the structs of an `nvcc -G` build have any")
         if name not in members:
             raise DebugError(f"there is no member `{name}` among {', '.join(members) or 'none'}")
         bound = members[name]
@@ -112,7 +124,7 @@ class Binder:
                 return self._look_up(node.text)
             case "member", [struct]:
                 return member(struct, node.text)
-            case "index", [Scalar(type=type), _] if (
+            case "index", [Scalar(type=type, element=None), _] if (
                 node.children[0].kind == "index" and type not in ADDRESSES
             ):
                 raise DebugError("arrays are flat here: write `a[row * width + column]`")
@@ -151,22 +163,20 @@ class Binder:
         return self._memory.element_type(address)
 
     def _element(self, array: Bound, index: Term) -> Bound:
-        type, struct = self._pointee(array), array.struct
-        size = Constant(U64, struct.size if struct else element_size(type))
+        type, element = self._pointee(array), array.element
+        size = Constant(U64, element.size if element else element_size(type))
         address = Binary(U64, "+", address_in(array), Binary(U64, "*", _to(index, U64), size))
-        return struct.at(address) if struct else stored_at(address, type)
+        return element.at(address) if element else stored_at(address, type)
 
     def _slice(self, array: Bound, limits: list[Bound]) -> Array:
-        if array.struct:
-            raise DebugError("structs come one at a time, and not in a slice")
         start, *given = (self._now(_integer(one, "an index"), "a slice is no condition") for one in limits)
         if not given and not isinstance(array, Array):
             raise DebugError("a slice of a pointer needs an end")
-        length = array.length if isinstance(array, Array) else given[0]
+        length = array.items if isinstance(array, Array) else given[0]
         stop, type = given[0] if given else length, self._pointee(array)
         if not 0 <= start <= stop <= length:
             raise DebugError(f"[{start}:{stop}] is not a range of the {length} elements")
-        return Array(displaced(address_in(array), start * element_size(type)), type, stop - start, start)
+        return Array(address_in(array), type, 0, element=array.element).part(start, stop)
 
     @staticmethod
     def _cast(operand: Bound, type: str) -> Scalar:
@@ -193,7 +203,10 @@ class Binder:
             return _plain(Binary(PRED, "^", truth(operand), Constant(PRED, 1)))
         if operator == "&":
             if isinstance(operand, Array):
-                return _decayed(operand)
+                if not operand.members:
+                    return _decayed(operand)
+                struct = Element(operand.size, lambda address: operand._replace(address=address))
+                return Scalar(operand.address, "u64", operand.type, "", struct)
             if not isinstance(operand.term, InMemory):
                 raise DebugError("only what is in memory has an address")
             return Scalar(operand.term.address, "u64", operand.type)
@@ -218,6 +231,10 @@ class Binder:
         left, right = (left, _to(right, left.type)) if operator in ("<<", ">>") else _common(left, right)
         result = _plain(Binary(PRED if operator in _COMPARISONS else left.type, operator, left, right))
         pointer, other = _decayed(first), _decayed(second)
+        if operator in ("+", "-") and any(one.element and one.element.size != 1 for one in (pointer, other)):
+            raise DebugError(
+                "C++ adds elements to a pointer, and PTX adds bytes: write `&p[n]` or `(u64)p + n`"
+            )
         if operator in ("+", "-") and other.pointee is None:
-            return result._replace(pointee=pointer.pointee, space=pointer.space, struct=pointer.struct)
+            return pointer._replace(term=result.term, type=result.type)
         return result

@@ -107,15 +107,11 @@ class Choice(Term):
 ALWAYS = Constant(PRED, 1)
 
 
-class Struct(NamedTuple):
-    """A C++ type with members."""
+class Element(NamedTuple):
+    """The C++ type that a pointer points at, or that an array holds."""
 
     size: int
-    members: Callable[[Term], dict[str, "Bound"]]  # of the one at an address
-
-    def at(self, address: Term, count: int | None = None) -> "Array":
-        """One, or an array of them. To a watchpoint, either is so many bytes."""
-        return Array(address, "b8", self.size * (1 if count is None else count), 0, self, count)
+    at: Callable[[Term], "Bound"]  # the one at an address
 
 
 class Scalar(NamedTuple):
@@ -123,28 +119,52 @@ class Scalar(NamedTuple):
     type: str  # as PTX spells it
     pointee: str | None = None  # the type of what it is known to point at
     space: str = ""  # the space that it points into, if it may not be a generic address
-    struct: Struct | None = None  # that it points at
+    element: Element | None = None
+
+    @property
+    def register(self) -> InRegister | None:
+        """That holds it. A `char` or a `bool` has one of another size."""
+        term = self.term
+        term = term.operand if isinstance(term, Converted) and term.type.bits < 32 else term
+        return term if isinstance(term, InRegister) else None
 
 
 class Array(NamedTuple):
+    """To a watchpoint, an array of arrays is flat, and a struct is so many bytes."""
+
     address: Term
     type: str
     length: int
     first: int = 0  # the number that a slice's first element has in the whole
-    struct: Struct | None = None  # that its bytes are
-    structs: int | None = None  # how many, if it is an array of them
-
-    @property
-    def members(self) -> dict[str, "Bound"]:
-        """Empty unless it is one struct or several."""
-        if self.struct is None or self.structs is None:
-            return self.struct.members(self.address) if self.struct else {}
-        addresses = (displaced(self.address, index * self.struct.size) for index in range(self.structs))
-        return {f"[{index}]": self.struct.at(address) for index, address in enumerate(addresses)}
+    element: Element | None = None
+    members: Callable[[Term], dict[str, "Bound"]] | None = None  # of a struct, given its address
 
     @property
     def size(self) -> int:
         return self.length * element_size(self.type)
+
+    @property
+    def stride(self) -> int:
+        """From one item to the next, which may be a row or a struct."""
+        return max(self.element.size, 1) if self.element else element_size(self.type)
+
+    @property
+    def items(self) -> int:
+        return self.size // self.stride
+
+    def item(self, number: int) -> "Bound":
+        address = displaced(self.address, number * self.stride)
+        return self.element.at(address) if self.element else stored_at(address, self.type)
+
+    def part(self, start: int, stop: int) -> "Array":
+        return self._replace(
+            address=displaced(self.address, start * self.stride),
+            length=(stop - start) * self.stride // element_size(self.type),
+            first=self.first + start,
+        )
+
+    def resized(self, size: int) -> "Array":
+        return self._replace(length=size // element_size(self.type))
 
 
 Bound = Scalar | Array
