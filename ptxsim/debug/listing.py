@@ -11,8 +11,9 @@ from itertools import accumulate, dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Function, Instruction, Label, SourceLocation
+from ptxsim.analysis.program import Function, Instruction, SourceLocation
 from ptxsim.debug.errors import DebugError
+from ptxsim.engine.linking.ordering import falls_through, targets_of
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import spellings
 from ptxsim.syntax.source import split_lines
@@ -131,9 +132,7 @@ class Listing:
 
     def at_ptx_line(self, line: int) -> Position:
         """The first instruction that ends on this line or later."""
-        holder = next(
-            (f for f in self.module.program.functions.values() if f.line <= line <= f.end_line), None
-        )
+        holder = self.module.function_at(line)
         if holder is not None and holder.is_defined and holder not in self._first:
             raise DebugError(f"this launch never reaches `{readable(holder.name)}`")
         for function in self.functions:
@@ -227,17 +226,8 @@ def _lines_under_way(chains: list[Lines], sources: list[int], target: int) -> se
     return {lines for lines in prefixes if all(goes_on(lines, source) for source in sources)}
 
 
-def falls_through(instruction: Instruction) -> bool:
-    return bool(instruction.guard) or instruction.opcode.name not in ("bra", "brx.idx", "ret", "exit")
-
-
 def successors(instructions: Sequence[Instruction], number: int) -> list[int]:
-    one = instructions[number]
-    following = [number + 1] if falls_through(one) else []
-    if one.opcode.name not in ("bra", "brx.idx"):
-        return following
-    labels = getattr(one.operands[-1], "items", one.operands[-1:])
-    return following + [label.index for label in labels if isinstance(label, Label)]
+    return [number + 1] * falls_through(instructions[number]) + targets_of(instructions[number])
 
 
 def _joins(function: Function) -> dict[int, list[int]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ptxsim.debug.cpp_types import in_memory, members_of, plain, scalar_type, typed
@@ -20,7 +21,7 @@ class Local(NamedTuple):
     """A variable at one instruction."""
 
     entry: Entry
-    location: Location
+    locate: Callable[[], Location]  # which may follow it through the whole function
 
     @property
     def type(self) -> Entry:
@@ -37,9 +38,11 @@ class Local(NamedTuple):
         """Of what it points at."""
         return members_of(plain(self.type.get("type")), Constant(U64, 0))
 
-    def bind(self, register: Callable[[str], Scalar | None], start: Term | None) -> Bound | None:
-        """`start` is the address of the PTX's variable that its location names."""
-        home, offset = self.location
+    def bind(
+        self, location: Location, register: Callable[[str], Scalar | None], start: Term | None
+    ) -> Bound | None:
+        """`start` is the address of the PTX's variable that the location names."""
+        home, offset = location
         if offset is not None and start:
             return in_memory(self.type, displaced(start, offset))
         name, held = scalar_type(self.type), register(home)
@@ -64,5 +67,7 @@ def locals_at(scopes: Scopes, position: Position, depth: int | None) -> dict[str
         # An inlined copy leaves out the variables that it has not kept.
         for entry in (*scope.get("origin", Entry()).children, *scope.children):
             if entry.tag in ("parameter", "variable") and entry.get("name") and not is_to_come(entry):
-                found[entry.get("name")] = Local(entry, location_of(scopes, entry, scope, position.number))
+                found[entry.get("name")] = Local(
+                    entry, partial(location_of, scopes, entry, scope, position.number)
+                )
     return found

@@ -1,13 +1,12 @@
 """Where a variable of a `-G` build is at each instruction."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Instruction, Register
-from ptxsim.debug.listing import falls_through, successors
+from ptxsim.analysis.program import Register
+from ptxsim.debug.listing import successors
+from ptxsim.engine.linking.ordering import falls_through
 from ptxsim.launch.dwarf import AT_ADDRESS, IN_REGISTER, PLUS, Cursor, Entry
 from ptxsim.launch.scopes import Scopes
 
@@ -31,89 +30,87 @@ def _decoded(cursor: Cursor) -> Location:
     return _NOWHERE if cursor else location
 
 
-def _written(instruction: Instruction) -> set[Location]:
-    return {Location(register.name) for register in instruction.writes}
+class _Flow:
+    """What following any variable needs to know of a function's instructions."""
+
+    def __init__(self, scopes: Scopes) -> None:
+        self._scopes, instructions = scopes, scopes.instructions
+        self._successors = [successors(instructions, number) for number in range(len(instructions))]
+        self._written = [
+            frozenset(Location(register.name) for register in one.writes) for one in instructions
+        ]
+        self._copied = {
+            number: Location(source.name)
+            for number, one in enumerate(instructions)
+            if one.opcode.name == "mov" and not one.guard and len(one.writes) == 1
+            if isinstance(source := one.operands[-1], Register)
+        }
+        # Only branches lead to these.
+        self._heads = {number + 1 for number, one in enumerate(instructions) if not falls_through(one)}
+        numbered = reversed([*enumerate(self._written)])
+        self.first_writes = {location: number for number, written in numbered for location in written}
+        self.assignments, self.holders = cache(self._assignments), lru_cache(256)(self._holders)
+
+    def _assignments(self, offset: int) -> dict[int, Location]:
+        """Each new location in a list, by the first instruction that has it."""
+        labels, found, ends = self._scopes.labels, {}, {}
+        for start, end, cursor in self._scopes.dwarf.locations(offset):
+            if start not in labels:  # edited away, so that an assignment would be missed
+                return {}
+            number, location = labels[start], _decoded(cursor)
+            # nvcc may name a register early, as it does a parameter's.
+            written = self.first_writes.get(location, -1) + 1
+            if number < written and self._heads.isdisjoint(range(number + 1, written)):
+                found[number], number = _NOWHERE, written
+            found[number] = ends[labels.get(end, 0)] = location
+        # An entry that ends for no other reason marks a new value that the compiler has not kept.
+        lost = (
+            number
+            for number, location in ends.items()
+            if number and number not in self._heads and location not in self._written[number - 1]
+        )
+        return dict.fromkeys(lost, _NOWHERE) | found
+
+    def _holders(self, offset: int, scope: range) -> dict[int, frozenset[Location] | None]:
+        """The copies of a variable at each instruction of its scope. None until it is assigned.
+
+        nvcc's list goes by the order of the text, and so is wrong on the far side of a branch. This takes
+        the start of each entry, and follows the value from there through branches and copies.
+        """
+        assignments = self.assignments(offset)
+        unvisited = [max(min([scope.start, *assignments]) - 1, 0)]
+        holders: dict[int, frozenset[Location] | None] = {unvisited[0]: None}
+        while unvisited:
+            if (number := heappop(unvisited)) >= scope.stop:
+                continue
+            left, written = holders[number], self._written[number]
+            if left and self._copied.get(number) in left:
+                left |= written
+            elif left and not left.isdisjoint(written):
+                left -= written
+            for target in self._successors[number]:
+                after, named = left, assignments.get(target)
+                if named and (target == number + 1 or target in self._heads) and named not in (left or ()):
+                    after = frozenset([named])
+                known = holders.get(target)
+                common = after if known is None else known if after is None else known & after
+                if target not in holders or common != known:
+                    holders[target] = common
+                    heappush(unvisited, target)
+        return holders
 
 
-def _after(instruction: Instruction, holders: frozenset[Location]) -> frozenset[Location]:
-    written = _written(instruction)
-    source = instruction.operands[-1] if instruction.opcode.name == "mov" and not instruction.guard else None
-    is_copy = isinstance(source, Register) and len(written) == 1 and Location(source.name) in holders
-    return holders | written if is_copy else holders - written
-
-
-def _starts_block(instructions: Sequence[Instruction], number: int) -> bool:
-    """Whether only branches lead to it."""
-    return not falls_through(instructions[number - 1])
-
-
-@lru_cache(maxsize=16)
-def _first_writes(scopes: Scopes) -> dict[Location, int]:
-    numbered = reversed([*enumerate(scopes.instructions)])
-    return {location: number for number, one in numbered for location in _written(one)}
-
-
-def _assignments(scopes: Scopes, offset: int) -> dict[int, Location]:
-    """Each new location, by the first instruction that has it."""
-    instructions, found, ends = scopes.instructions, {}, {}
-    for start, end, cursor in scopes.dwarf.locations(offset):
-        if start not in scopes.labels:  # edited away, so that an assignment would be missed
-            return {}
-        number, location = scopes.labels[start], _decoded(cursor)
-        # nvcc may name a register early, as it does a parameter's.
-        written = _first_writes(scopes).get(location, -1) + 1
-        if number < written and all(map(falls_through, instructions[number : written - 1])):
-            found[number], number = _NOWHERE, written
-        found[number] = ends[scopes.labels.get(end, 0)] = location
-    # An entry that ends for no other reason marks a new value that the compiler has not kept.
-    lost = (
-        number
-        for number, location in ends.items()
-        if number
-        and not _starts_block(instructions, number)
-        and location not in _written(instructions[number - 1])
-    )
-    return dict.fromkeys(lost, _NOWHERE) | found
-
-
-@lru_cache(maxsize=256)
-def _followed(scopes: Scopes, offset: int, scope: range) -> dict[int, Location]:
-    """Where a list of locations puts its variable, at the instructions of its scope that have it.
-
-    nvcc's list goes by the order of the text, and so is wrong on the far side of a branch. This takes
-    the start of each entry, and follows the value from there through branches and copies.
-    """
-    instructions, assignments = scopes.instructions, _assignments(scopes, offset)
-    unvisited = [max(min([scope.start, *assignments]) - 1, 0)]
-    holders: dict[int, frozenset[Location] | None] = {unvisited[0]: None}  # None until it is assigned
-    while unvisited:
-        if (number := heappop(unvisited)) >= scope.stop:
-            continue
-        before = holders[number]
-        left = before and _after(instructions[number], before)
-        for target in successors(instructions, number):
-            after, named = left, assignments.get(target)
-            is_for_this_way = target == number + 1 or _starts_block(instructions, target)
-            if named and is_for_this_way and named not in (left or ()):
-                after = frozenset([named])
-            known = holders.get(target)
-            common = after if known is None else known if after is None else known & after
-            if target not in holders or common != known:
-                holders[target] = common
-                heappush(unvisited, target)
-    # Of several copies, the one that was last named is the likeliest to be read.
-    starts = sorted(assignments)
-
-    def best(number: int, copies: frozenset[Location]) -> Location:
-        named = assignments[starts[max(bisect_right(starts, number) - 1, 0)]]
-        return named if named in copies else min(copies, key=str)
-
-    return {number: best(number, copies) for number, copies in holders.items() if copies}
+_flow_of = lru_cache(maxsize=16)(_Flow)
 
 
 def location_of(scopes: Scopes, variable: Entry, scope: Entry, number: int) -> Location:
-    place = variable.get("location", b"")
-    if isinstance(place, int):
-        return _followed(scopes, place, scopes.span(scope)).get(number, _NOWHERE)
-    location = _decoded(scopes.dwarf.cursor(place))
-    return location if number > _first_writes(scopes).get(location, -1) else _NOWHERE
+    flow, place = _flow_of(scopes), variable.get("location", b"")
+    if isinstance(place, bytes):
+        location = _decoded(scopes.dwarf.cursor(place))
+        return location if number > flow.first_writes.get(location, -1) else _NOWHERE
+    copies, assignments = flow.holders(place, scopes.span(scope)).get(number), flow.assignments(place)
+    if not copies:
+        return _NOWHERE
+    # Of several copies, the one that was last named is the likeliest to be read.
+    named = assignments[max((start for start in assignments if start <= number), default=min(assignments))]
+    return named if named in copies else min(copies, key=str)

@@ -189,15 +189,17 @@ class Names:
             return member(self.local("this"), name)
         variable = None if buffer else self._variable_named(name)
         if variable and (entry := self.symbols.statics.get(variable.name)):
-            return self._bound(Local(entry, Location(variable.name, 0)))
+            return self._bound(Local(entry, lambda: Location(variable.name, 0)))
         return None
 
     def _variable_named(self, name: str) -> Variable | None:
         return self.variables.get(self.symbols.short_names.get(name, name))
 
     def _bound(self, local: Local) -> Bound | None:
-        variable = self._variable_named(local.location.name)
+        location = local.locate()
+        variable = self._variable_named(location.name)
         found = local.bind(
+            location,
             lambda own: self._register(own) if own in self.registers else None,
             self._address(variable) if variable else None,
         )

@@ -100,12 +100,12 @@ class Loaded:
             self._scopes[function].name_calls()
         return self._scopes.get(function)
 
-    def _function_at(self, line: int) -> Function | None:
+    def function_at(self, line: int) -> Function | None:
         return next((f for f in self.program.functions.values() if f.line <= line <= f.end_line), None)
 
     def _source_of(self, line: int) -> tuple[Path, int] | None:
         """Where `.loc` says that a line of the PTX came from. A library's inlined code counts as its call."""
-        if (function := self._function_at(line)) is None:
+        if (function := self.function_at(line)) is None:
             return None
         self.scopes(function)
         place, places = next((one.source for one in function.body.instructions if one.line == line), None), []
@@ -126,7 +126,7 @@ class Loaded:
 
     def _is_library(self, line: int) -> bool:
         """Whether a function's line comes from no folder that a launched kernel does."""
-        function, source = self._function_at(line), self.source_of(line)
+        function, source = self.function_at(line), self.source_of(line)
         kernels = (kernel.body.instructions for kernel, _ in self._entries)
         starts = (self.source_of(instructions[0].line) for instructions in kernels if instructions)
         folders = {start[0].parent for start in starts if start}
@@ -137,7 +137,7 @@ class Loaded:
         """For a line of a library, the lines outside it whose calls may lead there."""
         lines, seen = [line], {line}
         for inner in filter(self.is_library, lines):
-            lines += {call.line for call in self._calls.get(self._function_at(inner), ())} - seen
+            lines += {call.line for call in self._calls.get(self.function_at(inner), ())} - seen
             seen.update(lines)
         return sorted(outer for outer in lines[1:] if not self.is_library(outer))
 
