@@ -5,7 +5,8 @@ from functools import partial
 from math import prod
 
 from ptxsim.debug.expressions.terms import Array, Bound, Element, Scalar, Term, displaced, stored_at
-from ptxsim.launch.dwarf import PLUS, Cursor, Entry
+from ptxsim.launch.dwarf import PLUS, Entry
+from ptxsim.syntax.dwarf import Reader
 
 _KINDS = {4: "f", 5: "s", 6: "s"}  # by encoding; the others are unsigned
 _NARROW_FLOATS = {"__half": "f16", "__nv_bfloat16": "bf16"}
@@ -59,7 +60,7 @@ def _offset(member: Entry) -> int | None:
     place = member.get("member_location", 0)
     if isinstance(place, int):
         return place
-    cursor = Cursor(place, [])
+    cursor = Reader(place)
     operation, offset = cursor.number(1), cursor.number()
     return offset if operation == PLUS and not cursor else None
 

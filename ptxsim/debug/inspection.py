@@ -115,11 +115,11 @@ class Inspector:
 
     def place_of(self, position: Position, thread: Thread | None) -> str:
         """`line 40`, with its source line if it has one, and the thread's call if that is in a library."""
-        module, calls = self.listing.module, []
-        if thread and module.is_library(position.line):
+        origins, calls = self.listing.module.origins, []
+        if thread and origins.is_library(position.line):
             lines = (activation.position.line for activation in thread.activations())
-            calls = [*islice(filterfalse(module.is_library, lines), 1)]
-        origin = module.origin_of(position.line, calls)
+            calls = [*islice(filterfalse(origins.is_library, lines), 1)]
+        origin = origins.origin_of(position.line, calls)
         return f"line {position.line}" + f" ({origin})" * bool(origin)
 
     def declaration_line(self, address: int) -> int | None:

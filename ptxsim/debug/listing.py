@@ -69,8 +69,8 @@ class Listing:
         assert module.path is not None
         # A compiled program's PTX is in no file, and so has only a name.
         self.path = module.path.with_suffix(".ptx") if module.is_compiled else module.path
-        self.files = {number: module.source_file(number) for number in module.program.files}
-        self.scopes = {function: module.scopes(function) for function in self.functions}
+        self.files = {number: module.origins.source_file(number) for number in module.program.files}
+        self.scopes = {function: module.origins.scopes(function) for function in self.functions}
         self._hide_absent_headers()
         self._name_python_calls()
 
@@ -132,7 +132,7 @@ class Listing:
 
     def at_ptx_line(self, line: int) -> Position:
         """The first instruction that ends on this line or later."""
-        holder = self.module.function_at(line)
+        holder = self.module.origins.function_at(line)
         if holder is not None and holder.is_defined and holder not in self._first:
             raise DebugError(f"this launch never reaches `{readable(holder.name)}`")
         for function in self.functions:

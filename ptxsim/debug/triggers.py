@@ -114,7 +114,8 @@ class Triggers:
         return [finding for finding in findings if (finding.kind, finding.line) in lasting]
 
     def _finding_stop(self, finding: Finding) -> Stop:
-        machine, description = self._execution.machine, self._inspector.listing.module.describe(finding)
+        machine = self._execution.machine
+        description = self._inspector.listing.module.origins.describe(finding)
         if machine is None:
             return Stop("exception", description, line=finding.line, kind=finding.kind)
         thread = ThreadId.at(finding.block, finding.thread, machine.shape)
@@ -131,5 +132,5 @@ class Triggers:
         thread, code = ThreadId(WarpId.of(warp), lane), self._execution.code
         # At the limit, the thread has not begun the step at `pc`.
         position = code.next_at(pc)[0] if fault.kind == "limit" else code.owner_of(pc)
-        description = self._inspector.listing.module.describe(fault)
+        description = self._inspector.listing.module.origins.describe(fault)
         return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)

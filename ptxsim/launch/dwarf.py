@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
-from ptxsim.syntax.constants import literal
+from ptxsim.syntax.dwarf import ADDRESS, REFERENCES, STRING, STRING_OFFSET, Reader, encoded
 
 _SECTION = re.compile(r"\.section\s+(\.debug_(?:abbrev|info|loc|str))\s*\{([^{}]*)\}")
 _COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -28,11 +27,6 @@ _ATTRIBUTES = {
     0x58: "call_file", 0x59: "call_line", 0x6E: "linkage_name", 0x2007: "linkage_name",
     0x1C: "value", 0x3B: "line",
 }  # fmt: skip
-# By form: the size of a number, and of a block's length. 0 is for LEB128.
-_NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0F: 0, 0x17: 4}
-_REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x15: 0}
-_BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
-_ADDRESS, _STRING, _SIGNED, _STRING_OFFSET, _PRESENT = 0x01, 0x08, 0x0D, 0x0E, 0x19
 AT_ADDRESS, PLUS, IN_REGISTER = 0x03, 0x23, 0x90  # the operations of a location
 
 
@@ -60,38 +54,10 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
 }
 
 
-def _integer(text: str) -> int:
-    return int(literal(text.removeprefix("-")).value) * (-1 if text.startswith("-") else 1)
-
-
-class Cursor:
+class Cursor(Reader):
     def __init__(self, data: bytes, symbols: list[str], at: int = 0) -> None:
-        self._data, self._symbols, self.at = data, symbols, at
-
-    def __bool__(self) -> bool:
-        return self.at < len(self._data)
-
-    def take(self, size: int) -> bytes:
-        """Fewer past the end, where numbers read as 0."""
-        self.at += size
-        return self._data[self.at - size : self.at]
-
-    def number(self, size: int = 0) -> int:
-        """With no size, in LEB128."""
-        if size:
-            return int.from_bytes(self.take(size), "little")
-        value = shift = 0
-        while (byte := self.number(1)) & 0x80:
-            value, shift = value | (byte & 0x7F) << shift, shift + 7
-        return value | byte << shift
-
-    def signed(self) -> int:
-        start, value = self.at, self.number()
-        bits = 7 * (self.at - start)
-        return value - (value >> bits - 1 << bits)
-
-    def string(self) -> str:
-        return self.take(self._data.index(0, self.at) + 1 - self.at)[:-1].decode(errors="replace")
+        super().__init__(data, at)
+        self._symbols = symbols
 
     def symbol(self) -> str:
         """Empty for an address that is a mere number."""
@@ -117,22 +83,20 @@ class Dwarf:
         sections: dict[str, bytearray] = {}
         labels: dict[str, int] = {}
         offsets: list[tuple[bytearray, int, str]] = []
-        number = cache(_integer)
         for name, body in _SECTION.findall(_COMMENT.sub(" ", text[text.find(".section") :])):
             data = sections.setdefault(name, bytearray())
             for bits, items, label in _DATA.findall(body):
                 if label:
                     labels[label] = len(data)
                 for item in map(str.strip, items.split(",")) if bits else ():
-                    if item[:1] in "-0123456789":
-                        value = number(item) % (1 << int(bits))
+                    if number := encoded(item, int(bits) // 8):
+                        data += number
                     elif bits == "64":
-                        value = _FIRST_SYMBOL + len(self._symbols)
+                        data += (_FIRST_SYMBOL + len(self._symbols)).to_bytes(8, "little")
                         self._symbols.append(item)
                     else:
-                        value = 0
                         offsets.append((data, len(data), item))
-                    data += value.to_bytes(int(bits) // 8, "little")
+                        data += bytes(int(bits) // 8)
         for data, at, item in offsets:
             label, _, distance = item.partition("+")
             data[at : at + 4] = ((labels.get(label.strip(), 0) + int(distance or 0)) % 2**32).to_bytes(
@@ -146,41 +110,27 @@ class Dwarf:
     def _cursor(self, section: str, at: int = 0) -> Cursor:
         return self.cursor(self._sections.get(section, b""), at)
 
-    def _abbreviations(self, at: int) -> dict[int, tuple[str, int, list[tuple[str, int]]]]:
-        """Each one's tag, whether it has children, and its attributes with their forms."""
-        cursor, found = self._cursor(".debug_abbrev", at), {}
-        while code := cursor.number():
-            tag, has_children = _TAGS.get(cursor.number(), ""), cursor.number(1)
-            pairs = iter(lambda: (cursor.number(), cursor.number()), (0, 0))
-            found[code] = tag, has_children, [(_ATTRIBUTES.get(name, ""), form) for name, form in pairs]
-        return found
-
     def _read_unit(self, info: Cursor, entries: dict[int, Entry]) -> None:
-        start, length, version, at, _ = info.at, *map(info.number, (4, 2, 4, 1))
-        if version > 4:
-            raise ValueError(f"DWARF {version} is laid out otherwise")
-        abbreviations, parents = self._abbreviations(at), [Entry()]
-        readers = {_ADDRESS: info.symbol, _STRING: info.string, _SIGNED: info.signed}
+        start, header, parents = info.at, info.header(), [Entry()]
+        abbreviations = self._cursor(".debug_abbrev", header.abbreviations).abbreviations()
 
         def value_of(form: int) -> object:
-            if form in _NUMBERS:
-                return info.number(_NUMBERS[form])
-            if form in _REFERENCES:
-                return entries.setdefault(start + info.number(_REFERENCES[form]), Entry())
-            if form in _BLOCKS:
-                return info.take(info.number(_BLOCKS[form]))
-            if form == _STRING_OFFSET:
-                return self._cursor(".debug_str", info.number(4)).string()
-            return 1 if form == _PRESENT else readers[form]()
+            if form in REFERENCES:
+                return entries.setdefault(start + info.number(REFERENCES[form]), Entry())
+            if form in (STRING, STRING_OFFSET):
+                cursor = info if form == STRING else self._cursor(".debug_str", info.number(4))
+                return cursor.string().decode(errors="replace")
+            return info.symbol() if form == ADDRESS else info.plain(form)
 
         defined = []
-        while info and info.at < start + 4 + length:
+        while info and info.at < header.end:
             entry = entries.setdefault(info.at, Entry())
             if not (code := info.number()):
                 del parents[max(len(parents) - 1, 1) :]
                 continue
-            entry.tag, has_children, forms = abbreviations[code]
-            values = ((name, value_of(form)) for name, form in forms)
+            tag, has_children, forms = abbreviations[code]
+            values = ((_ATTRIBUTES.get(name, ""), value_of(form)) for name, form in forms)
+            entry.tag = _TAGS.get(tag, "")
             entry.attributes = {name: one for name, one in values if isinstance(one, _TYPES.get(name, int))}
             parents[-1].children.append(entry)
             parents += [entry] * has_children
@@ -194,4 +144,4 @@ class Dwarf:
         """A variable that moves: each location, after the labels that it starts and ends at."""
         cursor = self._cursor(".debug_loc", offset)
         while cursor and (start := cursor.symbol()):
-            yield start, cursor.symbol(), self.cursor(cursor.take(cursor.number(2)))
+            yield start, cursor.symbol(), self.cursor(bytes(cursor.take(cursor.number(2))))

@@ -71,7 +71,9 @@ def test_each_bug_is_the_first_finding(planted):
     module, loaded = ptxsim.load(planted), Loaded(*read_program(planted), planted)
     for kernel, (kind, thread) in BUGS.items():
         first = findings(module, kernel)[0]
-        assert (first.kind, loaded.source_of(first.line)) == (kind, (SOURCE, line(kernel, SOURCE))), kernel
+        assert (first.kind, loaded.origins.source_of(first.line)) == (kind, (SOURCE, line(kernel, SOURCE))), (
+            kernel
+        )
         assert thread in (None, first.thread[0]), kernel
 
 

@@ -4,18 +4,13 @@ import re
 from collections.abc import Callable, Generator
 from typing import NamedTuple
 
-from ptxsim.analysis.editing.sections import Section, Unreadable
+from ptxsim.analysis.editing.sections import Section
 from ptxsim.analysis.editing.sources import file_name
 from ptxsim.analysis.unit import Work
+from ptxsim.syntax.dwarf import ADDRESS, REFERENCES, SECTION_REFERENCE, STRING, Reader, Unreadable
 
-# These numbers are those of DWARF 2 to 4. PTX compilers write version 2.
 _COMPILE_UNIT = 0x11
 _NAME, _COMPILATION_FOLDER = 0x03, 0x1B
-_ADDRESS, _STRING, _SECTION_REFERENCE = 0x01, 0x08, 0x10
-_REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8}  # from the start of their unit
-_WIDTHS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0E: 4, 0x17: 4, 0x19: 0, 0x20: 8, **_REFERENCES}
-_VARYING = (0x0D, 0x0F)
-_BLOCKS = {0x03: 2, 0x04: 4, 0x0A: 1, 0x09: None, 0x18: None}  # the width of their length
 _INDEXES = (".debug_pubnames", ".debug_pubtypes")
 
 _PLACE_IN_INFO = re.compile(r"\.debug_info\+(\d+)")
@@ -42,30 +37,25 @@ class _Distance(NamedTuple):
             self.section.write(self.offset, self.width, str(new))
 
 
-class _Reader:
-    def __init__(self, section: Section, offset: int = 0) -> None:
-        self.section, self.offset = section, offset
+class _Reader(Reader):
+    def __init__(self, section: Section, at: int = 0) -> None:
+        super().__init__(section.content, at)
+        self.section = section
 
-    def fixed(self, width: int) -> int:
-        self.offset += width
-        return self.section.number(self.offset - width, width)
-
-    def varying(self) -> int:
-        value = 0
-        for shift in range(0, 133, 7):
-            value |= ((byte := self.fixed(1)) & 0x7F) << shift
-            if byte < 0x80:
-                return value
-        raise Unreadable
+    def take(self, size: int) -> bytes | bytearray:
+        """Nothing is rewritten on a guess."""
+        if len(taken := super().take(size)) < size:
+            raise Unreadable
+        return taken
 
     def rewrite_string(self, rewrite: Renamer) -> None:
-        old = self.section.string(self.offset)
-        self.section.shorten(self.offset, rewrite(old))
-        self.offset += len(old) + 1
+        old = self.section.string(self.at)
+        self.section.shorten(self.at, rewrite(old))
+        self.at += len(old) + 1
 
     def place_in_info(self, width: int) -> int:
-        number = self.fixed(width)
-        found = _PLACE_IN_INFO.fullmatch(self.section.datum(self.offset - width))
+        number = self.number(width)
+        found = _PLACE_IN_INFO.fullmatch(self.section.datum(self.at - width))
         return int(found[1]) if found else number
 
 
@@ -75,15 +65,6 @@ def names_registers(section: Section) -> bool:
         if name.to_bytes(len(found[0]), "big").lstrip(b"\0").startswith(b"%"):
             return True
     return False
-
-
-def _abbreviations(reader: _Reader) -> dict[int, tuple[int, list[tuple[int, int]]]]:
-    """The tag of each kind of entry, and its attributes with their forms."""
-    table = {}
-    while code := reader.varying():
-        tag, _has_children = reader.varying(), reader.fixed(1)
-        table[code] = tag, list(iter(lambda: (reader.varying(), reader.varying()), (0, 0)))
-    return table
 
 
 class _Rewrite:
@@ -97,7 +78,7 @@ class _Rewrite:
             self._strings(strings)
         if info := self._sections.get(".debug_info"):
             reader = _Reader(info)
-            while reader.offset < len(info.content):
+            while reader:
                 yield from self._unit(reader)
             for name in self._sections.keys() & _INDEXES:
                 self._index(_Reader(self._sections[name]), info)
@@ -111,7 +92,7 @@ class _Rewrite:
                 _update_places(section, info)
 
     def _note(self, reader: _Reader, width: int, measured: Section, start: int) -> None:
-        self._distances.append(_Distance(reader.section, reader.offset, width, measured, start))
+        self._distances.append(_Distance(reader.section, reader.at, width, measured, start))
 
     def _strings(self, section: Section) -> None:
         """They are found by label. One that is found by offset would be lost if another became shorter."""
@@ -121,28 +102,30 @@ class _Rewrite:
             _Reader(section, start).rewrite_string(self._rename)
 
     def _unit(self, reader: _Reader) -> Work:
-        info, start = reader.section, reader.offset
+        info, start = reader.section, reader.at
         self._note(reader, 4, info, start + 4)
-        length, version, table_offset, address_size = map(reader.fixed, (4, 2, 4, 1))
-        if not 2 <= version <= 4 or ".debug_abbrev" not in self._sections:
+        header = reader.header()
+        if ".debug_abbrev" not in self._sections:
             raise Unreadable
-        table = _abbreviations(_Reader(self._sections[".debug_abbrev"], table_offset))
-        widths = _WIDTHS | {_ADDRESS: address_size, _SECTION_REFERENCE: address_size if version == 2 else 4}
-        while reader.offset < start + 4 + length:
-            self._entries.append(reader.offset)
-            code = reader.varying()
+        table = _Reader(self._sections[".debug_abbrev"], header.abbreviations).abbreviations()
+        references = REFERENCES | {SECTION_REFERENCE: header.address_size if header.version == 2 else 4}
+        while reader.at < header.end:
+            self._entries.append(reader.at)
+            code = reader.number()
             if code and code not in table:
                 raise Unreadable
-            tag, attributes = table.get(code, (0, []))
-            for attribute, form in attributes:
-                if form == _STRING:
-                    reader.rewrite_string(self._rewriter(tag, attribute))
-                    continue
-                if form in _REFERENCES or form == _SECTION_REFERENCE:
-                    self._note(reader, widths[form], info, start if form in _REFERENCES else 0)
-                _skip(reader, form, widths)
+            for attribute, form in table[code].attributes if code else ():
+                if form == STRING:
+                    reader.rewrite_string(self._rewriter(table[code].tag, attribute))
+                elif form in references:
+                    self._note(reader, references[form], info, start if form in REFERENCES else 0)
+                    reader.take(references[form])
+                elif form == ADDRESS:
+                    reader.take(header.address_size)
+                else:
+                    reader.plain(form)
             yield
-        if reader.offset != start + 4 + length:
+        if reader.at != header.end:
             raise Unreadable
 
     def _rewriter(self, tag: int, attribute: int) -> Renamer:
@@ -152,30 +135,18 @@ class _Rewrite:
 
     def _index(self, reader: _Reader, info: Section) -> None:
         """For each unit: a header, then pairs of an entry's offset and its name."""
-        while reader.offset < len(reader.section.content):
-            self._note(reader, 4, reader.section, reader.offset + 4)
-            reader.fixed(6)
+        while reader:
+            self._note(reader, 4, reader.section, reader.at + 4)
+            reader.take(6)
             self._note(reader, 4, info, 0)
             start = reader.place_in_info(4)
             self._note(reader, 4, info, start)
-            reader.fixed(4)
-            while reader.section.number(reader.offset, 4):
+            reader.take(4)
+            while reader.section.number(reader.at, 4):
                 self._note(reader, 4, info, start)
-                reader.fixed(4)
+                reader.take(4)
                 reader.rewrite_string(self._rename)
-            reader.fixed(4)
-
-
-def _skip(reader: _Reader, form: int, widths: dict[int, int]) -> None:
-    if form in widths:
-        reader.offset += widths[form]
-    elif form in _VARYING:
-        reader.varying()
-    elif form in _BLOCKS:
-        length = reader.fixed(width) if (width := _BLOCKS[form]) else reader.varying()
-        reader.offset += length
-    else:
-        raise Unreadable
+            reader.take(4)
 
 
 def _update_comment(info: Section, offset: int) -> None:

@@ -9,16 +9,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ptxsim.analysis.unit import SLICE, Unit, Work
-from ptxsim.syntax.constants import BadConstant, literal
+from ptxsim.syntax.constants import BadConstant
+from ptxsim.syntax.dwarf import Reader, Unreadable, encoded
 from ptxsim.syntax.statement import Shape
 
 _ROW = re.compile(
     r"(?P<head>\s*\.b\d+\s+) (?P<data>[^/]*?[^/\s]) (?P<gap>\s*) (?P<comment>//.*)?", re.VERBOSE
 )
-
-
-class Unreadable(ValueError):
-    """The section is not laid out as any compiler does it, so it is best left alone."""
 
 
 class Row(NamedTuple):
@@ -39,11 +36,9 @@ def _layout(shape: Shape) -> tuple[int, list[slice]]:
 
 @lru_cache(maxsize=1000)
 def _encoded(datum: str, width: int) -> bytes:
-    """An address is not known yet, and reads as 0."""
+    """What is no number reads as 0."""
     with suppress(BadConstant):
-        if datum.removeprefix("-")[0].isdigit():
-            value = int(literal(datum.removeprefix("-")).value) * (-1 if datum[0] == "-" else 1)
-            return (value % (1 << 8 * width)).to_bytes(width, "little")
+        return encoded(datum, width) or bytes(width)
     return bytes(width)
 
 
@@ -85,10 +80,7 @@ class Section:
 
     def string(self, offset: int) -> str:
         """One character for each byte."""
-        end = self.content.find(0, offset)
-        if end < 0:
-            raise Unreadable
-        return self.content[offset:end].decode("latin-1")
+        return Reader(self.content, offset).string().decode("latin-1")
 
     def row_at(self, offset: int) -> Row:
         return self.rows[bisect_right(self.rows, offset, key=attrgetter("offset")) - 1]

@@ -35,9 +35,9 @@ def problem(module: Loaded, found: Fault | Finding) -> str:
     """Begins with a `file:line` that a terminal can link."""
     assert module.path is not None
     # A line of a library says little, so the one call that leads to it comes first.
-    calls = module.calls_to(found.line)
-    callers = {*map(module.source_of, calls)}
-    source = callers.pop() if len(callers) == 1 else module.source_of(found.line)
+    calls = module.origins.calls_to(found.line)
+    callers = {*map(module.origins.source_of, calls)}
+    source = callers.pop() if len(callers) == 1 else module.origins.source_of(found.line)
     origin = source and f"{_short(source[0])}:{source[1]}"
     place = (origin or _short(module.path)) if module.is_compiled else f"{_short(module.path)}:{found.line}"
     notes = [f"block {found.block}, thread {found.thread}"]
@@ -46,7 +46,7 @@ def problem(module: Loaded, found: Fault | Finding) -> str:
     if module.is_compiled:
         notes.append(f"line {found.line} of the PTX")
     if calls:
-        notes.append(module.origin_of(found.line, calls))
+        notes.append(module.origins.origin_of(found.line, calls))
     elif origin and not module.is_compiled:
         notes.append(f"from {origin}")
-    return f"{place}: {module.describe(found)}\n  {'; '.join(notes)}"
+    return f"{place}: {module.origins.describe(found)}\n  {'; '.join(notes)}"
