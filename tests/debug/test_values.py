@@ -74,6 +74,7 @@ def test_what_would_mislead_is_refused(values):
 
 
 def test_a_new_value_that_the_compiler_dropped_does_not_show_as_the_old_one(tmp_path):
+    program("nvcc")
     (tmp_path / "dropped.cu").write_text(
         """__global__ void dropped(int *x, int n) {
             int v = x[0];
