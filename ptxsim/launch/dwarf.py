@@ -27,6 +27,7 @@ _ATTRIBUTES = {
     0x58: "call_file", 0x59: "call_line", 0x6E: "linkage_name", 0x2007: "linkage_name",
     0x1C: "value", 0x3B: "line",
 }  # fmt: skip
+_REFERENCES = REFERENCES | {0x15: 0}  # in LEB128, which can be read but not rewritten in place
 AT_ADDRESS, PLUS, IN_REGISTER = 0x03, 0x23, 0x90  # the operations of a location
 
 
@@ -115,8 +116,8 @@ class Dwarf:
         abbreviations = self._cursor(".debug_abbrev", header.abbreviations).abbreviations()
 
         def value_of(form: int) -> object:
-            if form in REFERENCES:
-                return entries.setdefault(start + info.number(REFERENCES[form]), Entry())
+            if form in _REFERENCES:
+                return entries.setdefault(start + info.number(_REFERENCES[form]), Entry())
             if form in (STRING, STRING_OFFSET):
                 cursor = info if form == STRING else self._cursor(".debug_str", info.number(4))
                 return cursor.string().decode(errors="replace")

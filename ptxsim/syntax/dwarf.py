@@ -11,7 +11,7 @@ REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8}  # from the start of their uni
 _NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0F: 0, 0x17: 4, 0x20: 8, STRING_OFFSET: 4}
 _BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
 _SIGNED, _PRESENT = 0x0D, 0x19
-_MOST_BITS = 128
+_MOST_BITS = 126  # before the last of 19 bytes
 
 
 class Unreadable(ValueError):
@@ -48,9 +48,13 @@ class Reader:
     def __bool__(self) -> bool:
         return self.at < len(self._data)
 
+    def damaged(self) -> None:
+        """Reading goes on: numbers past the end are 0, and one that is too long is cut."""
+
     def take(self, size: int) -> bytes | bytearray:
-        """Fewer past the end, where numbers read as 0."""
         self.at += size
+        if self.at > len(self._data):
+            self.damaged()
         return self._data[self.at - size : self.at]
 
     def number(self, size: int = 0) -> int:
@@ -60,6 +64,8 @@ class Reader:
         value = shift = 0
         while (byte := self.number(1)) & 0x80 and shift < _MOST_BITS:
             value, shift = value | (byte & 0x7F) << shift, shift + 7
+        if byte & 0x80:
+            self.damaged()
         return value | byte << shift
 
     def string(self) -> bytes | bytearray:

@@ -129,6 +129,12 @@ def test_an_index_follows_its_entries(tmp_path):
     assert dumped(normal, tmp_path, "-g") == dumped(INDEXED, tmp_path, "-g")
 
 
+@pytest.mark.parametrize(("size", "is_rewritten"), [(19, True), (20, False)])
+def test_a_number_of_more_than_19_bytes_is_damage(size, is_rewritten):
+    text = INDEXED.replace(".b8 1, 17, 1,", f".b8 129, {'128, ' * (size - 2)}0, 17, 1,")
+    assert (".b8 8, 1, 107, 0, 46, 0\n" in normalized(text)) == is_rewritten
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [("27, 8", "27, 99"), (".b32 20", ".b32 19"), (".b8 2, 0", ".b8 5, 0"), ("97, 0\n", "97, 0 ")],

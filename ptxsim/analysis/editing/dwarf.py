@@ -42,11 +42,9 @@ class _Reader(Reader):
         super().__init__(section.content, at)
         self.section = section
 
-    def take(self, size: int) -> bytes | bytearray:
+    def damaged(self) -> None:
         """Nothing is rewritten on a guess."""
-        if len(taken := super().take(size)) < size:
-            raise Unreadable
-        return taken
+        raise Unreadable
 
     def rewrite_string(self, rewrite: Renamer) -> None:
         old = self.section.string(self.at)
