@@ -156,12 +156,13 @@ class Listing:
         starts: dict[tuple[int, int], list[tuple[Position, int]]] = {}
         for function in self.functions:
             joins, chains = _joins(function), [lines_of(one.source) for one in function.body.instructions]
+            known = list(accumulate(chains, _or_last))
             seen: set[Lines] = set()
             under_way: set[Lines] = set()
             for number, _ in self._past_prologue(function):
                 chain = chains[number]
                 if number in joins:
-                    seen, under_way = set(), _lines_under_way(chains, joins[number], number)
+                    seen, under_way = set(), _lines_under_way(chains, known, joins[number], number)
                 # An unrolled loop comes back to a line that it has left.
                 under_way = {lines for lines in under_way if not chain or chain[: len(lines)] == lines}
                 for depth in range(1, len(chain) + 1):
@@ -209,19 +210,19 @@ def _definitions(path: Path) -> dict[int, str]:
     return owners
 
 
-def _known(chains: list[Lines], number: int) -> Lines:
+def _or_last(last: Lines, chain: Lines) -> Lines:
     """Code with no line goes with the last that has one."""
-    return next(filter(None, map(chains.__getitem__, range(number, -1, -1))), ())
+    return chain or last
 
 
-def _lines_under_way(chains: list[Lines], sources: list[int], target: int) -> set[Lines]:
+def _lines_under_way(chains: list[Lines], known: list[Lines], sources: list[int], target: int) -> set[Lines]:
     """A jump starts no line again that it only goes forward in, or whose inlined call it stays in."""
 
     def goes_on(lines: Lines, source: int) -> bool:
-        before = _known(chains, source) if source < target else chains[source]
+        before = known[source] if source < target else chains[source]
         return before[: len(lines)] == lines and (source < target or len(before) > len(lines))
 
-    candidates = _known(chains, sources[0])
+    candidates = known[sources[0]]
     prefixes = (candidates[:depth] for depth in range(1, len(candidates) + 1))
     return {lines for lines in prefixes if all(goes_on(lines, source) for source in sources)}
 

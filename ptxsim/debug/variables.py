@@ -100,11 +100,11 @@ class Item:
     def children(self, start: int = 0, count: int | None = None) -> list["Item"]:
         """With no `count`, too many to list come in ranges."""
         stop = self.length if count is None else min(self.length, start + min(count, _MOST_PAGED))
-        if count is None and stop - start > MOST_UNPAGED and not self.fields:
-            width = 100 ** ((len(str(stop - start - 1)) - 1) // 2)
-            return [self._range(at, min(at + width, stop)) for at in range(start, stop, width)]
         if self.fields:
             return [*map(self._field, [*self.fields][start:stop])]
+        if count is None and stop - start > MOST_UNPAGED:
+            width = 100 ** ((len(str(stop - start - 1)) - 1) // 2)
+            return [self._range(at, min(at + width, stop)) for at in range(start, stop, width)]
         return [*map(self._child, range(start, stop))]
 
     def child_named(self, name: str) -> "Item":

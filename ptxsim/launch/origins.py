@@ -82,8 +82,9 @@ class Origins:
         """For a line of a library, the lines outside it whose calls may lead there."""
         lines, seen = [line], {line}
         for inner in filter(self.is_library, lines):
-            lines += {call.line for call in self._calls.get(self.function_at(inner), ())} - seen
-            seen.update(lines)
+            callers = {call.line for call in self._calls.get(self.function_at(inner), ())} - seen
+            lines += callers
+            seen |= callers
         return sorted(outer for outer in lines[1:] if not self.is_library(outer))
 
     def origin_of(self, line: int, calls: Sequence[int] | None = None) -> str:
@@ -110,7 +111,6 @@ class Origins:
 
     def source_file(self, number: int) -> Path:
         """The file that a `.file` names. If it was built elsewhere, its namesake beside the program."""
-        folder = self._folder
         named = self._program.files[number]
-        beside = folder / PureWindowsPath(named).name
-        return beside if not os.path.isfile(folder / named) and os.path.isfile(beside) else folder / named  # noqa: PTH113
+        stated, beside = self._folder / named, self._folder / PureWindowsPath(named).name
+        return beside if not os.path.isfile(stated) and os.path.isfile(beside) else stated  # noqa: PTH113
