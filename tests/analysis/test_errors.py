@@ -14,7 +14,8 @@ CASES = Path(__file__).with_name("cases")
 
 
 def error_count(document):
-    return sum(one.severity == "error" for one in document.errors())
+    """A declaration with no name gets a warning, and its users the error."""
+    return sum("declares no name" not in one.message for one in document.errors())
 
 
 def assert_marked(text):

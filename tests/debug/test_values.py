@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -93,8 +92,10 @@ def test_a_new_value_that_the_compiler_dropped_does_not_show_as_the_old_one(tmp_
 def test_a_register_is_not_shown_before_it_is_written(values):
     debugger = Debugger(values | {"checks": False}, view="source")
     debugger(f"break {line('early', SOURCE)}", "continue")
-    with suppress(DebugError):  # not kept
+    try:
         assert debugger("any") == "1"
+    except DebugError as error:
+        assert "not kept `any`" in str(error)
 
 
 def test_the_pane_has_rows_and_can_set_their_elements(values):
