@@ -8,9 +8,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ptxsim.analysis.invalid import InvalidProgram
+    from ptxsim.launch.arguments.tensors import TensorMap
     from ptxsim.launch.module import Module, load, loads
-    from ptxsim.launch.tensors import TensorMap
+    from ptxsim.program.invalid import InvalidProgram
     from ptxsim.report import Fault, Finding, LaunchError, Report
 
 __all__ = [
@@ -27,9 +27,9 @@ __all__ = [
 
 # Imported at first use, so that the editor's side of the package costs no NumPy or llvmlite.
 _HOMES = {
-    "analysis.invalid": ("InvalidProgram",),
+    "program.invalid": ("InvalidProgram",),
     "launch.module": ("Module", "load", "loads"),
-    "launch.tensors": ("TensorMap",),
+    "launch.arguments.tensors": ("TensorMap",),
     "report": ("Fault", "Finding", "LaunchError", "Report"),
 }
 

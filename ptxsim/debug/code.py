@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ptxsim.analysis.program import Function
-from ptxsim.analysis.uses import Uses
 from ptxsim.debug.listing import Lines, Position, lines_of
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Bytes
+from ptxsim.program.model import Function
+from ptxsim.program.uses import Uses
 
 
 class Code:

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 
 from ptxsim.debug.expressions.terms import Array, Bound, Element, Scalar, Term, displaced, stored_at
-from ptxsim.launch.dwarf import PLUS, Entry
+from ptxsim.sources.dwarf import PLUS, Entry
 from ptxsim.syntax.dwarf import Reader
 
 _KINDS = {4: "f", 5: "s", 6: "s"}  # by encoding; the others are unsigned

@@ -11,11 +11,11 @@ from itertools import accumulate, dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Function, Instruction, SourceLocation
 from ptxsim.debug.errors import DebugError
-from ptxsim.engine.linking.ordering import falls_through, targets_of
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import spellings
+from ptxsim.program.blocks import falls_through, targets_of
+from ptxsim.program.model import Function, Instruction, SourceLocation
 from ptxsim.syntax.source import split_lines
 from traceformats.symbols import demangle
 

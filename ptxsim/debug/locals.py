@@ -11,8 +11,8 @@ from ptxsim.debug.listing import Position, inline_chain
 from ptxsim.debug.locations import Location, location_of
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import U64
-from ptxsim.launch.dwarf import Entry
-from ptxsim.launch.scopes import Scopes
+from ptxsim.sources.dwarf import Entry
+from ptxsim.sources.inlining import Scopes
 
 _PARAMETERS = 7  # NVIDIA's address class
 

@@ -4,11 +4,11 @@ from functools import cache, lru_cache
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Register
 from ptxsim.debug.listing import successors
-from ptxsim.engine.linking.ordering import falls_through
-from ptxsim.launch.dwarf import AT_ADDRESS, IN_REGISTER, PLUS, Cursor, Entry
-from ptxsim.launch.scopes import Scopes
+from ptxsim.program.blocks import falls_through
+from ptxsim.program.model import Register
+from ptxsim.sources.dwarf import AT_ADDRESS, IN_REGISTER, PLUS, Cursor, Entry
+from ptxsim.sources.inlining import Scopes
 
 
 class Location(NamedTuple):

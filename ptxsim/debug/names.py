@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from ptxsim.analysis.program import Function, Register, Variable
-from ptxsim.analysis.uses import element_type
 from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.conditions import special_values
 from ptxsim.debug.errors import DebugError
@@ -38,8 +36,10 @@ from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.isa import TYPE_BITS, special
 from ptxsim.isa.types import BITS
-from ptxsim.launch.scopes import Scopes
-from ptxsim.launch.usage import Usage
+from ptxsim.program.model import Function, Register, Variable
+from ptxsim.program.usage import Usage
+from ptxsim.program.uses import element_type
+from ptxsim.sources.inlining import Scopes
 
 _CUDA_VECTORS = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
 BUILT_IN = {

@@ -19,8 +19,8 @@ from ptxsim.debug.expressions.terms import (
 from ptxsim.debug.memory import Memory
 from ptxsim.debug.names import Names
 from ptxsim.debug.values import format_bits, format_elements
-from ptxsim.launch.contents import UNINITIALIZED
-from ptxsim.launch.elements import encode, is_float
+from ptxsim.launch.arguments.elements import encode, is_float
+from ptxsim.launch.files.contents import UNINITIALIZED
 from ptxsim.report import LaunchError
 
 _DEEPEST = 4  # structs and arrays within one another, in one line

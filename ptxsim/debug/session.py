@@ -24,8 +24,8 @@ from ptxsim.debug.triggers import Triggers
 from ptxsim.engine import checks
 from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.plan import Plan
-from ptxsim.launch.reading import Launch
+from ptxsim.launch.files.plan import Plan
+from ptxsim.launch.files.reading import Launch
 
 Channel = Literal["stdout", "console"]
 

@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 
-from ptxsim.analysis.program import Function
 from ptxsim.debug.compiled.controls import UNLESS_DEEPER
 from ptxsim.debug.execution import Trace
 from ptxsim.debug.listing import Lines, lines_of
@@ -14,6 +13,7 @@ from ptxsim.engine.linking.layout import FRAME_BASE
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import Bytes
 from ptxsim.engine.views import WarpView, lanes_in
+from ptxsim.program.model import Function
 
 Stride = Literal["into", "over", "out"]
 _ELSEWHERE = ((-1, -1),)

@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Function, Register
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
 from ptxsim.debug.expressions.syntax import parse
@@ -14,6 +13,7 @@ from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.state import Space
 from ptxsim.isa import TYPE_BITS
+from ptxsim.program.model import Function, Register
 
 _WORD = 4
 

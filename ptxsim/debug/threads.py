@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Function
 from ptxsim.debug.code import Code
 from ptxsim.debug.listing import Position
 from ptxsim.engine.linking.layout import FRAME_BASE, LINK, RETURN_PC
@@ -11,6 +10,7 @@ from ptxsim.engine.machine import Machine
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import Shape, coordinates
 from ptxsim.engine.views import WarpView
+from ptxsim.program.model import Function
 from ptxsim.report import Dim3
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ptxsim.isa import TYPE_BITS
-from ptxsim.launch.elements import dtype_of, is_float
+from ptxsim.launch.arguments.elements import dtype_of, is_float
 
 _PACKED = re.compile(r"(f16|bf16|f32|e4m3|e5m2|[su]16|[su]8)x(\d)")
 

@@ -24,7 +24,7 @@ from ptxsim.debug.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.debug.touches import Touch, Watch
 from ptxsim.debug.values import format_bits
 from ptxsim.engine.codegen.context import lane_type
-from ptxsim.launch.contents import UNINITIALIZED
+from ptxsim.launch.files.contents import UNINITIALIZED
 
 AccessType = Literal["read", "write", "readWrite"]
 _KINDS = {"read": READS, "write": WRITES, "readWrite": READS | WRITES}

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ptxsim.analysis.program import Function, Program, Relocation, Variable
 from ptxsim.engine.heap import Heap
 from ptxsim.engine.memory import Allocation, GlobalSpace, HostWrite, NearSpace, zeroed
 from ptxsim.engine.state import Space
+from ptxsim.program.model import Function, Program, Relocation, Variable
 
 FIRST_FUNCTION_ADDRESS = 0x1000_0000
 

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ptxsim.analysis.program import Function
 from ptxsim.engine.codegen.context import HANDLER, Unsupported
 from ptxsim.engine.codegen.emitters import Needs
 from ptxsim.engine.codegen.fusing import Plan, Probe, fused, stop_if_matched
 from ptxsim.engine.codegen.handlers import HandlerContext, form_of, handler
 from ptxsim.engine.codegen.special import CLOCKS, UnknownSpecialRegister
 from ptxsim.engine.device import Device
-from ptxsim.engine.linking.callgraph import CallGraph
 from ptxsim.engine.linking.layout import Layout
 from ptxsim.engine.linking.liveness import needs
 from ptxsim.engine.linking.lowering import LONGEST_STRETCH, FunctionLowering
@@ -25,6 +23,8 @@ from ptxsim.engine.native.lanes import U64, Value
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import SLOT_WORDS, Core, Event, Head, Slot, Warp
 from ptxsim.engine.steps import Imm, Items, Operation, Reg, Step, opcode
+from ptxsim.program.callgraph import CallGraph
+from ptxsim.program.model import Function
 
 _SHORTEST_RUN = 3
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from ptxsim.analysis.program import Variable
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation
 from ptxsim.isa import TYPE_BITS
+from ptxsim.program.model import Variable
 
 
 class Label(NamedTuple):
@@ -45,7 +45,7 @@ _known: WeakKeyDictionary[Kernel, dict[Variable, Label]] = WeakKeyDictionary()
 
 
 def _declared(kernel: Kernel, variable: Variable) -> Label:
-    from ptxsim.analysis.uses import Uses, element_type
+    from ptxsim.program.uses import Uses, element_type
 
     type = element_type(variable, map(Uses, reversed(kernel.layout.frames)))
     return Label(source_names([variable]).get(variable.name, variable.name), type, not variable.is_array)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptxsim.analysis.program import Function, Instruction, Opcode
 from ptxsim.engine.state import ROW
+from ptxsim.program.model import Function, Instruction, Opcode
 
 
 class Reg(NamedTuple):

@@ -5,19 +5,19 @@ from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple, SupportsIndex
 
-from ptxsim.analysis.program import Function, Program
 from ptxsim.engine import heap
 from ptxsim.engine.device import Device
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import LARGEST_BUFFER
 from ptxsim.engine.observers import Mode
+from ptxsim.launch.arguments.parameters import Argument, Lend, Signature
 from ptxsim.launch.limits import Extent, checked_shape
 from ptxsim.launch.names import find_kernel
-from ptxsim.launch.origins import Origins
-from ptxsim.launch.parameters import Argument, Lend, Signature
 from ptxsim.launch.running import Action, KernelLaunch
-from ptxsim.launch.sources import is_cuda
+from ptxsim.program.model import Function, Program
 from ptxsim.report import LaunchError
+from ptxsim.sources.origins import Origins
+from ptxsim.sources.reading import is_cuda
 
 _CONSTANT_BYTES = 64 * 1024
 

@@ -10,19 +10,19 @@ from typing import SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from ptxsim.analysis.resolve import resolve
 from ptxsim.engine.checks import observers as checking_observers
 from ptxsim.engine.memory import Allocation, Bytes
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.arguments import Arguments
-from ptxsim.launch.arrays import Array
-from ptxsim.launch.elements import type_of, typed_view
+from ptxsim.launch.arguments.arrays import Array
+from ptxsim.launch.arguments.elements import type_of, typed_view
+from ptxsim.launch.arguments.python import Arguments
 from ptxsim.launch.limits import Extent, dim3
 from ptxsim.launch.loaded import Entry, Loaded
 from ptxsim.launch.names import find_variable, kernels_of
 from ptxsim.launch.running import Action, KernelLaunch, execute
-from ptxsim.launch.sources import read_ptx
+from ptxsim.program.resolve import resolve
 from ptxsim.report import LaunchError, Report
+from ptxsim.sources.reading import read_ptx
 from ptxsim.syntax.source import decode
 
 
@@ -90,7 +90,7 @@ class Module:
         heap_bytes: int | None = None,
     ) -> Path:
         """Writes what `launch` would run as a launch file, with its inputs beside it. Runs nothing."""
-        from ptxsim.launch.saving import Saver
+        from ptxsim.launch.files.saving import Saver
 
         with self._lock:
             entry, arguments = self._loaded.entry(kernel, Mode()), Arguments(args)

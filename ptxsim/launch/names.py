@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from itertools import accumulate
 
-from ptxsim.analysis.program import Function, Program, Variable
+from ptxsim.program.model import Function, Program, Variable
 from ptxsim.report import LaunchError
 
 _LISTED = 10

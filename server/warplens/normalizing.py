@@ -24,7 +24,7 @@ _PTX_OPENING = re.compile(r"\ufeff?(?:\s++|//[^\r\n]*+|/\*.*?\*/|#[^\r\n]*+)*+\.
 
 
 def _normalize_ptx(text: str, short: bool) -> Result:
-    from ptxsim.analysis.editing.normalizing import normalize
+    from ptxsim.editing.normalizing import normalize
 
     return Result([Edit(*edit) for edit in normalize(text)], [])
 

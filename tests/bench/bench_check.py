@@ -12,8 +12,8 @@ import time
 import zlib
 from pathlib import Path
 
-from ptxsim.analysis.diagnostics import Range
-from ptxsim.analysis.document import Document
+from ptxsim.checker.diagnostics import Range
+from ptxsim.checker.document import Document
 from tests.tools import WARPLENS, program
 
 ARCH = "80"

@@ -13,8 +13,8 @@ from ptxsim.debug.session import Session
 from ptxsim.engine import checks
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.plan import Plan
-from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.files.plan import Plan
+from ptxsim.launch.files.reading import from_configuration
 from ptxsim.launch.running import execute
 from tests.bench import workloads
 from tests.bench.bench_simulator import compile_ptx, cpu_ms, table, with_mean

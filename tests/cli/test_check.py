@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.analysis.programs import kernel
+from tests.checker.programs import kernel
 from tests.tools import warplens
 
 WRONG = kernel("\tadd.s32 %r2, %r1, %rd1;")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from ptxsim.launch import drafting, trials
+from ptxsim.launch.files import drafting, trials
 from tests.launch.kernels import HEADER, INCREMENT, kernel, run_file
 from tests.tools import EXAMPLES, program, warplens
 from warplens.cli import main

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ptxsim.debug.console import Console
 from ptxsim.debug.session import Session
-from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.files.reading import from_configuration
 
 KERNELS = Path(__file__).with_name("kernels.ptx")
 INLINED = Path(__file__).with_name("inlined.cu")

@@ -2,8 +2,8 @@ from itertools import islice
 
 from ptxsim.engine.checks.observer import Checks
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.plan import Plan
-from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.files.plan import Plan
+from ptxsim.launch.files.reading import from_configuration
 from ptxsim.launch.running import execute
 from tests.debug.launches import KERNELS, Debugger, buffer, factorials, launch, line, saxpy, spin
 

@@ -4,12 +4,12 @@ import re
 import struct
 import subprocess
 
-from ptxsim.analysis.document import Document
-from ptxsim.analysis.editing.formatting import format_lines
-from ptxsim.analysis.editing.names import name_at, referring_tokens
-from ptxsim.analysis.editing.normalizing import normalize
-from ptxsim.analysis.editing.renaming import CannotRename, rename
-from ptxsim.analysis.unit import Span
+from ptxsim.checker.document import Document
+from ptxsim.checker.model.unit import Span
+from ptxsim.editing.formatting import format_lines
+from ptxsim.editing.names import name_at, referring_tokens
+from ptxsim.editing.normalizing import normalize
+from ptxsim.editing.renaming import CannotRename, rename
 from tests.tools import program
 from traceformats.normalize import apply_edits
 

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from ptxsim.analysis import landmarks
-from ptxsim.analysis.document import Document
-from ptxsim.analysis.editing import reaching
-from ptxsim.analysis.editing.names import name_at
+from ptxsim.checker.document import Document
+from ptxsim.checker.model import landmarks
+from ptxsim.editing import reaching
+from ptxsim.editing.names import name_at
 
 HEAD = [".entry k() {", ".reg .b32 %r<3>; .reg .pred %p;", "table: .branchtargets L0, L1;"]
 USE = "st.shared.u32 [%r1], %r1;"

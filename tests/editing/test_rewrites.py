@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptxsim.analysis.document import Document
-from ptxsim.analysis.editing.structure import shared_memory
+from ptxsim.checker.document import Document
+from ptxsim.editing.structure import shared_memory
 from ptxsim.syntax.tokens import tokenize
 from tests.editing.rewrites import compiled, formatted, machine_code, normalized, renamed
 from tests.lsp.kernels import VALID

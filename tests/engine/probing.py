@@ -4,7 +4,6 @@ import random
 from itertools import count
 
 from ptxsim import isa
-from ptxsim.analysis.program import Opcode
 from ptxsim.engine.codegen.context import HANDLER, Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.codegen.handlers import HandlerContext, emit_step, form_of
@@ -13,6 +12,7 @@ from ptxsim.engine.observers import Mode
 from ptxsim.engine.steps import Imm, Items, Operation, Reg, Sum
 from ptxsim.isa.notation import parse_groups
 from ptxsim.isa.table import exact_fits
+from ptxsim.program.model import Opcode
 
 _ATTEMPTS = 200
 _MANY_WORDS = 16  # a longer group, such as wgmma's shapes, is sampled

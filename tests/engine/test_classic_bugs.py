@@ -10,7 +10,7 @@ import pytest
 
 import ptxsim
 from ptxsim.launch.loaded import Loaded
-from ptxsim.launch.sources import read_program
+from ptxsim.sources.reading import read_program
 from tests.debug.launches import Debugger, buffer, line
 from tests.tools import program, warplens
 

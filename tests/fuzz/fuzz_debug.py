@@ -32,8 +32,8 @@ from ptxsim.debug.console import describe_stop
 from ptxsim.debug.errors import DebugError
 from ptxsim.engine import checks
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.plan import Plan
-from ptxsim.launch.reading import read_launch_file
+from ptxsim.launch.files.plan import Plan
+from ptxsim.launch.files.reading import read_launch_file
 from ptxsim.launch.running import execute
 from ptxsim.report import Fault, LaunchError
 from tests.debug import launches

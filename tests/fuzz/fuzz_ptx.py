@@ -16,13 +16,13 @@ import time
 import traceback
 from pathlib import Path
 
-from ptxsim.analysis import rules
-from ptxsim.analysis.diagnostics import Range
-from ptxsim.analysis.document import Document
-from ptxsim.analysis.resolve import resolve
+from ptxsim.checker import rules
+from ptxsim.checker.diagnostics import Range
+from ptxsim.checker.document import Document
+from ptxsim.program.resolve import resolve
 from ptxsim.syntax.tokens import columns, tokenize
-from tests.analysis import test_verdicts, test_warnings
-from tests.analysis.programs import example, kernel
+from tests.checker import test_verdicts, test_warnings
+from tests.checker.programs import example, kernel
 from tests.tools import EXAMPLES, ROOT
 
 SLOW_SECONDS = 3
@@ -35,12 +35,12 @@ PIECES = [*'{}()[],;:<>=@!|+-_#"\n\r\0\\\u00e9\ufeff\U0001f600', "/*", "*/", "//
 
 def seeds():
     """In groups, each as likely as the others."""
-    files = [*EXAMPLES.rglob("*.ptx"), *(ROOT / "tests" / "analysis").rglob("*.ptx")]
+    files = [*EXAMPLES.rglob("*.ptx"), *(ROOT / "tests" / "checker").rglob("*.ptx")]
     texts = [path.read_text(encoding="utf-8") for path in sorted(files)]
     bodies = itertools.chain(test_warnings.QUIET, *test_warnings.WARNED.values())
     return [
         [text for text in texts if len(text) < LARGEST_SEED],
-        [(ROOT / "tests" / "analysis" / "sample.ptx").read_text()],
+        [(ROOT / "tests" / "checker" / "sample.ptx").read_text()],
         [example(rule) for rule in (*rules.errors(), *rules.warnings())],
         [kernel(body).replace("; ", ";\n") for body in bodies],
         [case.values[0] for case in test_verdicts.listed()],

@@ -11,8 +11,8 @@ from random import Random
 from typing import NamedTuple
 
 from ptxsim import isa
-from ptxsim.analysis.checker import find_errors
-from ptxsim.analysis.document import Document
+from ptxsim.checker.checking import find_errors
+from ptxsim.checker.document import Document
 from ptxsim.isa.targets import is_open
 from tests.isa import generate, oracle
 from tests.tools import EXAMPLES, program

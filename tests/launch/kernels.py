@@ -4,8 +4,8 @@ import json
 
 from ptxsim.engine import checks
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.plan import Plan
-from ptxsim.launch.reading import read_launch_file
+from ptxsim.launch.files.plan import Plan
+from ptxsim.launch.files.reading import read_launch_file
 from ptxsim.launch.running import execute
 
 HEADER = ".version 8.5\n.target sm_90\n.address_size 64\n"

@@ -4,10 +4,10 @@ import jsonschema
 import numpy as np
 import pytest
 
-from ptxsim.analysis.document import Document
-from ptxsim.analysis.resolve import resolve
-from ptxsim.launch.json_schema import launch_schema
-from ptxsim.launch.reading import parse_json
+from ptxsim.checker.document import Document
+from ptxsim.launch.files.json_schema import launch_schema
+from ptxsim.launch.files.reading import parse_json
+from ptxsim.program.resolve import resolve
 from tests.launch.kernels import run_file
 from tests.tools import EXAMPLES, program
 
@@ -76,7 +76,7 @@ def test_names_its_source_by_a_relative_path(path):
 
 def test_the_cuda_source_gives_the_same(check, path, tmp_path, monkeypatch):
     program("nvcc")
-    monkeypatch.setattr("ptxsim.launch.nvcc.find_nvcc", lambda: program("nvcc"))
+    monkeypatch.setattr("ptxsim.sources.nvcc.find_nvcc", lambda: program("nvcc"))
     content = parse_json(path.with_suffix(".launch.json").read_text())
     (tmp_path / "k.json").write_text(json.dumps(content | {"program": str(path.with_suffix(".cu"))}))
     check(**run_file(tmp_path / "k.json")[1])

@@ -7,8 +7,8 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.snapshot import Snapshot
 from ptxsim.engine.checks import shadows
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.plan import Plan
-from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.files.plan import Plan
+from ptxsim.launch.files.reading import from_configuration
 from tests.debug.launches import KERNELS, Debugger, buffer, launch, saxpy
 
 

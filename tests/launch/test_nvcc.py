@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.launch import nvcc
+from ptxsim.sources import nvcc
 from tests.tools import program
 
 

@@ -140,7 +140,7 @@ def test_text_that_would_not_assemble_says_where():
 
 
 def test_the_editors_side_imports_no_engine():
-    code = "import sys, ptxsim.analysis.document; sys.exit(bool({'numpy', 'llvmlite'} & {*sys.modules}))"
+    code = "import sys, ptxsim.checker.document; sys.exit(bool({'numpy', 'llvmlite'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ptxsim.syntax.constants import BadConstant, fold, literal
 from ptxsim.syntax.parser import parse
 from ptxsim.syntax.tokens import terminal, tokenize
-from tests.analysis.programs import module
+from tests.checker.programs import module
 from tests.tools import program
 
 

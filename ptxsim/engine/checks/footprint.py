@@ -10,7 +10,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ptxsim.analysis.program import (
+from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.memory import Allocation
+from ptxsim.engine.state import Space
+from ptxsim.graphs import postorder
+from ptxsim.isa import TYPE_BITS
+from ptxsim.program.model import (
     Address,
     Function,
     Instruction,
@@ -20,11 +25,6 @@ from ptxsim.analysis.program import (
     Variable,
     Vector,
 )
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.linking.graphs import postorder
-from ptxsim.engine.memory import Allocation
-from ptxsim.engine.state import Space
-from ptxsim.isa import TYPE_BITS
 
 Origins = frozenset[Variable]
 _NONE: Origins = frozenset()

@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from ptxsim.analysis.program import Function, Offset, Operand, Register, Variable, Vector
-from ptxsim.engine.linking.callgraph import RESERVED_SHARED, CallGraph, calls_in
 from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned, zeroed
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state import REGISTERS_OFFSET, ROW, Space
 from ptxsim.engine.steps import Reg
 from ptxsim.isa import TYPE_BITS
+from ptxsim.program.callgraph import RESERVED_SHARED, CallGraph, calls_in
+from ptxsim.program.model import Function, Offset, Operand, Register, Variable, Vector
 
 STACK_BYTES = 64 * 1024
 MOST_SHARED = 227 * 1024

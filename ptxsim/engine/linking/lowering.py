@@ -6,7 +6,6 @@ from functools import reduce
 from itertools import groupby
 from operator import or_
 
-from ptxsim.analysis import program as ptx
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emitter_for
 from ptxsim.engine.device import Device
@@ -25,11 +24,12 @@ from ptxsim.engine.linking.layout import (
 )
 from ptxsim.engine.linking.liveness import mark_live, mark_temporaries
 from ptxsim.engine.linking.operands import OperandLowering
-from ptxsim.engine.linking.ordering import falls_through, ordered_blocks, targets_of
 from ptxsim.engine.memory import Allocation, aligned
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import ROW
 from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
+from ptxsim.program import model as ptx
+from ptxsim.program.blocks import falls_through, ordered_blocks, targets_of
 
 LONGEST_STRETCH = 200  # steps from one head to the next, which bounds the time that one run takes to compile
 _HEAD = Operation(opcode("head"))

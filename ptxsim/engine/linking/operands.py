@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ptxsim.analysis import program as ptx
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.device import Device
-from ptxsim.engine.linking.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
 from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, SPARE, STACK_POINTER, Frame, Layout
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
+from ptxsim.program import model as ptx
+from ptxsim.program.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
 
 _STACK_INSTRUCTIONS = ("alloca", "stacksave", "stackrestore")
 # With one GPU, a multimem address has one location behind it.

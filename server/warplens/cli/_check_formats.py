@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import click
 
-from ptxsim.analysis import rules
-from ptxsim.analysis.diagnostics import Diagnostic, Fix, Range
+from ptxsim.checker import rules
+from ptxsim.checker.diagnostics import Diagnostic, Fix, Range
 
 Json = dict[str, Any]
 _COLOURS = {"error": "red", "warning": "yellow", "hint": "cyan", "note": "blue"}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ptxsim.launch.arrays import Array
-from ptxsim.launch.elements import is_float
+from ptxsim.launch.arguments.arrays import Array
+from ptxsim.launch.arguments.elements import is_float
+from ptxsim.launch.files.plan import Buffer
 from ptxsim.launch.loaded import Loaded
-from ptxsim.launch.plan import Buffer
 from ptxsim.report import Fault, Finding
 
 _FIRST, _LAST = 6, 2

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from ptxsim.analysis import rules
-from ptxsim.analysis.document import Document
+from ptxsim.checker import rules
+from ptxsim.checker.document import Document
 from ptxsim.syntax.source import decode
 from warplens.cli import BAD_INPUT, CLEAN, PROBLEMS_FOUND
 from warplens.cli._check_formats import Checked, as_json, as_sarif, as_text, summary

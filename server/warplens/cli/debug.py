@@ -33,7 +33,7 @@ def command(launch_file: Path, view: Literal["ptx", "source"] | None, history: i
     from ptxsim.debug.errors import DebugError
     from ptxsim.debug.history import DEFAULT_BUDGET
     from ptxsim.debug.session import Session
-    from ptxsim.launch.reading import read_launch_file
+    from ptxsim.launch.files.reading import read_launch_file
     from ptxsim.report import LaunchError
 
     budget = DEFAULT_BUDGET if history is None else history << 20

@@ -20,9 +20,9 @@ def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> N
     chosen by trial runs on the simulator.
     """
     from ptxsim import InvalidProgram, LaunchError
+    from ptxsim.launch.files.trials import first_launch
     from ptxsim.launch.names import find_kernel
-    from ptxsim.launch.sources import read_program, refusal
-    from ptxsim.launch.trials import first_launch
+    from ptxsim.sources.reading import read_program, refusal
 
     try:
         source = read_program(program, nvcc_flags)

@@ -12,7 +12,7 @@ import click
 from warplens.cli import CLEAN, PROBLEMS_FOUND, BadInput
 
 if TYPE_CHECKING:
-    from ptxsim.launch.plan import Plan
+    from ptxsim.launch.files.plan import Plan
     from ptxsim.report import Fault, Report
 
 
@@ -36,8 +36,8 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ptxsim.engine import checks
     from ptxsim.engine.observers import Mode
-    from ptxsim.launch.plan import Plan
-    from ptxsim.launch.reading import read_launch_file
+    from ptxsim.launch.files.plan import Plan
+    from ptxsim.launch.files.reading import read_launch_file
     from ptxsim.launch.running import execute
     from ptxsim.report import Fault, LaunchError
     from warplens.cli._progress import Watch
@@ -83,7 +83,7 @@ def _outputs(plan: "Plan", folder: Path) -> dict[str, Path]:
 
 
 def _save(plan: "Plan", outputs: dict[str, Path]) -> None:
-    from ptxsim.launch.arrays import save_array
+    from ptxsim.launch.arguments.arrays import save_array
 
     written: list[Path] = []
     for name, path in outputs.items():

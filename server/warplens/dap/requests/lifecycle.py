@@ -10,7 +10,7 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.history import DEFAULT_BUDGET
 from ptxsim.debug.session import Session
 from ptxsim.debug.stops import Stop
-from ptxsim.launch.reading import from_configuration
+from ptxsim.launch.files.reading import from_configuration
 from warplens.cli._preview import problem
 from warplens.dap import messages
 from warplens.dap.adapter import UNDECODABLE, Adapter, Body, handles

@@ -8,13 +8,13 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from ptxsim.analysis.invalid import InvalidProgram
-from ptxsim.analysis.program import Function, Program
+from ptxsim.launch.files.reading import Launch, read_launch_file
+from ptxsim.launch.files.trials import first_launch
 from ptxsim.launch.names import find_kernel, kernels_of, labels
-from ptxsim.launch.reading import Launch, read_launch_file
-from ptxsim.launch.sources import read_program, refusal
-from ptxsim.launch.trials import first_launch
+from ptxsim.program.invalid import InvalidProgram
+from ptxsim.program.model import Function, Program
 from ptxsim.report import LaunchError
+from ptxsim.sources.reading import read_program, refusal
 from warplens.lsp.document import path_of
 from warplens.lsp.registry import Refusal
 

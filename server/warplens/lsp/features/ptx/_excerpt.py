@@ -9,9 +9,9 @@ from operator import contains
 from lsprotocol import types
 
 from ptxsim import isa
-from ptxsim.analysis.document import Document as Analysis
-from ptxsim.analysis.editing.names import is_in_module, name_at, statement_of, text_of
-from ptxsim.analysis.unit import Span
+from ptxsim.checker.document import Document as Analysis
+from ptxsim.checker.model.unit import Span
+from ptxsim.editing.names import is_in_module, name_at, statement_of, text_of
 from ptxsim.syntax.tokens import NAME
 from warplens.lsp.diagnostics import LONG_FROM_LINES
 from warplens.lsp.document import Document

@@ -6,10 +6,10 @@ from itertools import takewhile
 
 from lsprotocol import types
 
-from ptxsim.analysis import diagnostics
-from ptxsim.analysis.document import Document as Analysis
-from ptxsim.analysis.editing.names import Name, name_at
-from ptxsim.analysis.unit import Span, shared_ends
+from ptxsim.checker import diagnostics
+from ptxsim.checker.document import Document as Analysis
+from ptxsim.checker.model.unit import Span, shared_ends
+from ptxsim.editing.names import Name, name_at
 from warplens.lsp.document import Document
 from warplens.lsp.slices import collect
 

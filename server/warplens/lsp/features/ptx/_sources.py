@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
-from ptxsim.analysis.editing.sources import SourcePlace
+from ptxsim.editing.source_lines import SourcePlace
 from warplens.lsp.document import Document
 from warplens.lsp.server import Server
 

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Iterable
 
-from ptxsim.analysis.editing.formatting import one_line
-from ptxsim.analysis.editing.names import statement_of
-from ptxsim.analysis.kinds import Kind
-from ptxsim.analysis.unit import Span
+from ptxsim.checker.model.kinds import Kind
+from ptxsim.checker.model.unit import Span
+from ptxsim.editing.formatting import one_line
+from ptxsim.editing.names import statement_of
 from traceformats.symbols import Symbol, demangle_all
 
 _LONGEST_QUOTE = 160

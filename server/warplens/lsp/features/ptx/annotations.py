@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from ptxsim.analysis.document import Document as Analysis
-from ptxsim.analysis.editing.classifying import Token, classify
-from ptxsim.analysis.editing.literals import decimal
-from ptxsim.analysis.editing.names import statement_of
-from ptxsim.analysis.editing.structure import is_call
-from ptxsim.analysis.unit import Span
+from ptxsim.checker.document import Document as Analysis
+from ptxsim.checker.model.unit import Span
+from ptxsim.editing.classifying import Token, classify
+from ptxsim.editing.literals import decimal
+from ptxsim.editing.names import statement_of
+from ptxsim.editing.structure import is_call
 from ptxsim.syntax.constants import BadConstant, literal
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of

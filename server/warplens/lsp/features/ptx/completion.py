@@ -4,10 +4,10 @@ from itertools import accumulate
 
 from lsprotocol import types
 
-from ptxsim.analysis.editing.completion import Offer, complete
-from ptxsim.analysis.editing.cursor import Cursor, Operand, cursor_at
-from ptxsim.analysis.editing.structure import parameter_layout
-from ptxsim.analysis.scopes import Symbol
+from ptxsim.checker.model.scopes import Symbol
+from ptxsim.editing.completion import Offer, complete
+from ptxsim.editing.cursor import Cursor, Operand, cursor_at
+from ptxsim.editing.structure import parameter_layout
 from ptxsim.isa import help as isa_help
 from traceformats import symbols
 from warplens.lsp import markdown

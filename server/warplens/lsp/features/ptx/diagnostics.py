@@ -5,10 +5,10 @@ from itertools import islice
 
 from lsprotocol import types
 
-from ptxsim.analysis.diagnostics import Diagnostic
-from ptxsim.analysis.editing.completion import prepare
-from ptxsim.analysis.editing.names import index_words
-from ptxsim.analysis.editing.reaching import find_landmarks
+from ptxsim.checker.diagnostics import Diagnostic
+from ptxsim.editing.completion import prepare
+from ptxsim.editing.names import index_words
+from ptxsim.editing.reaching import find_landmarks
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import Follower, to_edit, to_location, to_range
 from warplens.lsp.registry import IDLE, Checking, checks, provides

@@ -3,8 +3,13 @@
 from lsprotocol import types
 
 from ptxsim import isa
-from ptxsim.analysis.editing import literals, sources, structure
-from ptxsim.analysis.editing.names import (
+from ptxsim.checker.model.kinds import Kind
+from ptxsim.checker.model.operands import Operands
+from ptxsim.checker.model.scopes import Symbol
+from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.editing import literals, structure
+from ptxsim.editing import source_lines as sources
+from ptxsim.editing.names import (
     Name,
     name_at,
     occurrences,
@@ -12,11 +17,7 @@ from ptxsim.analysis.editing.names import (
     text_of,
     written_tokens,
 )
-from ptxsim.analysis.editing.reaching import reaching_writes
-from ptxsim.analysis.kinds import Kind
-from ptxsim.analysis.operands import Operands
-from ptxsim.analysis.scopes import Symbol
-from ptxsim.analysis.unit import Span, span_of
+from ptxsim.editing.reaching import reaching_writes
 from ptxsim.isa import help as isa_help
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, without_bank

@@ -2,10 +2,10 @@
 
 from lsprotocol import types
 
-from ptxsim.analysis.editing.names import name_at, occurrences, statement_of, written_tokens
-from ptxsim.analysis.editing.reaching import reaching_writes
-from ptxsim.analysis.editing.sources import place_of
-from ptxsim.analysis.unit import Span, span_of
+from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.editing.names import name_at, occurrences, statement_of, written_tokens
+from ptxsim.editing.reaching import reaching_writes
+from ptxsim.editing.source_lines import place_of
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import named_at, to_location, to_range, token_at
 from warplens.lsp.features.ptx._sources import source_path

@@ -6,9 +6,9 @@ from itertools import islice
 
 from lsprotocol import types
 
-from ptxsim.analysis.editing import structure
-from ptxsim.analysis.scopes import Symbol
-from ptxsim.analysis.unit import Span, span_of
+from ptxsim.checker.model.scopes import Symbol
+from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.editing import structure
 from traceformats import symbols
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, named_at, to_location, to_range

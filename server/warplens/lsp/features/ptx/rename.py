@@ -2,7 +2,7 @@
 
 from lsprotocol import types
 
-from ptxsim.analysis.editing import renaming
+from ptxsim.editing import renaming
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import named_at, to_edit, to_range
 from warplens.lsp.registry import Refusal, provides

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from lsprotocol import types
 
-from ptxsim.analysis.editing.formatting import format_lines
-from ptxsim.analysis.editing.normalizing import normalized_lines
+from ptxsim.editing.formatting import format_lines
+from ptxsim.editing.normalizing import normalized_lines
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import analysis_of, line_edits
 from warplens.lsp.methods import NORMALIZE

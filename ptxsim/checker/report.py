@@ -1,0 +1,81 @@
+"""From findings to diagnostics: one for each cause, in the order of the text, less those turned off."""
+
+import re
+from collections.abc import Collection, Hashable, Iterable, Iterator
+
+from ptxsim.checker.diagnostics import Diagnostic, Edit, Fix, Range, Related
+from ptxsim.checker.model.unit import Span
+from ptxsim.checker.rule import Finding, Place, Repair
+from ptxsim.syntax.source import Source
+
+MAX_RELATED = 250
+MAX_ELABORATED = 50  # diagnostics of one rule that get suggestions
+_SUPPRESSION = re.compile(r"(?://|/\*)\s*warplens:\s*ignore(-file)?(?:\s*\[([\w\s,-]*)\]|(?![\w-]))")
+
+
+def report(source: Source, findings: Iterable[Finding], disabled: Collection[str]) -> list[Diagnostic]:
+    ignored = _ignored(source)
+    ignored.setdefault(0, set()).update(disabled)
+    groups: dict[Hashable, list[Finding]] = {}
+    for number, finding in enumerate(findings):
+        codes = (finding.rule.code, "*")
+        if ignored[0].isdisjoint(codes) and (len(ignored) == 1 or not _is_ignored(finding, codes, ignored)):
+            groups.setdefault(number if finding.cause is None else (codes, finding.cause), []).append(finding)
+    elaborated: dict[str, int] = {}
+    diagnostics = []
+    for first, *others in groups.values():
+        count = elaborated[first.rule.code] = elaborated.get(first.rule.code, 0) + 1
+        for elaborate in first.rule.elaborations if count <= MAX_ELABORATED else ():
+            first = elaborate(first._replace(alike=tuple(other.place for other in others[:MAX_RELATED])))
+        diagnostics.append(_diagnostic(first, others))
+    return sorted(diagnostics)
+
+
+def flagged(flags: bytearray) -> Iterator[int]:
+    line = -1
+    while (line := flags.find(1, line + 1)) >= 0:
+        yield line
+
+
+def _ignored(source: Source) -> dict[int, set[str]]:
+    """The codes that comments turn off, by line; line 0 stands for the whole file."""
+    ignored: dict[int, set[str]] = {}
+    for number in flagged(source.has_marker):
+        text = source.lines[number]
+        for found in _SUPPRESSION.finditer(text):
+            stands_alone = not text[: found.start()].strip() and found[0].startswith("//")
+            line = 0 if found[1] else number + 1 + stands_alone
+            ignored.setdefault(line, set()).update(
+                re.findall(r"[\w*-]+", "*" if found[2] is None else found[2])
+            )
+    return ignored
+
+
+def _is_ignored(finding: Finding, codes: tuple[str, str], ignored: dict[int, set[str]]) -> bool:
+    place = finding.place
+    whole = Span(place.unit, place.statement).range if isinstance(place, Span) else place
+    return any(
+        not ignored.get(line, set()).isdisjoint(codes) for line in range(whole.line, whole.end_line + 1)
+    )
+
+
+def _diagnostic(finding: Finding, others: list[Finding]) -> Diagnostic:
+    related = [*finding.related, *((other.place, other.message) for other in others[:MAX_RELATED])]
+    more = f" (and {len(others)} more like it)" if others else ""
+    return Diagnostic(
+        _range(finding.place),
+        finding.severity or finding.rule.severity,
+        finding.rule.code,
+        finding.message + more,
+        tuple(Related(_range(place), message) for place, message in related),
+        tuple(map(_fix, finding.repairs)),
+    )
+
+
+def _fix(repair: Repair) -> Fix:
+    edits = [(repair.place, repair.text), *repair.more_edits]
+    return Fix(repair.title, tuple(Edit(_range(place), text) for place, text in edits))
+
+
+def _range(place: Place) -> Range:
+    return place.range if isinstance(place, Span) else place

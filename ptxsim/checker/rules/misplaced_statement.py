@@ -1,0 +1,59 @@
+"""The statement cannot stand here: say, an instruction outside a function, or `.file` inside one."""
+
+from collections.abc import Iterator
+
+from ptxsim.checker.model.declarations import TARGET_LISTS
+from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.rule import Finding, Review, Rule
+
+rule = Rule("misplaced-statement", "error", __doc__, example='.file 1 "kernel.cu"')
+
+_ANYWHERE = {"open", "close", "definition", "section", "line_marker"}
+_ALLOWED = {
+    "module": {
+        *_ANYWHERE,
+        "variables",
+        "prototype",
+        "pragma",
+        "alias",
+        "file",
+        "intermediate_source",
+        "metadata",
+        "version",
+        "target",
+        "address_size",
+    },
+    "body": {
+        *_ANYWHERE,
+        *TARGET_LISTS,
+        "variables",
+        "prototype",
+        "pragma",
+        "instruction",
+        "label",
+        "loc",
+        "loc_intermediate",
+        "target",
+    },
+    "section": {*_ANYWHERE, "label", "data"},
+}
+_PLACES = {"module": "outside a function", "body": "inside a function", "section": "inside a `.section`"}
+
+
+def check(review: Review) -> Iterator[Finding]:
+    """The checker calls this first, and no other check on a statement that fails it."""
+    kind = review.shape.kind
+    if kind not in _ALLOWED[review.context]:
+        what = {"instruction": "an instruction", "label": "a label"}.get(kind, f"`{review.tokens[0]}`")
+        place = "outside a `.section`" if kind == "data" else _PLACES[review.context]
+        yield rule.at(review.span(review.tree), f"{what} cannot stand {place}", cause=(review.unit, place))
+
+
+@rule.on_unit
+def check_target_lists(unit: Unit) -> Iterator[Finding]:
+    statements = unit.statements
+    for rank in unit.outline.target_lists:
+        index = unit.outline.marks[rank - 1]
+        shape = statements[index][0]
+        if index == 0 or statements[index - 1].shape.kind != "label":
+            yield rule.at(Span(unit, index, 0, 1), f"`.{shape.kind}` needs a label before it, as its name")

@@ -1,0 +1,64 @@
+"""A global or generic address is held in 32 bits, where addresses have 64.
+
+Shared, local, constant and parameter addresses may be 32-bit. So may all addresses in a file from before
+PTX 9.0 and sm_90 that does not say `.address_size 64`. With an instruction for which ptxas does not check
+this, such as `cp.async`, it is a warning.
+"""
+
+from collections.abc import Iterator
+
+from ptxsim import isa
+from ptxsim.checker.diagnostics import Severity
+from ptxsim.checker.model.module import Header
+from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
+
+rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")
+
+_REFUSED = {"ld", "ldu", "st", "atom", "red", "prefetch", "prefetchu", "discard", "applypriority"}
+_REFUSED |= {"applypriority.async.bulk", "multimem.ld_reduce", "multimem.st", "multimem.red"}
+
+
+@rule.on("address_size")
+def check_directive(review: Review) -> Iterator[Finding]:
+    if review.tokens[1] == "32" and _is_64_bit_only(review.header):
+        message = "32-bit addresses are gone from PTX 9.0 and sm_90 on"
+        yield rule.at(review.span(1), message, Repair("Write `64`", review.span(1), "64"))
+
+
+@rule.on("instruction")
+def check(review: Review) -> Iterator[Finding]:
+    header, operands = review.header, review.operands
+    is_wide = header.address_size == 64 or (header.address_size is None and _is_64_bit_only(header))
+    if not is_wide or not operands.match or operands.match.problems:
+        return
+    decoded = operands.decoded
+    if decoded.name == "cvta" and decoded.types == ("u32",):
+        yield rule.at(review.span(operands.opcode), "a generic address has 64 bits, so `cvta` needs `.u64`")
+    for term, operand in zip(operands.terms, operands.match.operands, strict=False):
+        base = term.items[0] if term.argument.kind == isa.Kind.ADDRESS else term
+        if base.name is None:
+            continue
+        name = shorten(review.tokens[base.name])
+        if base is not term and base.argument.kind == isa.Kind.REGISTER:
+            bits = isa.TYPE_BITS.get(base.argument.type, 64)
+            if operand.space in ("global", "generic") and bits == 32:
+                message = f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
+                severity: Severity = "error" if _is_refused(decoded) else "warning"
+                yield rule.at(
+                    review.span(base.name), message, cause=(review.unit, name, severity), severity=severity
+                )
+        elif (
+            decoded.name == "mov"
+            and base.argument.space == "global"
+            and isa.TYPE_BITS.get(operand.type or "") == 32
+        ):
+            yield rule.at(review.span(base.name), f"the address of `{name}` has 64 bits, and this keeps 32")
+
+
+def _is_refused(decoded: isa.Decoded) -> bool:
+    is_listed = decoded.name in _REFUSED or decoded.name.startswith("mbarrier.")
+    return is_listed and "tensormap" not in decoded.modifiers
+
+
+def _is_64_bit_only(header: Header) -> bool:
+    return (header.version or (0, 0)) >= (9, 0) or (header.target is not None and header.target.number >= 90)

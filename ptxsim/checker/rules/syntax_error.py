@@ -1,0 +1,202 @@
+"""The statement does not follow PTX's grammar. The statements around it are still checked.
+
+A declaration with no name is only a warning, since ptxas takes it.
+"""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from ptxsim import isa
+from ptxsim.checker.diagnostics import Range
+from ptxsim.checker.model.module import Module
+from ptxsim.checker.rewriting import is_sound, is_well_punctuated
+from ptxsim.checker.rule import FLAWED, Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.suggest import closest
+from ptxsim.syntax.statement import Flaw, Shape
+from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
+
+rule = Rule("syntax-error", "error", __doc__, example="ld.global.u32 %r2, [%rd1-4];")
+
+_PHRASES = {NAME: "a name", INTEGER: "a number", FLOAT: "a number", BITS: "a number", STRING: "a string"}
+_PUNCTUATION = (",", ";", "]", ")", "}", ">", ":", "{", "(", "_")
+_OPENERS = {"]": "[", ")": "(", "}": "{"}
+_MOST_TRIED = 40  # places for an opening bracket
+
+
+@rule.on(FLAWED)
+def check(review: Review) -> Iterator[Finding]:
+    flaw, tokens = review.shape.flaw, review.tokens
+    assert flaw
+    if review.shape.tree and review.shape.kind not in ("definition", "label"):
+        return
+    if flaw.token == len(tokens):
+        yield rule.at(
+            review.span(flaw.token - 1), f"expected {_phrase(flaw)} after this", *_insertions(review, flaw)
+        )
+    elif not flaw.is_too_deep(review.shape.template) and not _is_reported_as_foreign(review, flaw):
+        yield _known_slip(review, flaw) or _unexpected(review, flaw)
+
+
+@rule.on("line_marker")
+def check_keyword(review: Review) -> Iterator[Finding]:
+    """It is a name to the grammar, since a register may bear it too."""
+    if review.shape.template[1] == NAME and review.tokens[1] != "line":
+        yield rule.at(review.span(1), "expected `line`", Repair("Write `line`", review.span(1), "line"))
+
+
+@rule.on_module
+def check_comment(module: Module) -> Iterator[Finding]:
+    source = module.source
+    if source.ends_in_comment[-1]:
+        line = source.ends_in_comment.rfind(0) + 1
+        opening, closing = (
+            ("/*", "*/") if source.ends_in_comment[-1] == 1 else (".source_begin", ".source_end")
+        )
+        column = max(source.lines[line].find(opening, len(source.code[line].rstrip())), 0) + 1
+        yield rule.at(
+            Range(line + 1, column, line + 1, column + len(opening)), f"this `{opening}` has no `{closing}`"
+        )
+
+
+def is_nameless(shape: Shape) -> bool:
+    """The one flaw that is no error."""
+    if shape.kind != "variables" or not shape.flaw or NAME not in shape.flaw.expected:
+        return False
+    return shape.template[shape.flaw.token :] == (";",) and shape.template[-2][1:] in isa.REGISTER_TYPES
+
+
+def _is_reported_as_foreign(review: Review, flaw: Flaw) -> bool:
+    line = review.span(flaw.token).range.line
+    return (
+        len(found := review.tokens[flaw.token]) == 1
+        and (found == "\0" or not found.isascii())
+        and review.unit.module.source.is_foreign[line - 1] == 1
+    )
+
+
+def _unexpected(review: Review, flaw: Flaw) -> Finding:
+    found, here = review.tokens[flaw.token], review.span(flaw.token)
+    keywords = sorted(word for word in flaw.expected if word[0] == "." and word[1] != ".")
+    if keywords and DOTTED not in flaw.expected and (found[0] == "." or terminal(found) == NAME):
+        guess = closest("." + found.removeprefix("."), keywords) or next(
+            (k for k in keywords if k[1:] == found), None
+        )
+        if guess:
+            message = f"unknown directive `{found}`; did you mean `{guess}`?"
+            return rule.at(here, message, Repair(f"Write `{guess}`", here, guess))
+    repairs = _insertions(review, flaw) + _opening(review, flaw.token)
+    rest = review.tokens[: flaw.token] + review.tokens[flaw.token + 1 :]
+    if not rest or is_well_punctuated(review, rest):
+        repairs.append(Repair(f"Remove `{shorten(found)}`", here, ""))
+    shown = f"`{shorten(found)}`" if found.isprintable() else f"U+{ord(found[0]):04X}"
+    expected = "a statement" if flaw.token == 0 else _phrase(flaw)
+    return rule.at(here, f"expected {expected}, found {shown}", *repairs)
+
+
+def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
+    tokens, template, at = review.tokens, review.shape.template, flaw.token
+    found, here = tokens[at], review.span(at)
+    if tokens[0] == "#":
+        message = "ptxas has no preprocessor: only `#line` with a number and a file name may begin with `#`"
+        return rule.at(review.span(0, min(2, len(tokens))), message)
+    if found[0] == '"' and template[at] != STRING:
+        return rule.at(here, "this string has no closing quote")
+    if at == 0 and found[1:] in isa.TYPE_BITS:
+        space = ".reg" if review.context == "body" else ".global"
+        # Names that are declared already are operands, and what is missing is an opcode.
+        has_operands = any(review.unit.lookup(word, review.index - 1) for word in review.statement.words)
+        is_cure = not has_operands and is_sound(review, [space, *tokens])
+        repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_cure
+        return rule.at(here, "a type comes after an instruction's name, or a state space", *repairs)
+    if at == 0:
+        return None
+    if is_nameless(review.shape):
+        message = "this declares no name, which ptxas lets pass"
+        return rule.at(review.span(0, at + 1), message, severity="warning")
+    if slip := _bare_width(review, at):
+        return slip
+    if template[at] == INTEGER and tokens[at - 1][0] == "." and closest(tokens[at - 1], [".align"]):
+        message, word = f"unknown directive `{tokens[at - 1]}`; did you mean `.align`?", review.span(at - 1)
+        return rule.at(word, message, Repair("Write `.align`", word, ".align"))
+    is_joined = review.span(at - 1).range[2:] == here.range[:2]
+    if (
+        found[0] == "."
+        and found[1:]
+        and template[at - 1] == NAME
+        and is_joined
+        and (at > 1 or tokens[-1] == ":")
+    ):
+        whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
+        return rule.at(whole, "a name cannot hold a dot", Repair(f"Write `{shorten(name)}`", whole, name))
+    if tokens[at - 1] == ".align" and template[at] == INTEGER:
+        return rule.at(review.span(at - 1, at + 1), "`.align` goes before the type")
+    if found == "-" and "+" in flaw.expected and template[at - 1] == NAME:
+        return rule.at(here, "a negative offset is written `+-`", Repair("Write `+-`", here, "+-"))
+    if template[at] == BITS and tokens[at - 1] == "-":
+        whole, negated = review.span(at - 1, at + 1), f"0f{int(found[2:], 16) ^ 1 << 31:08X}"
+        return rule.at(whole, "a `0f` literal takes no sign", Repair(f"Write `{negated}`", whole, negated))
+    if template[at - 1] in (INTEGER, FLOAT, BITS) and is_joined and found[0].isalnum():
+        hint = (
+            "; `0f` takes 8 hexadecimal digits and `0d` takes 16" if found[0] in "fFdD" and found[1:] else ""
+        )
+        return rule.at(
+            review.span(at - 1, at + 1), f"`{shorten(tokens[at - 1] + found)}` is not a number{hint}"
+        )
+    return None
+
+
+def _bare_width(review: Review, stuck: int) -> Finding | None:
+    """The `.32` of `add.32` reads as a number, so an instruction gets stuck only after it."""
+    tokens = review.tokens
+    for at in (stuck - 1, stuck):
+        if at and tokens[at] in (".8", ".16", ".32", ".64") and tokens[at - 1] not in (",", "=", "{", "-"):
+            types = [f".{letter}{tokens[at][1:]}" for letter in "ubsf"]
+            fitting = [one for one in types if is_sound(review, [*tokens[:at], one, *tokens[at + 1 :]])]
+            repairs = (Repair(f"Write `{one}`", review.span(at), one) for one in fitting)
+            return rule.at(review.span(at), f"`{tokens[at]}` is not a type: it lacks its letter", *repairs)
+    return None
+
+
+def _insertions(review: Review, flaw: Flaw) -> list[Repair]:
+    """Each mark that would complete the statement."""
+    before, after = review.tokens[: flaw.token], review.tokens[flaw.token :]
+    marks: list[tuple[str, ...]] = [(mark,) for mark in _marks(flaw) if mark != "_"]
+    marks += [(*mark, ";") for mark in marks if not after]
+    fitting = ["".join(mark) for mark in marks if is_well_punctuated(review, (*before, *mark, *after))]
+    return [Repair(f"Add `{mark}`", review.span(flaw.token, flaw.token), mark) for mark in fitting]
+
+
+def _opening(review: Review, stuck: int) -> list[Repair]:
+    """The bracket that the one at `stuck` closes, before the earliest operand that it could hold."""
+    tokens, closer = review.tokens, review.tokens[stuck]
+    if (opener := _OPENERS.get(closer)) is None:
+        return []
+    before = takewhile(lambda at: tokens[at] != closer, range(stuck - 1, max(stuck - _MOST_TRIED, 0), -1))
+    for at in sorted(before):
+        if is_sound(review, [*tokens[:at], opener, *tokens[at:]]):
+            return [Repair(f"Add `{opener}`", review.span(at), opener + tokens[at])]
+    return []
+
+
+def _marks(flaw: Flaw) -> list[str]:
+    is_within_constant = "<<" in flaw.expected
+    return [
+        mark for mark in _PUNCTUATION if mark in flaw.expected and not (is_within_constant and mark == ">")
+    ]
+
+
+def _phrase(flaw: Flaw) -> str:
+    expected = flaw.expected
+    if {NAME, INTEGER, "["} <= expected:
+        return "an operand"
+    phrases = list(dict.fromkeys(phrase for name, phrase in _PHRASES.items() if name in expected))
+    keywords = sorted(word for word in expected if word[0] == "." and word[1] != ".")
+    if ".align" in expected and DOTTED in expected:
+        phrases.append("a type")
+    elif ".param" in expected:
+        phrases.append("a state space such as `.param`")
+    elif len(keywords) <= 3:
+        phrases += [f"`{word}`" for word in keywords if word != ".ptr"]
+    phrases += [f"`{mark}`" for mark in _marks(flaw)]
+    *others, last = phrases or ["a directive"]
+    return f"{', '.join(others)} or {last}" if others else last

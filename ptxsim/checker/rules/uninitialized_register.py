@@ -1,0 +1,105 @@
+"""A register is used, and no write can have come before that use on any path.
+
+Compilers pass undefined values around on purpose: as padding, and on paths that never look at them. So it is
+no use of a value to pack or select it, to pass it to or from a call, or to store it as one byte, as part of a
+vector or in `.local`. A copy or a shuffle counts only if its result is used.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ptxsim.checker.flow.graph import Flow
+from ptxsim.checker.model.unit import SLICE
+from ptxsim.checker.rule import Finding, Rule, shorten
+
+rule = Rule("uninitialized-register", "warning", __doc__, example="add.u32 %r2, %r1, %r5;")
+
+_CARRIERS = ("mov", "selp", "prmt", "bfi", "call")
+_MAX_COPIES = _MAX_READERS = 4  # followed from one read
+_MAX_PASSES = 12  # about one for each level of loops; past that, any write may reach
+_MAX_BITS = 4096  # in a larger function, neighbouring blocks share a bit, which can only hide a finding
+_LEADING_ZEROS = re.compile(r"(?<=\D)0+(?=\d+(@\d+)?$)")  # `%r01` is `%r1`
+
+
+@rule.on_flow
+def check(flow: Flow) -> Iterator[Finding | None]:
+    """Sets of blocks are bits in an integer. One pass that ignores loops settles nearly every read."""
+    share = len(flow.blocks) // _MAX_BITS + 1
+    writers = dict.fromkeys(flow.register_parameters, -1)
+    writers_of = writers.get
+    through = [0] * len(flow.blocks)  # each block, and those that lead to it
+    doubtful: list[tuple[int, int, str]] = []
+    pause = SLICE
+    for block in flow.order:
+        own = seen = 1 << block // share
+        for predecessor in flow.predecessors[block]:
+            seen |= through[predecessor]
+        through[block] = seen
+        for index, form, keys in flow.blocks[block]:
+            for key in form.pick_reads(keys):
+                if (found := writers_of(key, 0)) is not own and not found & seen:
+                    doubtful.append((block, index, key))
+            for key in form.pick_writes(keys):
+                writers[key] = writers[key] | own if key in writers else own
+        if (pause := pause - len(flow.blocks[block]) - 1) < 0:
+            pause = SLICE
+            yield None
+    doubtful = [(block, index, key) for block, index, key in sorted(doubtful) if _is_use(flow, index, key)]
+    if doubtful:
+        yield from _settle(flow, writers, through, doubtful)
+
+
+def _settle(
+    flow: Flow, writers: dict[str, int], through: list[int], doubtful: list[tuple[int, int, str]]
+) -> Iterator[Finding | None]:
+    for _ in range(_MAX_PASSES):
+        is_settled = True
+        for block in flow.order:
+            for predecessor in flow.predecessors[block]:
+                if through[predecessor] & ~through[block]:
+                    through[block] |= through[predecessor]
+                    is_settled = False
+        if is_settled:
+            break
+        yield None
+    else:
+        through = [-1] * len(through)
+    by_register: dict[str, int] = defaultdict(int)
+    for key, blocks in writers.items():
+        by_register[_LEADING_ZEROS.sub("", key)] |= blocks
+    unit = flow.unit
+    for block, index, key in doubtful:
+        found = by_register[_LEADING_ZEROS.sub("", key)]
+        if found != writers.get(key, 0) or any(found & through[one] for one in flow.predecessors[block]):
+            continue
+        position = next(at for at in flow.forms[index].reads if flow.keys[index][at] == key)
+        name = unit.statements[index].words[position]
+        # Old PTX has registers in the module, which any function may write.
+        if unit.scope_of(index).find(name, unit.rank_of(index)):
+            reason = "is read before anything writes it" if found else "is read, but never written"
+            yield rule.at(flow.word_span(index, position), f"`{shorten(name)}` {reason}", cause=(unit, key))
+
+
+def _is_use(flow: Flow, index: int, key: str, copies: int = 0) -> bool:
+    form, keys = flow.forms[index], flow.keys[index]
+    assert form.operands
+    terms = form.operands.terms
+    if (form.is_guarded and keys[0] == key) or len(terms) < 2:
+        return True
+    is_source = any(
+        keys[form.position[part.name]] == key for part in terms[1].walk() if part.name is not None
+    )
+    if form.name == "st" and is_source:
+        is_padding = len(terms[1].items) > 1 or form.operands.decoded.types[0] in ("b8", "u8", "s8")
+        is_private = "%SP" in keys or any(word.startswith(("param", "local")) for word in form.modifiers)
+        return not (is_padding or is_private)
+    if form.name in ("mov", "cvt", "shfl") and is_source and not terms[1].items:
+        results = form.pick_writes(keys)[: 1 if form.name == "shfl" else None] if copies < _MAX_COPIES else ()
+        return any(
+            _is_use(flow, reader, result, copies + 1)
+            for result in results
+            if result not in flow.rewritten
+            for reader in flow.readers.get(result, [])[:_MAX_READERS]
+        )
+    return form.name not in _CARRIERS or (form.name == "selp" and keys[-1] == key)

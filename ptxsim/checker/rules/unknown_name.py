@@ -1,0 +1,127 @@
+"""Nothing of this name is declared here.
+
+A label may be used before it appears, unless its name means something else there. Anything else is
+declared first, in the same braces or around them. The `_optix_*` functions, which OptiX supplies, need no
+declaration.
+"""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from ptxsim import isa
+from ptxsim.checker.diagnostics import Severity
+from ptxsim.checker.model.declarations import listed_names, mentions
+from ptxsim.checker.model.kinds import LABEL, UNKNOWN
+from ptxsim.checker.model.scopes import DIGITS, Symbol
+from ptxsim.checker.model.unit import Span, Unit, span_of
+from ptxsim.checker.rewriting import is_sound
+from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rules.register_out_of_range import outgrown_range
+from ptxsim.checker.suggest import closest
+
+rule = Rule("unknown-name", "error", __doc__, example="bra DONNE; DONE:")
+_MAX_SEARCHED, _MAX_LOOKED_UP = 20_000, 1000  # names, for one suggestion
+_MAX_GUESSES = 4
+
+
+@rule.on("instruction", "variables", "alias", "calltargets")
+def check(review: Review) -> Iterator[Finding]:
+    if review.shape.kind == "instruction" and _may_be_other_than_names(review):
+        return
+    for token in mentions(review.statement):
+        name = review.tokens[token]
+        if review.kinds[name] is UNKNOWN and not outgrown_range(review, name):
+            # Without its `.reg`, every register of a range is unknown, for one reason.
+            family = name.rstrip(DIGITS) if name[0] == "%" else name
+            is_newer = review.header.is_newer_than_table and name[0] == "%" and name[-1] not in DIGITS
+            message = f"`{shorten(name)}` is not declared"
+            severity: Severity | None = "warning" if is_newer and len(name) > 6 else None
+            yield rule.at(review.span(token), message, cause=(review.unit, family), severity=severity)
+
+
+@rule.on_unit
+def check_branch_targets(unit: Unit) -> Iterator[Finding]:
+    for rank in unit.outline.target_lists:
+        index = unit.outline.marks[rank - 1]
+        if unit.statements[index].shape.kind == "branchtargets":
+            for token, name in listed_names(unit.statements[index]):
+                found = unit.scope_of(index).find(name, rank)
+                if found is None or found.kind is not LABEL:
+                    where = Span(unit, index, token, token + 1)
+                    yield rule.at(where, f"there is no label `{shorten(name)}`")
+                    # A range such as `L<900>` may lack them all.
+                    if name not in where.words:
+                        break
+
+
+def _may_be_other_than_names(review: Review) -> bool:
+    """The words of an instruction that is newer than the table, or that the table cannot make sense of."""
+    decoded, match = review.operands.decoded, review.operands.match
+    if match:
+        return any(problem.code == "operand-count" for problem in match.problems)
+    return review.header.is_newer_than_table or not (decoded.name or "." in decoded.text)
+
+
+@rule.on_report
+def explain(finding: Finding) -> Finding:
+    where = finding.place
+    assert isinstance(where, Span)
+    name = where.unit.statements[where.statement].tokens[where.first]
+    if hidden := _hidden_declaration(where, name):
+        is_later = span_of(hidden).range > where.range and hidden.kind.category != "label"
+        reason = "is declared only after this use" if is_later else "is declared inside other braces"
+        message = f"`{shorten(name)}` {reason}"
+        return finding._replace(message=message, related=((span_of(hidden), "declared here"),))
+    if guess := _guess(where, name):
+        message = f"{finding.message}; did you mean `{shorten(guess)}`?"
+        more = tuple(_alike(finding, name, guess))
+        title = f"Write `{shorten(guess)}`" + f", here and in {len(more)} more" * bool(more)
+        return finding._replace(message=message, repairs=(Repair(title, where, guess, more),))
+    return finding
+
+
+def _guess(where: Span, name: str) -> str | None:
+    """The closest name that suits the statement, unless that has some other mistake too."""
+    review, candidates = Review(where.unit, where.statement), list(_visible_names(where, name))
+    is_sound_so_far = review.shape.flaw is None and is_sound(review, review.tokens)
+    uses = {at for at in mentions(review.statement) if review.tokens[at] == name}
+    for _ in range(_MAX_GUESSES):
+        guess = closest(name, candidates)
+        if not guess or not is_sound_so_far:
+            return guess
+        if is_sound(review, [guess if at in uses else token for at, token in enumerate(review.tokens)]):
+            return guess
+        candidates.remove(guess)
+    return None
+
+
+def _alike(finding: Finding, name: str, guess: str) -> Iterator[tuple[Span, str]]:
+    """The same repair for the other uses of this name.
+
+    Not for the rest of its range: that more likely lacks its `.reg`, and would be merged with another range.
+    """
+    for place in finding.alike:
+        assert isinstance(place, Span)
+        word = place.unit.statements[place.statement].tokens[place.first]
+        if word == name and place.unit.kinds_at(place.statement)[guess] is not UNKNOWN:
+            yield place, guess
+
+
+def _hidden_declaration(where: Span, name: str) -> Symbol | None:
+    stem = name.rstrip(DIGITS)
+    for symbol in where.unit.outline.symbols:
+        if (symbol.name == name and symbol.size is None) or (symbol.name == stem and symbol.covers(name)):
+            return symbol
+    return where.unit.module.first_declaration(name)
+
+
+def _visible_names(where: Span, name: str) -> Iterator[str]:
+    unit, digits = where.unit, name[len(name.rstrip(DIGITS)) :]
+    scopes = list(unit.scope_of(where.statement).outwards())
+    in_ranges = (stem + digits for scope in scopes for stem in scope.ranges)
+    named = chain(*(scope.names for scope in scopes), unit.module.names)
+    specials = {special.partition(".")[0]: None for special in isa.SPECIAL_NAMES}
+    alike = (one for one in islice(chain(in_ranges, named), _MAX_SEARCHED) if abs(len(one) - len(name)) <= 2)
+    return chain(
+        specials, (one for one in islice(alike, _MAX_LOOKED_UP) if unit.lookup(one, where.statement))
+    )

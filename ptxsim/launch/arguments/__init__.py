@@ -1,0 +1,1 @@
+"""From the values that users pass to the bytes that a kernel receives."""
