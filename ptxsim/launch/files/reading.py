@@ -14,6 +14,8 @@ from ptxsim.launch.files.schema import TYPES, VERSION, BufferDefinition, KernelS
 from ptxsim.refusals import PlacedError, unreadable
 from ptxsim.report import LaunchError
 
+UNDER_A_GUESS = "met under a guessed launch, which may be the cause"  # beside a fault or a finding
+
 _STRING = r'"(?:[^"\\\r\n]|\\.)*+"?'
 _COMMENTS = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"{_STRING}|[\[{{]\s*+,|(,)(?=\s*+[\]}}])", re.DOTALL)
@@ -30,6 +32,14 @@ class Launch(NamedTuple):
     @property
     def program(self) -> Path:
         return self.folder / self.spec.program
+
+    @property
+    def guess_notice(self) -> str:
+        """What to say before the launch runs, if `spec.guessed`."""
+        return (
+            "This launch is a guess: the grid, the block and the arguments may not be what the kernel expects. "
+            f'Correct them in {self.path or "the configuration"}, then delete "guessed".'
+        )
 
 
 def _blanked(match: re.Match[str]) -> str:

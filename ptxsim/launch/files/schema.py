@@ -150,6 +150,9 @@ class LaunchFile(KernelStep, kw_only=True):
     checks: Annotated[bool, _says("Look for races, uninitialised values and misused barriers.")] = True
     max_instructions: Annotated[Count | None, _says("Stop after this many instructions.")] = None
     heap_bytes: Annotated[Count | None, _says("Room for `malloc` in kernels: by default 8 MiB.")] = None
+    guessed: Annotated[bool, _says("The sizes and values are guesses. Delete this once they are right.")] = (
+        False
+    )
     version: Annotated[int, Meta(ge=1), _says("The version of this format that the file needs.")] = VERSION
     schema: str | None = field(default=None, name="$schema")
 

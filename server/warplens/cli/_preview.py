@@ -6,6 +6,7 @@ from pathlib import Path
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import is_float
 from ptxsim.launch.files.plan import Buffer
+from ptxsim.launch.files.reading import UNDER_A_GUESS
 from ptxsim.launch.loaded import Loaded
 from ptxsim.report import Fault, Finding
 
@@ -31,7 +32,7 @@ def _short(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def problem(module: Loaded, found: Fault | Finding) -> str:
+def problem(module: Loaded, found: Fault | Finding, *, is_guessed: bool = False) -> str:
     """Begins with a `file:line` that a terminal can link."""
     assert module.path is not None
     # A line of a library says little, so the one call that leads to it comes first.
@@ -49,4 +50,6 @@ def problem(module: Loaded, found: Fault | Finding) -> str:
         notes.append(module.origins.origin_of(found.line, calls))
     elif origin and not module.is_compiled:
         notes.append(f"from {origin}")
+    if is_guessed:
+        notes.append(UNDER_A_GUESS)
     return f"{place}: {module.origins.describe(found)}\n  {'; '.join(notes)}"
