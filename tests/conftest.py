@@ -3,6 +3,11 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.tools import CUDA_EXTRA
+
+# So that warplens compiles with the nvcc that `program` has approved.
+os.environ["PATH"] = os.pathsep.join([str(CUDA_EXTRA / "bin"), *os.get_exec_path()])
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 

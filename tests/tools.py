@@ -1,6 +1,8 @@
-"""Outside programs and files that tests compare against. A missing one skips the test, with the reason."""
+"""Outside programs and files that tests compare against. One that is missing or unsuitable skips the test."""
 
+import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,15 +15,55 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 WARPLENS = [sys.executable, "-P", "-m", "warplens"]
 
-# NVIDIA's PyPI packages are newer than most installed toolkits, and are not on PATH.
-_NVIDIA_BIN = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
+# The toolkit that the `cuda` extra installs. conftest.py puts it first on PATH.
+CUDA_EXTRA = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
+# The oldest and newest release that the tests expect. Each ptxas has verdicts of its own, and the checker
+# follows one. Each major release of nvcc has its own targets, headers and debug information.
+_RELEASES = {"ptxas": ((13, 5), (13, 5)), "nvcc": ((13, 0), (13, 5))}
 
 
-def program(name):
-    found = shutil.which(name, path=_NVIDIA_BIN) or shutil.which(name)
+@functools.cache
+def _release(path):
+    answer = subprocess.run([path, "--version"], capture_output=True, text=True, check=False).stdout
+    found = re.search(r"release (\d+)\.(\d+)", answer)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
+@functools.cache
+def _compiles(nvcc):
+    """It may lack a host compiler, or refuse the one that is installed."""
+    command = [nvcc, "-E", "-x", "cu", os.devnull]
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def program(name, oldest=None):
+    """`oldest` is a CUDA release such as (13, 0), for a test that does not need the usual one."""
+    found = shutil.which(name, path=CUDA_EXTRA / "bin") or shutil.which(name)
     if found is None:
         pytest.skip(f"{name} is not installed")
+    if name in _RELEASES:
+        usual, newest = _RELEASES[name]
+        if not (oldest or usual) <= _release(found) <= newest:
+            release = "{}.{}".format(*_release(found))
+            pytest.skip(f"{name} is from CUDA {release}; `make .venv/with-oracles` installs one that suits")
+    if name == "nvcc" and not _compiles(found):
+        pytest.skip("nvcc has no host compiler that it accepts")
     return found
+
+
+def cuda_extra():
+    """The folder of the toolkit from PyPI, for a test that relies on its layout."""
+    if not Path(program("nvcc")).is_relative_to(CUDA_EXTRA):
+        pytest.skip("the `cuda` extra is not installed")
+    return CUDA_EXTRA
+
+
+def hide_nvcc_on_path(monkeypatch):
+    """Leaves only the `cuda` extra's, which warplens must then find for itself."""
+    cuda_extra()
+    folders = [one for one in os.get_exec_path() if not shutil.which("nvcc", path=one)]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    program("gcc")
 
 
 def optional_folder(variable):

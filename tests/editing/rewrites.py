@@ -59,7 +59,7 @@ def machine_code(text, folder, *flags):
     target = re.search(r"^\s*\.target\s+(?:sm|compute)_(\d+)([af]?)", text, re.MULTILINE)
     arch = f"sm_{max(int(target[1]), 75)}{target[2]}" if target else "sm_75"
     cubin = folder / "out.cubin"
-    command = [program("ptxas"), f"-arch={arch}", *flags, "-o", cubin, "-"]
+    command = [program("ptxas", oldest=(13, 0)), f"-arch={arch}", *flags, "-o", cubin, "-"]
     if subprocess.run(command, input=text.encode(), capture_output=True).returncode:
         return None
     elf = cubin.read_bytes()

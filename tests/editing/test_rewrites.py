@@ -118,7 +118,7 @@ def test_command_keeps_line_endings_and_a_licence(tmp_path):
 
 def test_shared_memory_is_what_ptxas_reports(tmp_path):
     text = compiled(tmp_path, SOURCE)
-    command = [program("ptxas"), "-v", "-arch=sm_80", "sum.ptx", "-o", "sum.cubin"]
+    command = [program("ptxas", oldest=(13, 0)), "-v", "-arch=sm_80", "sum.ptx", "-o", "sum.cubin"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     module = Document(text).module
     assert shared_memory(module.names["sum"]).static == int(re.search(r"(\d+) bytes smem", report)[1])
