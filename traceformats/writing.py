@@ -1,39 +1,75 @@
-"""Replaces a file so that a reader, or a crash, sees the old one or the whole new one."""
+"""The one way to write a file: a reader, a crash or a signal finds the old file or the whole new one."""
 
 import contextlib
 import errno
 import os
 import shutil
+import signal
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
-def replace_file(path: Path, pieces: Iterable[bytes]) -> None:
-    """An existing file keeps who may use it, and a symbolic link stays a link."""
-    path = Path(os.path.realpath(path))
-    try:
-        old = path.stat()
-    except FileNotFoundError:
-        old = None
-    if old and not os.access(path, os.W_OK):
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Gives a file that takes the place of `path` if the block ends well. A failure is an `OSError`.
+
+    An existing file keeps who may use it, a symbolic link stays a link, and a pipe or a device is written to.
+    """
+    old = Path(path).stat() if Path(path).exists() else None
+    if old and not Path(path).is_file():
+        with Path(path).open("wb") as device:
+            yield device
+        return
+    target = Path(os.path.realpath(path))
+    if old and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "the file is read-only")
-    draft = path.with_name(f".warplens-{os.urandom(6).hex()}")
+    if not os.access(target.parent, os.W_OK) and target.parent.exists():
+        raise PermissionError(errno.EACCES, f"the folder {target.parent} is not writable")
+    draft = target.with_name(f".warplens-{os.urandom(6).hex()}")
+    with cleaning_up_on_signals():
+        try:
+            # Nobody else may open the draft of a file that may be private.
+            draft.touch(0o600 if old else 0o666, exist_ok=False)
+            with draft.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if old:
+                _copy_access(target, old, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def cleaning_up_on_signals() -> Iterator[None]:
+    """Lets the block's `finally` clauses run before SIGTERM or SIGHUP ends the process, as Ctrl-C does."""
+    received: list[int] = []
+
+    def unwind(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # A closing terminal sends two, and the second must not stop the cleaning.
+            raise SystemExit(128 + number)
+
+    # Only the main thread may set a handler. A signal that the program ignores or handles is left to it.
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [
+        number
+        for number in signal.Signals
+        if is_main and number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL
+    ]
+    for number in fatal:
+        signal.signal(number, unwind)
     try:
-        # Nobody else may open the draft of a file that may be private.
-        draft.touch(0o600 if old else 0o666, exist_ok=False)
-    except PermissionError:
-        raise PermissionError(errno.EACCES, f"the folder {path.parent} is not writable") from None
-    try:
-        with draft.open("wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        if old:
-            _copy_access(path, old, draft)
-        draft.replace(path)
+        yield
     finally:
-        draft.unlink(missing_ok=True)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def _copy_access(path: Path, old: os.stat_result, draft: Path) -> None:

@@ -108,18 +108,23 @@ def test_extended_attributes_are_kept_but_not_the_age(trace):
     assert (os.getxattr(trace, "user.origin"), trace.stat().st_mtime > 1) == (b"node 7", True)
 
 
-def deny(*arguments, **keywords):
-    raise PermissionError
-
-
-@pytest.mark.parametrize(
-    ("function", "stand_in", "cause"),
-    [("os.access", lambda *_: False, "file is read-only"), ("pathlib.Path.touch", deny, "is not writable")],
-)
-def test_what_may_not_be_written_is_named(trace, monkeypatch, function, stand_in, cause):
-    monkeypatch.setattr(function, stand_in)  # No mode would stop root.
+@pytest.mark.parametrize(("is_folder", "cause"), [(False, "file is read-only"), (True, "is not writable")])
+def test_what_may_not_be_written_is_named(trace, monkeypatch, is_folder, cause):
+    monkeypatch.setattr("os.access", lambda path, _: path.is_dir() != is_folder)  # No mode would stop root.
     result = normalize("--in-place", trace)
     assert (result.exit_code, cause in result.stderr, trace.read_bytes()) == (2, True, BEFORE)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="optional: needs /proc")
+@pytest.mark.parametrize("mode", ["ab", "r+b"])
+def test_a_trace_that_an_idle_profiler_has_open_is_left_alone(trace, mode):
+    with trace.open(mode) as profiler:
+        result = warplens("normalize", "--in-place", trace)
+        profiler.seek(0, os.SEEK_END)
+        profiler.write(b"\r\nlate,3")
+    assert (result.returncode, "is writing" in result.stderr) == (2, True)
+    assert trace.read_bytes() == BEFORE + b"\r\nlate,3"
+    assert list(trace.parent.iterdir()) == [trace]
 
 
 def test_rows_that_a_running_profiler_adds_are_not_lost(trace, monkeypatch):

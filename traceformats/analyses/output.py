@@ -9,7 +9,7 @@ import polars as pl
 from traceformats.analyses.dependencies import launches, waits
 from traceformats.readers.problems import TraceError
 from traceformats.readers.tables import Trace
-from traceformats.writing import replace_file
+from traceformats.writing import replacing
 
 
 def arrows(trace: Trace) -> pl.DataFrame:
@@ -35,8 +35,5 @@ def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterable[byt
         file.exists() and target.samefile(file) for file in trace.files + trace.siblings
     ):
         raise TraceError(f"{target} is a file of the trace itself; choose another name")
-    if target.exists() and not target.is_file():
-        with target.open("wb") as device:
-            device.writelines(pieces)
-    else:
-        replace_file(target, pieces)
+    with replacing(target) as file:
+        file.writelines(pieces)

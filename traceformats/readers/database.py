@@ -13,6 +13,7 @@ import polars as pl
 from traceformats.readers.problems import TraceError
 from traceformats.readers.source import BLOCK_BYTES, Source
 from traceformats.readers.tables import Collector
+from traceformats.writing import cleaning_up_on_signals
 
 _BATCH_ROWS = 50_000
 _SPARE_STEPS, _STEPS_PER_BYTE = 1_000_000, 1000
@@ -97,6 +98,7 @@ def open_database(source: Source) -> Iterator[Database]:
         log = Path(f"{path}-wal")
         log_size = log.stat().st_size if log.exists() else 0
         if source.gzipped or log_size:
+            stack.enter_context(cleaning_up_on_signals())
             path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "trace.db")
             with path.open("wb") as file:
                 file.writelines(source.raw_blocks(BLOCK_BYTES))

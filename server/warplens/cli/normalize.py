@@ -1,8 +1,10 @@
 """`warplens normalize`"""
 
+import contextlib
 import gc
 import os
 import re
+import stat
 import sys
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import click
 
 from traceformats.normalize import Problem, apply_edits
 from traceformats.readers import recognize as traces
-from traceformats.writing import replace_file
+from traceformats.writing import replacing
 from warplens.cli import BAD_INPUT, CLEAN, PROBLEMS_FOUND
 from warplens.cli._diff import unified_diff
 from warplens.normalizing import KINDS, Kind, is_program, recognize
@@ -128,9 +130,22 @@ def _version(name: str) -> tuple[int, int]:
 def _replace(name: str, data: bytes, version: tuple[int, int] | None) -> None:
     if not Path(name).is_file():
         raise _Refused("only a regular file can be changed in place")
-    if _version(name) != version:
-        raise _Refused("another program is writing this file; try again when it has finished")
-    replace_file(Path(name), [data])
+    with replacing(name) as file:
+        file.write(data)
+        # A writer would go on adding to the old file, which nobody could open any more.
+        if _is_open_for_writing(name) or _version(name) != version:
+            raise _Refused("another program is writing this file; try again when it has finished")
+
+
+def _is_open_for_writing(name: str) -> bool:
+    """Linux shows each open file as a link, whose own mode says how it was opened."""
+    for folder in Path("/proc").glob("[0-9]*/fd"):
+        with contextlib.suppress(OSError):  # The process has ended, or is another user's.
+            for link in folder.iterdir():
+                with contextlib.suppress(OSError):
+                    if link.lstat().st_mode & stat.S_IWUSR and link.samefile(name):
+                        return True
+    return False
 
 
 def _report(name: str, text: str, problems: list[Problem]) -> None:
