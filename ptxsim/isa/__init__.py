@@ -1,6 +1,7 @@
 """The instruction table: which forms exist, their operands, and the version and target that each needs."""
 
 from ptxsim.isa.decoding import Decoded, decode
+from ptxsim.isa.effects import Effects
 from ptxsim.isa.matching import Match, match
 from ptxsim.isa.operands import Argument, Kind, Operand
 from ptxsim.isa.problem import Problem
@@ -29,6 +30,7 @@ __all__ = [
     "VERSIONS",
     "Argument",
     "Decoded",
+    "Effects",
     "Kind",
     "Match",
     "Operand",

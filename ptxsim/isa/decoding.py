@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ptxsim.isa import table
+from ptxsim.isa.effects import Effects, effects_of
 from ptxsim.isa.notation import Entry, Form, parse_groups, parse_rule
 from ptxsim.isa.operands import Signature, parse_signatures
 from ptxsim.isa.problem import Problem
@@ -18,6 +19,7 @@ class Variant(NamedTuple):
     form: Form
     operands: Signature
     requirements: tuple[Requirement, ...]
+    effects: Effects
 
     @property
     def is_advised(self) -> bool:
@@ -28,13 +30,14 @@ class Variant(NamedTuple):
 class Decoded:
     """A mnemonic's meaning. It compares by identity, which keeps it cheap as a key."""
 
-    __slots__ = ("ignored", "modifiers", "name", "problem", "reads_values", "text", "types", "variants")
-
     def __init__(self, text: str, name: str, words: tuple[str, ...]) -> None:
         self.text = text
         self.name = name
         self.modifiers, self.types = table.spell(words)
         self.variants = tuple(_variants(text, name, words)) if name else ()
+        # A misspelt `bra.unii` still branches.
+        named = table.ENTRIES[name][0].effects.split() if name else ()
+        self.effects = self.variants[0].effects if self.variants else effects_of(named)
         self.reads_values = any(operand.values for variant in self.variants for operand in variant.operands)
         self.problem: Problem | None = None
         self.ignored: tuple[str, ...] = ()  # written, but without meaning to ptxas, and left out of the rest
@@ -62,7 +65,8 @@ def _variants(mnemonic: str, name: str, words: tuple[str, ...]) -> Iterator[Vari
         text = found.form.operands
         requirements = tuple(_requirements(mnemonic, words, found))
         for signature in parse_signatures(text if isinstance(text, str) else text(spelling), spelling):
-            yield Variant(found.entry, found.form, signature, requirements)
+            effects = effects_of(f"{found.entry.effects} {found.form.effects}".split(), signature)
+            yield Variant(found.entry, found.form, signature, requirements, effects)
 
 
 @lru_cache(maxsize=16384)

@@ -32,6 +32,7 @@ class Form(NamedTuple):
     rules: tuple[str, ...] = ()
     summary: str = ""  # when the entry's sentence does not fit this form
     is_quirk: bool = False  # ptxas takes it, but no manual has it, so completion leaves it out
+    effects: str = ""  # beyond those of its entry
 
 
 class Entry:
@@ -42,6 +43,12 @@ class Entry:
         self.section = section  # the anchor in NVIDIA's manual
         self.summary = summary
         self.forms = forms
+        self.effects = ""
+
+    def does(self, effects: str) -> "Entry":
+        """Names the fields of `Effects` that hold for all its forms."""
+        self.effects = effects
+        return self
 
 
 class Group(NamedTuple):

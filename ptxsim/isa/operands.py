@@ -46,7 +46,7 @@ class Operand(NamedTuple):
 
     name: str
     type: str | None = None  # of each item, for a vector
-    reads: bool = True
+    reads: bool = True  # its registers; the traits `loads` and `stores` speak of the memory at an address
     writes: bool = False
     length: int = 0  # 0 for a scalar
     space: str = ""  # set for an address, and only then
@@ -67,6 +67,7 @@ class Operand(NamedTuple):
 
 Signature = tuple[Operand, ...]
 
+_ACCESSES = {"<": "loads", "=": "stores", "+": "loads stores", "&": ""}  # by the mark before an address
 _ITEM = re.compile(r"(?:\[[^]]*\]|[^,])+")
 _HEAD = re.compile(r"([=+]?)(\w+)(\??)(?::(\w+))?(?:\*(\w+))?")
 
@@ -85,13 +86,14 @@ def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
     if not all(parse_condition(condition).holds(spelling.facts()) for condition in conditions):
         return [None]
     inside: list[str] = []
-    is_address = text.startswith("[")
-    if is_address:
-        brackets, _, notes = text[1:].partition("]")
+    if "[" in text:
+        role, _, text = text.partition("[")
+        assert role in _ACCESSES, f"`[{text}` does not say whether it is read or written"
+        brackets, _, notes = text.partition("]")
         base, *inside = brackets.split(", ")
         name, _, space = base.partition(":")
         operand = Operand(name, space=space or _space(spelling))
-        is_optional, notes = notes.startswith("?"), notes.removeprefix("?")
+        is_optional, notes = notes.startswith("?"), f"{notes.removeprefix('?')} {_ACCESSES[role]}"
     else:
         head, _, notes = text.partition(" ")
         found = _HEAD.fullmatch(head)

@@ -109,7 +109,8 @@ class Lowering:
 
     def _instruction(self, operands: Operands, source: SourceLocation | None) -> Instruction:
         """`operands` belongs to the form: its structure is this statement's, and its values are not."""
-        match, opcode = operands.match, _opcode(operands.decoded)
+        match, decoded = operands.match, operands.decoded
+        opcode = _opcode(decoded, match.variant.effects if match and match.variant else decoded.effects)
         guard, lowered = None, tuple[Operand, ...]()
         try:
             guard = self._guard(operands.guard) if operands.guard else None
@@ -123,7 +124,7 @@ class Lowering:
             for register in _written(operand)
         ]
         types = match.operand_types if match and match.operands else (None,) * len(lowered)
-        if opcode.name == "call":
+        if opcode.effects.calls:
             lowered = _call_operands(lowered)
             types = (None,) * len(lowered)
         is_negated = guard is not None and self._tokens[1] == "!"
@@ -228,10 +229,9 @@ class Lowering:
 
 
 @cache
-def _opcode(decoded: isa.Decoded) -> program.Opcode:
-    return program.Opcode(
-        decoded.name or decoded.text.partition(".")[0], decoded.modifiers, decoded.types, decoded.text
-    )
+def _opcode(decoded: isa.Decoded, effects: isa.Effects) -> program.Opcode:
+    name = decoded.name or decoded.text.partition(".")[0]
+    return program.Opcode(name, decoded.modifiers, decoded.types, decoded.text, effects)
 
 
 def _written(operand: Operand) -> list[Register]:

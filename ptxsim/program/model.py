@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ptxsim.isa import TYPE_BITS, Effects
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Register:
@@ -150,6 +152,13 @@ class Opcode:
     modifiers: tuple[str, ...]
     types: tuple[str, ...]
     text: str  # as written, without blanks
+    effects: Effects = field(default=Effects(), repr=False, compare=False)
+
+    @property
+    def data_size(self) -> int:
+        """The bytes that one thread loads or stores, where `effects.data` is not empty."""
+        count = next((int(word[1]) for word in self.modifiers if word in ("v2", "v4", "v8")), 1)
+        return count * TYPE_BITS[self.types[-1]] // 8
 
     @property
     def spaces(self) -> list[str]:

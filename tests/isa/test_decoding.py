@@ -1,6 +1,5 @@
 import re
 import string
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 from ptxsim import isa
 from ptxsim.isa import table
 from tests.isa.generate import WORDS
-from tests.tools import program
+from tests.tools import cuda_extra
 
 
 @pytest.mark.parametrize(
@@ -95,7 +94,7 @@ def test_any_text_decodes_or_is_explained(name, words):
 
 def test_knows_the_instructions_in_the_toolkit_s_headers():
     """NVIDIA's inline assembly is a list of valid forms that owes nothing to the table."""
-    include = Path(program("nvcc")).resolve().parent.parent / "include"
+    include = cuda_extra() / "include"
     headers = [*include.glob("cuda_[bf]*.hpp"), *include.glob("cccl/cuda/__ptx/instructions/generated/*.h")]
     found = set()
     for header in headers:

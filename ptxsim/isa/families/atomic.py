@@ -60,15 +60,15 @@ ENTRIES = (
     synchronizing(
         "atom",
         "Updates memory with `b` in one indivisible step, and gives the value that was there.",
-        *_updates(_ATOM_ORDERS, "=d:T*v sink, [a], b:T*v", ""),
+        *_updates(_ATOM_ORDERS, "=d:T*v sink, +[a], b:T*v", ""),
         Form(
             f"{_prefix(_ATOM_ORDERS)} exch {CACHE_HINT} b32|b64|b128@8.3/sm_90",
-            _with_policy("=d:T sink, [a], b:T"),
+            _with_policy("=d:T sink, +[a], b:T"),
             rules=_RULES,
         ),
         Form(
             f"{_prefix(_ATOM_ORDERS)} cas b16@6.3/sm_70|b32|b64|b128@8.3/sm_90",
-            "=d:T sink, [a], expected:T, new:T",
+            "=d:T sink, +[a], expected:T, new:T",
             rules=_RULES,
             summary="Indivisibly stores `new` if memory holds `expected`, and gives the old value.",
         ),
@@ -76,23 +76,23 @@ ENTRIES = (
     synchronizing(
         "red",
         "Updates memory with `b` in one indivisible step, and gives nothing back.",
-        *_updates("relaxed|release", "[a], b:T*v", "1.2"),
+        *_updates("relaxed|release", "+[a], b:T*v", "1.2"),
     ),
     synchronizing(
         "red.async",
         "Starts an atomic update, and goes on without waiting for it.",
         *(
-            Form(f"{_REMOTE} {operation}", "[a] word, b:T, [mbarrier]? generic_word", "8.1/sm_90")
+            Form(f"{_REMOTE} {operation}", "+[a] word, b:T, +[mbarrier]? generic_word", "8.1/sm_90")
             for operation in _ASYNC_OPERATIONS
         ),
         *(
             Form(
                 f"[mmio] release|relaxed gpu|sys [global] {operation}",
-                "[a] word, b:T",
+                "+[a] word, b:T",
                 "8.7/sm_100",
                 ("mmio needs sys", "mmio needs release"),
             )
             for operation in _ASYNC_OPERATIONS
         ),
-    ),
+    ).does("asynchronous"),
 )

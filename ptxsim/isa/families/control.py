@@ -11,7 +11,7 @@ def _flow(name: str, summary: str, *forms: Form) -> Entry:
 def _stack(name: str, summary: str, operands: str) -> Entry:
     return Entry(
         name, f"stack-manipulation-instructions-{name}", summary, Form("u32|u64", operands, "7.3/sm_52")
-    )
+    ).does("uses_stack")
 
 
 def _other(name: str, summary: str, *forms: Form) -> Entry:
@@ -19,12 +19,12 @@ def _other(name: str, summary: str, *forms: Form) -> Entry:
 
 
 ENTRIES = (
-    _flow("bra", "Jumps to `target`.", Form("[uni]", "target label")),
+    _flow("bra", "Jumps to `target`.", Form("[uni]", "target label")).does("branches"),
     _flow(
         "brx.idx",
         "Jumps to the label at `index` in a `.branchtargets` list.",
         Form("[uni]", "index:u32, targets branches", "6.0/sm_30"),
-    ),
+    ).does("branches"),
     _flow(
         "call",
         "Calls a function.",
@@ -35,9 +35,9 @@ ENTRIES = (
             "2.1/sm_20",
             summary="Calls the function whose address is in `pointer`.",
         ),
-    ),
-    _flow("ret", "Returns to the caller; in a kernel, ends the thread.", Form("[uni]")),
-    _flow("exit", "Ends the thread.", Form("")),
+    ).does("calls"),
+    _flow("ret", "Returns to the caller; in a kernel, ends the thread.", Form("[uni]")).does("returns"),
+    _flow("exit", "Ends the thread.", Form("")).does("exits"),
     _stack("stacksave", "Copies the stack pointer into `d`.", "=d:T"),
     _stack("stackrestore", "Sets the stack pointer to a value from `stacksave`.", "a:T reg"),
     _stack(
@@ -62,7 +62,7 @@ ENTRIES = (
         Form("", "event:u32 imm in=0..4095", f"9.5/{RUBIN}"),
         Form("b32|b64", "event:u32 imm in=0..4095, payload:T", f"9.5/{RUBIN}"),
     ),
-    _other("trap", "Aborts the launch with an error.", Form("")),
+    _other("trap", "Aborts the launch with an error.", Form("")).does("exits"),
     _other(
         "setmaxnreg",
         "Changes how many registers each thread of the warp owns.",

@@ -59,7 +59,7 @@ ENTRIES = (
         "[T=signed|T=unsigned: , clamping to its range].",
         Form(
             f"[sat] {_INTEGER} {_INTEGER}",
-            f"{_ONE} special",
+            f"{_ONE} base special",
             rules=_NEEDLESS_SATURATION,
             summary="Converts `a` from <U> to <T>[!sat: [narrows: , keeping its low bits]"
             "[widens: , filling with [U=signed: its sign / zeros]]].",
@@ -141,5 +141,5 @@ ENTRIES = (
             "=d:u32 wider slot, a:U wider, b:U wider, c:V wider",
             "6.5/sm_72",
         ),
-    ),
+    ).does("packs"),
 )

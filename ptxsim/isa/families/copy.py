@@ -32,7 +32,7 @@ _PATTERNS = (
 _VALIDITY = "|".join(f"mbarrier::report::validity::{pattern}" for pattern in _PATTERNS)
 _REPORT = f"[mbarrier::report::disabled|{_VALIDITY}]@{RUBIN}"
 _BYTE_MASK = "byte_mask:u16 braces if=cp_mask"
-_TO_GLOBAL = f"[to:global], [from:shared::cta], {_SIZE}"
+_TO_GLOBAL = f"[to:global], <[from:shared::cta], {_SIZE}"
 _PREFETCH_PRIORITY = f"[L2::cache_hint|L2::evict_last@{RUBIN}]"
 
 
@@ -111,7 +111,7 @@ def _replace(fields: str, operands: str, gate: str = "") -> Form:
     field, width = fields.rsplit(maxsplit=1)
     return Form(
         f"tile {field} [global|shared::cta] b1024 {width}",
-        f"[map] word, {operands}",
+        f"=[map] word, {operands}",
         gate or _MAP_GATE,
     )
 
@@ -125,13 +125,13 @@ ENTRIES: tuple[Entry, ...] = (
         *(
             Form(
                 f"{cache} shared|shared::cta global {CACHE_HINT} {PREFETCH_SIZE}",
-                f"[to:shared], [from:global], size:u32 imm in={size}, {source}, {POLICY}",
+                f"=[to:shared], <[from:global], size:u32 imm in={size}, {source}, {POLICY}",
                 "7.0/sm_80",
             )
             for cache, size in (("ca", 4), ("ca", 8), ("ca|cg", 16))
             for source in (f"source_size?:u32 in=0..{size}", "ignore:pred in=0..1 @7.5")
         ),
-    ),
+    ).does("asynchronous"),
     movement(
         "cp.async.commit_group",
         "Closes the thread's open `cp.async` copies into a group that can be waited for.",
@@ -151,71 +151,71 @@ ENTRIES: tuple[Entry, ...] = (
     synchronizing(
         "cp.async.mbarrier.arrive",
         "Arrives on an mbarrier once the thread's earlier `cp.async` copies have finished.",
-        Form(f"[noinc] [{SHARED_CTA}] b64", "[mbarrier] generic_word", "7.0/sm_80"),
-    ),
+        Form(f"[noinc] [{SHARED_CTA}] b64", "+[mbarrier] generic_word", "7.0/sm_80"),
+    ).does("asynchronous arrives"),
     movement(
         "cp.async.bulk",
         "Starts copying `size` bytes from the second state space to the first.",
         *_weak_or_relaxed(
             f"shared::cta global {COMPLETE_TX} {_REPORT} {CACHE_HINT} [ignore_oob]@9.2",
-            f"[to], [from:global], {_SIZE}, skip_left:u32 in=0..15 if=ignore_oob, "
-            f"skip_right:u32 in=0..15 if=ignore_oob, [mbarrier] bare, {POLICY}",
+            f"=[to], <[from:global], {_SIZE}, skip_left:u32 in=0..15 if=ignore_oob, "
+            f"skip_right:u32 in=0..15 if=ignore_oob, +[mbarrier] bare, {POLICY}",
             "8.6/sm_90",
             f"ignore_oob excludes {_VALIDITY}",
         ),
         *_weak_or_relaxed(
             f"shared::cluster global {COMPLETE_TX} {_REPORT} {MULTICAST} {CACHE_HINT}",
-            f"[to], [from:global], {_SIZE}, [mbarrier] bare, {MULTICAST_MASK}, {POLICY}",
+            f"=[to], <[from:global], {_SIZE}, +[mbarrier] bare, {MULTICAST_MASK}, {POLICY}",
             _BULK,
             f"relaxed @sm_90a+{DATACENTER}",
         ),
         *_weak_or_relaxed(
             f"shared::cluster shared::cta {COMPLETE_TX}",
-            f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare",
+            f"=[to], <[from:shared::cta], {_SIZE}, +[mbarrier] bare",
             _BULK,
             scopes="cta|cluster",
         ),
         *_weak_or_relaxed(
             f"global shared::cta bulk_group {CACHE_HINT} [cp_mask]@8.6/sm_100",
-            f"{_TO_GLOBAL}, {POLICY}, {_BYTE_MASK}",
+            f"={_TO_GLOBAL}, {POLICY}, {_BYTE_MASK}",
             _BULK,
         ),
-    ),
+    ).does("asynchronous"),
     movement(
         "cp.reduce.async.bulk",
         "Starts combining an array in shared memory, element by element, into one in the first state space.",
         *(
             Form(
                 f"[relaxed]@{_ORDERED} [cta|cluster] shared::cluster shared::cta {COMPLETE_TX} {operation}",
-                f"[to], [from:shared::cta], {_SIZE}, [mbarrier] bare",
+                f"+[to], <[from:shared::cta], {_SIZE}, +[mbarrier] bare",
                 _BULK,
                 ("relaxed needs cta|cluster", "cta|cluster needs relaxed"),
             )
             for operation in ("and|or|xor b32", "add u32|s32|u64", "inc|dec u32", "min|max u32|s32")
         ),
-        *_global_reductions(CACHE_HINT, f"{_TO_GLOBAL}, {POLICY}", _BULK),
-    ),
+        *_global_reductions(CACHE_HINT, f"+{_TO_GLOBAL}, {POLICY}", _BULK),
+    ).does("asynchronous"),
     movement(
         "multimem.cp.async.bulk",
         "Starts copying `size` bytes of shared memory to every GPU behind a multimem address.",
         *_weak_or_relaxed(
-            "global shared::cta bulk_group [cp_mask]@sm_100", f"{_TO_GLOBAL}, {_BYTE_MASK}", "9.1/sm_90"
+            "global shared::cta bulk_group [cp_mask]@sm_100", f"={_TO_GLOBAL}, {_BYTE_MASK}", "9.1/sm_90"
         ),
-    ),
+    ).does("asynchronous"),
     movement(
         "multimem.cp.reduce.async.bulk",
         "Starts combining an array in shared memory into one on every GPU behind a multimem address.",
-        *_global_reductions("", _TO_GLOBAL, "9.1/sm_90"),
-    ),
+        *_global_reductions("", f"+{_TO_GLOBAL}", "9.1/sm_90"),
+    ).does("asynchronous"),
     movement(
         "cp.async.bulk.prefetch",
         "Starts bringing `size` bytes of global memory into L2.",
-        Form(f"L2 global {_PREFETCH_PRIORITY}", f"[from], {_SIZE}, {POLICY}", _BULK),
+        Form(f"L2 global {_PREFETCH_PRIORITY}", f"&[from], {_SIZE}, {POLICY}", _BULK),
     ),
     movement(
         "applypriority.async.bulk",
         "Starts changing how soon `size` bytes in L2 are evicted.",
-        Form("[global] bulk_group L2::evict_normal", f"[a], {_SIZE}", RUBIN),
+        Form("[global] bulk_group L2::evict_normal", f"&[a], {_SIZE}", RUBIN),
     ),
     movement(
         "cp.async.bulk.commit_group",
@@ -233,43 +233,45 @@ ENTRIES: tuple[Entry, ...] = (
         Form(
             f"{DIMENSIONS} shared::cta global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} "
             f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
-            with_tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {POLICY}"),
+            with_tensor(f"=[to] bare, <{{tensor}}, +[mbarrier] bare, {{offsets}}, {POLICY}"),
             "8.6/sm_90",
             _TENSOR_RULES,
         ),
         Form(
             f"{DIMENSIONS} shared::cluster global {_LOAD_MODES} {COMPLETE_TX} {_REPORT} {MULTICAST} "
             f"{_CTA_GROUP} {CACHE_HINT} {_OVERRIDES}",
-            with_tensor(f"[to] bare, {{tensor}}, [mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"),
+            with_tensor(
+                f"=[to] bare, <{{tensor}}, +[mbarrier] bare, {{offsets}}, {MULTICAST_MASK}, {POLICY}"
+            ),
             _BULK,
             (*_TENSOR_RULES, _LATE_MODES, _WIDE_MULTICAST),
         ),
         Form(
             f"{DIMENSIONS} global shared::cta [{_STORE_MODES}|tile::scatter4@{_LATE_MODE}] bulk_group "
             f"{CACHE_HINT} {_OVERRIDES}",
-            with_tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
+            with_tensor(f"={{tensor}}, <[from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,
             "Starts copying shared memory into the box of a tensor at `coordinates`.",
         ),
-    ),
+    ).does("asynchronous"),
     movement(
         "cp.reduce.async.bulk.tensor",
         "Starts combining shared memory, element by element, into the box of a tensor at `coordinates`.",
         Form(
             f"{DIMENSIONS} global shared::cta add|min|max|inc|dec|and|or|xor [{_STORE_MODES}] bulk_group "
             f"{CACHE_HINT} {_OVERRIDES}",
-            with_tensor(f"{{tensor}}, [from:shared::cta] bare, {POLICY}"),
+            with_tensor(f"+{{tensor}}, <[from:shared::cta] bare, {POLICY}"),
             _BULK,
             _TENSOR_RULES,
         ),
-    ),
+    ).does("asynchronous"),
     movement(
         "cp.async.bulk.prefetch.tensor",
         "Starts bringing the box of a tensor at `coordinates` into L2.",
         Form(
             f"{DIMENSIONS} L2 global {_LOAD_MODES} {_PREFETCH_PRIORITY} {_OVERRIDES}",
-            with_tensor(f"{{tensor}}, {{offsets}}, {POLICY}"),
+            with_tensor(f"&{{tensor}}, {{offsets}}, {POLICY}"),
             _BULK,
             (*_TENSOR_RULES, _LATE_MODES),
         ),
@@ -279,7 +281,7 @@ ENTRIES: tuple[Entry, ...] = (
         "Starts changing how soon the box of a tensor is evicted from L2.",
         Form(
             f"[{DIMENSIONS}] [global] bulk_group {_LOAD_MODES} L2::evict_normal {_OVERRIDES}",
-            with_tensor("{tensor}, {offsets}"),
+            with_tensor("&{tensor}, {offsets}"),
             RUBIN,
             (f"!tile::gather4 needs {DIMENSIONS}", *(rule for rule in _TENSOR_RULES if rule != _FOUR_ROWS)),
         ),
@@ -288,7 +290,7 @@ ENTRIES: tuple[Entry, ...] = (
         "tensormap.replace",
         "Overwrites one field of a tensor map.",
         _replace("global_address [alloc_small|alloc_large|alloc_same]@9.5 b64", "value:T"),
-        Form("tile alloc_small|alloc_large [global|shared::cta] b1024", "[map] word", f"9.5/{_MAP_GATE}"),
+        Form("tile alloc_small|alloc_large [global|shared::cta] b1024", "=[map] word", f"9.5/{_MAP_GATE}"),
         _replace("rank b32", "value:T"),
         _replace("box_dim|global_dim|element_stride b32", "dimension:u32 imm in=0..4, value:T"),
         _replace("global_stride b64", "dimension:u32 imm in=0..4, value:T"),
@@ -305,7 +307,7 @@ ENTRIES: tuple[Entry, ...] = (
         "Tests whether a tensor map's allocation class is the large one.",
         Form(
             "^alloc_class_large [global|const|param|param::entry|shared::cta] b1024",
-            "=p:pred, [map] generic_word",
+            "=p:pred, <[map] generic_word",
             f"9.5/{_MAP_GATE}",
         ),
         section="tensormap-replace",
@@ -315,7 +317,7 @@ ENTRIES: tuple[Entry, ...] = (
         "Copies a tensor map from shared to global memory, and releases it to later tensor copies.",
         Form(
             f"global shared::cta tensormap::generic release {_SCOPES} sync aligned",
-            "[to], [from:shared::cta], size:u32 imm in=128",
+            "=[to], <[from:shared::cta], size:u32 imm in=128",
             "8.3/sm_90",
         ),
     ),

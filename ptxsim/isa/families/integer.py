@@ -31,14 +31,16 @@ ENTRIES = (
     _entry(
         "add",
         "Adds `a` and `b`.",
-        Form(f"[sat] {INTEGER}", BINARY, rules=("sat needs s32|u32", f"sat u32 @{_BYTES}")),
+        Form(
+            f"[sat] {INTEGER}", "=d:T, a:T base, b:T base", rules=("sat needs s32|u32", f"sat u32 @{_BYTES}")
+        ),
         Form(f"[sat]@{_BYTES} u16x2|s16x2", BINARY, "8.0/sm_90"),
         Form("[sat] u8x4|s8x4", BINARY, _BYTES),
     ),
     _entry(
         "sub",
         "Subtracts `b` from `a`.",
-        Form(f"[sat] {INTEGER}", BINARY, rules=("sat needs s32",)),
+        Form(f"[sat] {INTEGER}", "=d:T, a:T base, b:T", rules=("sat needs s32",)),
         Form("[sat] u8x4|s8x4", BINARY, _BYTES),
     ),
     _entry(
@@ -50,8 +52,8 @@ ENTRIES = (
     _entry(
         "mad",
         "Multiplies `a` by `b`, and adds `c`.",
-        Form(f"^lo|hi [sat] {INTEGER}", TERNARY, rules=("sat needs hi", "sat needs s32")),
-        Form("^wide u16|u32|s16|s32", "=d:wide, a:T, b:T, c:wide"),
+        Form(f"^lo|hi [sat] {INTEGER}", f"{TERNARY} base", rules=("sat needs hi", "sat needs s32")),
+        Form("^wide u16|u32|s16|s32", "=d:wide, a:T, b:T, c:wide base"),
     ),
     _entry("mul24", "Multiplies the low 24 bits of `a` and `b` into 48.", Form("^lo|hi u32|s32", BINARY)),
     _entry(
@@ -93,7 +95,7 @@ ENTRIES = (
         "bfi",
         "Gives `b` with `length` bits from bit `start` on replaced by the low bits of `a`.",
         Form("b32|b64", "=d:T, a:T, b:T, start:u32 in=0..255, length:u32 in=0..255", "2.0/sm_20"),
-    ),
+    ).does("packs"),
     _entry(
         "szext",
         "Keeps the low `length` bits of `a`[signed: , and extends their sign].",
@@ -127,7 +129,7 @@ ENTRIES = (
         "addc",
         "Adds `a`, `b` and the carry flag.",
         Form("[cc] u32|s32|u64|s64", BINARY, "1.2", _WIDE_CARRY),
-    ),
+    ).does("reads_carry"),
     _carrying(
         "sub",
         "sub-cc",
@@ -139,7 +141,7 @@ ENTRIES = (
         "subc",
         "Subtracts `b` and the borrow from `a`.",
         Form("[cc] u32|s32|u64|s64", BINARY, "1.2", _WIDE_CARRY),
-    ),
+    ).does("reads_carry"),
     _carrying(
         "mad",
         "mad-cc",
@@ -151,5 +153,5 @@ ENTRIES = (
         "madc",
         "Adds `c` and the carry flag to half of the product of `a` and `b`.",
         Form("^lo|hi [cc] u32|s32|u64|s64", TERNARY, "3.0/sm_20", _WIDE_CARRY),
-    ),
+    ).does("reads_carry"),
 )

@@ -12,6 +12,7 @@ _SCALAR = f"{BITS}|{INTEGER}|f32|f64"
 _COMBINED = "c:pred if=and|or|xor"
 _SET = f"=d:T, a:U, b:U, {_COMBINED}"
 _COMPARES = "Compares `a` with `b`[`c`: , and combines the answer with `c`,]"
+_CHOICES = "=d:T, a:T copied, b:T copied"
 _SET_SUMMARY = f"{_COMPARES} into `d`: [T=float: 1.0 / all ones[!`d`:  or 1.0]] for true, and 0 for false."
 _SETP_SUMMARY = f"{_COMPARES} into the predicate `p`."
 
@@ -83,11 +84,11 @@ ENTRIES = (
         Form(f"{_HALF_COMPARE} bf16", f"=p:pred sink, a:T, b:T, {_COMBINED}", "7.8/sm_90"),
         Form(f"{_HALF_COMPARE} bf16x2", f"=p:pred pair sink, a:T, b:T, {_COMBINED}", "7.8/sm_90"),
     ),
-    _comparison("selp", "Gives `a` when `c` is true, else `b`.", Form(_SCALAR, f"{BINARY}, c:pred")),
+    _comparison("selp", "Gives `a` when `c` is true, else `b`.", Form(_SCALAR, f"{_CHOICES}, c:pred")),
     _comparison(
         "slct",
         "Gives `a` when `c` is zero or more, else `b`.",
-        Form(f"[ftz]@1.4 {_SCALAR} s32|f32", f"{BINARY}, c:U", rules=("ftz needs U=f32",)),
+        Form(f"[ftz]@1.4 {_SCALAR} s32|f32", f"{_CHOICES}, c:U", rules=("ftz needs U=f32",)),
     ),
     _bitwise("and", "Keeps the bits that are set in both `a` and `b`.", "`a` and `b` both are"),
     _bitwise("or", "Keeps the bits that are set in `a` or `b`.", "`a` or `b` is"),
@@ -104,12 +105,12 @@ ENTRIES = (
             "8.2/sm_70",
             summary="Applies the truth table `table` to each bit; `p` is `d != 0`, combined with `q`.",
         ),
-    ),
+    ).does("packs"),
     _logic(
         "shf",
         "Shifts the 64 bits `high:low` by `count`, and keeps [l: the high half / [r: the low / one] half].",
         Form("^l|r clamp|wrap b32", "=d:T, low:T, high:T, count:u32", "3.1/sm_32"),
-    ),
+    ).does("packs"),
     _logic("shl", "Shifts `a` left by `count` bits, filling with zeros.", Form(BITS, "=d:T, a:T, count:u32")),
     _logic(
         "shr",

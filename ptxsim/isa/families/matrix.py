@@ -85,12 +85,12 @@ def _wmma_fragment(name: str, matrix: str, element: str, spelling: Spelling) -> 
 
 def _wmma_load_operands(spelling: Spelling) -> str:
     return (
-        f"{_wmma_fragment('=d', spelling.modifiers[0], spelling.types[0], spelling)}, [a] word, stride?:u32"
+        f"{_wmma_fragment('=d', spelling.modifiers[0], spelling.types[0], spelling)}, <[a] word, stride?:u32"
     )
 
 
 def _wmma_store_operands(spelling: Spelling) -> str:
-    return f"[a] word, {_wmma_fragment('d', 'd', spelling.types[0], spelling)}, stride?:u32"
+    return f"=[a] word, {_wmma_fragment('d', 'd', spelling.types[0], spelling)}, stride?:u32"
 
 
 def _wmma_operands(spelling: Spelling) -> str:
@@ -136,7 +136,7 @@ def _matrices(spelling: Spelling) -> int:
 def _ldmatrix(shape: str, types: str, gate: str) -> Form:
     return Form(
         f"sync aligned {shape} [{SHARED_CTA}] {types}",
-        lambda spelling: f"=d:b32*{_matrices(spelling)} loose, [a] generic_word",
+        lambda spelling: f"=d:b32*{_matrices(spelling)} loose, <[a] generic_word",
         gate,
     )
 
@@ -144,7 +144,7 @@ def _ldmatrix(shape: str, types: str, gate: str) -> Form:
 def _stmatrix(shape: str, types: str, gate: str) -> Form:
     return Form(
         f"sync aligned {shape} [{SHARED_CTA}] {types}",
-        lambda spelling: f"[a] generic_word, b:b32*{_matrices(spelling)} reg loose",
+        lambda spelling: f"=[a] generic_word, b:b32*{_matrices(spelling)} reg loose",
         gate,
     )
 
@@ -222,7 +222,7 @@ ENTRIES = (
         _mma("m8n8k32", _NIBBLES, "6.5/sm_75"),
         _mma("m16n8k32|m16n8k64", _NIBBLES, "7.0/sm_80"),
         _mma("m8n8k128|m16n8k128@sm_80|m16n8k256@sm_80", "s32 b1 b1 s32 xor|and@7.1/sm_80 popc", "7.0/sm_75"),
-    ),
+    ).does("collective multiplies_matrices"),
     _entry(
         "mma",
         "sparse-mma",
@@ -244,7 +244,7 @@ ENTRIES = (
         _mma("m16n8k64", _SCALED_MIXED, _CONSUMER, sparse=_ORDERED),
         _mma("m16n8k128", _SCALED_FP4, "8.7/sm_120a+sm_121a", sparse=_ORDERED),
         _mma("m16n8k128", _SCALED_NVFP4, "8.7/sm_120a+sm_121a", *_NVFP4_RULES, sparse=_ORDERED),
-    ),
+    ).does("collective multiplies_matrices"),
     _entry(
         "wmma.load",
         "wmma-ld",
@@ -265,7 +265,7 @@ ENTRIES = (
             for shape, types in (("m8n8k32", "s4|u4"), ("m8n8k128", "b1"))
         ),
         *(_wmma_load("c", _LAYOUT, *accumulator) for accumulator in _ACCUMULATORS),
-    ),
+    ).does("collective"),
     _entry(
         "wmma.store",
         "wmma-st",
@@ -280,7 +280,7 @@ ENTRIES = (
             )
             for shapes, types, gate in _ACCUMULATORS
         ),
-    ),
+    ).does("collective"),
     _entry(
         "wmma.mma",
         "wmma-mma",
@@ -295,7 +295,7 @@ ENTRIES = (
             for name in ("s4", "u4")
         ),
         _wmma("m8n8k128", "xor|and@7.1/sm_80 popc s32 b1 b1 s32", "6.3/sm_75", "row col"),
-    ),
+    ).does("collective multiplies_matrices"),
     _entry(
         "ldmatrix",
         "ldmatrix",
@@ -305,32 +305,32 @@ ENTRIES = (
         _ldmatrix("m16n16 x1|x2 trans", _PACKED_SOURCE, f"8.6/{BLACKWELL}"),
         _ldmatrix("m8n16 x1|x2|x4", _PACKED_SOURCE, f"8.6/{BLACKWELL}"),
         _ldmatrix("m8n16 x1|x2|x4", "s8 s4", f"9.4/sm_90a+{BLACKWELL}"),
-    ),
+    ).does("collective"),
     _entry(
         "stmatrix",
         "stmatrix",
         "The warp stores `mma` fragments to shared memory; each lane gives one row's address.",
         _stmatrix("m8n8 x1|x2|x4 [trans]", "b16", "7.8/sm_90"),
         _stmatrix("m16n8 x1|x2|x4 trans", "b8", f"8.6/{BLACKWELL}"),
-    ),
+    ).does("collective"),
     _entry(
         "movmatrix",
         "movmatrix",
         "The warp transposes an 8 by 8 matrix that it holds in registers.",
         Form("sync aligned m8n8 trans b16", "=d:b32 loose, a:b32 reg loose", "7.8/sm_75"),
-    ),
+    ).does("collective"),
     _warpgroup(
         "mma_async",
         "mma",
         "Four warps start the matrix product `a * b`, which is added to `d` when `keep_d` is true.",
         *_wgmma(sparse=False),
-    ),
+    ).does("collective multiplies_matrices asynchronous"),
     _warpgroup(
         "mma_async",
         "mma-sp",
         "Four warps start the product `a * b` with a sparse `a`, added to `d` when `keep_d` is true.",
         *_wgmma(sparse=True),
-    ),
+    ).does("collective multiplies_matrices asynchronous"),
     _warpgroup(
         "fence",
         "fence",

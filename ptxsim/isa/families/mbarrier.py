@@ -9,7 +9,7 @@ _SCOPE = "[cta|cluster@sm_90]@8.0"
 _MULTICAST = f"[multicast::cluster::32b]@{RUBIN}"
 _MASK = "blocks:u32 in=0..4294967295 if=multicast::cluster::32b"
 _LAYOUT = "layout::v0|layout::v1"
-_BARRIER = "[mbarrier] of=shared"
+_BARRIER = "+[mbarrier] of=shared"
 _COUNT = ":u32 braces in=1..4294967295"
 _BYTES = "bytes:u32"
 
@@ -65,12 +65,12 @@ def _arrival(name: str, summary: str, sink: str) -> Entry:
             _AMPERE,
             _paired("release"),
         ),
-    )
+    ).does("arrives")
 
 
 def _wait(name: str, summary: str, gate: str, parity: str, limit: str) -> Entry:
     rest = f"[acquire@8.0|relaxed@8.6/sm_90] {_SCOPE} {_LOCAL} b64"
-    phase = f"{_BARRIER}, state:u64 if=!parity, parity:u32 {parity} if=parity{limit}"
+    phase = f"<[mbarrier] of=shared, state:u64 if=!parity, parity:u32 {parity} if=parity{limit}"
     rules = _paired("acquire|relaxed")
     return synchronizing(
         f"mbarrier.{name}",
@@ -88,7 +88,7 @@ def _wait(name: str, summary: str, gate: str, parity: str, limit: str) -> Entry:
             rules,
         ),
         section="mbarrier-test-wait-try-wait",
-    )
+    ).does("waits")
 
 
 ENTRIES = (
@@ -134,6 +134,6 @@ ENTRIES = (
     synchronizing(
         "mbarrier.check_layout",
         "Tests whether an mbarrier was set up with a layout.",
-        Form(f"{_LAYOUT} {_LOCAL} b64", "=p:pred, [mbarrier]", "9.3/sm_90"),
+        Form(f"{_LAYOUT} {_LOCAL} b64", "=p:pred, <[mbarrier]", "9.3/sm_90"),
     ),
 )

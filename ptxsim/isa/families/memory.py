@@ -56,30 +56,30 @@ def _access_rules(ordered: str, cache: str) -> tuple[str, ...]:
 
 
 def _convert_address(spelling: Spelling) -> str:
-    return f"=d:T, a:T symbol of={spelling.modifiers[0]}"
+    return f"=d:T, a:T base symbol of={spelling.modifiers[0]}"
 
 
 ENTRIES = (
     movement(
         "mov",
         "Copies a register, a constant or a special register into `d`, or takes an address.",
-        Form(f"pred|{INTEGER}|f32|f64", "=d:T, a:T special symbol"),
+        Form(f"pred|{INTEGER}|f32|f64", "=d:T, a:T copied special symbol"),
         Form(
             f"{BITS}|b128@8.3/sm_70",
-            "=d:T packs, a:T packs special symbol",
+            "=d:T packs, a:T copied packs special symbol",
             summary="Copies `a` into `d`. A vector is packed or unpacked, its first item being the low bits.",
         ),
         Form(
             f"v2|v4 {BITS}|{INTEGER}|f32|f64",
-            "=d:T*v loose, a:T*v scalar loose special symbol",
+            "=d:T*v loose, a:T*v copied scalar loose special symbol",
             rules=(f"v4 excludes {_64_BITS}",),
         ),
-    ),
+    ).does("packs"),
     movement(
         "prmt",
         "Picks four of the eight bytes of `b:a`, as `selector` says.",
         Form("b32 [f4e|b4e|rc8|ecl|ecr|rc16]", "=d:T, a:T, b:T, selector:T", "2.0/sm_20"),
-    ),
+    ).does("packs"),
     movement(
         "ld",
         f"Loads `d` from memory{_GENERIC}.[s8|s16|s32:  A wider register is filled with the sign.]"
@@ -88,7 +88,7 @@ ENTRIES = (
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|acquire@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
             f"[global|const|local|param|param::entry@8.3|param::func@8.3|{SHARED}] "
             f"[ca|cg|cs|lu|cv]@2.0/sm_20 {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE}  {_VALUE}",
-            f"=d:T*v wider braces, [a], {POLICY}",
+            f"=d:T*v wider braces, <[a], {POLICY}",
             rules=_access_rules("relaxed|acquire", "ca|cg|cs|lu|cv"),
         ),
     ),
@@ -97,7 +97,7 @@ ENTRIES = (
         "Loads `d` through the read-only cache: nothing may write that memory while the kernel runs.",
         Form(
             f"global [ca|cg|cs] nc {_EVICTION} {CACHE_HINT} {PREFETCH_SIZE}  {_VALUE}",
-            f"=d:T*v wider braces, [a], {POLICY}",
+            f"=d:T*v wider braces, <[a], {POLICY}",
             "3.1/sm_32",
             _access_rules("relaxed", "ca|cg|cs"),
         ),
@@ -108,7 +108,7 @@ ENTRIES = (
         "Loads `d` from memory that does not change while the kernel runs.",
         Form(
             f"[global] [nc] proxy::readonly [v2|v4|v8] {_DATA}",
-            "=d:T*v wider braces, [a]",
+            "=d:T*v wider braces, <[a]",
             "9.4/sm_90",
             (
                 "nc needs global",
@@ -123,7 +123,7 @@ ENTRIES = (
         "Loads read-only data from an address that is the same across the warp.",
         Form(
             f"[global] [v2|v4] {_DATA}|b128@8.3/sm_70",
-            "=d:T*v wider braces, [a]",
+            "=d:T*v wider braces, <[a]",
             "2.0/sm_20",
             ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}"),
         ),
@@ -135,7 +135,7 @@ ENTRIES = (
             f"[weak@6.0/sm_70|relaxed@6.0/sm_70|release@6.0/sm_70|volatile@1.1] [mmio]@8.2/sm_70 [{SCOPE}] "
             f"[global|local|param|param::func@8.3|{SHARED}] [wb|cg|cs|wt]@2.0/sm_20 "
             f"{_EVICTION} {CACHE_HINT} {_VALUE}",
-            f"[a], b:T*v wider braces, {POLICY}",
+            f"=[a], b:T*v wider braces, {POLICY}",
             rules=_access_rules("relaxed|release", "wb|cg|cs|wt"),
         ),
     ),
@@ -145,68 +145,70 @@ ENTRIES = (
         Form(
             f"[weak|cluster] [shared::cluster|shared::cta|shared] {COMPLETE_TX} [v2|v4] "
             f"{_32_BITS}|{_64_BITS}|b128@9.2",
-            "[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces padded if=!v2|v4, "
-            "[mbarrier]? generic_word if=!v2|v4|b128, [mbarrier] generic_word if=v2|v4|b128",
+            "=[a] word, b:T*v braces scalar loose if=v2|v4, b:T braces padded if=!v2|v4, "
+            "+[mbarrier]? generic_word if=!v2|v4|b128, +[mbarrier] generic_word if=v2|v4|b128",
             "8.1/sm_90",
             ("b128 excludes v2|v4", f"v4 excludes {_64_BITS}", "cluster excludes shared::cta|shared"),
         ),
         Form(
             f"[weak|cluster] [shared::cluster|shared::cta|shared] {COMPLETE_TX} b8|u8|s8|b16|u16|s16",
-            "[a] word, b:T",
+            "=[a] word, b:T",
             "8.1/sm_90",
             ("cluster excludes shared::cta|shared",),
             is_quirk=True,
         ),
-        Form(f"[weak] shared::cta|shared {_DATA}", "[a] word, b:T", "8.1/sm_90", is_quirk=True),
+        Form(f"[weak] shared::cta|shared {_DATA}", "=[a] word, b:T", "8.1/sm_90", is_quirk=True),
         Form(
             f"[mmio] [release@8.7/sm_100|weak] [gpu|sys] [global]@8.7/sm_100 {_DATA}",
-            "[a] word, b:T",
+            "=[a] word, b:T",
             "8.1/sm_90",
             ("mmio needs sys", "mmio needs release", "release needs gpu|sys", "weak excludes gpu|sys"),
         ),
-    ),
+    ).does("asynchronous"),
     movement(
         "st.bulk",
         "Fills `size` bytes of shared memory with zeros.",
-        Form("[weak] [shared::cta]", "[a] word, size:u64 in=0..16777216/8, value:u64 imm in=0", "8.6/sm_100"),
-        Form("[weak] [shared::cta]", "[a] word, size:u32 reg, value:u64 imm in=0", "9.0/sm_100"),
+        Form(
+            "[weak] [shared::cta]", "=[a] word, size:u64 in=0..16777216/8, value:u64 imm in=0", "8.6/sm_100"
+        ),
+        Form("[weak] [shared::cta]", "=[a] word, size:u32 reg, value:u64 imm in=0", "9.0/sm_100"),
     ),
     movement(
         "prefetch",
         "Brings the line that holds an address into a cache.",
-        Form("[global|local] L1|L2", "[a]", "2.0/sm_20"),
-        Form("[global] L2::evict_last|L2::evict_normal", "[a]", "7.4/sm_80"),
-        Form("[global] L1::32B valid_addr", "[a]", "9.4/sm_90"),
-        Form("[const|param] tensormap", "[a] word", "8.0/sm_90"),
+        Form("[global|local] L1|L2", "&[a]", "2.0/sm_20"),
+        Form("[global] L2::evict_last|L2::evict_normal", "&[a]", "7.4/sm_80"),
+        Form("[global] L1::32B valid_addr", "&[a]", "9.4/sm_90"),
+        Form("[const|param] tensormap", "&[a] word", "8.0/sm_90"),
         section="prefetch-prefetchu",
     ),
     movement(
         "prefetchu",
         "Brings the line that holds an address into the uniform cache.",
-        Form("L1", "[a] of=global", "2.0/sm_20"),
+        Form("L1", "&[a] of=global", "2.0/sm_20"),
         section="prefetch-prefetchu",
     ),
     movement(
         "applypriority",
         "Changes how soon a line in L2 is evicted.",
-        Form("[global] L2::evict_normal", "[a], size:u32 imm in=128", "7.4/sm_80"),
+        Form("[global] L2::evict_normal", "&[a], size:u32 imm in=128", "7.4/sm_80"),
     ),
     movement(
         "discard",
         "Lets L2 drop a line without writing it back, which leaves its content undefined.",
-        Form("[global] L2", "[a], size:u32 imm in=128", "7.4/sm_80"),
+        Form("[global] L2", "&[a], size:u32 imm in=128", "7.4/sm_80"),
     ),
     movement(
         "createpolicy",
         "Makes an eviction policy for `.L2::cache_hint`.",
         Form(
             f"^range [global] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
-            "=policy:u64, [a] word, primary_size:u32, total_size:u32",
+            "=policy:u64, &[a] word, primary_size:u32, total_size:u32",
             "7.4/sm_80",
         ),
         Form(
             f"^range fabric [global] {_L2}|L2::evict_unchanged [L2::evict_first|L2::evict_unchanged] b64",
-            "=policy:u64, [endpoint:fabric, offset:u64 reg], primary_size:u32, total_size:u32",
+            "=policy:u64, &[endpoint:fabric, offset:u64 reg], primary_size:u32, total_size:u32",
             "9.4/sm_100",
         ),
         Form(
@@ -227,7 +229,7 @@ ENTRIES = (
         Form(f"{_WINDOWS} u32|u64", _convert_address, "2.0/sm_20"),
         Form(
             f"^to {_WINDOWS} u32|u64",
-            "=d:T, a:T",
+            "=d:T, a:T base",
             "2.0/sm_20",
             summary="Turns a generic address into one in a state space.",
         ),
@@ -235,7 +237,7 @@ ENTRIES = (
     movement(
         "mapa",
         "Gives the address of the same shared location in the cluster's block number `rank`.",
-        Form("[shared::cluster] u32|u64|s32|s64", "=d:T, a:T symbol of=shared, rank:u32", "7.8/sm_90"),
+        Form("[shared::cluster] u32|u64|s32|s64", "=d:T, a:T base symbol of=shared, rank:u32", "7.8/sm_90"),
     ),
     movement(
         "getctarank",

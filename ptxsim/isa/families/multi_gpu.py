@@ -50,7 +50,8 @@ def _multimem(name: str, summary: str, orders: str, operands: str, *data: tuple[
 
 def _fabric(name: str, summary: str, *forms: Form) -> Entry:
     section = name.replace("_", "-").replace(".", "-")
-    return Entry(f"fabric.{name}", f"fabric-instructions-{section}", summary, *forms)
+    entry = Entry(f"fabric.{name}", f"fabric-instructions-{section}", summary, *forms)
+    return entry.does("asynchronous") if name.startswith("try_") else entry
 
 
 _FABRIC = "9.3/sm_100"
@@ -60,9 +61,9 @@ _WRITES = "shared::cta mbarrier::complete_tx::16B mbarrier::report::fabric"
 _OFFSETS = "offset:u64 reg, counter:u64 reg if=counted::bytes"
 _HANDLE = f"[endpoint:fabric, {_OFFSETS}]"
 _SIZE = "size:u32"
-_SENDS = f"{_HANDLE}, [from] bare word, {_SIZE}, [mbarrier] bare word"
+_SENDS = f"{_HANDLE}, <[from] bare word, {_SIZE}, +[mbarrier] bare word"
 _SENDS_TENSOR = _SENDS.replace(_HANDLE, "{tensor}")
-_FETCHES = f"[to] bare word, {_HANDLE}, {_SIZE}, [mbarrier] bare"
+_FETCHES = f"=[to] bare word, <{_HANDLE}, {_SIZE}, +[mbarrier] bare"
 
 
 def _transfer(modifiers: str, operands: str, gate: str = _FABRIC) -> Form:
@@ -84,7 +85,7 @@ ENTRIES = (
         "ld_reduce",
         "Loads from every GPU behind a multimem address, and reduces the values to one.",
         "weak|relaxed|acquire",
-        "=d:{}, [a]",
+        "=d:{}, <[a]",
         *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
         *((f"add [acc::f32]@8.2 {text}", _HOPPER) for text in _HALVES),
         *((f"min|max {text}", _HOPPER) for text in _HALVES),
@@ -96,7 +97,7 @@ ENTRIES = (
         "st",
         "Stores `b` on every GPU behind a multimem address.",
         "weak|relaxed|release",
-        "[a], b:{}",
+        "=[a], b:{}",
         *((text, _HOPPER) for text in ("b32|b64|u32|u64|s32|s64", *_HALVES, *_SINGLES)),
         *((text, _FP8) for text in _QUARTERS),
     ),
@@ -104,7 +105,7 @@ ENTRIES = (
         "red",
         "Combines `b` into the memory of every GPU behind a multimem address.",
         "relaxed|release",
-        "[a] word, b:{}",
+        "+[a] word, b:{}",
         *((text, _HOPPER) for text in (_BITWISE, "add u32|s32|u64", "min|max u32|s32|u64|s64")),
         *((f"add {text}", _HOPPER) for text in (*_HALVES, *_SINGLES)),
         *((f"min|max {text}", _HOPPER) for text in ("v2|v4|v8 f16|bf16", "v2|v4 f16x2|bf16x2")),
@@ -114,15 +115,15 @@ ENTRIES = (
         "Starts storing `b` on every GPU behind a multimem address.",
         Form(
             "release gpu|sys [global] b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64",
-            "[a] word, b:T wider",
+            "=[a] word, b:T wider",
             _FABRIC,
         ),
-    ),
+    ).does("asynchronous"),
     synchronizing(
         "multimem.red.async",
         "Starts adding `b` to the memory of every GPU behind a multimem address.",
-        Form("release gpu|sys [global] add u32|s32|u64", "[a] word, b:T", _FABRIC),
-    ),
+        Form("release gpu|sys [global] add u32|s32|u64", "+[a] word, b:T", _FABRIC),
+    ).does("asynchronous"),
     _fabric(
         "try_get",
         "Starts copying `size` bytes from a fabric endpoint into shared memory.",
@@ -133,7 +134,7 @@ ENTRIES = (
         "Starts copying `size` bytes of shared memory to a fabric endpoint.",
         _transfer(
             f"[multimem] {_WRITES} [counted::bytes|cp_mask] [L2::cache_hint] {_ORDER} b128",
-            f"{_SENDS}, byte_mask:u16 braces if=cp_mask, {POLICY}",
+            f"={_SENDS}, byte_mask:u16 braces if=cp_mask, {POLICY}",
         ),
     ),
     _fabric(
@@ -142,7 +143,7 @@ ENTRIES = (
         *(
             _transfer(
                 f"[multimem] {_WRITES} [counted::bytes] [L2::cache_hint] {_ORDER} {operation}",
-                f"{_SENDS}, {POLICY}",
+                f"+{_SENDS}, {POLICY}",
             )
             for operation in (_BITWISE, "min|max u32|s32|u64|s64|f16|bf16", "add u32|u64|f16|bf16|f32|f64")
         ),
@@ -150,18 +151,18 @@ ENTRIES = (
     _fabric(
         "try_get.async.tensor",
         "Starts copying the box of a tensor at a fabric endpoint into shared memory.",
-        _tensor_transfer(f"{_READS} b128", "[to] bare word, {tensor}, [mbarrier] bare"),
+        _tensor_transfer(f"{_READS} b128", "=[to] bare word, <{tensor}, +[mbarrier] bare"),
     ),
     _fabric(
         "try_put.async.tensor",
         "Starts copying shared memory into the box of a tensor at a fabric endpoint.",
-        _tensor_transfer(f"[multimem] {_WRITES} [counted::bytes] {_ORDER} b128", _SENDS_TENSOR),
+        _tensor_transfer(f"[multimem] {_WRITES} [counted::bytes] {_ORDER} b128", f"={_SENDS_TENSOR}"),
     ),
     _fabric(
         "try_red.async.tensor",
         "Starts combining shared memory, element by element, into the box of a tensor at a fabric endpoint.",
         _tensor_transfer(
-            f"[multimem] {_WRITES} [counted::bytes] {_ORDER} add|min|max|and|or|xor", _SENDS_TENSOR
+            f"[multimem] {_WRITES} [counted::bytes] {_ORDER} add|min|max|and|or|xor", f"+{_SENDS_TENSOR}"
         ),
     ),
     _fabric(
@@ -189,7 +190,7 @@ ENTRIES = (
         *(
             Form(
                 f"^async {_WRITES} [L2::cache_hint] relaxed sys {operation}",
-                f"{_HANDLE}, [old] bare word, [from] bare word, [mbarrier] bare, {POLICY}",
+                f"+{_HANDLE}, =[old] bare word, <[from] bare word, +[mbarrier] bare, {POLICY}",
                 "9.4/sm_100",
             )
             for operation in (

@@ -19,26 +19,29 @@ def _barrier(name: str, modifiers: str, gate: str) -> Entry:
         name,
         "bar",
         "Waits until [`count`: `count` of / all] the block's threads have reached this barrier.",
-        Form(f"^[cta]@7.8/sm_20 sync {modifiers}", f"{_NUMBER}, count?{_COUNT}", gate),
+        Form(f"^[cta]@7.8/sm_20 sync {modifiers}", f"{_NUMBER}, count?{_COUNT}", gate, effects="waits"),
         Form(
             f"^[cta]@7.8/sm_20 ^arrive {modifiers}",
             f"{_NUMBER}, count:u32 in=32..4294967264/32|-4294967264..-32/32",
             later,
             summary="Counts the warp as arrived at a barrier, and goes on without waiting.",
+            effects="arrives",
         ),
         Form(
             f"^[cta]@7.8/sm_20 ^red popc {modifiers} u32",
             f"=d:T, {_NUMBER}, count?{_COUNT}, c:pred",
             later,
             summary="Waits at a barrier, and counts the threads whose `c` is true.",
+            effects="waits",
         ),
         Form(
             f"^[cta]@7.8/sm_20 ^red and|or {modifiers} pred",
             f"=p:T, {_NUMBER}, count?{_COUNT}, c:pred",
             later,
             summary="Waits at a barrier, and combines the `c` of all its threads.",
+            effects="waits",
         ),
-    )
+    ).does("block_barrier")
 
 
 _PROXY = "Orders accesses that reach the same memory by different routes, or proxies."
@@ -52,16 +55,17 @@ ENTRIES = (
         "bar-warp-sync",
         "Waits for the lanes in `membermask`, and orders memory among them.",
         Form("", _MASK, "6.0/sm_30"),
-    ),
+    ).does("waits"),
     _entry(
         "barrier.cluster",
         "barrier-cluster",
         "Counts the thread as arrived at the cluster's barrier.",
-        Form("^arrive [release|relaxed]@8.0 [aligned]", gate="7.8/sm_90"),
+        Form("^arrive [release|relaxed]@8.0 [aligned]", gate="7.8/sm_90", effects="arrives"),
         Form(
             "^wait [acquire]@8.0 [aligned]",
             gate="7.8/sm_90",
             summary="Waits until every thread of the cluster has arrived.",
+            effects="waits",
         ),
     ),
     _entry(
@@ -70,7 +74,7 @@ ENTRIES = (
         "Makes the thread's earlier accesses visible at a level before its later ones.",
         Form("cta|gl|sys@2.0/sm_20", gate="1.4"),
         Form("^proxy alias|async@8.0/sm_90", gate="7.5/sm_60", summary=_PROXY),
-    ),
+    ).does("fences"),
     _entry(
         "fence",
         "membar",
@@ -98,7 +102,7 @@ ENTRIES = (
         Form(f"^proxy async::generic acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
         Form(
             f"^proxy tensormap::generic acquire|acq_rel {SCOPE}",
-            "[a] unchecked, size:u32 imm in=128 if=acquire, size:u32 imm if=acq_rel",
+            "&[a] unchecked, size:u32 imm in=128 if=acquire, size:u32 imm if=acq_rel",
             "8.3/sm_90",
             (),
             _PROXY,
@@ -111,16 +115,19 @@ ENTRIES = (
             _PROXY,
         ),
         Form("^proxy async::generic release sync_restrict::shared::cta cluster", "", "8.6/sm_90", (), _PROXY),
-    ),
+    ).does("fences"),
     Entry(
         "shfl",
         "data-movement-and-conversion-instructions-shfl-sync",
         "Gives each lane another lane's `a`; in `d|p`, `p` says whether that lane was in range.",
-        Form("sync up|down|bfly|idx b32", f"=d:T pair, a:T, lane:T, bounds:T, {_MASK}", "6.0/sm_30"),
+        Form("sync up|down|bfly|idx b32", f"=d:T pair, a:T copied, lane:T, bounds:T, {_MASK}", "6.0/sm_30"),
         Form(
-            "up|down|bfly|idx b32", "=d:T pair, a:T, lane:T, bounds:T", "3.0/sm_30", (f"b32 @{_BEFORE_SYNC}",)
+            "up|down|bfly|idx b32",
+            "=d:T pair, a:T copied, lane:T, bounds:T",
+            "3.0/sm_30",
+            (f"b32 @{_BEFORE_SYNC}",),
         ),
-    ),
+    ).does("collective"),
     _entry(
         "vote",
         "vote-sync",
@@ -129,7 +136,7 @@ ENTRIES = (
         Form("sync ballot b32", f"=d:T, a:pred, {_MASK}", "6.0/sm_30"),
         Form("all|any|uni pred", "=d:T, a:T", "1.2/sm_12", (f"pred @{_BEFORE_SYNC}",)),
         Form("ballot b32", "=d:T, a:pred", "2.0/sm_20", (f"b32 @{_BEFORE_SYNC}",)),
-    ),
+    ).does("collective"),
     _entry(
         "match",
         "match-sync",
@@ -141,7 +148,7 @@ ENTRIES = (
             "6.0/sm_70",
             summary="Gives `membermask` when all its lanes have the same `a`, else 0.",
         ),
-    ),
+    ).does("collective"),
     _entry(
         "activemask",
         "activemask",
@@ -155,13 +162,13 @@ ENTRIES = (
         Form("sync add|min|max u32|s32", f"=d:T, a:T, {_MASK}", "7.0/sm_80"),
         Form("sync and|or|xor b32", f"=d:u32, a:u32, {_MASK}", "7.0/sm_80"),
         Form("sync min|max [abs] [NaN] f32", f"=d:T, a:T, {_MASK}", "8.6/sm_100f"),
-    ),
+    ).does("collective"),
     _entry(
         "elect",
         "elect-sync",
         "Picks one lane of `membermask`: `d` is its number, and `p` is true in that lane alone.",
         Form("sync", f"=d:u32 paired sink decides, {_MASK}", "8.0/sm_90"),
-    ),
+    ).does("collective"),
     _entry(
         "griddepcontrol",
         "griddepcontrol",
@@ -174,10 +181,10 @@ ENTRIES = (
         "Asks to cancel a cluster that has not started, so as to take over its work.",
         Form(
             f"^async [shared::cta] {COMPLETE_TX} [multicast::cluster::all]@{BLACKWELL} b128",
-            "[response], [mbarrier]",
+            "=[response], +[mbarrier]",
             "8.6/sm_100",
         ),
-    ),
+    ).does("asynchronous"),
     _entry(
         "clusterlaunchcontrol.query_cancel",
         "clusterlaunchcontrol-query-cancel",

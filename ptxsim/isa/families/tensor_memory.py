@@ -28,13 +28,13 @@ def _registers(spelling: Spelling) -> int:
 
 
 def _load_operands(spelling: Spelling) -> str:
-    return f"=d:T*{_registers(spelling)} plain loose, =reduced:T loose braces if=red, {_ADDRESS}, {_SPLIT}"
+    return f"=d:T*{_registers(spelling)} plain loose, =reduced:T loose braces if=red, <{_ADDRESS}, {_SPLIT}"
 
 
 def _compressed_operands(spelling: Spelling) -> str:
     count = _registers(spelling)
     results = f"=metadata:b32*{max(1, count // 32)} plain, =d:T*{count // 2} plain loose"
-    return f"{results}, =reduced:T loose braces if=red, {_ADDRESS}"
+    return f"{results}, =reduced:T loose braces if=red, <{_ADDRESS}"
 
 
 def _collector(*buffers: str) -> str:
@@ -62,8 +62,8 @@ _SCALE_RULES = (
 
 def _products(a: str, shift: str) -> list[Form]:
     inputs = (
-        f"[d:tmem] untyped, {a}, b_descriptor:u64, [metadata:tmem] untyped if=sp, "
-        "[table:tmem] untyped if=decompress::lut::b, descriptor:u32"
+        f"+[d:tmem] untyped, {a}, b_descriptor:u64, <[metadata:tmem] untyped if=sp, "
+        "<[table:tmem] untyped if=decompress::lut::b, descriptor:u32"
     )
     lanes = ", ".join(f"skip_lanes?:b32*{4 * n} reg scalar loose if=cta_group::{n}" for n in (1, 2))
     return [
@@ -76,7 +76,7 @@ def _products(a: str, shift: str) -> list[Form]:
         Form(
             f"[sp] {_GROUP} kind::mxf8f6f4|kind::mxf4|kind::mxf4nvf4@8.7 block_scale "
             f"[{_SCALE_VECTORS}|block16@8.8|block32@8.8] {_COLLECTORS}",
-            f"{inputs}, [scale_a:tmem] untyped, [scale_b:tmem] untyped, keep_d:pred",
+            f"{inputs}, <[scale_a:tmem] untyped, <[scale_b:tmem] untyped, keep_d:pred",
             _GATE,
             _SCALE_RULES,
         ),
@@ -95,10 +95,10 @@ ENTRIES = (
         "alloc",
         _ALLOCATION,
         "Waits for `columns` columns of tensor memory, and writes their address to shared memory.",
-        Form(f"{_GROUP} sync aligned [shared::cta] b32", f"[result] word, {_COLUMNS}", _GATE),
+        Form(f"{_GROUP} sync aligned [shared::cta] b32", f"=[result] word, {_COLUMNS}", _GATE),
         Form(
             f"exclusive {_GROUP} sync aligned [shared::cta] b32",
-            f"[result] word, {_EXCLUSIVE_COLUMNS}",
+            f"=[result] word, {_EXCLUSIVE_COLUMNS}",
             f"9.4/{_GATE}",
         ),
     ),
@@ -135,18 +135,18 @@ ENTRIES = (
             "9.4/sm_107a",
             ("NaN needs red",),
         ),
-    ),
+    ).does("asynchronous collective"),
     _entry(
         "st",
         "instructions-tcgen05-st",
         "The warp starts storing registers to tensor memory.",
         Form(
             f"{_SHAPE} [unpack::16b] b32",
-            lambda spelling: f"{_ADDRESS}, {_SPLIT}, b:T*{_registers(spelling)} reg plain",
+            lambda spelling: f"={_ADDRESS}, {_SPLIT}, b:T*{_registers(spelling)} reg plain",
             _GATE,
             _AT_MOST_128,
         ),
-    ),
+    ).does("asynchronous collective"),
     *(
         _entry(
             f"wait::{name}",
@@ -163,26 +163,26 @@ ENTRIES = (
         *(
             Form(
                 f"{_GROUP} {shape} [b8x16] [b6x16_p32|b4x16_p64]",
-                f"{_ADDRESS}, descriptor:u64",
+                f"={_ADDRESS}, descriptor:u64",
                 _GATE,
                 ("b8x16 needs b6x16_p32|b4x16_p64", "b6x16_p32|b4x16_p64 needs b8x16"),
             )
             for shape in ("128x256b|4x256b|128x128b", "64x128b warpx2::02_13|warpx2::01_23", "32x128b warpx4")
         ),
-    ),
+    ).does("asynchronous"),
     _entry(
         "shift",
         "instructions-tcgen05-shift",
         "Starts moving the rows of a matrix in tensor memory down by one.",
-        Form(f"{_GROUP} down", _ADDRESS, f"8.6/{_EXACT}"),
-    ),
+        Form(f"{_GROUP} down", f"+{_ADDRESS}", f"8.6/{_EXACT}"),
+    ).does("asynchronous"),
     _entry(
         "mma",
         "mma-instructions-mma",
         "One thread starts the product `a * b`, added to `d` in tensor memory when `keep_d` is true.",
         *_products("a_descriptor:u64", ""),
-        *_products("[a:tmem] untyped", "[ashift]"),
-    ),
+        *_products("<[a:tmem] untyped", "[ashift]"),
+    ).does("asynchronous multiplies_matrices"),
     *(
         _entry(
             f"fence::{side}_thread_sync",
@@ -199,8 +199,8 @@ ENTRIES = (
         Form(
             f"{_GROUP} mbarrier::arrive::one [sync_restrict::shared::read::mma::a]@{RUBIN} [shared::cluster] "
             f"{MULTICAST} b64",
-            f"[mbarrier] word, {MULTICAST_MASK}",
+            f"+[mbarrier] word, {MULTICAST_MASK}",
             _GATE,
         ),
-    ),
+    ).does("asynchronous arrives"),
 )

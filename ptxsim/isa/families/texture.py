@@ -50,7 +50,7 @@ def _fetch(sampler: str) -> Callable[[Spelling], str]:
         gradient = "f32*1 padded" if is_cube else f"f32*{length}"
         parts = [
             f"=d:T*v pair late_pair{' loose' * (spelling.types[0] in ('f16', 'f32'))}",
-            f"[texture:texref, {sampler}{_coordinates(geometry, spelling.types[1])}]",
+            f"<[texture:texref, {sampler}{_coordinates(geometry, spelling.types[1])}]",
             f"level:U*1 padded scalar{' loose' * is_sampled} if=level",
             f"dx:{gradient} if=grad, dy:{gradient} if=grad",
             "offset?:s32 @4.3/sm_30" if is_cube else f"offset?:s32*{length} padded scalar @4.3/sm_30",
@@ -96,13 +96,13 @@ ENTRIES = (
         "Reads a property of a texture or a sampler.",
         Form(
             f"{_SIZES}|{_FORMAT}|normalized_coords|num_mipmap_levels@4.1/sm_20|num_samples@4.1/sm_30 b32",
-            "=d:T, [texture:texref]",
+            "=d:T, &[texture:texref]",
             "1.5",
         ),
-        Form(f"^level {_SIZES} b32", "=d:T, [texture:texref], level:s32 braces", "4.3/sm_30"),
+        Form(f"^level {_SIZES} b32", "=d:T, &[texture:texref], level:s32 braces", "4.3/sm_30"),
         Form(
             "force_unnormalized_coords@2.2|filter_mode|addr_mode_0|addr_mode_1|addr_mode_2 b32",
-            "=d:T, [sampler:samplerref] texref",
+            "=d:T, &[sampler:samplerref] texref",
             "1.5",
         ),
     ),
@@ -116,7 +116,7 @@ ENTRIES = (
         "Loads from a surface.",
         Form(
             f"^b {_SURFACES} [ca|cg|cs|cv]@2.0/sm_20 {_RAW} {_CLAMP}",
-            _surface("=d:T*v wider braces padded, {}"),
+            _surface("=d:T*v wider braces padded, <{}"),
             "1.5",
             ("v4 excludes b64",),
         ),
@@ -126,13 +126,13 @@ ENTRIES = (
         "Stores to a surface.",
         Form(
             f"^b {_SURFACES} [wb|cg|cs|wt]@2.0/sm_20 {_RAW} {_CLAMP}",
-            _surface("{}, b:T*v wider braces scalar padded"),
+            _surface("={}, b:T*v wider braces scalar padded"),
             "1.5",
             ("v4 excludes b64",),
         ),
         Form(
             f"^p 1d|2d|3d@3.0 [wb|cg|cs|wt] [v2|v4] b32 {_CLAMP}",
-            _surface("{}, b:T*v wider braces scalar padded"),
+            _surface("={}, b:T*v wider braces scalar padded"),
             "2.0/sm_20",
         ),
     ),
@@ -142,7 +142,7 @@ ENTRIES = (
         *(
             Form(
                 f"^{addressing} {operation} 1d|2d|3d@3.0 {types} {_CLAMP}",
-                _surface("{}, b:T wider"),
+                _surface("+{}, b:T wider"),
                 "2.0/sm_20",
             )
             for addressing, operation, types in (
@@ -157,6 +157,6 @@ ENTRIES = (
     _surface_entry(
         "suq",
         "Reads a property of a surface.",
-        Form(f"{_SIZES}|{_FORMAT}|memory_layout@4.2 b32", "=d:T, [surface:surfref]", "1.5"),
+        Form(f"{_SIZES}|{_FORMAT}|memory_layout@4.2 b32", "=d:T, &[surface:surfref]", "1.5"),
     ),
 )
