@@ -7,20 +7,20 @@ from itertools import count
 from typing import Literal, NamedTuple
 
 from ptxsim.debug.compiled.watching import Watcher
-from ptxsim.debug.editing import assign, write_memory
+from ptxsim.debug.control.rewinding import Rewinder
+from ptxsim.debug.control.stepping import Stepper, Stride, first_thread
+from ptxsim.debug.control.targets import Target, overlap, target_of
+from ptxsim.debug.control.triggers import Triggers
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
 from ptxsim.debug.expressions.terms import Array, Bound, Constant
-from ptxsim.debug.history import DEFAULT_BUDGET, History
-from ptxsim.debug.inspection import Inspector
+from ptxsim.debug.inspection.assignment import assign, write_memory
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.listing import Listing, lines_of
-from ptxsim.debug.rewinding import Rewinder
-from ptxsim.debug.scope import Scope
-from ptxsim.debug.stepping import Step, Stride, first_thread
-from ptxsim.debug.stops import Reason, Stop, View
-from ptxsim.debug.targets import Target, overlap, target_of
-from ptxsim.debug.threads import ThreadId
-from ptxsim.debug.triggers import Triggers
+from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
+from ptxsim.debug.running.history import DEFAULT_BUDGET, History
+from ptxsim.debug.running.stops import Reason, Stop, View
+from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine import checks
 from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers import Mode
@@ -30,7 +30,7 @@ from ptxsim.launch.files.reading import Launch
 Channel = Literal["stdout", "console"]
 
 
-class _Footprint(NamedTuple):
+class _StepTaken(NamedTuple):
     """A step forward, so that a step back can undo just that."""
 
     start: Moment
@@ -56,9 +56,9 @@ class Session:
         self.launch, self._say = launch, say
         self.plan = plan = Plan(launch, Mode((*map(type, observers), Watcher), debugging=True))
         self.execution = execution = Execution(plan.actions, observers, launch.spec.max_instructions)
-        if not execution.codes:
+        if not execution.pc_maps:
             raise DebugError("the launch file launches no kernel")
-        self.listing = Listing(plan.module, (f for code in execution.codes.values() for f in code.pcs))
+        self.listing = Listing(plan.module, (f for pc_map in execution.pc_maps.values() for f in pc_map.pcs))
         buffers = {name: buffer.allocation for name, buffer in plan.buffers.items()}
         view = view or ("source" if plan.module.is_compiled else "ptx")
         self.inspector = Inspector(execution, self.listing, buffers, view)
@@ -66,7 +66,7 @@ class Session:
         self.triggers = Triggers(execution, self.history, self.inspector, numbers or count(1))
         self._rewinder = Rewinder(execution, self.history, self.triggers, lambda: self.is_pausing)
         self._pending: list[Stop] = []  # more stops at this moment
-        self._trail: list[_Footprint] = []
+        self._trail: list[_StepTaken] = []
         self._changes: list[tuple[Moment, Target]] = []  # that the user made
         self._printed = 0
         self.is_pausing = False
@@ -100,7 +100,7 @@ class Session:
         start = self.execution.now, self.inspector.stop, self.inspector.focus
         stop = self._step(stride, by_instruction)
         if self.execution.now != start[0] or stop.reason == "step":
-            self._trail.append(_Footprint(*start, self.execution.now))
+            self._trail.append(_StepTaken(*start, self.execution.now))
         return stop
 
     def _step(self, stride: Stride, by_instruction: bool) -> Stop:
@@ -114,9 +114,9 @@ class Session:
             return self._arrive(replace(inspector.stop.as_step(thread.id), inline_depth=len(lines) + 1))
         is_running = thread.warp.record.suspended >> thread.lane & 1
         has_arrived = bool(is_running) and execution.now.phase == Phase.ARRIVED
-        return self._run(Step(thread, stride, lines, has_arrived=has_arrived))
+        return self._run(Stepper(thread, stride, lines, has_arrived=has_arrived))
 
-    def _run(self, step: Step | None = None, halt: Reason | None = None) -> Stop:
+    def _run(self, step: Stepper | None = None, halt: Reason | None = None) -> Stop:
         """With `halt`, only as far as the next instruction."""
         execution, triggers = self.execution, self.triggers
         while not execution.is_over:
@@ -140,7 +140,7 @@ class Session:
                 return self._arrive(*stops)
         return self._arrive(Stop("end"))
 
-    def _at_instruction(self, step: Step | None, halt: Reason | None) -> Stop | None:
+    def _at_instruction(self, step: Stepper | None, halt: Reason | None) -> Stop | None:
         execution = self.execution
         machine, phase = execution.machine, execution.now.phase
         if machine is None or phase == Phase.BETWEEN:
@@ -184,7 +184,7 @@ class Session:
         self._trail.clear()
         if thread := inspector.thread(inspector.focus):
             id, lines = thread.id, () if by_instruction else inspector.visible_lines(thread)
-            found = self._rewinder.previous_instruction(id, thread.code.line_starts(len(lines)))
+            found = self._rewinder.previous_instruction(id, thread.pc_map.line_starts(len(lines)))
             history.seek(found or min(origin, origin._replace(phase=Phase.ARRIVED)))
             if found:
                 return self._arrive(Stop("step", thread=id, inline_depth=len(lines) or None))

@@ -32,26 +32,26 @@ AT_ADDRESS, PLUS, IN_REGISTER = 0x03, 0x23, 0x90  # the operations of a location
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
-    """An attribute that refers to another entry holds that entry."""
+class Die:
+    """DWARF's debugging information entry. An attribute that refers to another one holds it."""
 
     tag: str = ""
     attributes: dict[str, Any] = field(default_factory=dict)
-    children: list["Entry"] = field(default_factory=list, repr=False)
+    children: list["Die"] = field(default_factory=list, repr=False)
 
     def get(self, name: str, default: Any = None) -> Any:
         """An inlined or separately defined thing leaves most of its attributes to its origin."""
-        entry = self
+        die = self
         for _ in range(_MOST_ORIGINS):
-            entry = entry if name in entry.attributes else entry.attributes.get("origin", entry)
-        return entry.attributes.get(name, default)
+            die = die if name in die.attributes else die.attributes.get("origin", die)
+        return die.attributes.get(name, default)
 
 
 # Of each attribute that is no number.
 _TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("name", "linkage_name", "low_pc", "high_pc"), str),
     **dict.fromkeys(("location", "member_location"), (bytes, int)),
-    **dict.fromkeys(("type", "origin"), Entry),
+    **dict.fromkeys(("type", "origin"), Die),
 }
 
 
@@ -73,12 +73,12 @@ class Dwarf:
         self._symbols: list[str] = []
         self._sections: dict[str, bytes] = {}
         self._assemble(text)
-        self.functions: dict[str, Entry] = {}  # by their names in the PTX
-        self.statics: dict[str, Entry] = {}  # variables that are the PTX's too, by their names there
-        entries: dict[int, Entry] = {}
+        self.functions: dict[str, Die] = {}  # by their names in the PTX
+        self.statics: dict[str, Die] = {}  # variables that are the PTX's too, by their names there
+        dies: dict[int, Die] = {}
         info = self._cursor(".debug_info")
         while info:
-            self._read_unit(info, entries)
+            self._read_unit(info, dies)
 
     def _assemble(self, text: str) -> None:
         sections: dict[str, bytearray] = {}
@@ -111,13 +111,13 @@ class Dwarf:
     def _cursor(self, section: str, at: int = 0) -> Cursor:
         return self.cursor(self._sections.get(section, b""), at)
 
-    def _read_unit(self, info: Cursor, entries: dict[int, Entry]) -> None:
-        start, header, parents = info.at, info.header(), [Entry()]
+    def _read_unit(self, info: Cursor, dies: dict[int, Die]) -> None:
+        start, header, parents = info.at, info.header(), [Die()]
         abbreviations = self._cursor(".debug_abbrev", header.abbreviations).abbreviations()
 
         def value_of(form: int) -> object:
             if form in _REFERENCES:
-                return entries.setdefault(start + info.number(_REFERENCES[form]), Entry())
+                return dies.setdefault(start + info.number(_REFERENCES[form]), Die())
             if form in (STRING, STRING_OFFSET):
                 cursor = info if form == STRING else self._cursor(".debug_str", info.number(4))
                 return cursor.string().decode(errors="replace")
@@ -125,21 +125,21 @@ class Dwarf:
 
         defined = []
         while info and info.at < header.end:
-            entry = entries.setdefault(info.at, Entry())
+            die = dies.setdefault(info.at, Die())
             if not (code := info.number()):
                 del parents[max(len(parents) - 1, 1) :]
                 continue
             tag, has_children, forms = abbreviations[code]
             values = ((_ATTRIBUTES.get(name, ""), value_of(form)) for name, form in forms)
-            entry.tag = _TAGS.get(tag, "")
-            entry.attributes = {name: one for name, one in values if isinstance(one, _TYPES.get(name, int))}
-            parents[-1].children.append(entry)
-            parents += [entry] * has_children
-            defined += [entry] * (entry.tag == "function" and "low_pc" in entry.attributes)
-            place = entry.attributes.get("location") if entry.tag == "variable" else None
+            die.tag = _TAGS.get(tag, "")
+            die.attributes = {name: one for name, one in values if isinstance(one, _TYPES.get(name, int))}
+            parents[-1].children.append(die)
+            parents += [die] * has_children
+            defined += [die] * (die.tag == "function" and "low_pc" in die.attributes)
+            place = die.attributes.get("location") if die.tag == "variable" else None
             if isinstance(place, bytes) and len(place) == 9 and place[0] == AT_ADDRESS:
-                self.statics[self.cursor(place, 1).symbol()] = entry
-        self.functions |= {entry.get("linkage_name") or entry.get("name"): entry for entry in defined}
+                self.statics[self.cursor(place, 1).symbol()] = die
+        self.functions |= {die.get("linkage_name") or die.get("name"): die for die in defined}
 
     def locations(self, offset: int) -> Iterator[tuple[str, str, Cursor]]:
         """A variable that moves: each location, after the labels that it starts and ends at."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ptxsim.program.model import Function, SourceLocation
-from ptxsim.sources.dwarf import Dwarf, Entry
+from ptxsim.sources.dwarf import Die, Dwarf
 
 
 class Scopes:
@@ -11,7 +11,7 @@ class Scopes:
         self.dwarf, self.instructions = dwarf, function.body.instructions
         self.labels = {label.name: label.index for label in function.body.labels}
         # For each instruction, the function and then each scope within it that holds the instruction.
-        self._around: list[tuple[Entry, ...]] = [(dwarf.functions[function.name],)] * len(self.instructions)
+        self._around: list[tuple[Die, ...]] = [(dwarf.functions[function.name],)] * len(self.instructions)
         unvisited = self._around[:1]
         while unvisited:
             outer = unvisited.pop()
@@ -21,7 +21,7 @@ class Scopes:
                     self._around[span.start : span.stop] = [(*outer, inner)] * len(span)
                     unvisited.append((*outer, inner))
 
-    def span(self, scope: Entry) -> range:
+    def span(self, scope: Die) -> range:
         """Its instructions."""
         stop = self.labels.get(scope.get("high_pc"), 0)
         return range(self.labels.get(scope.get("low_pc"), stop), stop)
@@ -30,7 +30,7 @@ class Scopes:
         """Gives each instruction the calls that `.loc` would name in optimised code."""
         if any(one.source and one.source.inlined_at for one in self.instructions):
             return
-        last_own: dict[Entry, SourceLocation] = {}
+        last_own: dict[Die, SourceLocation] = {}
         for instruction, scopes in zip(self.instructions, self._around, strict=True):
             source, callee, name, call = instruction.source, scopes[0], None, None
             if source is None or not source.line:
@@ -45,9 +45,9 @@ class Scopes:
                 # DWARF leaves out a call that has no variables. Its code shows by being from another file.
                 instruction.source = replace(source, inlined_at=last_own[callee])
 
-    def of_frame(self, number: int, depth: int | None) -> list[Entry]:
+    def of_frame(self, number: int, depth: int | None) -> list[Die]:
         """One frame's scopes at an instruction, the outermost first. The function's own frame has depth 1."""
-        frames: list[list[Entry]] = [[]]
+        frames: list[list[Die]] = [[]]
         for scope in self._around[number] if number < len(self._around) else ():
             frames += [[]] * (scope.tag != "block")
             frames[-1].append(scope)

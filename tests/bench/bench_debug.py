@@ -8,7 +8,7 @@ from statistics import median
 
 import ptxsim
 from ptxsim.debug.console import Console
-from ptxsim.debug.history import DEFAULT_BUDGET
+from ptxsim.debug.running.history import DEFAULT_BUDGET
 from ptxsim.debug.session import Session
 from ptxsim.engine import checks
 from ptxsim.engine.machine import Machine

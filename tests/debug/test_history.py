@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import ptxsim.debug.history
+import ptxsim.debug.running.history
 from ptxsim.debug.errors import DebugError
 from ptxsim.engine.machine import Machine
 from tests.debug.launches import Debugger, buffer, factorials, launch, line, mirror, saxpy, spin
@@ -65,8 +65,8 @@ def test_going_forward_and_back_restores_every_register_and_byte(name, commands)
 def eager(monkeypatch):
     """Fuses at once, and takes a checkpoint at every chance."""
     monkeypatch.setattr(Machine, "heat_marks", (2, 2))
-    monkeypatch.setattr(ptxsim.debug.history, "_SHORTEST_INTERVAL", 0)
-    monkeypatch.setattr(ptxsim.debug.history, "_RUN_PER_CHECKPOINT", 0)
+    monkeypatch.setattr(ptxsim.debug.running.history, "_SHORTEST_INTERVAL", 0)
+    monkeypatch.setattr(ptxsim.debug.running.history, "_RUN_PER_CHECKPOINT", 0)
 
 
 @pytest.mark.parametrize(

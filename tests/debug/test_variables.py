@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.variables import groups
+from ptxsim.debug.inspection.variables import groups
 from tests.dap.client import Client
 from tests.debug.launches import Debugger, buffer, line
 from tests.tools import program, warplens

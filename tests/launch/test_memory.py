@@ -4,7 +4,7 @@ import pytest
 
 from ptxsim import LaunchError
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.snapshot import Snapshot
+from ptxsim.debug.running.snapshot import Snapshot
 from ptxsim.engine.checks import shadows
 from ptxsim.engine.observers import Mode
 from ptxsim.launch.files.plan import Plan

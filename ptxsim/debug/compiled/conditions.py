@@ -1,7 +1,6 @@
-"""Generates the code for a breakpoint's condition, and the pieces that Python's evaluator shares with it."""
+"""Generates the code for a breakpoint's condition."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from ptxsim.debug.compiled.controls import Controls
@@ -23,10 +22,10 @@ from ptxsim.engine.codegen import addressing
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.special import special_register
 from ptxsim.engine.native.builder import Unit
-from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, store, when
-from ptxsim.engine.native.lanes import F32, U8, U32, U64, WARP, Type, Value, where
+from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, when
+from ptxsim.engine.native.lanes import U8, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
-from ptxsim.engine.native.routines import Routine, Signature, routine
+from ptxsim.engine.native.routines import Signature, routine
 from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
 from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, Warp
@@ -34,25 +33,6 @@ from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, Warp
 # The warp, and where each lane's old and new element are -> the lanes whose access may be worth a stop.
 SIEVE = Signature([Warp, U64, U64], U32)
 _READ = Access("generic", 1, "read")
-
-
-@cache
-def special_values(name: str) -> Routine:
-    @routine(Warp, U64, variant=name)
-    def fill(warp: Warp, target: Value) -> None:
-        store(target, U64(special_register(name, warp.core, warp)).spread())
-
-    return fill
-
-
-@cache
-def widened_values(format: str) -> Routine:
-    @routine(U64, U32, variant=format)
-    def widen_in_place(address: Value, count: Value) -> None:
-        with count_to(count) as index:
-            Elements(address, F32)[index] = widen(Elements(address, U32)[index], FORMATS[format])
-
-    return widen_in_place
 
 
 @routine(Warp, U64, U32, U32, result=U64)

@@ -1,7 +1,7 @@
 """The debugger's commands, the same in a terminal and in an editor."""
 
-from ptxsim.debug.console import controlling, looking, stopping  # noqa: F401  (they register commands)
+from ptxsim.debug.console import breakpoints, motions  # noqa: F401  (they register commands)
 from ptxsim.debug.console.commands import Console, Reply
-from ptxsim.debug.console.looking import describe_stop
+from ptxsim.debug.console.inspecting import describe_stop
 
 __all__ = ["Console", "Reply", "describe_stop"]

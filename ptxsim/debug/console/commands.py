@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.syntax import LONGEST, parse
-from ptxsim.debug.scope import Scope
+from ptxsim.debug.inspection.scope import Scope
+from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Session
-from ptxsim.debug.stops import Stop
 from ptxsim.isa import SPECIAL_NAMES
 
 _COMMAND = re.compile(r"([a-z]+(?:/x)?)(?:\s+(.*))?", re.DOTALL)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.evaluating import Evaluator
+from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.syntax import Node
 from ptxsim.debug.expressions.terms import (
     Array,
@@ -23,7 +24,6 @@ from ptxsim.debug.expressions.terms import (
     element_size,
     stored_at,
 )
-from ptxsim.debug.memory import Memory
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
 from ptxsim.engine.semantics.numerics.formats import FORMATS

@@ -1,13 +1,14 @@
 """Works out terms in Python, for many lanes at once. Conditions in generated code must agree with it."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ptxsim.debug.compiled.conditions import special_values, widened_values
 from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.terms import (
     OPERATORS,
     Binary,
@@ -22,13 +23,36 @@ from ptxsim.debug.expressions.terms import (
     Watched,
     Widened,
 )
-from ptxsim.debug.memory import Memory
+from ptxsim.engine.codegen.special import special_register
+from ptxsim.engine.native.flow import count_to, store
 from ptxsim.engine.native.jit import from_python
-from ptxsim.engine.native.lanes import PRED, WARP, Type
-from ptxsim.engine.state import WINDOW_SHIFT
+from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value
+from ptxsim.engine.native.records import Elements
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
+from ptxsim.engine.state import WINDOW_SHIFT, Warp
 
 Values = NDArray[Any]
 Flags = NDArray[np.bool_]
+
+
+@cache
+def special_values(name: str) -> Routine:
+    @routine(Warp, U64, variant=name)
+    def fill(warp: Warp, target: Value) -> None:
+        store(target, U64(special_register(name, warp.core, warp)).spread())
+
+    return fill
+
+
+@cache
+def widened_values(format: str) -> Routine:
+    @routine(U64, U32, variant=format)
+    def widen_in_place(address: Value, count: Value) -> None:
+        with count_to(count) as index:
+            Elements(address, F32)[index] = widen(Elements(address, U32)[index], FORMATS[format])
+
+    return widen_in_place
 
 
 def _dtype(type: Type) -> str:

@@ -31,7 +31,7 @@ def command(launch_file: Path, view: Literal["ptx", "source"] | None, history: i
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads for linear algebra would sit idle
     from ptxsim.debug.console import Console, Reply, describe_stop
     from ptxsim.debug.errors import DebugError
-    from ptxsim.debug.history import DEFAULT_BUDGET
+    from ptxsim.debug.running.history import DEFAULT_BUDGET
     from ptxsim.debug.session import Session
     from ptxsim.launch.files.reading import read_launch_file
     from ptxsim.report import LaunchError

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 import msgspec
 
 from ptxsim.debug.console import Console, describe_stop
+from ptxsim.debug.control.targets import Target
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.inspection import Inspector
-from ptxsim.debug.scope import Scope
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.inspection.scope import Scope
+from ptxsim.debug.inspection.variables import Item
+from ptxsim.debug.running.stops import Stop
+from ptxsim.debug.running.threads import WarpId
 from ptxsim.debug.session import Session
-from ptxsim.debug.stops import Stop
-from ptxsim.debug.targets import Target
-from ptxsim.debug.threads import WarpId
-from ptxsim.debug.variables import Item
 from ptxsim.report import LaunchError
 from warplens.cli._preview import previews
 from warplens.dap import messages

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ptxsim.debug import breakpoints
-from ptxsim.debug.breakpoints import Options, Place
+from ptxsim.debug.control import breakpoints
+from ptxsim.debug.control.breakpoints import Options, Place
+from ptxsim.debug.control.targets import target_of
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.targets import target_of
-from ptxsim.debug.variables import Item
+from ptxsim.debug.inspection.variables import Item
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, Requested, handles
 from warplens.dap.client import address_of

@@ -1,7 +1,7 @@
 """Expressions, and the commands of the debug console."""
 
 from ptxsim.debug.console import Console
-from ptxsim.debug.variables import MOST_UNPAGED, Item
+from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 from warplens.dap.requests.variables import described

@@ -7,9 +7,9 @@ import msgspec
 
 from ptxsim.debug.console import Console
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.history import DEFAULT_BUDGET
+from ptxsim.debug.running.history import DEFAULT_BUDGET
+from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Session
-from ptxsim.debug.stops import Stop
 from ptxsim.launch.files.reading import from_configuration
 from warplens.cli._preview import problem
 from warplens.dap import messages

@@ -1,9 +1,9 @@
 """Raw memory and disassembly. Shared and local memory are those of the thread in focus."""
 
-from ptxsim.debug.disassembly import Row, disassemble
 from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.memory import Memory
+from ptxsim.debug.inspection.disassembly import Row, disassemble
 from ptxsim.debug.listing import INSTRUCTION_BYTES, inline_chain, readable
-from ptxsim.debug.memory import Memory
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 from warplens.dap.client import address_of

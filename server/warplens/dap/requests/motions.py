@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ptxsim.debug.stepping import Stride
+from ptxsim.debug.control.stepping import Stride
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 

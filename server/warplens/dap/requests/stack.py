@@ -1,7 +1,7 @@
 """Threads, frames and source. A thread here is a warp, seen through one of its lanes."""
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.threads import WarpId, shown
+from ptxsim.debug.running.threads import WarpId, shown
 from ptxsim.engine.shape import coordinates
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles

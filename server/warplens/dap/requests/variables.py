@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ptxsim.debug.variables import MOST_UNPAGED, Item, groups
+from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item, groups
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 
 from ptxsim.debug.compiled.controls import UNLESS_DEEPER
-from ptxsim.debug.execution import Trace
 from ptxsim.debug.listing import Lines, lines_of
-from ptxsim.debug.stops import Stop
-from ptxsim.debug.threads import Thread, ThreadId, WarpId
+from ptxsim.debug.running.execution import Trace
+from ptxsim.debug.running.stops import Stop
+from ptxsim.debug.running.threads import Thread, ThreadId, WarpId
 from ptxsim.engine.linking.layout import FRAME_BASE
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import Bytes
@@ -29,23 +29,23 @@ def _shared_depth(first: Lines, second: Lines) -> int:
     return next(differences, min(len(first), len(second)))
 
 
-class Step:
+class Stepper:
     """With `lines`, the thread's place in the source, it goes by source lines; with none, by instructions."""
 
     def __init__(self, thread: Thread, stride: Stride, lines: Lines, *, has_arrived: bool) -> None:
-        self.thread, self._code, self._stride, self._lines = thread.id, thread.code, stride, lines
+        self.thread, self._pc_map, self._stride, self._lines = thread.id, thread.pc_map, stride, lines
         self._function = thread.position.function
         stack = [activation.position.function for activation in thread.activations()]
         self._depth, self._callers = len(stack), set(stack[1:])
         # A thread that is shown in front of an instruction must first come to it.
         self.is_arriving = not (thread.has_begun or has_arrived)
-        self._exits = set(thread.code.exits)
-        own = thread.code.pc_of(thread.position) if thread.position.instruction else None
+        self._exits = set(thread.pc_map.exits)
+        own = thread.pc_map.pc_of(thread.position) if thread.position.instruction else None
         self._may_be_gone = own is None or (own in self._exits and not self.is_arriving)
         wanted = self._possible_ends()
         wanted[own or 0] = 1
         self._trace = Trace(wanted=wanted, thread=self.thread, stops_if_wanted=True)
-        frame, pcs = thread.code.kernel.layout.frames[self._function], thread.code.pcs[self._function]
+        frame, pcs = thread.pc_map.kernel.layout.frames[self._function], thread.pc_map.pcs[self._function]
         if frame.is_recursive and stride != "into" and thread.pc >= pcs[0]:
             # Generated code passes over the calls within, of which there may be millions.
             wanted[pcs[0] : max(pcs) + 1] *= UNLESS_DEEPER
@@ -56,19 +56,19 @@ class Step:
 
     def _possible_ends(self) -> Bytes:
         """Only the present line, and code with no line, can differ from the rest of their function."""
-        code, start = self._code, self._lines
-        wanted = np.zeros(len(code.kernel.steps), np.uint8)
-        for function, pcs in code.pcs.items():
+        pc_map, start = self._pc_map, self._lines
+        wanted = np.zeros(len(pc_map.kernel.steps), np.uint8)
+        for function, pcs in pc_map.pcs.items():
             if pcs:
                 wanted[pcs[0] : max(pcs) + 1] = self._may_end(function, _ELSEWHERE)
         for outermost in ((), start[:1]) if start else ():
-            for place, pcs in code.by_outermost_line.get(outermost, {}).items():
+            for place, pcs in pc_map.by_outermost_line.get(outermost, {}).items():
                 wanted[pcs] = self._may_end(*place)
         return wanted
 
     def _may_end(self, function: Function, lines: Lines) -> bool:
         is_own = function is self._function
-        may_be_deeper = not is_own or self._code.kernel.layout.frames[function].is_recursive
+        may_be_deeper = not is_own or self._pc_map.kernel.layout.frames[function].is_recursive
         possible = {1: may_be_deeper, 0: is_own, -1: function in self._callers}
         return any(self._ends(lines, deeper) for deeper, is_possible in possible.items() if is_possible)
 
@@ -109,7 +109,7 @@ class Step:
         if self.is_arriving:
             self.is_arriving = False
             return None
-        thread = Thread.of(self._code, warp, self.thread.lane)
+        thread = Thread.of(self._pc_map, warp, self.thread.lane)
         assert thread is not None
         lines, deeper = lines_of(thread.position.source), len(thread.activations()) - self._depth
         if not self._ends(lines, deeper):

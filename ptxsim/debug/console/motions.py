@@ -5,7 +5,7 @@ from functools import partial
 
 from ptxsim.debug.console.commands import ASSIGNMENT, Console, Reply, command
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.stops import Stop
+from ptxsim.debug.running.stops import Stop
 
 
 def whole_number(text: str, meaning: str) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptxsim.debug.listing import successors
 from ptxsim.program.blocks import falls_through
 from ptxsim.program.model import Register
-from ptxsim.sources.dwarf import AT_ADDRESS, IN_REGISTER, PLUS, Cursor, Entry
+from ptxsim.sources.dwarf import AT_ADDRESS, IN_REGISTER, PLUS, Cursor, Die
 from ptxsim.sources.inlining import Scopes
 
 
@@ -103,7 +103,7 @@ class _Flow:
 _flow_of = lru_cache(maxsize=16)(_Flow)
 
 
-def location_of(scopes: Scopes, variable: Entry, scope: Entry, number: int) -> Location:
+def location_of(scopes: Scopes, variable: Die, scope: Die, number: int) -> Location:
     flow, place = _flow_of(scopes), variable.get("location", b"")
     if isinstance(place, bytes):
         location = _decoded(scopes.dwarf.cursor(place))

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 
 from ptxsim.debug.expressions.terms import Array, Bound, Element, Scalar, Term, displaced, stored_at
-from ptxsim.sources.dwarf import PLUS, Entry
+from ptxsim.sources.dwarf import PLUS, Die
 from ptxsim.syntax.dwarf import Reader
 
 _KINDS = {4: "f", 5: "s", 6: "s"}  # by encoding; the others are unsigned
@@ -15,16 +15,16 @@ _BASE_CLASSES = ("__b_", "__v_")  # members that stand for them, before CUDA 13.
 _DEEPEST = 32  # typedefs of typedefs, and arrays of arrays
 
 
-def plain(type: Entry | None) -> Entry:
+def plain(type: Die | None) -> Die:
     """Without typedefs and qualifiers. `void` has no tag."""
     for _ in range(_DEEPEST):
         if type is None or type.tag != "alias":
             break
         type = type.get("type")
-    return type or Entry()
+    return type or Die()
 
 
-def _shape(type: Entry) -> tuple[Entry, list[int]]:
+def _shape(type: Die) -> tuple[Die, list[int]]:
     """An array's innermost element and its dimensions. Any other type has none."""
     counts: list[int] = []
     for _ in range(_DEEPEST):
@@ -34,17 +34,17 @@ def _shape(type: Entry) -> tuple[Entry, list[int]]:
     return type, counts[:_DEEPEST]
 
 
-def _size(type: Entry) -> int:
+def _size(type: Die) -> int:
     return 8 if type.tag in ("pointer", "reference") else max(int(type.get("byte_size", 0)), 0)
 
 
-def _enum_kind(enum: Entry) -> str:
+def _enum_kind(enum: Die) -> str:
     """nvcc does not name the underlying type, so the values must tell."""
     values = [one.get("value", 0) for one in enum.children] or [0]
     return "s" if min(values) < 0 or (_size(enum) == 4 and max(values) < 2**31) else "u"
 
 
-def scalar_type(type: Entry) -> str | None:
+def scalar_type(type: Die) -> str | None:
     """As PTX spells it."""
     if type.tag in ("pointer", "reference"):
         return "u64"
@@ -55,7 +55,7 @@ def scalar_type(type: Entry) -> str | None:
     return name if name in _SCALARS else "b128" if _size(type) == 16 else None
 
 
-def _offset(member: Entry) -> int | None:
+def _offset(member: Die) -> int | None:
     """None where it takes a calculation, as for a virtual base class."""
     place = member.get("member_location", 0)
     if isinstance(place, int):
@@ -65,7 +65,7 @@ def _offset(member: Entry) -> int | None:
     return offset if operation == PLUS and not cursor else None
 
 
-def members_of(struct: Entry, address: Term, within: Sequence[Entry] = ()) -> dict[str, Bound]:
+def members_of(struct: Die, address: Term, within: Sequence[Die] = ()) -> dict[str, Bound]:
     members: dict[str, Bound] = {}
     for member in struct.children:
         name, type, offset = member.get("name", ""), plain(member.get("type")), _offset(member)
@@ -81,11 +81,11 @@ def members_of(struct: Entry, address: Term, within: Sequence[Entry] = ()) -> di
     return members
 
 
-def _element(type: Entry, counts: Sequence[int]) -> Element:
+def _element(type: Die, counts: Sequence[int]) -> Element:
     return Element(prod(counts) * _size(type), partial(_stored, type, counts))
 
 
-def _stored(type: Entry, counts: Sequence[int], address: Term) -> Bound:
+def _stored(type: Die, counts: Sequence[int], address: Term) -> Bound:
     name = scalar_type(type)
     if counts:
         length = prod(counts) * (1 if name else _size(type))
@@ -95,11 +95,11 @@ def _stored(type: Entry, counts: Sequence[int], address: Term) -> Bound:
     return typed(type, stored_at(address, name))
 
 
-def in_memory(type: Entry, address: Term) -> Bound:
+def in_memory(type: Die, address: Term) -> Bound:
     return _stored(*_shape(type), address)
 
 
-def typed(type: Entry, value: Scalar) -> Bound:
+def typed(type: Die, value: Scalar) -> Bound:
     """A pointer learns what it points at, and a reference becomes that."""
     target, counts = _shape(plain(type.get("type")))
     if type.tag not in ("pointer", "reference") or target.tag in ("", "reference"):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
-from ptxsim.debug.history import History
-from ptxsim.debug.stops import Stop
-from ptxsim.debug.threads import ThreadId
-from ptxsim.debug.triggers import Triggers
+from ptxsim.debug.control.triggers import Triggers
+from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
+from ptxsim.debug.running.history import History
+from ptxsim.debug.running.stops import Stop
+from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.machine import SLICE
 from ptxsim.engine.memory import Bytes
 
@@ -35,7 +35,7 @@ class Rewinder:
                     if self._is_interrupted():
                         return None
                     if thread is None:
-                        wanted = execution.code.line_starts(0)
+                        wanted = execution.pc_map.line_starts(0)
                     is_relevant = thread is None or execution.launch_start == launch
                     history.advance(trace=Trace(until, True, wanted if is_relevant else None, thread))
                     found = found if execution.last_wanted is None else execution.last_wanted

@@ -8,7 +8,7 @@ from functools import cached_property
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import members_in
 from ptxsim.debug.expressions.terms import Array, Bound, InMemory, Scalar, element_size
-from ptxsim.debug.scope import Scope
+from ptxsim.debug.inspection.scope import Scope
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.views import WarpView
 

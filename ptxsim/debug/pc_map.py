@@ -12,7 +12,7 @@ from ptxsim.program.model import Function
 from ptxsim.program.uses import Uses
 
 
-class Code:
+class PcMap:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         # By each instruction's number. The engine may lay out a function's blocks in another order.

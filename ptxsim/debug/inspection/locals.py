@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ptxsim.debug.cpp_types import in_memory, members_of, plain, scalar_type, typed
 from ptxsim.debug.expressions.terms import Bound, Constant, Converted, Scalar, Term, displaced
+from ptxsim.debug.inspection.cpp_types import in_memory, members_of, plain, scalar_type, typed
+from ptxsim.debug.inspection.locations import Location, location_of
 from ptxsim.debug.listing import Position, inline_chain
-from ptxsim.debug.locations import Location, location_of
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import U64
-from ptxsim.sources.dwarf import Entry
+from ptxsim.sources.dwarf import Die
 from ptxsim.sources.inlining import Scopes
 
 _PARAMETERS = 7  # NVIDIA's address class
@@ -20,18 +20,18 @@ _PARAMETERS = 7  # NVIDIA's address class
 class Local(NamedTuple):
     """A variable at one instruction."""
 
-    entry: Entry
+    die: Die
     locate: Callable[[], Location]  # which may follow it through the whole function
 
     @property
-    def type(self) -> Entry:
-        return plain(self.entry.get("type"))
+    def type(self) -> Die:
+        return plain(self.die.get("type"))
 
     @property
     def is_kernel_pointer(self) -> bool:
         """A parameter, and one that the kernel does not change."""
-        is_fixed = isinstance(self.entry.get("location"), bytes)
-        return is_fixed and self.entry.get("address_class") == _PARAMETERS and self.type.tag == "pointer"
+        is_fixed = isinstance(self.die.get("location"), bytes)
+        return is_fixed and self.die.get("address_class") == _PARAMETERS and self.type.tag == "pointer"
 
     @property
     def member_names(self) -> Collection[str]:
@@ -58,16 +58,14 @@ class Local(NamedTuple):
 def locals_at(scopes: Scopes, position: Position, depth: int | None) -> dict[str, Local]:
     found, here = {}, inline_chain(position.source)[:depth][-1:]
 
-    def is_to_come(entry: Entry) -> bool:
+    def is_to_come(die: Die) -> bool:
         """A scope starts at its brace, but a variable hides no other until its declaration."""
-        is_later = (one.file == entry.get("file") and one.line < entry.get("line", 0) for one in here)
-        return entry.tag == "variable" and any(is_later)
+        is_later = (one.file == die.get("file") and one.line < die.get("line", 0) for one in here)
+        return die.tag == "variable" and any(is_later)
 
     for scope in scopes.of_frame(position.number, depth):
         # An inlined copy leaves out the variables that it has not kept.
-        for entry in (*scope.get("origin", Entry()).children, *scope.children):
-            if entry.tag in ("parameter", "variable") and entry.get("name") and not is_to_come(entry):
-                found[entry.get("name")] = Local(
-                    entry, partial(location_of, scopes, entry, scope, position.number)
-                )
+        for die in (*scope.get("origin", Die()).children, *scope.children):
+            if die.tag in ("parameter", "variable") and die.get("name") and not is_to_come(die):
+                found[die.get("name")] = Local(die, partial(location_of, scopes, die, scope, position.number))
     return found

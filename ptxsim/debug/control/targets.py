@@ -7,8 +7,8 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import Array, Bound, InMemory, element_size
-from ptxsim.debug.scope import Scope
-from ptxsim.debug.threads import ThreadId, WarpId, shown
+from ptxsim.debug.inspection.scope import Scope
+from ptxsim.debug.running.threads import ThreadId, WarpId, shown
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.state import Space

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptxsim.debug.code import Code
 from ptxsim.debug.listing import Position
+from ptxsim.debug.pc_map import PcMap
 from ptxsim.engine.linking.layout import FRAME_BASE, LINK, RETURN_PC
 from ptxsim.engine.machine import Machine
 from ptxsim.engine.native.lanes import WARP
@@ -72,7 +72,7 @@ class Activation(NamedTuple):
 
 @dataclass(frozen=True)
 class Thread:
-    code: Code
+    pc_map: PcMap
     warp: WarpView
     lane: int
     pc: int
@@ -80,15 +80,15 @@ class Thread:
     has_begun: bool  # the instruction has had its effect, or waits to have it
 
     @classmethod
-    def of(cls, code: Code, warp: WarpView, lane: int) -> "Thread | None":
+    def of(cls, pc_map: PcMap, warp: WarpView, lane: int) -> "Thread | None":
         """None once it has exited."""
         pc = next((pc for pc, lanes in warp.groups() if lanes >> lane & 1), None)
         if pc is None:
             return None
         if warp.block.sleeping >> warp.record.index & 1:
-            return cls(code, warp, lane, pc, code.owner_of(pc - 1), True)
-        position, has_begun = code.next_at(pc)
-        return cls(code, warp, lane, pc, position, has_begun or bool(warp.record.retrying >> lane & 1))
+            return cls(pc_map, warp, lane, pc, pc_map.owner_of(pc - 1), True)
+        position, has_begun = pc_map.next_at(pc)
+        return cls(pc_map, warp, lane, pc, position, has_begun or bool(warp.record.retrying >> lane & 1))
 
     @property
     def id(self) -> ThreadId:
@@ -96,7 +96,7 @@ class Thread:
 
     def activations(self) -> list[Activation]:
         """The innermost first."""
-        kernel, warp, lane = self.code.kernel, self.warp, self.lane
+        kernel, warp, lane = self.pc_map.kernel, self.warp, self.lane
         stack, layout = [Activation(self.position, self.has_begun)], kernel.layout
         frame_bases: dict[Function, int] = {}
         while not (function := stack[-1].position.function).is_kernel:
@@ -111,17 +111,17 @@ class Thread:
             # A kernel may have overwritten its stack.
             if not 0 < back < len(kernel.steps) or len(stack) > layout.local_size + len(layout.frames):
                 break
-            call = self.code.owner_of(back)
+            call = self.pc_map.owner_of(back)
             is_recursive = layout.frames[call.function].is_recursive
             stack.append(Activation(call, False, frame_bases.get(call.function) if is_recursive else None))
         return stack
 
     def _is_in_prologue(self) -> bool:
-        pcs = self.code.pcs[self.position.function]
-        return self.code.kernel.steps[self.pc].instruction is None and (not pcs or self.pc < pcs[0])
+        pcs = self.pc_map.pcs[self.position.function]
+        return self.pc_map.kernel.steps[self.pc].instruction is None and (not pcs or self.pc < pcs[0])
 
     def _stack_word(self, address: int) -> int:
-        stack = self.code.kernel.layout.stack
+        stack = self.pc_map.kernel.layout.stack
         if stack is None or not 0 <= address - stack.address <= stack.size - 4:
             return 0
         return int.from_bytes(self.warp.peek(stack, address - stack.address, 4, self.lane), "little")

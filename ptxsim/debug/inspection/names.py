@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from ptxsim.debug.code import Code
-from ptxsim.debug.compiled.conditions import special_values
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import Binder, member
+from ptxsim.debug.expressions.evaluating import special_values
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import (
     Array,
@@ -23,9 +22,10 @@ from ptxsim.debug.expressions.terms import (
     element_size,
     stored_at,
 )
-from ptxsim.debug.locals import Local, locals_at
-from ptxsim.debug.locations import Location
-from ptxsim.debug.threads import Activation
+from ptxsim.debug.inspection.locals import Local, locals_at
+from ptxsim.debug.inspection.locations import Location
+from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
 from ptxsim.engine.labels import allocations_of, source_names
@@ -75,10 +75,10 @@ class Symbols:
     """The buffers and variables that one kernel can reach."""
 
     def __init__(
-        self, code: Code, buffers: Mapping[str, Allocation], scopes: Mapping[Function, Scopes | None]
+        self, pc_map: PcMap, buffers: Mapping[str, Allocation], scopes: Mapping[Function, Scopes | None]
     ) -> None:
-        self.code, self.buffers, self.scopes = code, buffers, scopes
-        self.allocations = allocations_of(code.kernel)
+        self.pc_map, self.buffers, self.scopes = pc_map, buffers, scopes
+        self.allocations = allocations_of(pc_map.kernel)
         self.statics = next((one.dwarf.statics for one in scopes.values() if one), {})
         self._variables = {
             allocation: variable for variable, allocation in reversed(self.allocations.items())
@@ -88,8 +88,8 @@ class Symbols:
     @cached_property
     def short_names(self) -> dict[str, str]:
         """The source's names for variables, where they mean no other."""
-        names, prefix = source_names(self.allocations), f"{self.code.kernel.function.name}_"
-        for parameter in self.code.kernel.function.body.parameters:
+        names, prefix = source_names(self.allocations), f"{self.pc_map.kernel.function.name}_"
+        for parameter in self.pc_map.kernel.function.body.parameters:
             if parameter.name.startswith(f"{prefix}param_"):
                 names[parameter.name] = parameter.name.removeprefix(prefix)
         taken = Counter([*names.values(), *self.buffers, *(variable.name for variable in self.allocations)])
@@ -107,7 +107,7 @@ class Symbols:
 
     @cached_property
     def _parameters(self) -> dict[Variable, str]:
-        kernel = self.code.kernel.function
+        kernel = self.pc_map.kernel.function
         usage = Usage(kernel)
         scalars = [p for p in kernel.body.parameters if isinstance(p, Variable) and not p.is_array]
         return {p: field.type for p in scalars for field in usage.fields(p)}
@@ -115,7 +115,7 @@ class Symbols:
     def type_of(self, variable: Variable) -> str:
         if variable.space == "param" and variable in self._parameters:
             return self._parameters[variable]
-        type = element_type(variable, map(self.code.uses, reversed(self.code.pcs)))
+        type = element_type(variable, map(self.pc_map.uses, reversed(self.pc_map.pcs)))
         return type if 8 <= TYPE_BITS.get(type, 128) <= 64 else "b64" if type == "b128" else "b8"
 
     def labels(self, allocation: Allocation) -> tuple[str, str]:
@@ -130,7 +130,7 @@ class Names:
 
     def __init__(self, symbols: Symbols, activation: Activation | None = None) -> None:
         self.symbols, self.activation = symbols, activation
-        self._layout = symbols.code.kernel.layout
+        self._layout = symbols.pc_map.kernel.layout
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
@@ -143,7 +143,7 @@ class Names:
             )
             # Each call declares its own `param0`. The last one before this line comes last.
             own = sorted([*frame.variables, *frame.stack_variables], key=lambda v: (v.line <= line, v.line))
-        reachable = [*symbols.code.kernel.device.variables, *self._layout.variables, *own]
+        reachable = [*symbols.pc_map.kernel.device.variables, *self._layout.variables, *own]
         return {symbols.name_of(variable): variable for variable in reachable}
 
     @property
@@ -188,8 +188,8 @@ class Names:
         if self._is_member(name):
             return member(self.local("this"), name)
         variable = None if buffer else self._variable_named(name)
-        if variable and (entry := self.symbols.statics.get(variable.name)):
-            return self._bound(Local(entry, lambda: Location(variable.name, 0)))
+        if variable and (die := self.symbols.statics.get(variable.name)):
+            return self._bound(Local(die, lambda: Location(variable.name, 0)))
         return None
 
     def _variable_named(self, name: str) -> Variable | None:
@@ -248,7 +248,7 @@ class Names:
             name, [other for other in self if other[:1] == name[:1]][:2000], 1
         )
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
-        has_only_lines = self.symbols.code.kernel.device.program.files and not any(
+        has_only_lines = self.symbols.pc_map.kernel.device.program.files and not any(
             self.symbols.scopes.values()
         )
         if not hint and name.isidentifier() and has_only_lines:
@@ -258,7 +258,7 @@ class Names:
     def _register(self, name: str) -> Scalar:
         assert self.activation is not None
         (function, number), has_begun, _, _ = self.activation
-        uses, found = self.symbols.code.uses(function), self.registers[name]
+        uses, found = self.symbols.pc_map.uses(function), self.registers[name]
         register = found[0] if len(found) == 1 else uses.nearest(found, number)
         scalar = self._in_register(register, uses.type_before(register, number + has_begun))
         if variable := uses.points_into.get(register):

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxsim.debug.code import Code
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import Binder, truth
 from ptxsim.debug.expressions.evaluating import Evaluator
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import ALWAYS, OPERATORS, Term
-from ptxsim.debug.inspection import Inspector
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.inspection.names import Names
+from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.listing import Listing, Position
-from ptxsim.debug.names import Names
-from ptxsim.debug.scope import Scope
-from ptxsim.debug.stops import Reason, Stop, View
-from ptxsim.debug.threads import Activation, ThreadId, WarpId
+from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.stops import Reason, Stop, View
+from ptxsim.debug.running.threads import Activation, ThreadId, WarpId
 from ptxsim.engine.codegen.special import CLOCKS
 from ptxsim.engine.views import WarpView, lanes_in
 
@@ -100,7 +100,7 @@ class Breakpoint:
     place: Place
     options: Options
     hits: HitCounter
-    conditions: dict[tuple[Code, int], Term] = field(default_factory=dict)  # by pc
+    conditions: dict[tuple[PcMap, int], Term] = field(default_factory=dict)  # by pc
 
 
 def _interpolated(message: str, scope: Scope) -> str:
@@ -120,12 +120,12 @@ class Breakpoints:
 
     def add(self, place: Place, options: Options, number: int | None = None) -> Breakpoint:
         hits, conditions, errors = HitCounter(options.hit_condition), {}, []
-        for code, symbols in self._inspector.symbols.items():
+        for pc_map, symbols in self._inspector.symbols.items():
             for position, depth in place.positions.items():
-                if (pc := code.pc_of(position)) is not None:
+                if (pc := pc_map.pc_of(position)) is not None:
                     names = Names(symbols, Activation(position, False, None, depth))
                     try:
-                        conditions[code, pc] = _bound(options, names)
+                        conditions[pc_map, pc] = _bound(options, names)
                     except DebugError as error:
                         errors.append(error)
         # A source line may be inlined into functions that lack the registers named.
@@ -135,18 +135,18 @@ class Breakpoints:
         self.all[breakpoint.number] = breakpoint
         return breakpoint
 
-    def conditions(self) -> Iterable[tuple[tuple[Code, int], Term]]:
+    def conditions(self) -> Iterable[tuple[tuple[PcMap, int], Term]]:
         return (item for breakpoint in self.all.values() for item in breakpoint.conditions.items())
 
     def stop_at(
-        self, code: Code, warp: WarpView, clock: int, log: Callable[[str], None] | None, *, passing: bool
+        self, pc_map: PcMap, warp: WarpView, clock: int, log: Callable[[str], None] | None, *, passing: bool
     ) -> Stop | None:
         """For the group that has just arrived. One that is `passing` stops only at a condition or a count."""
         record = warp.record
         pc, arrivals = record.suspended_pc, record.suspended & ~record.retrying
         fired: list[tuple[Breakpoint, int]] = []
         for breakpoint in self.all.values():
-            condition, options = breakpoint.conditions.get((code, pc)), breakpoint.options
+            condition, options = breakpoint.conditions.get((pc_map, pc)), breakpoint.options
             if condition is None or not (lanes := self._lanes_where(condition, warp, arrivals)):
                 continue
             if not breakpoint.hits.passes(clock):
@@ -154,7 +154,7 @@ class Breakpoints:
             if not options.log_message:
                 fired += [(breakpoint, lanes[0])] if any(options) or not passing else []
             elif log:
-                position = code.owner_of(pc)
+                position = pc_map.owner_of(pc)
                 activation = Activation(position, False, None, breakpoint.place.positions[position])
                 scope = self._inspector.scope_of(warp, lanes[0], activation)
                 log(_interpolated(options.log_message, scope))
@@ -167,7 +167,7 @@ class Breakpoints:
             ThreadId(WarpId.of(warp), lane),
             breakpoints=tuple(breakpoint.number for breakpoint, _ in fired),
             view=first.place.view,
-            inline_depth=first.place.positions[code.owner_of(pc)],
+            inline_depth=first.place.positions[pc_map.owner_of(pc)],
         )
 
     def _lanes_where(self, condition: Term, warp: WarpView, mask: int) -> list[int]:

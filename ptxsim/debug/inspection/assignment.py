@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.terms import Bound, InMemory, InRegister, Scalar
-from ptxsim.debug.memory import Memory
-from ptxsim.debug.scope import Scope
+from ptxsim.debug.inspection.scope import Scope
 from ptxsim.engine.memory import HostWrite
 from ptxsim.engine.observers import Observer
 

@@ -6,23 +6,23 @@ from typing import Literal
 
 import numpy as np
 
-from ptxsim.debug.breakpoints import HitCounter, Options
-from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.controls import READS, WRITES
+from ptxsim.debug.control.accesses import Touch, Watch
+from ptxsim.debug.control.breakpoints import HitCounter, Options
+from ptxsim.debug.control.targets import MemoryTarget, Target
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.execution import Execution
 from ptxsim.debug.expressions.binding import Binder, truth
 from ptxsim.debug.expressions.evaluating import Evaluator, Values
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import ALWAYS, Bound, Scalar, Term, Watched
-from ptxsim.debug.inspection import Inspector
+from ptxsim.debug.inspection.formatting import format_bits
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.inspection.names import Names, names_a_thread
 from ptxsim.debug.listing import Position
-from ptxsim.debug.names import Names, names_a_thread
-from ptxsim.debug.stops import Stop
-from ptxsim.debug.targets import MemoryTarget, Target
-from ptxsim.debug.threads import Activation, Thread, ThreadId, WarpId
-from ptxsim.debug.touches import Touch, Watch
-from ptxsim.debug.values import format_bits
+from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.execution import Execution
+from ptxsim.debug.running.stops import Stop
+from ptxsim.debug.running.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.launch.files.contents import UNINITIALIZED
 
@@ -39,7 +39,7 @@ class Watchpoint:
     hits: HitCounter
     watch: Watch
     # For each place that it has been tripped at. None where the names mean nothing.
-    conditions: dict[tuple[Code, Position | None, str], Term | None] = field(default_factory=dict)
+    conditions: dict[tuple[PcMap, Position | None, str], Term | None] = field(default_factory=dict)
 
 
 class Watchpoints:
@@ -63,19 +63,21 @@ class Watchpoints:
     def _bound_somewhere(self, target: Target, condition: str) -> Term:
         type, errors = target.type if isinstance(target, MemoryTarget) else target.register.type, []
         places = [
-            (code, Position(f, 0)) for code in self._execution.codes.values() for f in reversed(code.pcs)
+            (pc_map, Position(f, 0))
+            for pc_map in self._execution.pc_maps.values()
+            for f in reversed(pc_map.pcs)
         ]
         if thread := self._inspector.thread(self._inspector.focus):
-            places.insert(0, (thread.code, thread.position))
-        for code, position in places:
+            places.insert(0, (thread.pc_map, thread.position))
+        for pc_map, position in places:
             try:
-                return self._bind(condition, code, position, type)
+                return self._bind(condition, pc_map, position, type)
             except DebugError as error:
                 errors.append(error)
         raise errors[0]
 
-    def _bind(self, condition: str, code: Code, position: Position | None, type: str) -> Term:
-        names = Names(self._inspector.symbols[code], position and Activation(position, True))
+    def _bind(self, condition: str, pc_map: PcMap, position: Position | None, type: str) -> Term:
+        names = Names(self._inspector.symbols[pc_map], position and Activation(position, True))
 
         def look_up(name: str) -> Bound:
             is_watched = name in ("old", "new")
@@ -100,7 +102,7 @@ class Watchpoints:
         return replace(stops[0], description=description, breakpoints=(*numbers,))
 
     def _matching_rows(self, watchpoint: Watchpoint, touch: Touch) -> Values:
-        text, place = watchpoint.options.condition, (self._execution.code, touch.position, touch.type)
+        text, place = watchpoint.options.condition, (self._execution.pc_map, touch.position, touch.type)
         if place not in watchpoint.conditions:
             try:
                 watchpoint.conditions[place] = self._bind(text, *place) if text else ALWAYS
@@ -124,7 +126,7 @@ class Watchpoints:
         if touch.warp and touch.position and machine:
             thread = ThreadId(WarpId.of(touch.warp), int(touch.lanes[row]))
             place = inspector.place_of(
-                touch.position, Thread.of(self._execution.code, touch.warp, thread.lane)
+                touch.position, Thread.of(self._execution.pc_map, touch.warp, thread.lane)
             )
             who = f"{thread.describe(machine.shape)} at {place}"
         if isinstance(target, MemoryTarget):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.controls import MOST_HITS, NEVER, Controls, Hit
 from ptxsim.debug.compiled.probes import Tracer
 from ptxsim.debug.compiled.watching import Watcher
-from ptxsim.debug.snapshot import Snapshot
-from ptxsim.debug.threads import ThreadId
+from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.snapshot import Snapshot
+from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.machine import SLICE, Machine
 from ptxsim.engine.memory import Bytes, HostWrite
 from ptxsim.engine.observers import Observer
@@ -74,7 +74,7 @@ class Execution:
         self.hits = np.zeros(MOST_HITS, np.dtype(Hit.structure))
         self.controls = Controls.new(armed=ALL_LANES, hits=self.hits.ctypes.data)
         kernels = dict.fromkeys(action.kernel for action in actions if isinstance(action, KernelLaunch))
-        self.codes = {kernel: Code(kernel) for kernel in kernels}
+        self.pc_maps = {kernel: PcMap(kernel) for kernel in kernels}
         # So that dynamic shared memory can be watched before its first launch.
         for action in reversed(actions):
             if isinstance(action, KernelLaunch) and (dynamic := action.kernel.layout.dynamic_shared):
@@ -103,13 +103,13 @@ class Execution:
         return self.next_action is None or self.fault is not None
 
     @property
-    def code(self) -> Code:
+    def pc_map(self) -> PcMap:
         """That of the launch that is running, or else the next, or else the last."""
         at = self._progress.action
         if self.machine:
-            return self.codes[self.machine.kernel]
+            return self.pc_maps[self.machine.kernel]
         nearest = (*self.actions[at:], *self.actions[:at][::-1])
-        return self.codes[next(action.kernel for action in nearest if isinstance(action, KernelLaunch))]
+        return self.pc_maps[next(action.kernel for action in nearest if isinstance(action, KernelLaunch))]
 
     @property
     def now(self) -> Moment:
@@ -147,7 +147,7 @@ class Execution:
         progress.known_places.update((finding.kind, finding.line) for finding in findings)
 
     def snapshot(self) -> Snapshot:
-        kernels = list(self.codes)
+        kernels = list(self.pc_maps)
         parameters = [kernel.layout.parameters for kernel in kernels]
         return Snapshot([self._progress, kernels[0].device, *parameters, *self.checks])
 

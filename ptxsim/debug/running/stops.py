@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ptxsim.debug.listing import Position
-from ptxsim.debug.threads import ThreadId
+from ptxsim.debug.running.threads import ThreadId
 
 Reason = Literal[
     "entry",

@@ -12,8 +12,8 @@ from time import thread_time
 from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
-from ptxsim.debug.snapshot import Snapshot
+from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
+from ptxsim.debug.running.snapshot import Snapshot
 from ptxsim.engine.machine import SLICE
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state import Event

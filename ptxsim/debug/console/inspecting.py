@@ -8,15 +8,15 @@ from math import prod
 from pathlib import Path
 
 from ptxsim.debug.console.commands import Console, Reply, command
-from ptxsim.debug.console.controlling import whole_number
-from ptxsim.debug.disassembly import disassemble
+from ptxsim.debug.console.motions import whole_number
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
-from ptxsim.debug.inspection import MOST_WARPS, Frame
+from ptxsim.debug.inspection.disassembly import disassemble
+from ptxsim.debug.inspection.inspector import MOST_WARPS, Frame
+from ptxsim.debug.inspection.variables import MOST_UNPAGED, groups, lane_state
 from ptxsim.debug.listing import INSTRUCTION_BYTES
-from ptxsim.debug.stops import Stop
-from ptxsim.debug.threads import Thread, ThreadId, WarpId, shown
-from ptxsim.debug.variables import MOST_UNPAGED, groups, lane_state
+from ptxsim.debug.running.stops import Stop
+from ptxsim.debug.running.threads import Thread, ThreadId, WarpId, shown
 from ptxsim.engine.explain import numbers
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import coordinates

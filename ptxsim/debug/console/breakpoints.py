@@ -2,13 +2,13 @@
 
 import re
 
-from ptxsim.debug import breakpoints
-from ptxsim.debug.breakpoints import Options, Place
 from ptxsim.debug.console.commands import Console, command
-from ptxsim.debug.console.controlling import whole_number
+from ptxsim.debug.console.motions import whole_number
+from ptxsim.debug.control import breakpoints
+from ptxsim.debug.control.breakpoints import Options, Place
+from ptxsim.debug.control.targets import target_of
+from ptxsim.debug.control.watchpoints import AccessType
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.targets import target_of
-from ptxsim.debug.watchpoints import AccessType
 
 _LINE = re.compile(r"(?:(.+):)?(\d{1,9})(?:\s+(\d{1,19}))?")
 _ACCESS_WORDS = {"write": "writes", "read": "reads", "readWrite": "reads and writes"}

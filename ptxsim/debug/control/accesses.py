@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.conditions import sieve
 from ptxsim.debug.compiled.controls import READS, WRITES, Extent, Range
 from ptxsim.debug.compiled.watching import read_new_values
-from ptxsim.debug.execution import Execution, Phase
+from ptxsim.debug.control.targets import MemoryTarget, RegisterTarget, Target
 from ptxsim.debug.expressions.evaluating import Evaluator, Values
+from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.terms import (
     ALWAYS,
     Binary,
@@ -30,9 +30,9 @@ from ptxsim.debug.expressions.terms import (
     weakened,
 )
 from ptxsim.debug.listing import Position
-from ptxsim.debug.memory import Memory
-from ptxsim.debug.targets import MemoryTarget, RegisterTarget, Target
-from ptxsim.debug.threads import ThreadId
+from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.execution import Execution, Phase
+from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.codegen.special import CLOCKS
 from ptxsim.engine.memory import Allocation, HostWrite
 from ptxsim.engine.native.jit import from_python, jit
@@ -87,16 +87,16 @@ class Touches:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._watches: dict[int, Watch] = {}
-        self._probes: dict[tuple[Code, int], list[tuple[Watch, Term, bool]]] = {}
+        self._probes: dict[tuple[PcMap, int], list[tuple[Watch, Term, bool]]] = {}
         self._records: dict[int, list[Any]] = {}  # keeps each region's alive
         execution.watcher.on_allocated = self._attach
 
     def install(self, watches: Iterable[Watch]) -> None:
         self._watches, self._probes = {watch.number: watch for watch in watches}, {}
         for watch in self._watches.values():
-            for code in self._execution.codes.values():
-                if isinstance(watch.target, RegisterTarget) and watch.target.function in code.pcs:
-                    self._probe_register(watch, watch.target, code)
+            for pc_map in self._execution.pc_maps.values():
+                if isinstance(watch.target, RegisterTarget) and watch.target.function in pc_map.pcs:
+                    self._probe_register(watch, watch.target, pc_map)
         self._execution.refresh_watches()
 
     def ahead(self) -> list[Touch]:
@@ -109,13 +109,13 @@ class Touches:
 
     # Registers
 
-    def conditions(self) -> Iterator[tuple[tuple[Code, int], Term]]:
+    def conditions(self) -> Iterator[tuple[tuple[PcMap, int], Term]]:
         """For the probes in front of the instructions that use a watched register."""
         return ((place, term) for place, probes in self._probes.items() for _, term, _ in probes)
 
-    def _probe_register(self, watch: Watch, target: RegisterTarget, code: Code) -> None:
-        homes = code.kernel.layout.frames[target.function].registers
-        uses = code.uses(target.function).of[target.register]
+    def _probe_register(self, watch: Watch, target: RegisterTarget, pc_map: PcMap) -> None:
+        homes = pc_map.kernel.layout.frames[target.function].registers
+        uses = pc_map.uses(target.function).of[target.register]
         named = weakened(
             watch.condition, lambda term: _is_known_beforehand(term) and not isinstance(term, Watched)
         )
@@ -126,26 +126,26 @@ class Touches:
                 guard = InRegister(PRED, homes[instruction.guard])
                 holds = Binary(PRED, "^", guard, Constant(PRED, instruction.guard_negated))
                 condition = Binary(PRED, "&", condition, holds)
-            place = code, code.pcs[target.function][number]
+            place = pc_map, pc_map.pcs[target.function][number]
             self._probes.setdefault(place, []).append((watch, condition, is_write))
 
     def _of_registers(self) -> list[Touch]:
-        code, warp, touches = self._execution.code, self._execution.running, []
-        pc, memory = warp.record.suspended_pc, Memory(code.kernel, lambda one: (one.name, one.type), warp)
-        for watch, condition, is_write in self._probes.get((code, pc), ()):
+        pc_map, warp, touches = self._execution.pc_map, self._execution.running, []
+        pc, memory = warp.record.suspended_pc, Memory(pc_map.kernel, lambda one: (one.name, one.type), warp)
+        for watch, condition, is_write in self._probes.get((pc_map, pc), ()):
             assert isinstance(watch.target, RegisterTarget)
-            lanes, position = np.array(lanes_in(warp.record.suspended)), code.owner_of(pc)
+            lanes, position = np.array(lanes_in(warp.record.suspended)), pc_map.owner_of(pc)
             lanes = lanes[Evaluator(memory, lanes).holds(condition)]
-            uses = code.uses(position.function)
+            uses = pc_map.uses(position.function)
             type = uses.type_at(watch.target.register, position.number, is_write)
             old = self._register_bits(watch.target, warp, lanes)
-            home = code.kernel.layout.frames[position.function].registers[watch.target.register]
+            home = pc_map.kernel.layout.frames[position.function].registers[watch.target.register]
             unset = memory.uninitialized_lanes(home)
             touches.append(Touch(watch, is_write, type, lanes, old, old, lanes, warp, position, "", unset))
         return [touch for touch in touches if len(touch.lanes)]
 
     def _register_bits(self, target: RegisterTarget, warp: WarpView, lanes: Values) -> Values:
-        home = self._execution.code.kernel.layout.frames[target.function].registers[target.register]
+        home = self._execution.pc_map.kernel.layout.frames[target.function].registers[target.register]
         return np.array([warp.get(home, lane) for lane in lanes.tolist()], np.uint64)
 
     def completed(self, touch: Touch) -> Touch:
@@ -164,7 +164,7 @@ class Touches:
     def _over(self, allocation: Allocation) -> Iterator[tuple[Watch, MemoryTarget]]:
         for watch in self._watches.values():
             target = watch.target
-            if isinstance(target, MemoryTarget) and target.is_in(allocation, self._execution.code.kernel):
+            if isinstance(target, MemoryTarget) and target.is_in(allocation, self._execution.pc_map.kernel):
                 yield watch, target
 
     def _attach(self, allocation: Allocation) -> None:
@@ -220,7 +220,7 @@ class Touches:
         hits, controls.hit_count = execution.hits[: controls.hit_count], 0
         if execution.fault:
             return []  # a faulting access moves no data
-        warp, position = WarpView(int(hits["warp"][0])), execution.code.owner_of(int(hits["pc"][0]))
+        warp, position = WarpView(int(hits["warp"][0])), execution.pc_map.owner_of(int(hits["pc"][0]))
         groups, touches = hits["number"] * 2 + hits["is_write"], []
         for group in sorted(set(groups.tolist())):
             watch, rows = self._watches.get(group // 2), groups == group

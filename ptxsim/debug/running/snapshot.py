@@ -20,7 +20,7 @@ from ptxsim.engine.steps import Step
 
 # What the program is, as against what it has done.
 _FIXED_TYPES = (Kernel, Layout, Step, Enum)
-_CHANGING_PACKAGES = ("ptxsim.engine", "ptxsim.report", "ptxsim.debug.execution")
+_CHANGING_PACKAGES = ("ptxsim.engine", "ptxsim.report", "ptxsim.debug.running.execution")
 _CHUNK = 1 << 20
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.execution import Execution
+from ptxsim.debug.expressions.memory import Memory
+from ptxsim.debug.inspection.names import Names, Symbols
+from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.listing import Lines, Listing, Position, inline_chain, lines_of, readable
-from ptxsim.debug.memory import Memory
-from ptxsim.debug.names import Names, Symbols
-from ptxsim.debug.scope import Scope
-from ptxsim.debug.stops import Stop, View
-from ptxsim.debug.threads import Activation, Thread, ThreadId, WarpId
+from ptxsim.debug.running.execution import Execution
+from ptxsim.debug.running.stops import Stop, View
+from ptxsim.debug.running.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.views import WarpView, lanes_in
 
@@ -33,7 +33,9 @@ class Inspector:
         self, execution: Execution, listing: Listing, buffers: Mapping[str, Allocation], view: View
     ) -> None:
         self._execution, self.listing, self.view = execution, listing, view
-        self.symbols = {code: Symbols(code, buffers, listing.scopes) for code in execution.codes.values()}
+        self.symbols = {
+            pc_map: Symbols(pc_map, buffers, listing.scopes) for pc_map in execution.pc_maps.values()
+        }
         self.as_hex = False
         self.stop = Stop("entry")
         self.focus: ThreadId | None = None
@@ -70,14 +72,14 @@ class Inspector:
 
     def thread(self, id: ThreadId | None) -> Thread | None:
         """As the user is to see it. None for one that is not running."""
-        warp, code, stop = id and self.view_of(id.warp), self._execution.code, self.stop
+        warp, pc_map, stop = id and self.view_of(id.warp), self._execution.pc_map, self.stop
         if id is None or warp is None:
             return None
-        thread = Thread.of(code, warp, id.lane)
+        thread = Thread.of(pc_map, warp, id.lane)
         if not (stop.position and stop.thread and stop.thread.warp == id.warp and stop.lanes >> id.lane & 1):
             return thread
         if thread is None or thread.position.function is not stop.position.function:
-            return Thread(code, warp, id.lane, code.pc_of(stop.position) or 0, stop.position, True)
+            return Thread(pc_map, warp, id.lane, pc_map.pc_of(stop.position) or 0, stop.position, True)
         return replace(thread, position=stop.position, has_begun=self._execution.fault is None)
 
     def need_thread(self) -> Thread:
@@ -123,18 +125,18 @@ class Inspector:
         return f"line {position.line}" + f" ({origin})" * bool(origin)
 
     def declaration_line(self, address: int) -> int | None:
-        allocations = self.symbols[self._execution.code].allocations
+        allocations = self.symbols[self._execution.pc_map].allocations
         return next((v.line for v, home in allocations.items() if home.generic_address == address), None)
 
     # Scopes
 
     def memory_of(self, warp: WarpView | None, lane: int = 0) -> Memory:
-        code = self._execution.code
-        return Memory(code.kernel, self.symbols[code].labels, warp, lane)
+        pc_map = self._execution.pc_map
+        return Memory(pc_map.kernel, self.symbols[pc_map].labels, warp, lane)
 
     def scope_of(self, warp: WarpView | None, lane: int, activation: Activation | None) -> Scope:
         return Scope(
-            Names(self.symbols[self._execution.code], activation), self.memory_of(warp, lane), self.as_hex
+            Names(self.symbols[self._execution.pc_map], activation), self.memory_of(warp, lane), self.as_hex
         )
 
     def scope(self, id: ThreadId | None, depth: int = 0) -> Scope:

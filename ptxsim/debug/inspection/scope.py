@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import ADDRESSES, Binder, address_in, number
 from ptxsim.debug.expressions.evaluating import Evaluator
+from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import (
     Array,
@@ -16,9 +17,8 @@ from ptxsim.debug.expressions.terms import (
     Term,
     element_size,
 )
-from ptxsim.debug.memory import Memory
-from ptxsim.debug.names import Names
-from ptxsim.debug.values import format_bits, format_elements
+from ptxsim.debug.inspection.formatting import format_bits, format_elements
+from ptxsim.debug.inspection.names import Names
 from ptxsim.launch.arguments.elements import encode, is_float
 from ptxsim.launch.files.contents import UNINITIALIZED
 from ptxsim.report import LaunchError

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 
-from ptxsim.debug.breakpoints import Breakpoints, Options
-from ptxsim.debug.code import Code
 from ptxsim.debug.compiled.probes import AnyOf
+from ptxsim.debug.control.accesses import Touches
+from ptxsim.debug.control.breakpoints import Breakpoints, Options
+from ptxsim.debug.control.targets import Target
+from ptxsim.debug.control.watchpoints import Watchpoints
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.execution import Execution, Phase, Trace
 from ptxsim.debug.expressions.terms import Term
-from ptxsim.debug.history import History
-from ptxsim.debug.inspection import Inspector
-from ptxsim.debug.stops import Stop
-from ptxsim.debug.targets import Target
-from ptxsim.debug.threads import ThreadId, WarpId
-from ptxsim.debug.touches import Touches
-from ptxsim.debug.watchpoints import Watchpoints
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.execution import Execution, Phase, Trace
+from ptxsim.debug.running.history import History
+from ptxsim.debug.running.stops import Stop
+from ptxsim.debug.running.threads import ThreadId, WarpId
 from ptxsim.engine.machine import SLICE
 from ptxsim.engine.state import Event
 from ptxsim.report import Finding
@@ -35,7 +35,7 @@ class Triggers:
         self.breakpoints = Breakpoints(inspector, numbers)
         self.watchpoints = Watchpoints(execution, inspector, numbers)
         self._touches = Touches(execution)
-        self._installed: dict[Code, dict[int, AnyOf]] = {}
+        self._installed: dict[PcMap, dict[int, AnyOf]] = {}
 
     def __contains__(self, number: int) -> bool:
         return number in self.breakpoints.all or number in self.watchpoints.all
@@ -47,14 +47,14 @@ class Triggers:
 
     def install(self) -> None:
         self._touches.install(watchpoint.watch for watchpoint in self.watchpoints.all.values())
-        conditions: defaultdict[tuple[Code, int], list[Term]] = defaultdict(list)
+        conditions: defaultdict[tuple[PcMap, int], list[Term]] = defaultdict(list)
         for place, condition in chain(self.breakpoints.conditions(), self._touches.conditions()):
             conditions[place].append(condition)
-        for code in self._execution.codes.values():
-            probes = {pc: AnyOf(tuple(terms)) for (owner, pc), terms in conditions.items() if owner is code}
-            if probes != self._installed.get(code, {}):
-                code.kernel.set_probes(probes)
-                self._installed[code] = probes
+        for pc_map in self._execution.pc_maps.values():
+            probes = {pc: AnyOf(tuple(terms)) for (owner, pc), terms in conditions.items() if owner is pc_map}
+            if probes != self._installed.get(pc_map, {}):
+                pc_map.kernel.set_probes(probes)
+                self._installed[pc_map] = probes
 
     @contextmanager
     def only_watching(self, target: Target) -> Iterator[None]:
@@ -93,7 +93,7 @@ class Triggers:
         if execution.now.phase != Phase.ARRIVED or not self.breakpoints.all:
             return None
         return self.breakpoints.stop_at(
-            execution.code, execution.running, execution.now.clock, log, passing=passing
+            execution.pc_map, execution.running, execution.now.clock, log, passing=passing
         )
 
     def finding_stops(self) -> list[Stop]:
@@ -129,8 +129,8 @@ class Triggers:
         machine, fault = self._execution.machine, self._execution.fault
         assert machine is not None and machine.culprit is not None and fault is not None
         warp, lane, pc = machine.culprit
-        thread, code = ThreadId(WarpId.of(warp), lane), self._execution.code
+        thread, pc_map = ThreadId(WarpId.of(warp), lane), self._execution.pc_map
         # At the limit, the thread has not begun the step at `pc`.
-        position = code.next_at(pc)[0] if fault.kind == "limit" else code.owner_of(pc)
+        position = pc_map.next_at(pc)[0] if fault.kind == "limit" else pc_map.owner_of(pc)
         description = self._inspector.listing.module.origins.describe(fault)
         return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)
