@@ -47,18 +47,18 @@ def _is_seen_outside(symbol: Symbol) -> bool:
 
 
 class InternalNames:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, keeps_all: bool) -> None:
         exports = (symbol for unit in module.units for symbol in unit.outline.exports)
         self._kept = {
             symbol.name for symbol in exports if _TAG.search(symbol.name) and _is_seen_outside(symbol)
         }
-        self._are_distinct = True
+        self._keeps_all = keeps_all
         # Two files of one name may have been linked into the module.
         words = frozenset[str]().union(*map(shared_words, module.units))
-        self._are_distinct = len(set(map(self.rename, words))) == len(words)
+        self._keeps_all |= len(set(map(self.rename, words))) < len(words)
 
     def rename(self, name: str) -> str:
-        if not self._are_distinct or not _TAG.search(name) or _PARAMETER.sub("", name) in self._kept:
+        if self._keeps_all or not _TAG.search(name) or _PARAMETER.sub("", name) in self._kept:
             return name
         return _without_hashes(name)
 

@@ -1,4 +1,4 @@
-"""Two builds from different folders normalise to one text, whose debug information still reads the same."""
+"""Two builds from different folders normalise to one text, but for DWARF, which is left alone."""
 
 import os
 import re
@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptxsim.editing.normalizing import warnings
 from tests.editing.rewrites import compiled, machine_code, normalized
-from tests.tools import program
 
 FOLDERS = ["a", "a much longer name é" * 6]
 CUDA = """
@@ -39,61 +39,46 @@ def total(x, out):
 source = triton.compiler.ASTSource(total, {"x": "*fp32", "out": "*fp32"})
 print(triton.compile(source, target=GPUTarget("cuda", 80, 32)).asm["ptx"])
 """
-# Older compilers also index the entries by offset. The only function's entry is at 20.
-INDEXED = """\
-.version 8.0
-.target sm_80, debug
-.address_size 64
-.file 1 "k.cu"
-.visible .entry k() {
-.loc 1 1 1
-ret; }
-.section .debug_abbrev {
-.b8 1, 17, 1, 3, 8, 27, 8, 0, 0, 2, 46, 0, 3, 8, 0, 0, 0
-}
-.section .debug_info {
-.b32 20
-.b8 2, 0
-.b32 .debug_abbrev
-.b8 8, 1, 47, 97, 47, 107, 0, 47, 97, 0
-.b8 2, 107, 0, 0
-}
-.section .debug_pubnames {
-.b32 20
-.b8 2, 0
-.b32 .debug_info
-.b32 24
-.b32 20
-.b8 107, 0
-.b32 0
+STRINGS = """\
+.section .debug_str {
+$L__info_string0:
+.b8 95,90,78,50,55,95,73,78,84,69,82,78,65,76,95,49,50,51,52,97,98,99,100,95,52,95,107,95,99,117,95,107
+.b8 49,102,69,118,0
+$L__info_string1:
+.b8 107,0
 }
 """
 
 
-def dumped(text, folder, *flags):
-    """LLVM's reading of the assembled debug information, without offsets, folders and hashes."""
-    assert machine_code(text, folder, "-c", *flags)
-    command = [program("llvm-dwarfdump"), "--debug-info", "--diff", folder / "out.cubin"]
-    dump = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    dump = re.sub(r".*(Compile Unit|DW_AT_comp_dir).*|0x[\da-f]{8}:?|(?<=\")[^\"\n]*/", "", dump)
-    return re.sub(r"\"_Z\w*(?:_INTERNAL_|_GLOBAL__N_)\w+", "", dump)
+def split(text):
+    """The code, and the DWARF that follows it."""
+    return re.split(r"(?=\.section\s+\.debug_(?:abbrev|loc))", text, maxsplit=1)
 
 
-def check_builds(one, two, folder, *flags):
-    assert one != two
-    assert normalized(one) == normalized(two) == normalized(normalized(two))
-    old, new = (machine_code(text, folder, "-c", *flags).values() for text in (two, normalized(two)))
+def check_code(text, folder, *flags):
+    old, new = (machine_code(one, folder, "-c", *flags).values() for one in (text, normalized(text)))
     assert list(old) == list(new)
-    if ".debug_info" in one:
-        assert "DW_TAG_subprogram" in (expected := dumped(two, folder, *flags))
-        assert dumped(normalized(two), folder, *flags) == expected
+    assert normalized(normalized(text)) == normalized(text)
 
 
-@pytest.mark.parametrize("flag", ["-O3", "-lineinfo", "-G"])
+@pytest.mark.parametrize("flag", ["-O3", "-lineinfo"])
 def test_nvcc(tmp_path, flag):
     one, two = (compiled(tmp_path / folder, CUDA, flag) for folder in FOLDERS)
     assert "_INTERNAL_" in one
-    check_builds(one, two, tmp_path, *["-g"] * (flag == "-G"))
+    assert one != two
+    assert normalized(one) == normalized(two)
+    assert warnings(one) == []
+    check_code(two, tmp_path)
+
+
+def test_a_debug_build_keeps_its_dwarf_and_the_names_in_it(tmp_path):
+    text = compiled(tmp_path, CUDA, "-G")
+    assert split(normalized(text))[1].split() == re.sub(r'".*/sum.cu"', '"sum.cu"', split(text)[1]).split()
+    assert re.findall(r"\w*_INTERNAL_\w+", normalized(text)) == re.findall(r"\w*_INTERNAL_\w+", text) != []
+    [(offset, message)] = warnings(text)
+    assert text[offset:].split()[1] == ".debug_info"
+    assert "build folder" in message
+    check_code(text, tmp_path, "-g")
 
 
 def test_triton(tmp_path):
@@ -105,11 +90,15 @@ def test_triton(tmp_path):
         environment = {**os.environ, "TRITON_CACHE_DIR": str(folder)}
         return subprocess.check_output([sys.executable, folder / "total.py"], env=environment, text=True)
 
-    check_builds(*(build(tmp_path / folder) for folder in FOLDERS), tmp_path, "-g")
+    one, two = (build(tmp_path / folder) for folder in FOLDERS)
+    assert split(one)[0] != split(two)[0]
+    assert split(normalized(one))[0] == split(normalized(two))[0]
+    assert split(normalized(two))[1] == split(two)[1]
+    check_code(two, tmp_path, "-g")
 
 
 def test_names_that_the_host_looks_up_stay(tmp_path):
-    text = compiled(tmp_path, SEEN_BY_THE_HOST, "-G")
+    text = compiled(tmp_path, SEEN_BY_THE_HOST)
     names = r"\w+_GLOBAL__N_\w+"
     assert re.findall(names, normalized(text)) == re.findall(names, text) != []
 
@@ -122,34 +111,17 @@ def test_static_names_of_two_files_with_one_name_stay_apart():
     assert normalized(text.split("\n")[0]) == ".func _ZN25_INTERNAL_00000000_4_k_cu1fEv() { ret; }"
 
 
-def test_an_index_follows_its_entries(tmp_path):
-    normal = normalized(INDEXED)
-    assert ".b8 8, 1, 107, 0, 46, 0\n" in normal
-    assert ".b32 .debug_info\n.b32 20\n.b32 16\n" in normal
-    assert dumped(normal, tmp_path, "-g") == dumped(INDEXED, tmp_path, "-g")
+def test_strings_change_only_if_each_has_a_label():
+    name = ",".join(map(str, b"_ZN25_INTERNAL_00000000_4_k_cu1fEv\0"))
+    assert f"$L__info_string0:\n.b8 {name}\n$L__info_string1:\n.b8 107,0\n" in normalized(STRINGS)
+    unlabelled = STRINGS.replace("$L__info_string1:\n", "")
+    assert normalized(unlabelled) == unlabelled
 
 
-@pytest.mark.parametrize(("size", "is_rewritten"), [(19, True), (20, False)])
-def test_a_number_of_more_than_19_bytes_is_damage(size, is_rewritten):
-    text = INDEXED.replace(".b8 1, 17, 1,", f".b8 129, {'128, ' * (size - 2)}0, 17, 1,")
-    assert (".b8 8, 1, 107, 0, 46, 0\n" in normalized(text)) == is_rewritten
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("27, 8", "27, 99"), (".b32 20", ".b32 19"), (".b8 2, 0", ".b8 5, 0"), ("97, 0\n", "97, 0 ")],
-    ids=["form", "length", "version", "layout"],
-)
-def test_sections_that_are_not_understood_stay_whole(old, new):
-    text = INDEXED.replace(old, new, 1)
-    assert normalized(text) == text
-
-
-@given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from(["0", "1", "2", "8", "47", "255", "-1", "x"]))))
+@given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from(["0", "48", "255", "999", "-1", "x", "\n"]))))
 def test_any_bytes_settle_at_once(changes):
-    start = INDEXED.index(".section")
-    pieces = re.split(r"(?<= )(\d+)", INDEXED[start:])
+    pieces = re.split(r"(?<=[ ,])(\d+)", STRINGS)
     for at, datum in changes:
         pieces[at % (len(pieces) // 2) * 2 + 1] = datum
-    normal = normalized(INDEXED[:start] + "".join(pieces))
+    normal = normalized("".join(pieces))
     assert normalized(normal) == normal

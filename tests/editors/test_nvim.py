@@ -55,7 +55,7 @@ def test_hover_and_normalise_ptx(nvim):
         has(hover("_Z5scale"), "scale(float*)")
         vim.cmd("Warplens normalize")
         wait("edit", function() return vim.bo.modified end)
-        has(text(), "add.s32 %r2, %r1, 1;")
+        has(text(), "%r<100000>;")
         """,
     )
 

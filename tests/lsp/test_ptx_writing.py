@@ -1,5 +1,7 @@
 """Diagnostics, fixes, completion, signature help, rename, formatting and normalising."""
 
+import re
+
 import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
@@ -275,7 +277,7 @@ async def test_a_long_file_is_formatted_and_normalised_in_one_edit(editor):
     [edit] = await buffer.ask("formatting", options=TABS)
     assert buffer.edited([edit]).count("\tadd.f32 %f1, %f2, %f2;\n") == 2500
     [action] = await buffer.actions()
-    assert buffer.edited(action.edit).count("add.f32 %f2,%f1,%f1;\n") == 2500
+    assert len(re.findall(r"add.f32 %f\d{2,},(%f\d{2,}),\1;\n", buffer.edited(action.edit))) == 2500
     assert buffer.edited(action.edit).endswith('}\n.file 1 "scale.cu"')
 
 
@@ -288,8 +290,8 @@ async def test_normalise_action(editor, text):
     buffer.apply(action.edit)
     assert buffer.text.startswith(".version")
     for part in (
-        "ld.global.f32 %f1, [table+4];",
-        "bra $L__BB0_1;",
+        ".reg .f32 %f<100000>;",
+        "bra $L__BB0_",
         "// callseq 0, 0",
         '.file 1 "scale.cu"',
         "_Z5scaleiPf",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from lsprotocol import types
 
 from ptxsim.editing.formatting import format_lines
-from ptxsim.editing.normalizing import normalized_lines
+from ptxsim.editing.normalizing import normalized_lines, warnings
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import analysis_of, line_edits
 from warplens.lsp.methods import NORMALIZE
@@ -42,4 +42,5 @@ async def normalize(
     async def edits() -> Iterable[types.TextEdit]:
         return await line_edits(document, normalized_lines((await analysis_of(document)).module))
 
-    return await server.action(document, params, "Normalise PTX", NORMALIZE, edits)
+    title = "Normalise PTX" + "".join(f" ({message})" for _, message in warnings(document.text))
+    return await server.action(document, params, title, NORMALIZE, edits)
