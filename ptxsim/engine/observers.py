@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from ptxsim.engine.native.flow import each_bit
 from ptxsim.engine.native.lanes import U64, Value, where
+from ptxsim.engine.native.routines import version_of
 from ptxsim.engine.state import Barrier, Block, Core, Region, Warp
 
 if TYPE_CHECKING:
@@ -124,6 +125,11 @@ class Mode:
 
     observers: tuple[type[Observer], ...] = ()
     debugging: bool = False  # every register is kept current wherever the launch can stop
+
+    def __repr__(self) -> str:
+        """It is part of the keys of cached code."""
+        names = [f"{version_of(kind.__module__)}.{kind.__qualname__}" for kind in self.observers]
+        return f"Mode({names}, {self.debugging})"
 
     @classmethod
     def of(cls, observers: Iterable[Observer]) -> Self:

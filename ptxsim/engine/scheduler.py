@@ -12,7 +12,10 @@ from ptxsim.engine.state import BARRIERS, Barrier, Block, Cluster, Core, Event, 
 
 # A collective may take a few rounds to meet without executing anything.
 STUCK_ROUNDS = 4
-SPINNING_ROUNDS = 32
+# While no thread ends, each round adds to `core.suspicion` that the warps wait for a block that has not
+# started. A round in which a warp polled in vain, or ran out of fuel, counts as many.
+SPINNING_ROUND = 256
+SUSPICION_LIMIT = 32 * SPINNING_ROUND
 
 
 def warp_of(core: Core, block: Block, index: Value) -> Warp:
@@ -40,6 +43,8 @@ def start_cluster(mode: Mode) -> Routine:
         cluster.serial = core.next_cluster
         core.next_cluster += 1
         core.live_clusters += 1
+        # Even a kernel with no instructions must come to the end of its slice.
+        core.deadline -= minimum(core.deadline, WARP)
         cluster.live_blocks = core.cluster_size
         carry = U32(1)
         for axis in range(3):
@@ -108,13 +113,12 @@ def _end_round(core: Core) -> None:
     with when(core.stuck_rounds >= STUCK_ROUNDS, likely=False):
         core.stuck_rounds = 0
         leave(U32(Event.STUCK))
-    with when(core.spun != 0, likely=False):
-        core.spun = 0
-        core.spinning_rounds += 1
-        # A looping warp may be waiting for one that is in a wait with a time limit.
-        core.timed_out = U32(core.spinning_rounds % SPINNING_ROUNDS == 0)
-        with when((core.spinning_rounds == SPINNING_ROUNDS) & (core.next_cluster < core.cluster_count)):
-            core.spinning_rounds = 0
+    core.suspicion += where(core.spun != 0, U32(SPINNING_ROUND), 1)
+    core.spun = 0
+    with when(core.suspicion >= SUSPICION_LIMIT, likely=False):
+        # A looping warp may also be waiting for one that is in a wait with a time limit.
+        core.suspicion, core.timed_out = 0, 1
+        with when(core.next_cluster < core.cluster_count):
             leave(U32(Event.SPINNING))
 
 

@@ -214,8 +214,8 @@ class Core(Record):
     live_clusters = Field(U32)
     spare_fuel = Field(S32)  # the running warp's, held back while the instruction limit is near
     stuck_rounds = Field(U32)
-    spun = Field(U32)  # a warp ran out of fuel in this round
-    spinning_rounds = Field(U32)
+    spun = Field(U32)  # a warp ran out of fuel, or polled global memory in vain, in this round
+    suspicion = Field(U32)
     timeouts = Field(U32)  # how often stuck waits have been allowed to time out, since the last progress
     timed_out = Field(U32)  # waits with a time limit give up in this round
     executed_at_timeout = Field(U64)

@@ -11,6 +11,7 @@ from ptxsim.engine.checks.records import (
     EPOCH,
     LAST_EPOCH,
     LOG_LENGTH,
+    SYNC_BUCKETS,
     SYNC_OBJECTS,
     BlockChecks,
     Clock,
@@ -19,6 +20,7 @@ from ptxsim.engine.checks.records import (
     Origin,
     Problem,
     Shadow,
+    SyncObject,
     WarpChecks,
 )
 from ptxsim.engine.checks.shadows import Stamps
@@ -124,7 +126,8 @@ class Checks(Observer):
         checks.owners = self._new(4 * (LAST_EPOCH // EPOCH + 1))
         checks.counts = self._new(4 * len(Problem) * len(machine.kernel.steps))
         self._counts = self._memory[-1].view(np.uint32).reshape(-1, len(Problem))
-        checks.sync_objects = self._new(SYNC_OBJECTS * Clock.size)
+        checks.sync_buckets = self._new(2 * SYNC_BUCKETS)
+        checks.sync_objects = self._new((SYNC_OBJECTS + 1) * SyncObject.size)
         checks.log, checks.origins = (
             self._new((LOG_LENGTH + 1) * Entry.size),
             self._new(LOG_LENGTH * Origin.size),
@@ -187,7 +190,9 @@ class Checks(Observer):
             stamps.forget_history(block.first if block else 0)
         checks = self._checks
         owners = (ctypes.c_uint32 * (len(self._blocks) + 2)).from_address(checks.owners)
-        ctypes.memset(checks.sync_objects, 0, SYNC_OBJECTS * Clock.size)
+        ctypes.memset(checks.sync_buckets, 0, 2 * SYNC_BUCKETS)
+        ctypes.memset(checks.sync_objects, 0, SyncObject.size)
+        checks.published = 0
         for warp in self._warps:
             ctypes.memset(ctypes.addressof(warp), 0, WarpChecks.size)
             warp.groups = warp.commits_differ = 1

@@ -6,6 +6,7 @@ from ptxsim.engine.checks.records import (
     EPOCH_SHIFT,
     FLAG_BITS,
     LAST_EPOCH,
+    SYNC_BUCKETS,
     SYNC_OBJECTS,
     THREAD_BITS,
     THREAD_SHIFT,
@@ -14,11 +15,12 @@ from ptxsim.engine.checks.records import (
     Intent,
     LaunchChecks,
     Scope,
+    SyncObject,
     WarpChecks,
 )
 from ptxsim.engine.codegen.special import block_number
-from ptxsim.engine.native.flow import each_bit, fill_bytes, leave, when
-from ptxsim.engine.native.lanes import U8, U32, U64, Value, maximum, where
+from ptxsim.engine.native.flow import Variable, each_bit, fill_bytes, leave, loop, when
+from ptxsim.engine.native.lanes import U8, U16, U32, U64, Value, maximum, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import routine
 from ptxsim.engine.scheduler import warp_of
@@ -55,9 +57,29 @@ def _merge(target: Clock, source: Clock) -> None:
     target.other_blocks = maximum(target.other_blocks, source.other_blocks)
 
 
-def _sync_object(core: Core, key: Value) -> Clock:
-    """Objects that share a clock only make more accesses look ordered."""
-    return LaunchChecks(core.checks).sync_objects.after((key * 0x9E3779B97F4A7C15 >> 40) % SYNC_OBJECTS)
+@routine(Core, U64, U32, result=U64)
+def _find_object(core: Core, key: Value, may_add: Value) -> None:
+    """Object 0 stands for all that found no room, which only makes more accesses look ordered."""
+    checks, position = LaunchChecks(core.checks), Variable(key * 0x9E3779B97F4A7C15 >> 40)
+    buckets, objects = Elements(checks.sync_buckets, U16), checks.sync_objects
+    with loop() as is_absent:
+        number = buckets[position.value % SYNC_BUCKETS]
+        is_absent.jump_if(number == 0)
+        with when(objects.after(number).key == key):
+            leave(objects.after(number).address)
+        position.value += 1
+    with when((may_add == 0) | (checks.published == SYNC_OBJECTS)):
+        leave(objects.address)
+    checks.published += 1
+    buckets[position.value % SYNC_BUCKETS] = checks.published
+    added = objects.after(checks.published)
+    added.key = key
+    fill_bytes(added.clock.address, U8(0), Clock.size)
+    leave(added.address)
+
+
+def _clock_of(core: Core, key: Value, *, releasing: bool) -> Clock:
+    return SyncObject(_find_object(core, key, releasing)).clock
 
 
 def sync_warp(warp: Warp) -> None:
@@ -85,20 +107,18 @@ def fence(warp: Warp, scope: Value) -> None:
 
 @routine(Warp, U64)
 def release(warp: Warp, key: Value) -> None:
-    LaunchChecks(warp.core.checks).published = 1
-    _merge(_sync_object(warp.core, key), WarpChecks(warp.checks).fenced)
+    _merge(_clock_of(warp.core, key, releasing=True), WarpChecks(warp.checks).fenced)
 
 
 @routine(Warp, U64)
 def acquire(warp: Warp, key: Value) -> None:
-    _merge(WarpChecks(warp.checks).known, _sync_object(warp.core, key))
+    _merge(WarpChecks(warp.checks).known, _clock_of(warp.core, key, releasing=False))
     BlockChecks(warp.block.checks).has_news = 1
 
 
 @routine(Warp, U64)
 def _release_copies(warp: Warp, key: Value) -> None:
-    clock, now = _sync_object(warp.core, key), new_epoch(warp.core, warp.block)
-    LaunchChecks(warp.core.checks).published = 1
+    clock, now = _clock_of(warp.core, key, releasing=True), new_epoch(warp.core, warp.block)
     clock.copies[warp.index] = now
     clock.cluster = where(warp.core.cluster_size > 1, now, clock.cluster)
 

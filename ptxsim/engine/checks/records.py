@@ -20,7 +20,8 @@ FLAG_BITS = 3
 STRONG, UNDEFINED, ASYNC = 1, 2, 3
 SEVERAL = 2  # of a read: there was another reader, not ordered with this one
 
-SYNC_OBJECTS = 256
+SYNC_OBJECTS = 1 << 15  # that have a clock each; any more share one
+SYNC_BUCKETS = 2 * SYNC_OBJECTS
 LOG_LENGTH = 256
 SET_UPS = 32  # mbarriers that lie in a row and are remembered
 OPEN_READS = 8  # the newest groups of asynchronous reads that are remembered
@@ -106,13 +107,21 @@ class Origin(Record):
     thread = Field(U32)
 
 
+class SyncObject(Record):
+    """A flag, lock or barrier that has been released, and what an acquire learns from it."""
+
+    key = Field(U64)  # its address
+    clock = Nested(Clock)
+
+
 class LaunchChecks(Record):
     now = Field(U32)  # the newest epoch
     is_crowded = Field(U32, fixed=True)  # several blocks are resident
     owners = Field(U64, fixed=True)  # for each epoch, the low half of its block's number
     counts = Field(U64, fixed=True)  # for each pc and problem
-    sync_objects = Pointer(lambda: Clock)
-    published = Field(U32)  # whether any sync object holds anything
+    sync_objects = Pointer(lambda: SyncObject)  # numbered from 1
+    sync_buckets = Field(U64, fixed=True)  # a hash table of their 16-bit numbers
+    published = Field(U32)  # how many objects have been released
     intent = Field(U32)
     repeated = Field(U32)  # the store under way wrote what another thread's same store had
     undefined = Field(U32)  # the lanes whose data, in the access under way, is undefined

@@ -12,7 +12,18 @@ from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
 from ptxsim.engine.observers import Mode, Site
-from ptxsim.engine.state import ALL_LANES, COMPANION_SHIFT, Core, Event, Queue, Slot, Trouble, Warp
+from ptxsim.engine.state import (
+    ALL_LANES,
+    COMPANION_SHIFT,
+    WINDOW_SHIFT,
+    Core,
+    Event,
+    Queue,
+    Slot,
+    Space,
+    Trouble,
+    Warp,
+)
 from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
 
@@ -224,7 +235,9 @@ class Context(ABC):
         polled, index, address = self.warp.polled, self.pc % self.warp.polled.length, U64(address)
         is_again = polled[index] == address
         polled[index] = address
-        self.warp.fuel -= where(is_again if in_vain is None else is_again & in_vain, U32(POLL_COST), 0)
+        with when(is_again if in_vain is None else is_again & in_vain):
+            self.warp.fuel -= POLL_COST
+            self.core.spun |= U32(address >> WINDOW_SHIFT >= len(Space))
 
     def wait(self) -> None:
         """Tries this step again at the warp's next turn. It has not counted, and has written nothing."""

@@ -4,7 +4,6 @@ import hashlib
 import threading
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -13,7 +12,7 @@ import llvmlite.binding as llvm
 from ptxsim.cache import Cache
 from ptxsim.engine.native.builder import Unit
 from ptxsim.engine.native.compiler import compile_object, host, target_machine
-from ptxsim.engine.native.routines import Routine, symbol_of
+from ptxsim.engine.native.routines import PACKAGE, Routine, symbol_of
 
 
 class _Object(NamedTuple):
@@ -24,10 +23,8 @@ class _Object(NamedTuple):
 def _generator_version() -> str:
     """Changes with anything that can change the generated code."""
     digest = hashlib.blake2b(repr((host(), llvmlite.__version__)).encode(), digest_size=12)
-    package = Path(__file__).parents[2]
-    for folder in ("engine", "debug/compiled"):
-        for source in sorted((package / folder).rglob("*.py")):
-            digest.update(source.read_bytes())
+    for source in sorted(PACKAGE.rglob("*.py")):
+        digest.update(source.read_bytes())
     return digest.hexdigest()
 
 
@@ -35,7 +32,10 @@ class _Jit:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._cache = Cache("code", _generator_version())
-        self._linker = llvm.create_lljit_compiler(target_machine(host()), suppress_errors=True)
+        # JITLink keeps a library's sections together. The older linker aborts if they land 2 GB apart.
+        self._linker = llvm.create_lljit_compiler(
+            target_machine(host()), use_jit_link=True, suppress_errors=True
+        )
         self._libraries: list[Any] = []  # dropping one would unload its code
         self._addresses: dict[str, int] = {}
 

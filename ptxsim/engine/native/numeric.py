@@ -6,9 +6,23 @@ from functools import cache
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.builder import current
 from ptxsim.engine.native.compiler import host
-from ptxsim.engine.native.lanes import F32, F64, U16, U64, WARP, Type, Value, clamp, computed, where
+from ptxsim.engine.native.lanes import (
+    F32,
+    F64,
+    PRED,
+    U16,
+    U64,
+    WARP,
+    Type,
+    Value,
+    any_lane,
+    clamp,
+    computed,
+    where,
+)
 from ptxsim.engine.native.routines import Routine, routine
 
+_DEFAULT_NAN, _QUIET = 0xFFF8 << 48, 1 << 51
 _ROUNDING_MODES = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # as `llvm.set.rounding` numbers them
 
 
@@ -31,6 +45,32 @@ def truncate_small(value: Value, type: Type) -> Value:
 
 def is_nan(value: Value) -> Value:
     return value != value
+
+
+def _has_nan(value: Value) -> Value:
+    """One comparison tests two numbers, so a vector's quarters are paired."""
+    if not value.width:
+        return is_nan(value)
+    size = value.width // 4
+    a, b, c, d = (value.pick(range(start, start + size)) for start in range(0, value.width, size))
+    first, second = (computed(PRED, size, f"fcmp uno {x}, {y.ref}") for x, y in ((a, b), (c, d)))
+    return any_lane(first) | any_lane(second)
+
+
+def with_fixed_nans(result: Value, *inputs: Value) -> Value:
+    """Makes an f64 NaN that of the first input that is one, quieted, or else the default NaN.
+
+    LLVM promises nothing about a NaN's bits, and gives others once it can fold or reorder the operands.
+    """
+    if result.type != F64:
+        return result
+    fixed = flow.Variable(result)
+    with flow.when(_has_nan(result), likely=False):
+        chosen = U64(_DEFAULT_NAN)
+        for value in reversed(inputs):
+            chosen = where(is_nan(value), value.view(U64) | _QUIET, chosen)
+        fixed.value = where(is_nan(result), chosen, result.view(U64))
+    return fixed.value
 
 
 def is_finite(value: Value) -> Value:

@@ -2,8 +2,11 @@
 
 import ctypes
 import hashlib
+import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ptxsim.engine.native.builder import Builder, Unit, building, current
@@ -11,6 +14,7 @@ from ptxsim.engine.native.flow import leave, pointer
 from ptxsim.engine.native.lanes import U32, U64, Type, Value
 from ptxsim.engine.native.records import Record
 
+PACKAGE = Path(__file__).parents[2]
 Parameter = Type | type[Record]
 Argument = Value | Record | int
 
@@ -18,6 +22,17 @@ Argument = Value | Record | int
 @cache
 def symbol_of(key: str) -> str:
     return "ptx_" + hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
+
+
+@cache
+def version_of(module: str) -> str:
+    """For the keys of code that a module generates. The cache's own version covers only this package."""
+    file = getattr(sys.modules[module], "__file__", None)
+    if file is None:  # typed in, so nothing can tell whether another process had the same text
+        return f"{module}@{os.urandom(16).hex()}"
+    if Path(file).is_relative_to(PACKAGE):
+        return module
+    return f"{module}@{hashlib.blake2b(Path(file).read_bytes()).hexdigest()}"
 
 
 class Signature:
@@ -91,6 +106,7 @@ def routine(
 
     def decorate(body: Callable[..., Value | None]) -> Routine:
         signature = Signature(parameters, result)
-        return Routine(signature, signature.unit(f"{body.__module__}.{body.__qualname__} {variant}", body))
+        key = f"{version_of(body.__module__)}.{body.__qualname__} {variant}"
+        return Routine(signature, signature.unit(key, body))
 
     return decorate

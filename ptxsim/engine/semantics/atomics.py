@@ -19,6 +19,7 @@ from ptxsim.engine.native.lanes import (
     split,
     where,
 )
+from ptxsim.engine.native.numeric import with_fixed_nans
 from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.floating import extreme
 from ptxsim.engine.semantics.numerics.operands import decode, element_of, encode, flush, pack, storage_of
@@ -50,7 +51,8 @@ def updated(operation: str, type_name: str, old: Value, *inputs: Value, ftz: Val
 
     def combine(a: Value, b: Value) -> Value:
         a, b = flushed(decode(a, element)), flushed(decode(b, element))
-        return encode(flushed(a + b if operation == "add" else extreme(operation, a, b)), element)
+        result = with_fixed_nans(a + b, a, b) if operation == "add" else extreme(operation, a, b)
+        return encode(flushed(result), element)
 
     return pack(type_name, list(map(combine, split(old, storage), split(inputs[0], storage))))
 

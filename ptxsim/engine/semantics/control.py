@@ -104,7 +104,7 @@ def branch_indexed(c: Context) -> None:
 def exit_thread(c: Context) -> None:
     live = U32(0) if c.whole_warp else c.warp.live & ~c.mask
     c.warp.live = live
-    c.core.spinning_rounds = 0
+    c.core.suspicion = c.core.stuck_rounds = 0
     with when(live == 0, likely=True):
         warp_exited(c)
     c.leave()

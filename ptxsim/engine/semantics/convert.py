@@ -5,7 +5,7 @@ from functools import partial
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import emits, floats, integers
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U32, Type, Value, maximum, minimum, where
-from ptxsim.engine.native.numeric import is_finite, is_nan, truncate
+from ptxsim.engine.native.numeric import is_finite, is_nan, truncate, with_fixed_nans
 from ptxsim.engine.semantics.numerics import rounding
 from ptxsim.engine.semantics.numerics.formats import BFLOAT, FORMATS, widen
 from ptxsim.engine.semantics.numerics.operands import (
@@ -55,7 +55,7 @@ def _to_float(c: Context) -> Value:
     if integers(c.opcode.types[1:]):
         values = [rounding.from_integer(c.a, working, working_mode)]
     elif integral := c.choice(*_TO_INTEGRAL):
-        values = [rounding.to_integral(value, integral) for value in _sources(c)]
+        values = [with_fixed_nans(rounding.to_integral(value, integral), value) for value in _sources(c)]
     else:
         values = [
             rounding.to_single(value, working_mode) if value.type.bits > working.bits else working(value)

@@ -7,7 +7,7 @@ from functools import partial
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import emits, floats
 from ptxsim.engine.native.lanes import F32, F64, U32, U64, Value, intrinsic, where
-from ptxsim.engine.native.numeric import is_finite, is_nan
+from ptxsim.engine.native.numeric import is_finite, is_nan, with_fixed_nans
 from ptxsim.engine.semantics.numerics import approximations, rounding
 from ptxsim.engine.semantics.numerics.formats import FORMATS
 from ptxsim.engine.semantics.numerics.operands import (
@@ -30,14 +30,24 @@ def _is_out_of_bounds(half: Value) -> Value:
     return half & 0x7FFF == 0x7FF7
 
 
-def _each_element(c: Context, operation: Callable[..., Value], *leading: Value) -> None:
-    """The frame of every instruction here: unpack, flush, operate, clamp, round, flush and pack."""
+def _each_element(
+    c: Context, operation: Callable[..., Value], *leading: Value, computes: bool = True
+) -> None:
+    """The frame of every instruction here: unpack, flush, operate, clamp, round, flush and pack.
+
+    An operation that only picks an operand or changes its sign `computes` nothing.
+    """
     name, ftz = type_name(c, 0), c.has("ftz")
     may_round_up = c.opcode.name in ("mul", "fma", "mad", "div", "rcp") and not c.has("approx", "full")
     if ftz and may_round_up and element_of(name) == "f32":
         operation, ftz = partial(flush_result, operation), False
+
+    def apply(*values: Value) -> Value:
+        result = operation(*leading, *values)
+        return with_fixed_nans(result, *values) if computes else result
+
     inputs = zip(*(elements(c, index) for index in range(1, len(c.operands))), strict=True)
-    results = [clamped(c, operation(*leading, *values)) for values in inputs]
+    results = [clamped(c, apply(*values)) for values in inputs]
     if c.has("oob"):
         factors = zip(results, stored_elements(c, 1), stored_elements(c, 2), strict=True)
         results = [where(_is_out_of_bounds(a) | _is_out_of_bounds(b), 0.0, r) for r, a, b in factors]
@@ -113,9 +123,9 @@ def sine_or_cosine(c: Context) -> None:
 @emits("abs", "neg", of=floats)
 def change_sign(c: Context) -> None:
     if c.opcode.name == "neg":
-        _each_element(c, lambda a: -a)
+        _each_element(c, lambda a: -a, computes=False)
     else:
-        _each_element(c, lambda a: where(is_nan(a), a, abs(a)) if a.type == F64 else abs(a))
+        _each_element(c, lambda a: where(is_nan(a), a, abs(a)) if a.type == F64 else abs(a), computes=False)
 
 
 @emits("copysign")
@@ -141,7 +151,7 @@ def minimum_or_maximum(c: Context) -> None:
             return intrinsic("copysign", result, (inputs[0].view(U32) ^ inputs[1].view(U32)).view(F32))
         return result
 
-    _each_element(c, choose)
+    _each_element(c, choose, computes=False)
 
 
 @emits("testp")

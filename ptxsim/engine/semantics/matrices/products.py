@@ -22,7 +22,7 @@ from ptxsim.engine.native.lanes import (
     split,
     where,
 )
-from ptxsim.engine.native.numeric import truncate_small
+from ptxsim.engine.native.numeric import truncate_small, with_fixed_nans
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.matrices import fragments
 from ptxsim.engine.semantics.matrices.alignment import ABSENT, Dot, Panel, add_products, place_in_column
@@ -173,7 +173,8 @@ def _whole_words(product: Product, words: Value) -> Update:
                 inputs = left.view(F64), right.view(F64).spread(HEIGHT), flow.load(at_sums, F64, HEIGHT)
                 # Directed rounding takes 32 lanes.
                 doubled = (concatenate([value, value]) for value in inputs)
-                flow.store(at_sums, multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT)))
+                sums_after = multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT))
+                flow.store(at_sums, with_fixed_nans(sums_after, *inputs))
 
     return update
 
