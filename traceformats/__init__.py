@@ -17,19 +17,19 @@ if TYPE_CHECKING:
     from traceformats.analyses.stacks import call_stacks as call_stacks
     from traceformats.analyses.summary import summarize as summarize
     from traceformats.analyses.timeline import write_timeline as write_timeline
-    from traceformats.readers.problems import Skipped as Skipped
-    from traceformats.readers.problems import TraceError as TraceError
-    from traceformats.readers.runs import read as read
-    from traceformats.readers.tables import Trace as Trace
+    from traceformats.model.problems import Skipped as Skipped
+    from traceformats.model.problems import TraceError as TraceError
+    from traceformats.model.tables import Trace as Trace
+    from traceformats.readers.runs.reading import read as read
 
 _HOMES = {
-    "Skipped": "readers.problems",
-    "Trace": "readers.tables",
-    "TraceError": "readers.problems",
+    "Skipped": "model.problems",
+    "Trace": "model.tables",
+    "TraceError": "model.problems",
     "call_stacks": "analyses.stacks",
     "lanes": "analyses.lanes",
     "launches": "analyses.dependencies",
-    "read": "readers.runs",
+    "read": "readers.runs.reading",
     "summarize": "analyses.summary",
     "waits": "analyses.dependencies",
     "write_chrome_trace": "analyses.chrome_trace",

@@ -19,7 +19,7 @@ from tests.traces.made_up import (
     times,
     write,
 )
-from traceformats.readers import source
+from traceformats.readers.containers import source
 
 ROWS = list(csv.reader(KERNELS.splitlines()))
 

@@ -19,9 +19,9 @@ from tests.traces.ctf_writer import (
     unsigned,
 )
 from tests.traces.made_up import linked, times, write
+from traceformats.readers.collector import Collector
 from traceformats.readers.ctf.metadata import parse_metadata
 from traceformats.readers.ctf.streams import read_events
-from traceformats.readers.tables import Collector
 
 ODD_FIELDS = {
     "odd": (

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import traceformats
 from tests.traces.made_up import CASES, kineto, kineto_event, linked, problems, read_text, times, write
-from traceformats.readers import json_stream, source
+from traceformats.readers.containers import json_stream, source
 
 EVENTS = [kineto_event("kernel", f"k{n}", 10 * n, 2, correlation=n, grid=[1, 2, 3]) for n in range(40)]
 

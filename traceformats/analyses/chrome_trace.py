@@ -8,7 +8,8 @@ import polars as pl
 
 from traceformats.analyses.lanes import lanes
 from traceformats.analyses.output import arrows, require_events, write_whole
-from traceformats.readers.tables import Trace, relabel
+from traceformats.model.columns import relabel
+from traceformats.model.tables import Trace
 
 _BATCH_ROWS = 100_000
 _SEPARATOR = ",\n"

@@ -7,8 +7,9 @@ import re
 
 import polars as pl
 
-from traceformats.readers.tables import Trace, relabel, spread
-from traceformats.readers.vocabulary import ASYNC_COPY
+from traceformats.model.columns import relabel, spread
+from traceformats.model.tables import Trace
+from traceformats.model.vocabulary import ASYNC_COPY
 
 _MAX_CALLS_WITH_ONE_ID = 64
 _MAX_WAITS_AT_ONCE = 256

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from traceformats.analyses.dependencies import launched_operations
-from traceformats.readers.tables import IS_COPY, Trace
+from traceformats.model.tables import IS_COPY, Trace
 
 
 def lanes(trace: Trace, by: Literal["stream", "queue"] = "stream") -> pl.DataFrame:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from traceformats.analyses.dependencies import launches
-from traceformats.analyses.summary import Entry, summarize
-from traceformats.readers.tables import IS_COPY, TableName, Trace
+from traceformats.analyses.summary import Timing, summarize
+from traceformats.model.tables import IS_COPY, TableName, Trace
 
 # The list of the summary in which a table's rows are counted.
 _LISTS: dict[TableName, pl.Expr] = {
@@ -83,7 +83,7 @@ class Navigator:
             self._records(table, pl.col("name") == name).filter(listed_in=listed_in).head(limit)
         )
 
-    def statistics(self, listed_in: str, name: str) -> Entry | None:
+    def statistics(self, listed_in: str, name: str) -> Timing | None:
         return self._entries.get((listed_in, name))
 
     @cached_property
@@ -94,7 +94,7 @@ class Navigator:
         return {name: name for name in names.values()} | names
 
     @cached_property
-    def _entries(self) -> dict[tuple[str, str], Entry]:
+    def _entries(self) -> dict[tuple[str, str], Timing]:
         summary = summarize(self.trace)
         lists = ("kernels", "api", "copies", "markers", "operators")
         return {(key, entry["name"]): entry for key in lists for entry in summary[key]}  # type: ignore[literal-required]

@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from traceformats.analyses.dependencies import launches, waits
-from traceformats.readers.problems import TraceError
-from traceformats.readers.tables import Trace
+from traceformats.model.problems import TraceError
+from traceformats.model.tables import Trace
 from traceformats.writing import replacing
 
 

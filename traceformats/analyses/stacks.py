@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from traceformats.readers.tables import Trace
+from traceformats.model.tables import Trace
 
 _FRAME = ("name", "pid", "tid", "start", "end")
 

@@ -6,10 +6,11 @@ import polars as pl
 
 from traceformats.analyses.dependencies import launches
 from traceformats.analyses.stacks import call_stacks
-from traceformats.readers.tables import IS_COPY, Trace, distinct, spread
+from traceformats.model.columns import distinct, spread
+from traceformats.model.tables import IS_COPY, Trace
 
 
-class Entry(TypedDict):
+class Timing(TypedDict):
     name: str
     calls: int
     total_ns: int
@@ -33,7 +34,7 @@ class GpuTime(TypedDict):
     utilization: float
 
 
-class CounterEntry(TypedDict):
+class CounterTotal(TypedDict):
     kernel: str
     gpu: str | None
     counter: str
@@ -47,13 +48,13 @@ class Summary(TypedDict):
     files: list[str]
     skipped: list[dict[str, Any]]
     notes: list[str]
-    kernels: list[Entry]
-    api: list[Entry]
-    copies: list[Entry]
-    markers: list[Entry]
-    operators: list[Entry]
+    kernels: list[Timing]
+    api: list[Timing]
+    copies: list[Timing]
+    markers: list[Timing]
+    operators: list[Timing]
     gpus: list[GpuTime]
-    counters: list[CounterEntry]
+    counters: list[CounterTotal]
 
 
 _DURATION = pl.col("end") - pl.col("start")
@@ -67,7 +68,7 @@ def summarize(trace: Trace) -> Summary:
         found = frames.filter(pl.col("table") == table)
         return rows.with_columns(self_time=spread(found["self_time"], found["row"], rows.height))
 
-    def measured_or_saved(statistics: pl.DataFrame, part: str) -> list[Entry]:
+    def measured_or_saved(statistics: pl.DataFrame, part: str) -> list[Timing]:
         return _entries(statistics, totals.clear() if statistics.height else totals.filter(part=part))
 
     own = {"self_ns": _sum_if_any("self_time")}
@@ -124,7 +125,7 @@ def gpu_time(trace: Trace) -> list[GpuTime]:
     return sorted(results, key=lambda gpu: (len(gpu["name"]), gpu["name"]))
 
 
-def counter_statistics(trace: Trace) -> list[CounterEntry]:
+def counter_statistics(trace: Trace) -> list[CounterTotal]:
     """A dispatch may have several rows for a counter, one for each unit of hardware. They add up."""
     place = pl.col("line").cast(pl.Int64) * 2**32 + pl.col("offset").fill_null(0)
     dispatch = pl.struct("pid", id=pl.coalesce("dispatch", "start", place))
@@ -136,7 +137,7 @@ def counter_statistics(trace: Trace) -> list[CounterEntry]:
             pl.col("kernel", "gpu", "counter").cast(pl.String), mean=pl.col("total") / pl.col("dispatches")
         )
     )
-    return cast("list[CounterEntry]", statistics.sort("kernel", "gpu", "counter").to_dicts())
+    return cast("list[CounterTotal]", statistics.sort("kernel", "gpu", "counter").to_dicts())
 
 
 def _sum_if_any(column: str) -> pl.Expr:
@@ -152,7 +153,7 @@ def _statistics(events: pl.DataFrame, *keys: str, **more: pl.Expr) -> pl.DataFra
     ).collect()
 
 
-def _entries(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Entry]:
+def _entries(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Timing]:
     statistics = statistics.drop("is_copy", strict=False)
     if totals.height:
         only_call = pl.when(pl.col("calls") == 1).then("total")
@@ -169,4 +170,4 @@ def _entries(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Entry]:
         mean_ns=total / pl.col("calls"),
         share=(total / total.sum()).fill_nan(0),
     )
-    return cast("list[Entry]", entries.sort("total_ns", "name", descending=[True, False]).to_dicts())
+    return cast("list[Timing]", entries.sort("total_ns", "name", descending=[True, False]).to_dicts())

@@ -14,7 +14,8 @@ import polars as pl
 
 from traceformats.analyses.lanes import lanes
 from traceformats.analyses.output import arrows, require_events, write_whole
-from traceformats.readers.tables import Trace, relabel
+from traceformats.model.columns import relabel
+from traceformats.model.tables import Trace
 from traceformats.symbols import short_name
 
 _SCRIPTS = ("data.js", "drawing.js", "controls.js")

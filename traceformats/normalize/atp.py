@@ -4,7 +4,7 @@ import re
 
 from traceformats.normalize.edits import Edit, Result
 from traceformats.normalize.renaming import choose_names
-from traceformats.readers.atp_sections import escape, unescape
+from traceformats.readers.profilers.atp_sections import escape, unescape
 from traceformats.symbols import demangle_all
 
 _OPENING = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from traceformats.normalize.edits import Edit, Problem, Result, apply_edits
 from traceformats.normalize.renaming import rename_everywhere
-from traceformats.readers.csv_layout import find_layout
+from traceformats.readers.csv.layout import find_layout
 
 _DELIMITERS = ",;\t|"
 _HEAD = 1 << 16

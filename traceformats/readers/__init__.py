@@ -1,1 +1,1 @@
-"""One module per trace format, each filling the same tables. `runs.read` is the way in."""
+"""Turns what profilers write into the tables of `traceformats.model`. `runs.reading.read` is the way in."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from traceformats.readers.tables import Collector
+from traceformats.readers.collector import Collector
 
 
 class Step(IntEnum):

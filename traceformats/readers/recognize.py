@@ -3,46 +3,47 @@
 import re
 from dataclasses import dataclass
 
-from traceformats.readers.csv_layout import find_layout
+from traceformats.readers.csv.layout import find_layout
 
 
 @dataclass(frozen=True)
 class Format:
     profiler: str
     """Files of different profilers are never one trace."""
-    container: str
-    reader: str
-    """The module of this package whose `read(source, out)` takes the file."""
+    container: str = ""
 
     def __str__(self) -> str:
         return f"{self.profiler}-{self.container}" if self.container else self.profiler
 
 
-ATP = Format("atp", "", "atp")
+ATP = Format("atp")
 CTF_METADATA_MAGICS = {b"\x57\x1d\xd1\x75": "<", b"\x75\xd1\x1d\x57": ">"}
 """How metadata that is cut into packets opens, in each byte order."""
 
 _SIGNS = [
     (r"\ATraceFileVersion\s*=", ATP),
-    (r'\A\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json", "rocprofv3_json")),
-    (r'\A,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json", "rocprof_json")),
+    (r'\A\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json")),
+    (r'\A,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json")),
     (
         r'(?s)\A\{(?>.*?"traceEvents"\s*:\s*\[)(?:\s*\{\s*\}(?!.*?"cat"\s*:\s*"(?!DataFlow))|.*?"BeginNs")',
-        Format("rocprof", "json", "rocprof_json"),
+        Format("rocprof", "json"),
     ),
-    (r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[', Format("kineto", "json", "kineto")),
-    (r'\A\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json", "kineto")),
+    (
+        r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[',
+        Format("kineto", "json"),
+    ),
+    (r'\A\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json")),
 ]
 # These may come after any amount of a program's own output.
 _LINE_SIGNS = [
     (
         r"(?m)^[ \t]*(?:\d+:\d+ (?:\d+:\d+ (?:\w+\(|.+:\d+:\d+\s*$)|async-copy:)"
         r'|\d+ \d+:\d+ \d:\d+:"|ROCTracer \()',
-        Format("roctracer", "text", "roctracer"),
+        Format("roctracer", "text"),
     ),
     (
         r"(?m)^[ \t]*(?:Domain\(\w+_DOMAIN\)|Dispatch_ID\(\d+\)), \w+\(",
-        Format("rocprofv2", "text", "rocprofv2_console"),
+        Format("rocprofv2", "text"),
     ),
 ]
 
@@ -59,7 +60,7 @@ def recognize(head: str) -> Format | None:
     if format_ := _first_match(_SIGNS, head):
         return format_
     layout = find_layout(head)
-    return Format(layout.profiler, "csv", "csv_trace") if layout else recognize_lines(head)
+    return Format(layout.profiler, "csv") if layout else recognize_lines(head)
 
 
 def recognize_lines(head: str) -> Format | None:

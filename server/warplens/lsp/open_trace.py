@@ -78,8 +78,8 @@ def _start_reading(document: Document) -> "Future[Navigator | None]":
 
     def read() -> "Navigator | None":
         from traceformats.analyses.navigation import Navigator
-        from traceformats.readers.problems import TraceError
-        from traceformats.readers.runs import read_leniently
+        from traceformats.model.problems import TraceError
+        from traceformats.readers.runs.reading import read_leniently
 
         try:
             stop_if_edited()
@@ -170,7 +170,7 @@ def extent(document: Document, record: "Record") -> Iterator[Span]:
 @functools.lru_cache(4096)
 def _spellings(symbol: str) -> dict[str, None]:
     """As plain text, CSV, JSON and ATP write it."""
-    from traceformats.readers.atp_sections import escape
+    from traceformats.readers.profilers.atp_sections import escape
 
     atp = escape(symbol)
     escaped = (json.dumps(symbol, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))

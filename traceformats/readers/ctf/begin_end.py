@@ -4,10 +4,11 @@ import re
 
 import polars as pl
 
+from traceformats.model.columns import relabel
+from traceformats.model.vocabulary import ASYNC_COPY, kinds
+from traceformats.readers.collector import Collector
 from traceformats.readers.ctf.model import Clock
 from traceformats.readers.markers import pair_unlabelled_markers
-from traceformats.readers.tables import Collector, relabel
-from traceformats.readers.vocabulary import ASYNC_COPY, kinds
 
 _THREADS = ("thread_id", "lttng_thread_id", "vtid")
 _IDS = {*_THREADS, "queue_id", "agent_id", "correlation_id", "gpu_id", "process_id", "vpid", "id"}

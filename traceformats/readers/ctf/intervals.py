@@ -4,11 +4,12 @@ import re
 
 import polars as pl
 
+from traceformats.model.columns import relabel
+from traceformats.model.vocabulary import ASYNC_COPY, kinds
+from traceformats.readers.collector import Collector
 from traceformats.readers.ctf.model import Clock
 from traceformats.readers.ctf.streams import nanoseconds
 from traceformats.readers.markers import Step, pair_markers, pair_unlabelled_markers
-from traceformats.readers.tables import Collector, relabel
-from traceformats.readers.vocabulary import ASYNC_COPY, kinds
 
 _IDS = {"cid", "pid", "tid", "correlation_id", "device_id", "queue_id", "gpu_id", "rid", "id"}
 FIELDS = {

@@ -9,6 +9,8 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import Progress
 from traceformats.readers.ctf.decoder import Decoder, Field
 from traceformats.readers.ctf.model import (
     Array,
@@ -21,8 +23,6 @@ from traceformats.readers.ctf.model import (
     Type,
     shape_of,
 )
-from traceformats.readers.source import Progress
-from traceformats.readers.tables import Collector
 
 _MAGIC = 0xC1FC1FC1
 _MAX_PACKET_HEAD_BYTES = 1024

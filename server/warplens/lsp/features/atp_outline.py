@@ -11,11 +11,11 @@ from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
 
 if TYPE_CHECKING:
-    from traceformats.readers.atp_sections import Section
+    from traceformats.readers.profilers.atp_sections import Section
 
 
 def _start_finding(document: Document) -> "asyncio.Task[list[Section]]":
-    from traceformats.readers.atp_sections import sections_of
+    from traceformats.readers.profilers.atp_sections import sections_of
 
     return asyncio.create_task(asyncio.to_thread(sections_of, list(document.lines)))
 

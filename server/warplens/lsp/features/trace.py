@@ -18,7 +18,7 @@ from warplens.lsp.slices import collect
 
 if TYPE_CHECKING:
     from traceformats.analyses.navigation import Navigator, Record
-    from traceformats.analyses.summary import Entry
+    from traceformats.analyses.summary import Timing
 
 _MAX_LOCATIONS = 10_000
 _MAX_HINTS = 20_000
@@ -79,7 +79,7 @@ def _signature(subject: _Subject, text: str, column: int) -> str:
     return markdown.code_block(lay_out(subject.name[:_LONGEST_SIGNATURE]), "cpp")
 
 
-def _figures(entry: "Entry", what: str) -> str:
+def _figures(entry: "Timing", what: str) -> str:
     from warplens.trace_report import duration
 
     calls = "1 call" if entry["calls"] == 1 else f"{entry['calls']:,} calls"

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from traceformats.readers.json_stream import Batch, CutShort, JsonStream
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.json_stream import Batch, CutShort, JsonStream
+from traceformats.readers.containers.source import Source
 from traceformats.readers.recognize import without_preamble
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector
 
 T = TypeVar("T")
 

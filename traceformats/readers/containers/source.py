@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from traceformats.readers.problems import TraceError
+from traceformats.model.problems import TraceError
 
 Progress = Callable[[Path, float], None]
 """Called with the file that is being read and the fraction of it that is done."""

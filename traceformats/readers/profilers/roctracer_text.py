@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from traceformats.readers.lines import numbered_lines, parse
+from traceformats.model.vocabulary import ASYNC_COPY, kinds
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.lines import numbered_lines, parse
+from traceformats.readers.containers.source import Source
 from traceformats.readers.markers import pair_markers
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector
-from traceformats.readers.vocabulary import ASYNC_COPY, kinds
 
 _INTERVAL = r"^(?<start>[0-9]+):(?<end>[0-9]+) "
 _ON_LANE = _INTERVAL + r"(?<first>[0-9]+):(?<second>[0-9]+) "

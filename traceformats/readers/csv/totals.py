@@ -4,10 +4,10 @@ import re
 
 import polars as pl
 
-from traceformats.readers.csv_layout import Layout, title_key
-from traceformats.readers.problems import TraceError
-from traceformats.readers.tables import Collector
-from traceformats.readers.vocabulary import domain_of, kind_of
+from traceformats.model.problems import TraceError
+from traceformats.model.vocabulary import domain_of, kind_of
+from traceformats.readers.collector import Collector
+from traceformats.readers.csv.layout import Layout, title_key
 
 _API_NAME = re.compile(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl|rocDec|rocJpeg)[A-Z]|hsa_|MEMORY_ALLOCATION_)\w*")
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from traceformats.readers.tables import Collector, distinct
+from traceformats.model.columns import distinct
+from traceformats.readers.collector import Collector
 
 _FORMULAS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     r"(sub)?totals?|sums?": pl.Expr.sum,

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import polars as pl
 
-from traceformats.readers.csv_layout import layout_of
-from traceformats.readers.csv_trace import add_rows
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.layout import layout_of
+from traceformats.readers.csv.reading import add_rows
 
 _RECORD = re.compile(r"(?:Domain|Dispatch_ID)\(")
 # A name may hold brackets, so it runs to the key that follows it.

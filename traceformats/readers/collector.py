@@ -1,93 +1,17 @@
-"""The tables that every reader fills."""
+"""Where a reader puts its rows and its complaints."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import cast
 
 import polars as pl
 
-from traceformats.readers.problems import Code, Skipped
-
-OperationKind = pl.Enum(["kernel", "copy", "fill", "barrier"])
-MarkerKind = pl.Enum(["range", "span", "mark", "operator"])
-"""A range nests on its thread, a span may end on another, a mark is an instant, an operator is PyTorch's."""
-
-IS_COPY = pl.col("kind").is_in(["copy", "fill"])
-
-_TEXT, _NUMBER = pl.Categorical(), pl.Int64()
-_EVENT = {"name": _TEXT, "start": _NUMBER, "end": _NUMBER, "pid": _NUMBER, "tid": _NUMBER}
-_PLACE = {"file": pl.UInt32(), "line": pl.UInt32(), "offset": _NUMBER}
-
-TableName = Literal["api", "gpu", "markers", "counters", "totals"]
-SCHEMAS: dict[TableName, dict[str, pl.DataType]] = {
-    "api": {**_EVENT, "domain": _TEXT, "correlation": _NUMBER, "stream": _NUMBER, **_PLACE},
-    "gpu": {
-        **_EVENT,
-        "kind": OperationKind,
-        "symbol": _TEXT,
-        "device": _TEXT,
-        "queue": _NUMBER,
-        "stream": _NUMBER,
-        "correlation": _NUMBER,
-        "bytes": _NUMBER,
-        **_PLACE,
-    },
-    "markers": {**_EVENT, "kind": MarkerKind, **_PLACE},
-    "counters": {
-        "name": _TEXT,
-        "symbol": _TEXT,
-        "counter": _TEXT,
-        "value": pl.Float64(),
-        "device": _TEXT,
-        "dispatch": _NUMBER,
-        "start": _NUMBER,
-        "pid": _NUMBER,
-        **_PLACE,
-    },
-    "totals": {
-        "name": _TEXT,
-        "symbol": _TEXT,
-        "part": pl.String(),
-        "calls": _NUMBER,
-        "total": _NUMBER,
-        "min": _NUMBER,
-        "max": _NUMBER,
-        **_PLACE,
-    },
-}
+from traceformats.model.columns import distinct, relabel
+from traceformats.model.problems import Code, Skipped
+from traceformats.model.tables import SCHEMAS, TableName, Trace
 
 MAX_SKIPPED_LISTED = 1000
 _MINUTE_NS = 60 * 10**9
 _YEAR_NS = 365 * 24 * 60 * _MINUTE_NS
-
-
-@dataclass
-class Trace:
-    """One profiler run. Times are integer nanoseconds, and what a format does not record is null.
-
-    `file` indexes `files`. `line` counts from 1; in a database it is the row. `offset` counts bytes from
-    the start of the line in JSON, and from the start of the file in CTF.
-    """
-
-    format: str
-    files: list[Path]
-    api: pl.DataFrame
-    gpu: pl.DataFrame
-    markers: pl.DataFrame
-    counters: pl.DataFrame
-    totals: pl.DataFrame
-    """The profiler's own statistics. They stand in for the parts of a run whose events were not saved."""
-    skipped: list[Skipped] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    siblings: list[Path] = field(default_factory=list)
-    """The profiler's other files under the same prefix, whether or not they were used."""
-
-    def tables(self) -> dict[TableName, pl.DataFrame]:
-        return {name: getattr(self, name) for name in SCHEMAS}
-
-    def is_empty(self) -> bool:
-        return not any(table.height for table in self.tables().values())
 
 
 class Collector:
@@ -185,43 +109,6 @@ class Collector:
 def _is_plausible(start: pl.Series, end: pl.Series) -> bool:
     first, last = cast(int, start.min()), cast(int, end.max())
     return first >= -_YEAR_NS and last - first <= _YEAR_NS
-
-
-def distinct(column: pl.Series) -> pl.Series:
-    """Without nulls. Categories are quicker to hash than to sort, and many columns hold only one."""
-    codes = column.to_physical()
-    if column.dtype == _TEXT and codes.min() == codes.max():
-        return column.drop_nulls().head(1)
-    return column.unique(maintain_order=column.dtype == _TEXT).drop_nulls()
-
-
-def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType = _TEXT) -> pl.Series:
-    """Maps a column, calling `label` once for each distinct value."""
-    values = distinct(column)
-    labels = [label(value) for value in values]
-    if column.dtype == dtype and labels == values.to_list():
-        return column
-    return lookup(column, values, pl.Series(labels, dtype=dtype))
-
-
-def lookup(column: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:
-    """The value of each row's key, or null."""
-    if keys.is_empty():
-        return values.extend_constant(None, len(column)).alias(column.name)
-    positions = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
-    codes, key_codes = column.to_physical(), keys.to_physical()
-    # Categories are small numbers, for which indexing a table is several times faster than hashing.
-    highest = cast(int, pl.concat([codes, key_codes]).max()) if column.dtype == _TEXT else None
-    if highest is not None and highest < len(column):
-        found = spread(positions, key_codes, highest + 1).gather(codes)
-    else:
-        found = codes.replace_strict(key_codes, positions, default=None)
-    return values.gather(found).alias(column.name)
-
-
-def spread(values: pl.Series, rows: pl.Series, height: int) -> pl.Series:
-    """A column of `height` rows that has `values` at `rows`, and null elsewhere."""
-    return pl.repeat(None, height, dtype=values.dtype, eager=True).scatter(rows, values)
 
 
 def _device_label(device: int | str) -> str:

@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from traceformats.readers.csv_trace import add_roctx_intervals
-from traceformats.readers.database import open_database
-from traceformats.readers.problems import TraceError
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel
+from traceformats.model.columns import relabel
+from traceformats.model.problems import TraceError
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.database import open_database
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.reading import add_roctx_intervals
 
 # `stack_id` is what the CSV files call the correlation id; `corr_id` is the user's own.
 _EVENT = {"line": "id", "name": "name", "pid": "pid", "tid": "tid", "correlation": "stack_id"}

@@ -17,9 +17,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from traceformats.readers.problems import Code
-from traceformats.readers.source import MAX_RECORD_BYTES, Source
-from traceformats.readers.tables import Collector
+from traceformats.model.problems import Code
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import MAX_RECORD_BYTES, Source
 
 T = TypeVar("T")
 

@@ -14,11 +14,12 @@ from functools import partial
 
 import polars as pl
 
-from traceformats.readers.csv_added_rows import is_label, note_added_row
-from traceformats.readers.csv_layout import TIME_ROLES, Layout
-from traceformats.readers.problems import Code
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, distinct
+from traceformats.model.columns import distinct
+from traceformats.model.problems import Code
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.added_rows import is_label, note_added_row
+from traceformats.readers.csv.layout import TIME_ROLES, Layout
 
 _TEXT_ROLES = {"name", "operation", "device", "source", "domain", "counter"}
 _NULLS = ("", "None", "N/A", "NA", "null", "NULL", "-", "nan", "NaN")

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
-from traceformats.readers.files import CTF, format_of, holds_totals, read_file
-from traceformats.readers.problems import TraceError
+from traceformats.model.columns import distinct, relabel
+from traceformats.model.problems import TraceError
+from traceformats.model.tables import IS_COPY, TableName, Trace
+from traceformats.readers.containers.source import Progress, Source
 from traceformats.readers.recognize import ATP, Format
-from traceformats.readers.siblings import run_of, siblings_of
-from traceformats.readers.source import Progress, Source
-from traceformats.readers.staleness import is_same_run
-from traceformats.readers.tables import IS_COPY, TableName, Trace, distinct, relabel
+from traceformats.readers.runs.files import CTF, format_of, holds_totals, read_file
+from traceformats.readers.runs.siblings import run_of, siblings_of
+from traceformats.readers.runs.staleness import is_same_run
 from traceformats.symbols import demangle_all, distinct_names
 
 # Among siblings, the cheapest to read comes first. The last two hold all that a run recorded.

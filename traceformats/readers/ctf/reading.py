@@ -5,13 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import polars as pl
 
+from traceformats.model.problems import TraceError
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import Source
 from traceformats.readers.ctf import begin_end, intervals
 from traceformats.readers.ctf.metadata import parse_metadata
 from traceformats.readers.ctf.model import MetadataError
 from traceformats.readers.ctf.streams import read_events, stream_files
-from traceformats.readers.problems import TraceError
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector
 
 _PLACE = {"@time": "start", "@file": "file", "@offset": "offset"}
 

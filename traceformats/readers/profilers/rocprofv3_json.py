@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from traceformats.readers.csv_trace import add_roctx_intervals
-from traceformats.readers.json_stream import CutShort, JsonStream, integers
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel
+from traceformats.model.columns import relabel
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.json_stream import CutShort, JsonStream, integers
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.reading import add_roctx_intervals
 
 _PROCESSES = re.compile(rb'"rocprofiler-sdk-tool"\s*:')
 _GPU_AGENT = 2

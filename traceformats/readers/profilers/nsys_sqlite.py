@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from traceformats.readers.database import Database, open_database
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, lookup, relabel
-from traceformats.readers.vocabulary import without_cupti_version
+from traceformats.model.columns import lookup, relabel
+from traceformats.model.vocabulary import without_cupti_version
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.database import Database, open_database
+from traceformats.readers.containers.source import Source
 
 _TABLE = "CUPTI_ACTIVITY_KIND_"
 _INTERVAL = {"line": "rowid", "start": "start", "end": "end"}

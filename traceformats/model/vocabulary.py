@@ -4,7 +4,8 @@ import re
 
 import polars as pl
 
-from traceformats.readers.tables import OperationKind, relabel
+from traceformats.model.columns import relabel
+from traceformats.model.tables import OperationKind
 
 ASYNC_COPY = "async-copy"
 """The name of a copy that an HSA call started."""

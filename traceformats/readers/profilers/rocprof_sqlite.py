@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from traceformats.readers.csv_layout import layout_of
-from traceformats.readers.database import Database, open_database
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel
-from traceformats.readers.vocabulary import ASYNC_COPY, kind_of, kinds
+from traceformats.model.columns import relabel
+from traceformats.model.vocabulary import ASYNC_COPY, kind_of, kinds
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.database import Database, open_database
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.layout import layout_of
 
 _INTERVAL = {"line": "rowid", "name": "Name", "start": "BeginNs", "end": "EndNs"}
 _UNQUOTED = pl.col("name").str.replace(r'(?s)^"(.*)"$', "$1")

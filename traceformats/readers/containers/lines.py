@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from traceformats.readers.source import Source
+from traceformats.readers.containers.source import Source
 
 
 def numbered_lines(source: Source) -> Iterator[pl.DataFrame]:

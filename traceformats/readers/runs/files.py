@@ -2,14 +2,16 @@
 
 import importlib
 
-from traceformats.readers.csv_layout import fault_in_header, find_layout
-from traceformats.readers.problems import TraceError
+from traceformats.model.columns import relabel
+from traceformats.model.problems import TraceError
+from traceformats.model.tables import Trace
+from traceformats.model.vocabulary import domain_of
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.layout import fault_in_header, find_layout
 from traceformats.readers.recognize import CTF_METADATA_MAGICS, Format, recognize
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, Trace, relabel
-from traceformats.readers.vocabulary import domain_of
 
-CTF = Format("ctf", "", "ctf.rocm")
+CTF = Format("ctf")
 _CTF_OPENINGS = (b"/* CTF 1.8", *CTF_METADATA_MAGICS)
 
 _ADVICE = {
@@ -28,18 +30,18 @@ def format_of(source: Source) -> Format:
 
 
 def _database_format(source: Source) -> Format | None:
-    from traceformats.readers.database import open_database
+    from traceformats.readers.containers.database import open_database
 
     with open_database(source) as database:
         tables = database.tables
     if "StringIds" in tables:
-        return Format("nsys", "sqlite", "nsight_db")
+        return Format("nsys", "sqlite")
     if (
         any(table.startswith("rocpd_kernel_dispatch") for table in tables)
         or {"rocpd_metadata", "kernels"} <= tables
     ):
-        return Format("rocprofv3", "sqlite", "rocpd")
-    return Format("rocprof", "sqlite", "rocprof_db") if tables & {"A", "KERN", "HIP", "HSA", "OPS"} else None
+        return Format("rocprofv3", "sqlite")
+    return Format("rocprof", "sqlite") if tables & {"A", "KERN", "HIP", "HSA", "OPS"} else None
 
 
 def _why_unknown(source: Source) -> TraceError:
@@ -68,7 +70,9 @@ def holds_totals(source: Source, format_: Format) -> bool:
 
 def read_file(source: Source, format_: Format) -> Trace:
     out = Collector(source.path)
-    importlib.import_module(f"{__package__}.{format_.reader}").read(source, out)
+    package = "csv" if format_.container == "csv" else "ctf" if format_ == CTF else None
+    reader = f"{package}.reading" if package else f"profilers.{str(format_).replace('-', '_')}"
+    importlib.import_module(f"traceformats.readers.{reader}").read(source, out)
     if source.gzip_error:
         out.skip(None, "cut-short", f"the gzip stream is damaged, and the rest is lost: {source.gzip_error}")
     trace = out.finish(str(format_))

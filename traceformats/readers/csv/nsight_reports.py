@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from traceformats.readers.csv_layout import Layout, find_layout
-from traceformats.readers.source import Source
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.layout import Layout, find_layout
 
 _HEADER = r'.*\b(?:Total|Start|Duration)[\w ]* \(\w+\)"?[,;\t|]'
 _OPENING = "Processing ["

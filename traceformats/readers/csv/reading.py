@@ -2,16 +2,17 @@
 
 import polars as pl
 
-from traceformats.readers.csv_added_rows import without_added_rows
-from traceformats.readers.csv_layout import Layout, find_layout
-from traceformats.readers.csv_rows import read_rows
-from traceformats.readers.csv_totals import add_totals
+from traceformats.model.columns import relabel
+from traceformats.model.problems import TraceError
+from traceformats.model.vocabulary import kinds, without_cupti_version
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.added_rows import without_added_rows
+from traceformats.readers.csv.layout import Layout, find_layout
+from traceformats.readers.csv.nsight_reports import reports
+from traceformats.readers.csv.rows import read_rows
+from traceformats.readers.csv.totals import add_totals
 from traceformats.readers.markers import pair_unlabelled_markers
-from traceformats.readers.nsight_reports import reports
-from traceformats.readers.problems import TraceError
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel
-from traceformats.readers.vocabulary import kinds, without_cupti_version
 
 _SPREADSHEET_DIGITS = 15
 # rocprofv3 lists these roctx calls among the markers, which have their message in the same column.

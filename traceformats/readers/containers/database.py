@@ -10,9 +10,9 @@ from pathlib import Path
 
 import polars as pl
 
-from traceformats.readers.problems import TraceError
-from traceformats.readers.source import BLOCK_BYTES, Source
-from traceformats.readers.tables import Collector
+from traceformats.model.problems import TraceError
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.source import BLOCK_BYTES, Source
 from traceformats.writing import cleaning_up_on_signals
 
 _BATCH_ROWS = 50_000

@@ -6,7 +6,7 @@ from typing import cast
 
 import polars as pl
 
-from traceformats.readers.tables import Trace
+from traceformats.model.tables import Trace
 
 _SECOND = 10**9
 _MAX_CLOCK_SKEW = _SECOND // 10

@@ -4,13 +4,14 @@ import html
 
 import polars as pl
 
-from traceformats.readers.atp_sections import STRUCTURE, Section, find_sections, unescape
-from traceformats.readers.lines import numbered_lines, parse
+from traceformats.model.columns import relabel
+from traceformats.model.problems import TraceError
+from traceformats.model.vocabulary import ASYNC_COPY
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.lines import numbered_lines, parse
+from traceformats.readers.containers.source import Source
 from traceformats.readers.markers import Step, pair_markers
-from traceformats.readers.problems import TraceError
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel
-from traceformats.readers.vocabulary import ASYNC_COPY
+from traceformats.readers.profilers.atp_sections import STRUCTURE, Section, find_sections, unescape
 
 _MAX_SECTIONS = 100
 _N = "[0-9]+"

@@ -6,13 +6,14 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from traceformats.readers.chrome_json import ChromeJson, read_again
-from traceformats.readers.csv_layout import layout_of
-from traceformats.readers.json_stream import Batch, categories, integers
-from traceformats.readers.problems import TraceError
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, relabel, spread
-from traceformats.readers.vocabulary import kinds
+from traceformats.model.columns import relabel, spread
+from traceformats.model.problems import TraceError
+from traceformats.model.vocabulary import kinds
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.json_stream import Batch, categories, integers
+from traceformats.readers.containers.source import Source
+from traceformats.readers.csv.layout import layout_of
+from traceformats.readers.profilers.chrome_json import ChromeJson, read_again
 
 # `pid` is a lane.
 _MARKERS, _COPIES, _HIP, _HSA, _FIRST_GPU, _FIRST_BARRIERS = 0, 1, 2, 3, 6, 518

@@ -5,10 +5,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from traceformats.readers.chrome_json import ChromeJson, read_again
-from traceformats.readers.json_stream import Batch, categories, integers
-from traceformats.readers.source import Source
-from traceformats.readers.tables import Collector, MarkerKind, OperationKind, relabel
+from traceformats.model.columns import relabel
+from traceformats.model.tables import MarkerKind, OperationKind
+from traceformats.readers.collector import Collector
+from traceformats.readers.containers.json_stream import Batch, categories, integers
+from traceformats.readers.containers.source import Source
+from traceformats.readers.profilers.chrome_json import ChromeJson, read_again
 
 # Categories in lower case. Files from 2021 have the last of each line.
 _CALLS = {"cuda_runtime", "cuda_driver", "runtime"}

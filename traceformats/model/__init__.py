@@ -1,0 +1,1 @@
+"""The tables of a trace, which the readers fill and the analyses read."""

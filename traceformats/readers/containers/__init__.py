@@ -1,0 +1,1 @@
+"""Bytes, lines, JSON and SQLite, whichever profiler wrote them."""

@@ -1,0 +1,1 @@
+"""One reader for the CSV of every profiler, which goes by the titles of the columns."""
