@@ -1,6 +1,6 @@
 """Walks over a directed graph, without recursion: generated PTX nests deeply."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
@@ -17,6 +17,22 @@ def postorder(root: Node, edges: Callable[[Node], Iterable[Node]], seen: set[Nod
         else:
             seen.add(following)
             stack.append((following, iter(edges(following))))
+    return order
+
+
+def reachable(
+    roots: Iterable[Node],
+    edges: Mapping[Node, Iterable[Node]],
+    may_enter: Callable[[Node], bool] = lambda _: True,
+) -> list[Node]:
+    """The roots and all that they lead to, the nearest first."""
+    order = list(roots)
+    seen = set(order)
+    for node in order:
+        for target in edges.get(node, ()):
+            if target not in seen and may_enter(target):
+                seen.add(target)
+                order.append(target)
     return order
 
 

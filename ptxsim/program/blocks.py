@@ -1,4 +1,4 @@
-"""The order in which a function's blocks get their pcs.
+"""Control flow within a function, and the order in which its blocks get their pcs.
 
 Lanes at the lowest pc run first, so they meet again at a join only if all that leads to it comes before it.
 Compilers do not keep to that: they put cold blocks last, and a loop's end in front of its start.
@@ -13,12 +13,11 @@ from ptxsim.graphs import components, postorder
 from ptxsim.program.model import Instruction, Label, Targets
 
 _DEEPEST_LOOP = 64  # loops within more than this many others keep the order of the text
-_TRANSFERS = ("bra", "brx.idx", "ret", "exit", "trap")
-Successors = Mapping[int, Sequence[int]]  # a block goes by the index of its first instruction
+Edges = Mapping[int, Sequence[int]]  # a block goes by the index of its first instruction
 
 
 def targets_of(instruction: Instruction) -> list[int]:
-    if instruction.opcode.name not in ("bra", "brx.idx"):
+    if not instruction.opcode.effects.branches:
         return []
     last = instruction.operands[-1]
     targets = last.items if isinstance(last, Targets) else [last]
@@ -26,7 +25,13 @@ def targets_of(instruction: Instruction) -> list[int]:
 
 
 def falls_through(instruction: Instruction) -> bool:
-    return instruction.guard is not None or instruction.opcode.name not in _TRANSFERS
+    return instruction.guard is not None or not instruction.opcode.effects.jumps
+
+
+def successors(instructions: Sequence[Instruction], number: int) -> list[int]:
+    """The instructions that may come next. The function's length stands for its end."""
+    instruction = instructions[number]
+    return [*targets_of(instruction), *([number + 1] if falls_through(instruction) else [])]
 
 
 def ordered_blocks(instructions: Sequence[Instruction]) -> list[range]:
@@ -34,26 +39,23 @@ def ordered_blocks(instructions: Sequence[Instruction]) -> list[range]:
     end = len(instructions)
     borders = {0, end}
     for index, instruction in enumerate(instructions):
-        if instruction.opcode.name in _TRANSFERS:
+        if instruction.opcode.effects.jumps:
             borders.update((index + 1, *targets_of(instruction)))
     blocks = {start: range(start, stop) for start, stop in pairwise(sorted(borders))}
-    successors = {}
-    for start, block in blocks.items():
-        last = instructions[block[-1]]
-        successors[start] = [n for n in (*targets_of(last), *[block.stop] * falls_through(last)) if n < end]
-    if all(start < successor for start in blocks for successor in successors[start]):
+    edges = {start: [n for n in successors(instructions, blocks[start][-1]) if n < end] for start in blocks}
+    if all(start < successor for start in blocks for successor in edges[start]):
         return list(blocks.values())
     reached: set[int] = set()
-    order = _sorted(postorder(0, successors.__getitem__, reached), successors, 0)
+    order = _sorted(postorder(0, edges.__getitem__, reached), edges, 0)
     return [blocks[start] for start in (*order, *(start for start in blocks if start not in reached))]
 
 
-def _sorted(starts: Sequence[int], successors: Successors, depth: int) -> list[int]:
+def _sorted(starts: Sequence[int], edges: Edges, depth: int) -> list[int]:
     """`starts` are in postorder."""
-    groups = {group[-1]: group for group in components(starts, successors.__getitem__)}
+    groups = {group[-1]: group for group in components(starts, edges.__getitem__)}
     entries = {start: entry for entry, group in groups.items() for start in group}
     exits = {
-        entry: {entries[n] for start in group for n in successors[start] if n in entries} - {entry}
+        entry: {entries[n] for start in group for n in edges[start] if n in entries} - {entry}
         for entry, group in groups.items()
     }
     awaited = Counter(other for others in exits.values() for other in others)
@@ -63,7 +65,7 @@ def _sorted(starts: Sequence[int], successors: Successors, depth: int) -> list[i
         entry = heapq.heappop(ready)
         order.append(entry)
         if body := sorted(groups[entry][:-1], key=ranks.__getitem__):
-            order += _sorted(body, successors, depth + 1) if depth < _DEEPEST_LOOP else sorted(body)
+            order += _sorted(body, edges, depth + 1) if depth < _DEEPEST_LOOP else sorted(body)
         for other in exits[entry]:
             awaited[other] -= 1
             if not awaited[other]:

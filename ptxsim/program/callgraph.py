@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 
 from ptxsim.graphs import components, postorder
-from ptxsim.program.model import Address, Function, Instruction, Offset, Program, Special, Variable
+from ptxsim.program.model import Function, Instruction, Program, Special, Variable, base_of
 
 # What a GPU sets aside in each block for the system's software. Cooperative groups keep their scratch there.
 RESERVED_SHARED = Variable("the reserved shared memory", "shared", "b8", 1024, 16, 0)
@@ -17,7 +17,7 @@ RESERVED_OFFSETS = {
 def _symbols(function: Function) -> Iterator[tuple[Instruction, Variable | Function]]:
     for instruction in function.body.instructions:
         for operand in instruction.operands:
-            symbol = operand.base if isinstance(operand, Offset | Address) else operand
+            symbol = base_of(operand)
             if isinstance(symbol, Variable | Function):
                 yield instruction, symbol
             elif isinstance(symbol, Special) and symbol.name in RESERVED_OFFSETS:
@@ -25,7 +25,16 @@ def _symbols(function: Function) -> Iterator[tuple[Instruction, Variable | Funct
 
 
 def calls_in(function: Function) -> list[Instruction]:
-    return [instruction for instruction in function.body.instructions if instruction.opcode.name == "call"]
+    return [instruction for instruction in function.body.instructions if instruction.opcode.effects.calls]
+
+
+def _named_callees(function: Function) -> list[Function]:
+    return [call.operands[1] for call in calls_in(function) if isinstance(call.operands[1], Function)]
+
+
+def called_from(kernel: Function) -> list[Function]:
+    """The kernel, and then the functions that it reaches without calling through a pointer."""
+    return postorder(kernel, _named_callees, set())[::-1]
 
 
 class CallGraph:
@@ -42,9 +51,8 @@ class CallGraph:
         ]
 
     def _callees(self, function: Function) -> list[Function]:
-        targets = [call.operands[1] for call in calls_in(function)]
-        callees = [target for target in targets if isinstance(target, Function)]
-        if len(callees) < len(targets):
+        callees = _named_callees(function)
+        if len(callees) < len(calls_in(function)):
             callees += self.pointed_to
         return [callee for callee in dict.fromkeys(callees) if callee.is_defined and not callee.is_kernel]
 
@@ -54,7 +62,7 @@ class CallGraph:
         functions = self._program.functions.values()
         variables = [*self._program.variables.values(), *(v for f in functions for v in f.body.variables)]
         symbols = [relocation.target for variable in variables for relocation in variable.relocations]
-        symbols += [symbol for f in functions for use, symbol in _symbols(f) if use.opcode.name != "call"]
+        symbols += [symbol for f in functions for use, symbol in _symbols(f) if not use.opcode.effects.calls]
         return [symbol for symbol in symbols if isinstance(symbol, Function)]
 
     def cycles(self) -> list[list[Function]]:

@@ -237,3 +237,12 @@ Operand = (
     | Sink
     | Function
 )
+
+
+def items_of(operand: Operand) -> tuple[Operand, ...]:
+    return operand.items if isinstance(operand, Vector) else (operand,)
+
+
+def base_of(operand: Operand | Variable) -> Operand | Variable | None:
+    """What an offset is added to, or else the operand itself."""
+    return operand.base if isinstance(operand, Offset | Address) else operand

@@ -1,0 +1,168 @@
+"""The types of a kernel's parameters and variables, from what it does with them.
+
+Compilers declare a pointer as `.u64` and an array as bytes, so declarations say little.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ptxsim.graphs import reachable
+from ptxsim.isa.types import BITS, INTEGERS, TYPE_BITS
+from ptxsim.program.model import Function, Register, Variable, base_of, items_of
+from ptxsim.program.pointers import Access, Holder, Slot, ValueFlow
+from ptxsim.program.registers import RegisterUses, Use
+
+_PAIRS = {"f16x2": "f16", "bf16x2": "bf16", "f32x2": "f32", "e4m3x2": "e4m3", "e5m2x2": "e5m2", "tf32": "f32"}
+
+
+class Field(NamedTuple):
+    """A scalar parameter, or a part of a struct that the kernel loads."""
+
+    offset: int
+    type: str  # untyped bits if nothing tells more
+    element: str | None = None  # the likeliest type of what it points to, if it is used as an address
+    is_used: bool = False  # a parameter may be declared a pointer, and never used
+    is_input: bool = False  # what it points to is loaded
+    accessed_as: frozenset[str] = frozenset()  # what each access shows for certain, or else its untyped bits
+
+    @property
+    def size(self) -> int:
+        return TYPE_BITS[self.type] // 8
+
+
+class InferredTypes:
+    def __init__(self, functions: Iterable[Function]) -> None:
+        """`functions` are a kernel and those that it calls."""
+        self.functions = list(functions)
+        self._flow = ValueFlow(self.functions)
+        self._uses = {one: uses for f in self.functions for one, uses in RegisterUses(f).of.items()}
+
+    def fields(self, parameter: Variable) -> list[Field]:
+        slots = self._flow.slot_types[parameter] if parameter.is_array else {0: parameter.type}
+        return [self._field(Slot(parameter, offset), type) for offset, type in sorted(slots.items())]
+
+    def element_type(self, variable: Variable) -> str:
+        if variable.type not in BITS or (variable.space == "param" and variable.is_array):
+            return variable.type
+        used_as = self._element(self._accesses(reachable([variable], self._flow.derived)))
+        size = TYPE_BITS[used_as or variable.type] // 8
+        fits = variable.size % size == 0 if variable.is_array else variable.size == size
+        return used_as if used_as and fits else variable.type
+
+    def pointee(self, register: Register) -> Variable | None:
+        """The variable whose address a register holds, if it never holds anything else."""
+        origins = self._origins.get(register, set())
+        writes = sum(use.is_write for use in self._uses.get(register, ()))
+        return next(iter(origins)) if len(origins) == 1 and self._address_writes[register] >= writes else None
+
+    @cached_property
+    def _origins(self) -> dict[Holder, set[Variable]]:
+        return self._flow.origins()
+
+    @cached_property
+    def _address_writes(self) -> Counter[Holder]:
+        return Counter(target for source in self._origins for target in self._flow.derived.get(source, ()))
+
+    @cached_property
+    def _made_global(self) -> set[object]:
+        """`cvta` shows a pointer, even one that the kernel then uses in a way that is not followed."""
+        instructions = (
+            one for f in self.functions for one in f.body.instructions if one.opcode.name == "cvta"
+        )
+        return {base_of(one.operands[1]) for one in instructions if "global" in one.opcode.modifiers}
+
+    def _field(self, slot: Slot, declared: str) -> Field:
+        bits, uses = TYPE_BITS[declared], self._computed_as(reachable([slot], self._flow.copies), False)
+        if bits == 64 and declared != "f64":
+            # A part of a 64-bit value is no pointer.
+            holders = reachable([slot], self._flow.derived, _is_wide)
+            accesses = self._accesses(holders)
+            is_used = bool(accesses) or not self._made_global.isdisjoint(holders)
+            if is_used or slot.variable.points_to:
+                is_input = any(at not in one.opcode.effects.stores for one, at in accesses)
+                shown = frozenset(type for access in accesses for type in self._certain_types(access))
+                element = self._element(accesses) or "b8"
+                return Field(slot.offset, "u64", element, is_used or bool(uses), is_input, shown)
+        used_as = _likeliest([use for use in uses if TYPE_BITS[use] == bits]) if declared in BITS else None
+        return Field(slot.offset, used_as or declared)
+
+    def _accesses(self, holders: Iterable[Holder]) -> list[Access]:
+        return [access for holder in holders for access in self._flow.accesses.get(holder, ())]
+
+    def _computed_as(self, holders: Iterable[Holder], is_write: bool) -> list[str]:
+        """The types that instructions read these as, or make them as. Moving bits does not count."""
+        uses = (use for one in holders if isinstance(one, Register) for use in self._uses[one])
+        types = (use.type for use in uses if use.is_write == is_write and not _only_moves_bits(use))
+        return [_PAIRS.get(type, type) for type in types if type]
+
+    def _value_types(self, values: Sequence[Register], bits: int) -> list[str]:
+        found = self._computed_as(reachable(values, self._flow.copies), False)
+        found += self._computed_as(reachable(values, self._flow.copied_from), True)
+        # Wide accesses of narrow floats are common; an integer's width is that of its access.
+        return [one for one in found if TYPE_BITS[one] == bits or (_is_float(one) and TYPE_BITS[one] < bits)]
+
+    def _element(self, accesses: list[Access]) -> str | None:
+        named, shown = [], []
+        for type, values in filter(None, map(_data, accesses)):
+            named.append(type)
+            # Compilers move every integer as unsigned.
+            own = [type] if type[0] != "u" else []
+            if likeliest := _likeliest(own + self._value_types(values, TYPE_BITS[type])):
+                shown.append(likeliest)
+        return _likeliest(shown) or _likeliest(named) or next(iter(named), None)
+
+    def _certain_types(self, access: Access) -> set[str]:
+        if (data := _data(access)) is None:
+            return {"b8"}
+        (type, values), opcode = data, access.instruction.opcode
+        # Data of any type is often copied as `float4`, so a vector's own type shows nothing.
+        is_scalar = {"v2", "v4", "v8"}.isdisjoint(opcode.modifiers)
+        if (_is_float(type) and is_scalar) or (opcode.effects.is_atomic and type not in BITS):
+            return {type}
+        found = set(self._value_types(values, TYPE_BITS[type])) - BITS
+        is_mixed = len({_is_float(one) for one in found}) > 1
+        return (
+            found
+            if found and not is_mixed and not any(map(self._is_reused, values))
+            else {f"b{TYPE_BITS[type]}"}
+        )
+
+    def _is_reused(self, register: Register) -> bool:
+        """Loaded here and computed there, it may hold values of unrelated types."""
+        writes = [use for use in self._uses[register] if use.is_write]
+        return (
+            len(writes) > len(self._flow.copied_from[register]) + 1
+            and len({use.is_move for use in writes}) > 1
+        )
+
+
+def _data(access: Access) -> tuple[str, list[Register]] | None:
+    """The type that an instruction says that memory holds, and the registers that it moves."""
+    opcode, operands = access.instruction.opcode, access.instruction.operands
+    if access.position in opcode.effects.mbarrier or not (opcode.effects.data or opcode.effects.collective):
+        return None
+    values = (item for operand in operands for item in items_of(operand) if isinstance(item, Register))
+    return _PAIRS.get(opcode.types[-1], opcode.types[-1]), list(values)
+
+
+def _only_moves_bits(use: Use) -> bool:
+    """Compilers take floats apart with unsigned shifts and truncations."""
+    is_unsigned = all(type[0] == "u" for type in use.opcode.types)
+    return use.is_move or (is_unsigned and use.opcode.name in ("shr", "bfe", "cvt"))
+
+
+def _is_wide(holder: Holder) -> bool:
+    return not isinstance(holder, Register) or TYPE_BITS[holder.type] >= 64
+
+
+def _is_float(type: str) -> bool:
+    return type.startswith(("f", "bf", "e"))
+
+
+def _likeliest(types: list[str]) -> str | None:
+    """Floats come first: integer instructions work on their bits too, and never the other way round."""
+    floats = [type for type in types if _is_float(type)]
+    votes = Counter(floats or [type for type in types if type in INTEGERS])
+    return votes.most_common(1)[0][0] if votes else None
