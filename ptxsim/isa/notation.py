@@ -51,6 +51,15 @@ class Entry:
         return self
 
 
+def chapter(anchor: str) -> Callable[..., Entry]:
+    """Makes the entries of one chapter of the manual, whose sections are mostly named after them."""
+
+    def entry(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
+        return Entry(name, f"{anchor}-{section or name.replace('.', '-').replace('_', '-')}", summary, *forms)
+
+    return entry
+
+
 class Group(NamedTuple):
     """Modifiers or types of which one may be written."""
 

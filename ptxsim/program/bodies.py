@@ -2,22 +2,29 @@
 
 from functools import cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, cast
+from typing import Protocol
 
 from ptxsim import isa
-from ptxsim.checker.model.declarations import TARGET_LISTS, declared, integer
+from ptxsim.checker.model.declarations import TARGET_LISTS, Declaration, declared, integer
 from ptxsim.checker.model.operands import COMPONENTS, Operands, Term
 from ptxsim.checker.model.scopes import Symbol
 from ptxsim.program import model as program
 from ptxsim.program.model import Body, Instruction, Operand, Register, SourceLocation, Variable, Vector
+from ptxsim.program.registers import registers_in
 from ptxsim.syntax.constants import fold, fold_integer
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tree import Node
 
-if TYPE_CHECKING:
-    from ptxsim.program.linker import Linker
-
 _CHANGES_NAMES = frozenset({"variables", "prototype", "open", "close", *TARGET_LISTS})
+
+
+class Declarations(Protocol):
+    """The module's one object for each thing that a body names."""
+
+    def register(self, symbol: Symbol, name: str) -> Register: ...
+    def variable(self, symbol: Symbol, name: str) -> Variable: ...
+    def function(self, name: str) -> program.Function: ...
+    def debug_string(self, label: str, offset: int) -> str | None: ...
 
 
 class _Unsupported(Exception):
@@ -25,7 +32,7 @@ class _Unsupported(Exception):
 
 
 class Lowering:
-    def __init__(self, linker: "Linker", function: Symbol, last: int) -> None:
+    def __init__(self, linker: Declarations, function: Symbol, last: int) -> None:
         self._linker, self._function, self._unit = linker, function, function.unit
         self._indices = range(function.statement_index, last + 1)
         is_instruction = (self._unit.statements[index].shape.kind == "instruction" for index in self._indices)
@@ -40,16 +47,8 @@ class Lowering:
     def body(self) -> Body:
         unit, function = self._unit, self._function
         _, results, parameters = declared(unit.statements[function.statement_index])
-        signature = [
-            [
-                storage
-                for one in declarations
-                for storage in self._storage(
-                    Symbol(one.name, one.kind, unit, function.rank, one.token, one.size, one)
-                )
-            ]
-            for declarations in (parameters, results)
-        ]
+        inputs = [storage for one in parameters for storage in self._storage(one)]
+        outputs = [storage for one in results for storage in self._storage(one)]
         symbols = unit.outline.symbols if len(self._indices) > 1 else []
         variables = [
             self._linker.variable(symbol, name)
@@ -60,20 +59,20 @@ class Lowering:
         labels = [self._label(symbol) for symbol in symbols if symbol.kind.category == "label"]
         instructions, source, forms = [], None, unit.forms
         for index in self._indices:
-            self._index = index
-            statement = unit.statements[self._index]
-            if statement.shape.kind in _CHANGES_NAMES or (
-                unit.reused_labels and statement.shape.kind == "label"
-            ):
+            self._index, statement = index, unit.statements[index]
+            kind = statement.shape.kind
+            if kind in _CHANGES_NAMES or (kind == "label" and unit.reused_labels):
                 self._named.clear()
-            elif statement.shape.kind == "loc":
+            elif kind == "loc":
                 source = self._location(statement)
             elif operands := forms[self._index].operands:
                 self._tokens = statement.tokens
                 instructions.append(self._instruction(operands, source))
-        return Body(signature[0], signature[1], variables, list(self._registers), instructions, labels)
+        return Body(inputs, outputs, variables, list(self._registers), instructions, labels)
 
-    def _storage(self, symbol: Symbol) -> list[Variable | Register]:
+    def _storage(self, one: Declaration) -> list[Variable | Register]:
+        """For a parameter or a result."""
+        symbol = Symbol(one.name, one.kind, self._unit, self._function.rank, one.token, one.size, one)
         if symbol.kind.category == "variable":
             return [self._linker.variable(symbol, name) for name in symbol.names]
         return [register for name in symbol.names for register in self._components(symbol, name)]
@@ -101,14 +100,13 @@ class Lowering:
             offset = integer(tokens, label.stop - 1) if len(label.leaves) > 1 else 0
             function = self._linker.debug_string(tokens[label.first], offset)
             # The call site may itself be inlined, as the last `.loc` for that place has said.
-            inlined_at = self._locations.get(caller[0]) or SourceLocation(
-                *cast(tuple[int, int, int], caller[0])
-            )
+            file, line, column = caller[0]
+            inlined_at = self._locations.get(caller[0]) or SourceLocation(file, line, column)
         location = self._locations[here] = SourceLocation(here[0], here[1], here[2], function, inlined_at)
         return location
 
     def _instruction(self, operands: Operands, source: SourceLocation | None) -> Instruction:
-        """`operands` belongs to the form: its structure is this statement's, and its values are not."""
+        """`operands` is shared by statements of one shape, so names and numbers come from `_tokens`."""
         match, decoded = operands.match, operands.decoded
         opcode = _opcode(decoded, match.variant.effects if match and match.variant else decoded.effects)
         guard, lowered = None, tuple[Operand, ...]()
@@ -121,7 +119,7 @@ class Lowering:
             register
             for operand, expected in zip(lowered, match.operands if match else (), strict=False)
             if expected.writes
-            for register in _written(operand)
+            for register, _ in registers_in(operand, None)
         ]
         types = match.operand_types if match and match.operands else (None,) * len(lowered)
         if opcode.effects.calls:
@@ -232,19 +230,6 @@ class Lowering:
 def _opcode(decoded: isa.Decoded, effects: isa.Effects) -> program.Opcode:
     name = decoded.name or decoded.text.partition(".")[0]
     return program.Opcode(name, decoded.modifiers, decoded.types, decoded.text, effects)
-
-
-def _written(operand: Operand) -> list[Register]:
-    match operand:
-        case Register():
-            return [operand]
-        case program.Modified():
-            return [operand.register]
-        case program.Pair():
-            return _written(operand.first) + _written(operand.second)
-        case Vector():
-            return [register for item in operand.items for register in _written(item)]
-    return []
 
 
 def _call_operands(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:

@@ -1,6 +1,6 @@
 """Pieces of notation that several families share."""
 
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.notation import chapter
 
 INTEGER = "u16|u32|u64|s16|s32|s64"
 BITS = "b16|b32|b64"
@@ -28,17 +28,5 @@ MULTICAST_MASK = (
     "blocks:u32 in=0..4294967295 if=multicast::cluster::32b"
 )
 
-
-def _anchor(name: str) -> str:
-    return name.replace(".", "-").replace("_", "-")
-
-
-def movement(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
-    return Entry(
-        name, f"data-movement-and-conversion-instructions-{section or _anchor(name)}", summary, *forms
-    )
-
-
-def synchronizing(name: str, summary: str, *forms: Form, section: str = "") -> Entry:
-    chapter = "parallel-synchronization-and-communication-instructions"
-    return Entry(name, f"{chapter}-{section or _anchor(name)}", summary, *forms)
+movement = chapter("data-movement-and-conversion-instructions")
+synchronizing = chapter("parallel-synchronization-and-communication-instructions")

@@ -1,21 +1,16 @@
 """Branches, calls, the stack, and odds and ends."""
 
 from ptxsim.isa.families.common import BLACKWELL, RUBIN
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.notation import Entry, Form, chapter
 
-
-def _flow(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"control-flow-instructions-{name.replace('.', '-')}", summary, *forms)
+_flow = chapter("control-flow-instructions")
+_other = chapter("miscellaneous-instructions")
 
 
 def _stack(name: str, summary: str, operands: str) -> Entry:
     return Entry(
         name, f"stack-manipulation-instructions-{name}", summary, Form("u32|u64", operands, "7.3/sm_52")
     ).does("uses_stack")
-
-
-def _other(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"miscellaneous-instructions-{name}", summary, *forms)
 
 
 ENTRIES = (

@@ -1,7 +1,7 @@
 """Conversions between types."""
 
-from ptxsim.isa.families.common import BLACKWELL, ROUNDING, RUBIN
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.families.common import BLACKWELL, ROUNDING, RUBIN, movement
+from ptxsim.isa.notation import Form
 
 _INTEGER = "u8|u16|u32|u64|s8|s16|s32|s64"
 _TO_INTEGRAL = "rni|rzi|rmi|rpi"
@@ -52,9 +52,8 @@ def _two(modifiers: str, gate: str, operands: str = f"{_TWO}, {_SCALE}") -> Form
 
 
 ENTRIES = (
-    Entry(
+    movement(
         "cvt",
-        "data-movement-and-conversion-instructions-cvt",
         "Converts `a` from [`a`: <U> to <T> / the second type to the first]"
         "[T=signed|T=unsigned: , clamping to its range].",
         Form(
@@ -131,9 +130,8 @@ ENTRIES = (
         Form("rn f16x2 ue5m3x2", _EXACT, RUBIN),
         Form("rn [satfinite] [scaled::n2::ue8m0] bf16x2 ue5m3x2", _SCALED, RUBIN),
     ),
-    Entry(
+    movement(
         "cvt.pack",
-        "data-movement-and-conversion-instructions-cvt-pack",
         "Clamps `a` and `b` to a narrow type, and packs them into the low bits[`c`: ; `c` fills the rest].",
         Form("sat u16|s16 s32", "=d:u32 wider slot, a:U wider, b:U wider", "6.5/sm_72"),
         Form(

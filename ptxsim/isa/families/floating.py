@@ -1,25 +1,16 @@
 """Floating-point arithmetic in single, double, half and mixed precision."""
 
 from ptxsim.isa.families.common import BINARY, ROUNDING, RUBIN, TERNARY, UNARY
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.notation import Entry, Form, chapter
 
 _BEFORE_EXPLICIT_ROUNDING = "<1.4"
 _FTZ = "[ftz]@1.4"
 _LATE_ROUNDING = "rn|rz@2.0/sm_20|rm@2.0/sm_20|rp@2.0/sm_20"
 _XORSIGN = "[xorsign]@7.2/sm_86 [abs]"
 _XORSIGN_RULES = ("xorsign needs abs", "abs needs xorsign")
-
-
-def _entry(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"floating-point-instructions-{name}", summary, *forms)
-
-
-def _half(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"half-precision-floating-point-instructions-{name}", summary, *forms)
-
-
-def _mixed(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"mixed-precision-floating-point-instructions-{name}", summary, *forms)
+_entry = chapter("floating-point-instructions")
+_half = chapter("half-precision-floating-point-instructions")
+_mixed = chapter("mixed-precision-floating-point-instructions")
 
 
 def _basic(name: str, summary: str) -> tuple[Entry, Entry]:

@@ -1,19 +1,13 @@
 """Integer arithmetic, carry chains and bit fields."""
 
 from ptxsim.isa.families.common import BINARY, INTEGER, TERNARY, UNARY
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.notation import Entry, Form, chapter
 
 _CARRIED = "u32|s32|u64@4.3/sm_20|s64@4.3/sm_20"
 _WIDE_CARRY = ("cc u64|s64 @4.3/sm_20",)
 _BYTES = "9.2/sm_120f+sm_107f"
-
-
-def _entry(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"integer-arithmetic-instructions-{name}", summary, *forms)
-
-
-def _carrying(name: str, section: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"extended-precision-arithmetic-instructions-{section}", summary, *forms)
+_entry = chapter("integer-arithmetic-instructions")
+_carrying = chapter("extended-precision-arithmetic-instructions")
 
 
 def _extreme(name: str, which: str) -> Entry:
@@ -122,34 +116,34 @@ ENTRIES = (
         Form("^lo|hi u64|s64", TERNARY, "9.3/sm_80"),
     ),
     _carrying(
-        "add", "add-cc", "Adds `a` and `b`, and records the carry.", Form(f"cc {_CARRIED}", BINARY, "1.2")
+        "add",
+        "Adds `a` and `b`, and records the carry.",
+        Form(f"cc {_CARRIED}", BINARY, "1.2"),
+        section="add-cc",
     ),
     _carrying(
-        "addc",
         "addc",
         "Adds `a`, `b` and the carry flag.",
         Form("[cc] u32|s32|u64|s64", BINARY, "1.2", _WIDE_CARRY),
     ).does("reads_carry"),
     _carrying(
         "sub",
-        "sub-cc",
         "Subtracts `b` from `a`, and records the borrow.",
         Form(f"cc {_CARRIED}", BINARY, "1.2"),
+        section="sub-cc",
     ),
     _carrying(
-        "subc",
         "subc",
         "Subtracts `b` and the borrow from `a`.",
         Form("[cc] u32|s32|u64|s64", BINARY, "1.2", _WIDE_CARRY),
     ).does("reads_carry"),
     _carrying(
         "mad",
-        "mad-cc",
         "Adds `c` to half of the product of `a` and `b`, and records the carry.",
         Form(f"^lo|hi cc {_CARRIED}", TERNARY, "3.0/sm_20"),
+        section="mad-cc",
     ),
     _carrying(
-        "madc",
         "madc",
         "Adds `c` and the carry flag to half of the product of `a` and `b`.",
         Form("^lo|hi [cc] u32|s32|u64|s64", TERNARY, "3.0/sm_20", _WIDE_CARRY),

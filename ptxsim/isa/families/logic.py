@@ -1,7 +1,7 @@
 """Comparison, selection, logic and shifts."""
 
 from ptxsim.isa.families.common import BINARY, BITS, INTEGER, RUBIN, UNARY
-from ptxsim.isa.notation import Entry, Form
+from ptxsim.isa.notation import Entry, Form, chapter
 
 _ORDER = "eq|ne|lt|le|gt|ge"
 _UNSIGNED_ORDER = "lo|ls|hi|hs"
@@ -15,6 +15,8 @@ _COMPARES = "Compares `a` with `b`[`c`: , and combines the answer with `c`,]"
 _CHOICES = "=d:T, a:T copied, b:T copied"
 _SET_SUMMARY = f"{_COMPARES} into `d`: [T=float: 1.0 / all ones[!`d`:  or 1.0]] for true, and 0 for false."
 _SETP_SUMMARY = f"{_COMPARES} into the predicate `p`."
+_comparison = chapter("comparison-and-selection-instructions")
+_logic = chapter("logic-and-shift-instructions")
 
 
 def _compare_rules(slot: str) -> tuple[str, ...]:
@@ -27,14 +29,6 @@ def _compare_rules(slot: str) -> tuple[str, ...]:
         f"{_FLOAT_ORDER} needs {of('f16|f32|f64')}",
         f"ftz needs {of('f16|f32')}",
     )
-
-
-def _comparison(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"comparison-and-selection-instructions-{name}", summary, *forms)
-
-
-def _logic(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"logic-and-shift-instructions-{name}", summary, *forms)
 
 
 def _bitwise(name: str, summary: str, truth: str, operands: str = BINARY) -> Entry:

@@ -3,7 +3,7 @@
 import re
 
 from ptxsim.isa.families.common import BLACKWELL, ROUNDING, SHARED_CTA
-from ptxsim.isa.notation import Entry, Form, Spelling
+from ptxsim.isa.notation import Entry, Form, Spelling, chapter
 from ptxsim.isa.types import TYPE_BITS
 
 _WARP = 32
@@ -12,10 +12,7 @@ _FP8 = "e4m3|e5m2"
 _FP8_TO_FP4 = f"{_FP8}|e3m2|e2m3|e2m1"
 _SPARSE = "sp|sp::ordered_metadata@8.5"
 _CONSUMER = "8.7/sm_120f"
-
-
-def _entry(name: str, section: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"warp-level-matrix-instructions-{section}", summary, *forms)
+_entry = chapter("warp-level-matrix-instructions")
 
 
 def _shape(spelling: Spelling) -> tuple[int, int, int]:
@@ -198,7 +195,6 @@ _PACKED_SOURCE = "b8x16 b6x16_p32|b4x16_p64"
 ENTRIES = (
     _entry(
         "mma",
-        "mma",
         "The warp computes the matrix `d = a * b + c`, each lane holding a fragment of all four.",
         _mma("m8n8k4", _HALVES, "6.4/sm_70", "T=f16 needs W=f16", layout=f"{_LAYOUT} {_LAYOUT}"),
         _mma("m16n8k8|m16n8k16@7.0/sm_80", _HALVES, "6.5/sm_75", *_SAME_ACCUMULATOR),
@@ -225,7 +221,6 @@ ENTRIES = (
     ).does("collective multiplies_matrices"),
     _entry(
         "mma",
-        "sparse-mma",
         "The warp computes the matrix `d = a * b + c`; `a` is sparse, laid out by `metadata`.",
         _mma("m16n8k16|m16n8k32", _HALVES, "7.1/sm_80", *_SAME_ACCUMULATOR, sparse=_SPARSE),
         _mma("m16n8k16|m16n8k32", "f32 bf16 bf16 f32", "7.1/sm_80", sparse=_SPARSE),
@@ -244,10 +239,10 @@ ENTRIES = (
         _mma("m16n8k64", _SCALED_MIXED, _CONSUMER, sparse=_ORDERED),
         _mma("m16n8k128", _SCALED_FP4, "8.7/sm_120a+sm_121a", sparse=_ORDERED),
         _mma("m16n8k128", _SCALED_NVFP4, "8.7/sm_120a+sm_121a", *_NVFP4_RULES, sparse=_ORDERED),
+        section="sparse-mma",
     ).does("collective multiplies_matrices"),
     _entry(
         "wmma.load",
-        "wmma-ld",
         "The warp loads a matrix for `wmma.mma`"
         "[`stride`: , whose [col: columns / rows] lie `stride` elements apart].",
         _wmma_load(
@@ -265,10 +260,10 @@ ENTRIES = (
             for shape, types in (("m8n8k32", "s4|u4"), ("m8n8k128", "b1"))
         ),
         *(_wmma_load("c", _LAYOUT, *accumulator) for accumulator in _ACCUMULATORS),
+        section="wmma-ld",
     ).does("collective"),
     _entry(
         "wmma.store",
-        "wmma-st",
         "The warp stores the result of `wmma.mma`"
         "[`stride`: , with [col: columns / rows] `stride` elements apart].",
         *(
@@ -280,10 +275,10 @@ ENTRIES = (
             )
             for shapes, types, gate in _ACCUMULATORS
         ),
+        section="wmma-st",
     ).does("collective"),
     _entry(
         "wmma.mma",
-        "wmma-mma",
         "The warp computes the matrix `d = a * b + c` from fragments that `wmma.load` made.",
         _wmma(_WMMA_SHAPES, "f16|f32 f16|f32 [satfinite]@<6.5", "6.0/sm_70"),
         *(_wmma(_WMMA_SHAPES, f"s32 {name} {name} s32 [satfinite]", _INTEGER_WMMA) for name in ("s8", "u8")),
@@ -298,7 +293,6 @@ ENTRIES = (
     ).does("collective multiplies_matrices"),
     _entry(
         "ldmatrix",
-        "ldmatrix",
         "The warp loads `mma` fragments from shared memory; each lane gives one row's address.",
         _ldmatrix("m8n8 x1|x2|x4 [trans]", "b16", "6.5/sm_75"),
         _ldmatrix("m16n16 x1|x2 trans", "b8", f"8.6/{BLACKWELL}"),
@@ -308,13 +302,11 @@ ENTRIES = (
     ).does("collective"),
     _entry(
         "stmatrix",
-        "stmatrix",
         "The warp stores `mma` fragments to shared memory; each lane gives one row's address.",
         _stmatrix("m8n8 x1|x2|x4 [trans]", "b16", "7.8/sm_90"),
         _stmatrix("m16n8 x1|x2|x4 trans", "b8", f"8.6/{BLACKWELL}"),
     ).does("collective"),
     _entry(
-        "movmatrix",
         "movmatrix",
         "The warp transposes an 8 by 8 matrix that it holds in registers.",
         Form("sync aligned m8n8 trans b16", "=d:b32 loose, a:b32 reg loose", "7.8/sm_75"),

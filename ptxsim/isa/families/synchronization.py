@@ -1,6 +1,6 @@
 """Barriers, fences, and what the lanes of a warp do together."""
 
-from ptxsim.isa.families.common import BLACKWELL, COMPLETE_TX, SCOPE
+from ptxsim.isa.families.common import BLACKWELL, COMPLETE_TX, SCOPE, movement, synchronizing
 from ptxsim.isa.notation import Entry, Form
 
 _MASK = "membermask:u32"
@@ -9,15 +9,10 @@ _COUNT = ":u32 in=-4294967264..4294967264/32"
 _BEFORE_SYNC = "<6.4;<sm_70"
 
 
-def _entry(name: str, section: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"parallel-synchronization-and-communication-instructions-{section}", summary, *forms)
-
-
 def _barrier(name: str, modifiers: str, gate: str) -> Entry:
     later = gate or "2.0/sm_20"
-    return _entry(
+    return synchronizing(
         name,
-        "bar",
         "Waits until [`count`: `count` of / all] the block's threads have reached this barrier.",
         Form(f"^[cta]@7.8/sm_20 sync {modifiers}", f"{_NUMBER}, count?{_COUNT}", gate, effects="waits"),
         Form(
@@ -41,24 +36,27 @@ def _barrier(name: str, modifiers: str, gate: str) -> Entry:
             summary="Waits at a barrier, and combines the `c` of all its threads.",
             effects="waits",
         ),
+        section="bar",
     ).does("block_barrier")
 
 
 _PROXY = "Orders accesses that reach the same memory by different routes, or proxies."
-_ASYNC_PROXY = "^proxy async [global|shared::cta|shared::cluster]"
+
+
+def _proxy_fence(modifiers: str, gate: str) -> Form:
+    return Form(modifiers, gate=gate, summary=_PROXY)
+
 
 ENTRIES = (
     _barrier("bar", "", ""),
     _barrier("barrier", "[aligned]", "6.0/sm_30"),
-    _entry(
+    synchronizing(
         "bar.warp.sync",
-        "bar-warp-sync",
         "Waits for the lanes in `membermask`, and orders memory among them.",
         Form("", _MASK, "6.0/sm_30"),
     ).does("waits"),
-    _entry(
+    synchronizing(
         "barrier.cluster",
-        "barrier-cluster",
         "Counts the thread as arrived at the cluster's barrier.",
         Form("^arrive [release|relaxed]@8.0 [aligned]", gate="7.8/sm_90", effects="arrives"),
         Form(
@@ -68,38 +66,34 @@ ENTRIES = (
             effects="waits",
         ),
     ),
-    _entry(
-        "membar",
+    synchronizing(
         "membar",
         "Makes the thread's earlier accesses visible at a level before its later ones.",
         Form("cta|gl|sys@2.0/sm_20", gate="1.4"),
-        Form("^proxy alias|async@8.0/sm_90", gate="7.5/sm_60", summary=_PROXY),
+        _proxy_fence("^proxy alias|async@8.0/sm_90", "7.5/sm_60"),
     ).does("fences"),
-    _entry(
+    synchronizing(
         "fence",
-        "membar",
         "Orders the thread's earlier accesses before its later ones, as seen within a scope.",
         Form(f"[sc|acq_rel|acquire@8.6/sm_90|release@8.6/sm_90] {SCOPE}", gate="6.0/sm_70"),
         Form("acquire sync_restrict::shared::cluster cluster", gate="8.6/sm_90"),
         Form("release sync_restrict::shared::cta cluster", gate="8.6/sm_90"),
         Form("mbarrier_init release cluster", gate="8.0/sm_90"),
-        Form("^proxy alias", gate="7.5/sm_70", summary=_PROXY),
-        Form("^proxy alias acquire|release sys", gate="9.4/sm_90", summary=_PROXY),
-        Form("alias sync_restrict::read release sys", gate="9.5/sm_90", summary=_PROXY),
+        _proxy_fence("^proxy alias", "7.5/sm_70"),
+        _proxy_fence("^proxy alias acquire|release sys", "9.4/sm_90"),
+        _proxy_fence("alias sync_restrict::read release sys", "9.5/sm_90"),
         Form(
             "^proxy fabric::fabric|fabric::generic|generic::fabric alias acquire|release|acq_rel " + SCOPE,
             gate="9.3/sm_100",
             rules=("acquire|release needs sys",),
             summary=_PROXY,
         ),
-        Form(
-            "^proxy async::generic release sync_restrict::shared::cluster::read cta|cluster",
-            gate="9.4/sm_90",
-            summary=_PROXY,
+        _proxy_fence(
+            "^proxy async::generic release sync_restrict::shared::cluster::read cta|cluster", "9.4/sm_90"
         ),
-        Form(_ASYNC_PROXY, gate="8.0/sm_90", summary=_PROXY),
-        Form(f"^proxy tensormap::generic release|acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
-        Form(f"^proxy async::generic acq_rel {SCOPE}", gate="8.3/sm_90", summary=_PROXY),
+        _proxy_fence("^proxy async [global|shared::cta|shared::cluster]", "8.0/sm_90"),
+        _proxy_fence(f"^proxy tensormap::generic release|acq_rel {SCOPE}", "8.3/sm_90"),
+        _proxy_fence(f"^proxy async::generic acq_rel {SCOPE}", "8.3/sm_90"),
         Form(
             f"^proxy tensormap::generic acquire|acq_rel {SCOPE}",
             "&[a] unchecked, size:u32 imm in=128 if=acquire, size:u32 imm if=acq_rel",
@@ -107,18 +101,12 @@ ENTRIES = (
             (),
             _PROXY,
         ),
-        Form(
-            "^proxy async::generic acquire sync_restrict::shared::cluster cluster",
-            "",
-            "8.6/sm_90",
-            (),
-            _PROXY,
-        ),
-        Form("^proxy async::generic release sync_restrict::shared::cta cluster", "", "8.6/sm_90", (), _PROXY),
+        _proxy_fence("^proxy async::generic acquire sync_restrict::shared::cluster cluster", "8.6/sm_90"),
+        _proxy_fence("^proxy async::generic release sync_restrict::shared::cta cluster", "8.6/sm_90"),
+        section="membar",
     ).does("fences"),
-    Entry(
+    movement(
         "shfl",
-        "data-movement-and-conversion-instructions-shfl-sync",
         "Gives each lane another lane's `a`; in `d|p`, `p` says whether that lane was in range.",
         Form("sync up|down|bfly|idx b32", f"=d:T pair, a:T copied, lane:T, bounds:T, {_MASK}", "6.0/sm_30"),
         Form(
@@ -127,19 +115,19 @@ ENTRIES = (
             "3.0/sm_30",
             (f"b32 @{_BEFORE_SYNC}",),
         ),
+        section="shfl-sync",
     ).does("collective"),
-    _entry(
+    synchronizing(
         "vote",
-        "vote-sync",
         "Combines the predicate `a` across the lanes of a warp.",
         Form("sync all|any|uni pred", f"=d:T, a:T, {_MASK}", "6.0/sm_30"),
         Form("sync ballot b32", f"=d:T, a:pred, {_MASK}", "6.0/sm_30"),
         Form("all|any|uni pred", "=d:T, a:T", "1.2/sm_12", (f"pred @{_BEFORE_SYNC}",)),
         Form("ballot b32", "=d:T, a:pred", "2.0/sm_20", (f"b32 @{_BEFORE_SYNC}",)),
+        section="vote-sync",
     ).does("collective"),
-    _entry(
+    synchronizing(
         "match",
-        "match-sync",
         "Gives the mask of the lanes whose `a` equals this lane's.",
         Form("any sync b32|b64", f"=d:u32, a:T, {_MASK}", "6.0/sm_70"),
         Form(
@@ -148,36 +136,34 @@ ENTRIES = (
             "6.0/sm_70",
             summary="Gives `membermask` when all its lanes have the same `a`, else 0.",
         ),
+        section="match-sync",
     ).does("collective"),
-    _entry(
-        "activemask",
+    synchronizing(
         "activemask",
         "Gives the mask of the lanes that are running this instruction.",
         Form("b32", "=d:T", "6.2/sm_30"),
     ),
-    _entry(
+    synchronizing(
         "redux",
-        "redux-sync",
         "Reduces `a` over the lanes in `membermask`, and gives each the result.",
         Form("sync add|min|max u32|s32", f"=d:T, a:T, {_MASK}", "7.0/sm_80"),
         Form("sync and|or|xor b32", f"=d:u32, a:u32, {_MASK}", "7.0/sm_80"),
         Form("sync min|max [abs] [NaN] f32", f"=d:T, a:T, {_MASK}", "8.6/sm_100f"),
+        section="redux-sync",
     ).does("collective"),
-    _entry(
+    synchronizing(
         "elect",
-        "elect-sync",
         "Picks one lane of `membermask`: `d` is its number, and `p` is true in that lane alone.",
         Form("sync", f"=d:u32 paired sink decides, {_MASK}", "8.0/sm_90"),
+        section="elect-sync",
     ).does("collective"),
-    _entry(
-        "griddepcontrol",
+    synchronizing(
         "griddepcontrol",
         "Lets a dependent launch overlap the one that it follows.",
         Form("launch_dependents|wait", gate="7.8/sm_90"),
     ),
-    _entry(
+    synchronizing(
         "clusterlaunchcontrol.try_cancel",
-        "clusterlaunchcontrol-try-cancel",
         "Asks to cancel a cluster that has not started, so as to take over its work.",
         Form(
             f"^async [shared::cta] {COMPLETE_TX} [multicast::cluster::all]@{BLACKWELL} b128",
@@ -185,9 +171,8 @@ ENTRIES = (
             "8.6/sm_100",
         ),
     ).does("asynchronous"),
-    _entry(
+    synchronizing(
         "clusterlaunchcontrol.query_cancel",
-        "clusterlaunchcontrol-query-cancel",
         "Reads the response of `clusterlaunchcontrol.try_cancel`.",
         Form("is_canceled pred b128", "=p:T, response:U", "8.6/sm_100"),
         Form("get_first_ctaid v4 b32 b128", "=d:T*4, response:U", "8.6/sm_100"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ptxsim.isa.notation import Entry, Form, Spelling
+from ptxsim.isa.notation import Form, Spelling, chapter
 
 # Coordinates, then the length of a gradient or an offset. An array's index comes first among the coordinates.
 _GEOMETRIES = {
@@ -28,6 +28,8 @@ _CLAMP = "trap|clamp@2.0|zero@2.0"
 _RAW = "[v2|v4] b8|b16|b32|b64"
 _SIZES = "width|height|depth"
 _FORMAT = "channel_data_type@2.1|channel_order@2.1|array_size@4.1"
+_texture_entry = chapter("texture-instructions")
+_surface_entry = chapter("surface-instructions")
 
 
 def _geometry(spelling: Spelling) -> str:
@@ -67,14 +69,6 @@ def _fetches(modifiers: str, gate: str = "", rules: tuple[str, ...] = ()) -> lis
 
 def _surface(template: str) -> Callable[[Spelling], str]:
     return lambda spelling: template.format(f"[surface:surfref, {_coordinates(_geometry(spelling), 's32')}]")
-
-
-def _texture_entry(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"texture-instructions-{name}", summary, *forms)
-
-
-def _surface_entry(name: str, summary: str, *forms: Form) -> Entry:
-    return Entry(name, f"surface-instructions-{name}", summary, *forms)
 
 
 _MIPMAP = "^[base|level|grad]@3.1/sm_20"
