@@ -5,7 +5,7 @@ from ptxsim.isa.effects import Effects
 from ptxsim.isa.matching import Match, match
 from ptxsim.isa.operands import Argument, Kind, Operand
 from ptxsim.isa.problem import Problem
-from ptxsim.isa.special import SPECIAL_NAMES, SpecialRegister, special
+from ptxsim.isa.special import SPECIAL_NAMES, special
 from ptxsim.isa.targets import (
     LATEST_VERSION,
     TARGET_OPTIONS,
@@ -36,7 +36,6 @@ __all__ = [
     "Operand",
     "Problem",
     "Requirement",
-    "SpecialRegister",
     "Target",
     "Unmet",
     "decode",

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from ptxsim.isa import table
 from ptxsim.isa.effects import Effects, effects_of
+from ptxsim.isa.explaining import explain
 from ptxsim.isa.notation import Entry, Form, parse_groups, parse_rule
 from ptxsim.isa.operands import Signature, parse_signatures
+from ptxsim.isa.overlooked import overlooked
 from ptxsim.isa.problem import Problem
 from ptxsim.isa.targets import Requirement
 
@@ -40,7 +42,7 @@ class Decoded:
         self.effects = self.variants[0].effects if self.variants else effects_of(named)
         self.reads_values = any(operand.values for variant in self.variants for operand in variant.operands)
         self.problem: Problem | None = None
-        self.ignored: tuple[str, ...] = ()  # written, but without meaning to ptxas, and left out of the rest
+        self.ignored: tuple[str, ...] = ()  # words that ptxas disregards; `modifiers` and `types` lack them
 
     def __repr__(self) -> str:
         return f"decode({self.text!r})"
@@ -75,11 +77,6 @@ def decode(mnemonic: str) -> Decoded:
     decoded = Decoded(mnemonic, name, words)
     if decoded.variants:
         return decoded
-
-    # Valid files never pay for these.
-    from ptxsim.isa.explaining import explain
-    from ptxsim.isa.overlooked import overlooked
-
     if dropped := overlooked(name, words) if name else ():
         decoded = Decoded(mnemonic, name, tuple(word for at, word in enumerate(words) if at not in dropped))
         decoded.ignored = tuple(words[at] for at in sorted(dropped))

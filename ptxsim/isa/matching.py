@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from ptxsim.isa.compound_rules import check_operand
 from ptxsim.isa.decoding import Decoded, Variant
-from ptxsim.isa.operand_check import Check
+from ptxsim.isa.operand_rules.check import Check
+from ptxsim.isa.operand_rules.compound import check_operand
 from ptxsim.isa.operands import Argument, Kind, Signature
 from ptxsim.isa.problem import Problem, either
 from ptxsim.isa.targets import Requirement
@@ -45,7 +45,7 @@ def _match_variant(decoded: Decoded, variant: Variant, arguments: tuple[Argument
 
 
 def _badness(found: Match) -> int:
-    """A wrong kind says more clearly than a wrong type that another form was meant."""
+    """An operand of the wrong kind counts for more than one of the wrong type."""
     return sum(3 if problem.code == "operand-kind" else 2 for problem in found.problems)
 
 

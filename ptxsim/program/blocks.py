@@ -51,22 +51,25 @@ def ordered_blocks(instructions: Sequence[Instruction]) -> list[range]:
 
 
 def _sorted(starts: Sequence[int], edges: Edges, depth: int) -> list[int]:
-    """`starts` are in postorder."""
+    """Sorts loops and single blocks so that edges lead forward, then each loop's body in the same way.
+
+    `starts` are in postorder. A loop goes by its head, the block by which it is entered.
+    """
     groups = {group[-1]: group for group in components(starts, edges.__getitem__)}
-    entries = {start: entry for entry, group in groups.items() for start in group}
+    heads = {start: head for head, group in groups.items() for start in group}
     exits = {
-        entry: {entries[n] for start in group for n in edges[start] if n in entries} - {entry}
-        for entry, group in groups.items()
+        head: {heads[n] for start in group for n in edges[start] if n in heads} - {head}
+        for head, group in groups.items()
     }
     awaited = Counter(other for others in exits.values() for other in others)
-    ready, order = sorted(entry for entry in groups if not awaited[entry]), []
+    ready, order = sorted(head for head in groups if not awaited[head]), []
     ranks = {start: rank for rank, start in enumerate(starts)}
     while ready:
-        entry = heapq.heappop(ready)
-        order.append(entry)
-        if body := sorted(groups[entry][:-1], key=ranks.__getitem__):
+        head = heapq.heappop(ready)
+        order.append(head)
+        if body := sorted(groups[head][:-1], key=ranks.__getitem__):
             order += _sorted(body, edges, depth + 1) if depth < _DEEPEST_LOOP else sorted(body)
-        for other in exits[entry]:
+        for other in exits[head]:
             awaited[other] -= 1
             if not awaited[other]:
                 heapq.heappush(ready, other)

@@ -41,7 +41,7 @@ class CallGraph:
     def __init__(self, program: Program, kernel: Function) -> None:
         self._program = program
         self.callees = cache(self._callees)
-        # Lanes at the lowest pc run first. With callees in front, the rest wait for those in a call.
+        # Lanes at the lowest pc run first. Callees come first, so a call returns before other lanes go on.
         self.functions = postorder(kernel, self.callees, set())
         symbols = dict.fromkeys(symbol for function in self.functions for _, symbol in _symbols(function))
         variables = [symbol for symbol in symbols if isinstance(symbol, Variable)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ptxsim.isa import table
 from ptxsim.isa.decoding import Decoded, Variant
 from ptxsim.isa.directives import DIRECTIVES
-from ptxsim.isa.glossary import meaning
+from ptxsim.isa.help.glossary import meaning
 from ptxsim.isa.notation import Spelling
 from ptxsim.isa.operands import Operand
 from ptxsim.isa.problem import either

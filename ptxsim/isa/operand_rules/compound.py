@@ -1,8 +1,7 @@
 """ptxas's rules for operands that have parts: pairs, vectors and addresses."""
 
-from ptxsim.isa.operand_check import Check, Path, expected
-from ptxsim.isa.operands import Argument, Kind, Operand
-from ptxsim.isa.scalar_rules import (
+from ptxsim.isa.operand_rules.check import Check, Path, expected
+from ptxsim.isa.operand_rules.scalar import (
     check_constant,
     check_scalar,
     check_space,
@@ -10,9 +9,10 @@ from ptxsim.isa.scalar_rules import (
     takes_float_bits,
     use_special,
 )
+from ptxsim.isa.operands import Argument, Kind, Operand
 from ptxsim.isa.types import BITS, FLOATS, HANDLES, INTEGERS, TYPE_BITS, fits, stored_bits
 
-NAMED = {
+_NAMED = {
     "label": ((Kind.LABEL,), "a label"),
     "branches": ((Kind.TARGETS,), "the name of a `.branchtargets` list"),
     "callee": ((Kind.FUNCTION,), "a function"),
@@ -37,7 +37,7 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
         _pair(check, operand, argument, path)
     elif "paired" in traits:
         check.wrong_kind(argument, path, "a pair with a predicate, such as `d|p`")
-    elif named := next((NAMED[trait] for trait in traits if trait in NAMED), None):
+    elif named := next((_NAMED[trait] for trait in traits if trait in _NAMED), None):
         is_label_list = argument.type == "branchtargets"
         if (
             kind not in named[0]
@@ -64,9 +64,8 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
 def _pair(check: Check, operand: Operand, argument: Argument, path: Path) -> None:
     first, second = argument.items
     check_operand(check, operand._replace(traits=operand.traits - {"paired"}), first, (*path, 0))
-    if second.kind is Kind.SINK and not (
-        first.items or first.selector
-    ):  # any first name may be written `d|_`
+    # Every instruction takes `d|_`, even one that has no predicate to give.
+    if second.kind is Kind.SINK and not (first.items or first.selector):
         if first.kind is Kind.SINK or "decides" in operand.traits:
             check.refuse("operand-kind", path, "discards the predicate", "a register for it")
     elif operand.traits.isdisjoint(("pair", "paired")):
@@ -123,10 +122,8 @@ def _odd_one_out(
     for index, item in enumerate(argument.items):
         if index in types:
             name = types[index]
-            found, is_odd = (
-                f"is `.{name}`",
-                stored_bits(name) != stored_bits(model) or _class(name) not in ("", model_class),
-            )
+            found = f"is `.{name}`"
+            is_odd = stored_bits(name) != stored_bits(model) or _class(name) not in ("", model_class)
         else:
             is_too_wide = "plain" in operand.traits and item.type == "f64"
             misfits = {
@@ -164,7 +161,7 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
         # A vector whose items are not all of one type counts as untyped bits.
         name, *others = set(types.values())
         is_mixed = others or not kinds.isdisjoint(_CONSTANTS)
-        # So do integers, to a load or a store of floats of their width.
+        # A load or a store of floats takes a vector of integers of the same width as bits too.
         is_data = "wider" in operand.traits and name in INTEGERS and operand.type == f"f{TYPE_BITS[name]}"
         check_type(check, operand, f"b{stored_bits(name)}" if is_mixed or is_data else name, path)
     elif (
@@ -213,6 +210,7 @@ def _address(check: Check, operand: Operand, argument: Argument, path: Path) -> 
 
 def _base(check: Check, operand: Operand, base: Argument, path: Path) -> None:
     traits = operand.traits
+    needs_word = "word" in traits or ("generic_word" in traits and operand.space == "generic")
     if base.kind is Kind.UNKNOWN or "unchecked" in traits:
         return
     if operand.space in HANDLES:
@@ -236,12 +234,8 @@ def _base(check: Check, operand: Operand, base: Argument, path: Path) -> None:
             check.refuse("operand-type", path, f"holds a `.{base.type}` register", f"a `.{wanted}` one")
     elif base.type not in (INTEGERS | BITS) - {"b128"} and "loose" not in traits:
         check.refuse("operand-type", path, f"holds a `.{base.type}` register", "an integer one")
-    elif ("word" in traits or ("generic_word" in traits and operand.space == "generic")) and TYPE_BITS[
-        base.type
-    ] < 32:
-        check.refuse(
-            "operand-type", path, f"holds a register of {TYPE_BITS[base.type]} bits", "32 or 64 bits"
-        )
+    elif needs_word and (bits := TYPE_BITS[base.type]) < 32:
+        check.refuse("operand-type", path, f"holds a register of {bits} bits", "32 or 64 bits")
 
 
 def _handle(check: Check, operand: Operand, base: Argument, path: Path) -> None:

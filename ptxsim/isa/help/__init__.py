@@ -1,8 +1,14 @@
 """What hover, signature help and completion read. Checking a file never imports it."""
 
-from ptxsim.isa.completing import Suggestion, next_words, opcodes
-from ptxsim.isa.describing import Description, describe, describe_directive, describe_special, operand_label
-from ptxsim.isa.glossary import meaning
+from ptxsim.isa.help.completing import Suggestion, next_words, opcodes
+from ptxsim.isa.help.describing import (
+    Description,
+    describe,
+    describe_directive,
+    describe_special,
+    operand_label,
+)
+from ptxsim.isa.help.glossary import meaning
 
 __all__ = [
     "Description",

@@ -2,7 +2,7 @@
 
 import re
 
-from ptxsim.isa.operand_check import Check, Path, expected
+from ptxsim.isa.operand_rules.check import Check, Path, expected
 from ptxsim.isa.operands import Argument, Kind, Operand
 from ptxsim.isa.problem import either
 from ptxsim.isa.special import SpecialRegister, special
@@ -18,7 +18,7 @@ _SELECTORS = {
 
 
 def takes_float_bits(operand: Operand) -> bool:
-    """Where a register of any type will do, so will a `0f` literal, though an integer may not."""
+    """An input that takes a register of any type also takes a `0f` literal."""
     return not operand.writes and not operand.traits.isdisjoint(("loose", "plain"))
 
 

@@ -1,0 +1,1 @@
+"""What ptxas accepts for each sort of operand."""
