@@ -1,34 +1,32 @@
 """Saying which part of a launch a refusal is about."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 
 from ptxsim.report import LaunchError
 
 
 class PlacedError(LaunchError):
-    def __init__(self, place: str, reason: str) -> None:
-        super().__init__(place, reason)
-        self.place, self.reason = place, reason
+    """Its arguments are the place and the reason."""
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.reason}"
+        return ": ".join(self.args)
 
 
-def placed(place: str, error: LaunchError) -> PlacedError:
-    """Places nest, as in `steps[1].args[2]: ...`."""
-    if isinstance(error, PlacedError):
-        return PlacedError(re.sub(r"\.(?=\[)", "", f"{place}.{error.place}"), error.reason)
-    return PlacedError(place, str(error))
+@dataclass
+class at:
+    """Puts a place before a refusal from inside the `with` block. Places nest: `steps[1].args[2]: ...`."""
 
+    place: str
 
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except LaunchError as error:
-        raise placed(place, error) from None
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, PlacedError):
+            inner, reason = error.args
+            raise PlacedError(f"{self.place}.{inner}".replace(".[", "["), reason) from None
+        if isinstance(error, LaunchError):
+            raise PlacedError(self.place, str(error)) from None
 
 
 def unreadable(path: object, error: Exception) -> LaunchError:

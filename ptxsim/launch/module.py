@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from numbers import Real
 from pathlib import Path
 from typing import SupportsIndex
@@ -14,12 +14,13 @@ from ptxsim.engine.checks import observers as checking_observers
 from ptxsim.engine.memory import Allocation, Bytes
 from ptxsim.engine.observers import Mode
 from ptxsim.launch.arguments.arrays import Array
-from ptxsim.launch.arguments.elements import type_of, typed_view
+from ptxsim.launch.arguments.elements import typed_view
+from ptxsim.launch.arguments.parameters import Lend
 from ptxsim.launch.arguments.python import Arguments
 from ptxsim.launch.limits import Extent, dim3
-from ptxsim.launch.loaded import Entry, Loaded
+from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import find_variable, kernels_of
-from ptxsim.launch.running import Action, KernelLaunch, execute
+from ptxsim.launch.running import KernelLaunch, execute
 from ptxsim.program.resolve import resolve
 from ptxsim.report import LaunchError, Report
 from ptxsim.sources.reading import read_ptx
@@ -62,6 +63,7 @@ class Module:
         cluster: Extent | None = None,
         max_instructions: int | None = None,
         heap_bytes: int | None = None,
+        on_output: Callable[[str], object] | None = None,
     ) -> Report:
         """Runs a kernel to its end, updating arrays in place. Raises `LaunchError` or `Fault`."""
         if max_instructions is not None and not (
@@ -69,11 +71,11 @@ class Module:
         ):
             raise LaunchError(f"`max_instructions` must be a count, and not {max_instructions!r}")
         observers = checking_observers() if checks else []
-        with self._lock:
+        with self._turn() as lend:
             self._loaded.limit_heap(heap_bytes)
-            entry = self._loaded.entry(kernel, Mode.of(observers))
-            with self._actions(entry, grid, block, cluster, shared_bytes, Arguments(args)) as actions:
-                return execute(actions, observers, max_instructions)
+            entry, arguments = self._loaded.entry(kernel, Mode.of(observers)), Arguments(args)
+            actions = entry.actions(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)
+            return execute(actions, observers, max_instructions, on_output=on_output)
 
     def save_launch(
         self,
@@ -92,10 +94,9 @@ class Module:
         """Writes what `launch` would run as a launch file, with its inputs beside it. Runs nothing."""
         from ptxsim.launch.files.saving import Saver
 
-        with self._lock:
+        with self._turn() as lend:
             entry, arguments = self._loaded.entry(kernel, Mode()), Arguments(args)
-            with self._actions(entry, grid, block, cluster, shared_bytes, arguments) as actions:
-                launch = actions[-1]
+            launch = entry.actions(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)[-1]
             assert isinstance(launch, KernelLaunch)
             keys = {
                 "kernel": kernel,
@@ -107,41 +108,20 @@ class Module:
                 "maxInstructions": max_instructions,
                 "heapBytes": heap_bytes,
             }
-            Saver(Path(path), self._loaded, arguments).save(entry.signature, keys, self._nvcc_flags)
+            Saver(Path(path), self._loaded, entry.signature, arguments).save(keys, self._nvcc_flags)
         return Path(path)
 
     @contextmanager
-    def _actions(
-        self,
-        entry: Entry,
-        grid: Extent,
-        block: Extent,
-        cluster: Extent | None,
-        shared_bytes: SupportsIndex,
-        arguments: Arguments,
-    ) -> Iterator[list[Action]]:
-        """The arrays are on the device for as long as this lasts."""
+    def _turn(self) -> Iterator[Lend]:
+        """One launch's use of the device, and a way to lend it memory for that long."""
         memory = self._loaded.device.globals
-        lent: list[Allocation] = []
 
-        def lend(name: str, data: Bytes, type: str = "b8") -> Allocation:
-            lent.append(memory.add(name, data, type))
-            return lent[-1]
+        def lend(name: str, data: Bytes, type: str) -> Allocation:
+            loans.callback(memory.remove, allocation := memory.add(name, data, type))
+            return allocation
 
-        try:
-            addresses = {}
-            for data, offsets in arguments.stretches:
-                largest = next(iter(offsets))
-                name, type = f"args[{arguments.positions[largest]}]", type_of(arguments.arrays[largest].dtype)
-                start = lend(name, data, type).address
-                for number, offset in offsets.items():
-                    addresses[number] = start + offset
-            yield entry.actions(
-                grid, block, cluster, shared_bytes, [*arguments.packed(addresses, lend)], lend
-            )
-        finally:
-            for allocation in lent:
-                memory.remove(allocation)
+        with self._lock, ExitStack() as loans:
+            yield lend
 
 
 def loads(text: str | bytes) -> Module:

@@ -31,6 +31,16 @@ def spellings(names: Collection[str]) -> dict[str, list[str]]:
     return forms
 
 
+def parameter_types(kernel: Function) -> list[str]:
+    """As its C++ signature spells them. Empty if the name is not mangled."""
+    signature = spellings([kernel.name])[kernel.name][-2:][0]
+    # What is inside brackets has commas of its own.
+    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)(?!$)", "", signature)) != signature:
+        signature = shorter
+    types = signature.partition("(")[2].removesuffix(")").split(", ")
+    return types if len(types) == len(kernel.body.parameters) else []
+
+
 def _squeezed(name: str) -> str:
     """Source says `const float *`, and a demangler `float const*`."""
     return "".join(_LEADING_CONST.sub(r"\1 const", name).split())

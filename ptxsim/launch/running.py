@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.machine import SLICE, Machine
+from ptxsim.engine.machine import Machine
 from ptxsim.engine.memory import HostWrite
 from ptxsim.engine.observers import Observer
 from ptxsim.engine.shape import Shape
 from ptxsim.engine.state import Event
 from ptxsim.report import Fault, Finding, Report
+
+_OUTPUT_IN_A_NOTE = 10_000  # characters
 
 
 class KernelLaunch(NamedTuple):
@@ -19,7 +21,7 @@ class KernelLaunch(NamedTuple):
 
 
 Action = HostWrite | KernelLaunch
-# Called after each `interval` of instructions. It may raise `machine.stopped(reason)`.
+# Called every few milliseconds. It may raise `machine.stopped(reason)`.
 Monitor = Callable[[Machine], None]
 
 
@@ -42,9 +44,9 @@ def execute(
     observers: Sequence[Observer],
     max_instructions: int | None = None,
     monitor: Monitor | None = None,
-    interval: int = SLICE,
+    on_output: Callable[[str], object] | None = None,
 ) -> Report:
-    """One report for all the launches. So is that of a `Fault`."""
+    """One report covers all the launches, also in a `Fault`. `on_output` gets `printf` text as it comes."""
     report = Report()
     for action in actions:
         if isinstance(action, HostWrite):
@@ -54,7 +56,7 @@ def execute(
             action.kernel, action.shape, observers, max_instructions, report.instructions
         ) as machine:
             try:
-                _finish(machine, monitor, interval)
+                _finish(machine, monitor, on_output)
             except Fault as fault:
                 fault.report = joined(report, fault.report)
                 raise
@@ -63,14 +65,21 @@ def execute(
                 interrupt.add_note(
                     f"The launch was at line {where.line}, block {where.block}, thread {where.thread}."
                 )
+                if not on_output and (output := report.output + where.report.output):
+                    interrupt.add_note(f"Its `printf` output ends:\n{output[-_OUTPUT_IN_A_NOTE:]}")
                 raise
             report = joined(report, machine.report)
     return report
 
 
-def _finish(machine: Machine, monitor: Monitor | None, interval: int) -> None:
-    while True:
+def _finish(machine: Machine, monitor: Monitor | None, on_output: Callable[[str], object] | None) -> None:
+    event, shown = Event.SLICE, 0
+    while event != Event.DONE:
         if monitor:
             monitor(machine)
-        if machine.run(interval) == Event.DONE:
-            return
+        try:
+            event = machine.run()
+        finally:
+            if on_output and (text := "".join(machine.output[shown:])):
+                shown = len(machine.output)
+                on_output(text)

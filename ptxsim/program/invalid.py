@@ -11,8 +11,14 @@ class InvalidProgram(ValueError):
     """The text would not assemble, or holds something that cannot be run."""
 
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
-        lines = [f"line {one.range.line}: {one.message}" for one in diagnostics[:_SHOWN]]
-        if len(diagnostics) > _SHOWN:
-            lines.append(f"and {len(diagnostics) - _SHOWN} more errors")
-        super().__init__("\n".join(lines))
+        super().__init__(diagnostics)  # unpickling passes the same arguments again
         self.diagnostics = list(diagnostics)
+
+    def __str__(self) -> str:
+        lines = [f"line {one.range.line}: {one.message}" for one in self.diagnostics[:_SHOWN]]
+        if len(self.diagnostics) > _SHOWN:
+            lines.append(f"and {len(self.diagnostics) - _SHOWN} more errors")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"InvalidProgram({str(self)!r})"

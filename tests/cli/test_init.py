@@ -1,17 +1,15 @@
-import itertools
 import json
+import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from ptxsim.launch.files import drafting, trials
 from tests.launch.kernels import HEADER, INCREMENT, kernel, run_file
 from tests.tools import EXAMPLES, program, warplens
-from warplens.cli import main
+from warplens.cli import init, main
 
 TRITON = """
 import pathlib, triton, triton.language as tl
@@ -91,11 +89,12 @@ def test_tritons_cache(first_launch, tmp_path, monkeypatch):
     launch, (x, out) = first_launch(next(tmp_path.rglob("total.ptx")))
     assert launch["sharedBytes"] == json.loads(next(tmp_path.rglob("total.json")).read_text())["shared"] > 0
     assert out[0] == pytest.approx(x[:1024].sum())
-    # With the first guess, 64 for each integer, rows and columns would overlap.
     launch, (a, b, c) = first_launch(next(tmp_path.rglob("product.ptx")))
     assert [one["name"] for one in launch["args"][5:7]] == ["b", "c"]
-    expected = a[:, :16].astype(float) @ b[: 16 * 128].reshape(16, 128).astype(float)
-    np.testing.assert_allclose(c[: 128 * 128].reshape(128, 128), expected, rtol=1e-5)
+    assert launch["args"][7:10] == [64, 256, 1]
+    right = np.stack([b[row * 64 :][:128] for row in range(16)])
+    expected = a[:, :16].astype(float) @ right.astype(float)
+    np.testing.assert_allclose(c.reshape(-1, 256)[: len(a), :128], expected, rtol=1e-5)
 
 
 def test_what_an_asynchronous_copy_reads_is_an_input_and_a_matrix_product_gets_room(first_launch, tmp_path):
@@ -131,49 +130,51 @@ def test_a_cuda_file_with_a_struct_calls_and_launch_bounds(first_launch, tmp_pat
     assert out[:96].tolist() == (values[:96] * 100 * 0.5).astype(int).tolist()
 
 
-# `out[tid] = tile[tid ^ 32]`, for blocks of 64.
-SWAP = """.shared .align 4 .b8 tile[256]; mov.u32 %r1, %tid.x; shl.b32 %r2, %r1, 2; mov.u32 %r3, tile;
-    add.u32 %r4, %r3, %r2; st.shared.u32 [%r4], %r1; {barrier}
-    xor.b32 %r2, %r2, 128; add.u32 %r4, %r3, %r2; ld.shared.u32 %r5, [%r4];
-    ld.param.u64 %rd1, [out]; mad.wide.u32 %rd1, %r1, 4, %rd1; st.global.u32 [%rd1], %r5;"""
+def test_a_guess_is_not_changed_to_hide_an_overrun(tmp_path):
+    program("nvcc")
+    (tmp_path / "k.cu").write_text(
+        """__global__ void k(const float* in, float* out, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n) out[i] = in[i + 1] - in[i];
+        }"""
+    )
+    drafted = warplens("init", "k.cu", cwd=tmp_path)
+    (tmp_path / "k.json").write_text(drafted.stdout)
+    ran = warplens("run", "k.json", cwd=tmp_path)
+    assert (drafted.returncode, ran.returncode) == (0, 1)
+    for shown in drafted.stderr, ran.stderr + ran.stdout:
+        assert shown.startswith("This launch is a guess")
+        assert re.search(r"k\.cu:3: out-of-bounds: .*arg0\[1024\].*\n.*met under a guessed launch", shown)
+    (tmp_path / "k.json").write_text(drafted.stdout.replace('"guessed": true,', ""))
+    ran = warplens("run", "k.json", cwd=tmp_path)
+    assert (ran.returncode, "guess" in ran.stderr + ran.stdout) == (1, False)
 
 
-@pytest.mark.parametrize("barrier", ["bar.sync 0;", ""])
-def test_the_block_shrinks_to_fit_a_shared_array_but_not_to_hide_a_race(tmp_path, monkeypatch, barrier):
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[blockIdx.x * blockDim.x + threadIdx.x] = this_grid().thread_rank();",
+        "out[blockIdx.x * blockDim.x + threadIdx.x] = this_thread_block().thread_rank();",
+        "*out += 1;",
+    ],
+)
+def test_a_guess_does_not_make_a_correct_kernel_race(first_launch, tmp_path, body):
+    program("nvcc")
+    (tmp_path / "k.cu").write_text(
+        "#include <cooperative_groups.h>\nusing namespace cooperative_groups;\n"
+        f"__global__ void k(float* out) {{ {body} }}"
+    )
+    launch, (out,) = first_launch("k.cu")
+    assert (len(launch["block"]), len(launch["grid"]), out.any()) == (1, 1, True)
+
+
+def test_a_guess_that_never_ends_is_stopped(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 out", SWAP.format(barrier=barrier)))
-    done = CliRunner().invoke(main, ["init", "k.ptx"], catch_exceptions=False)
-    assert json.loads(done.stdout)["block"] == [64]
-    assert "past the end of `tile`" in done.stderr
-    assert ("It runs into this" in done.stderr) == (not barrier)
-
-
-def test_buffers_grow_and_a_size_that_never_ends_shrinks(first_launch, tmp_path):
-    body = """ld.param.u64 %rd1, [x]; ld.param.u32 %r1, [n]; mad.wide.u32 %rd1, %r1, 4096, %rd1;
-        st.global.u32 [%rd1], %r1; setp.gt.u32 %p1, %r1, 20; AGAIN: @%p1 bra AGAIN;"""
-    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 x, .param .u32 n", body))
-    launch, (x,) = first_launch("k.ptx")
-    assert x[1024 * launch["args"][1]] == launch["args"][1] > 0
-
-
-def test_trials_end_when_their_time_is_up(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(trials, "time", SimpleNamespace(thread_time=itertools.count().__next__))
+    monkeypatch.setattr(init, "_TRIAL_SECONDS", 0.01)
     (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u32 n", "AGAIN: bra AGAIN;"))
     done = CliRunner().invoke(main, ["init", "k.ptx"], catch_exceptions=False)
     assert json.loads(done.stdout)["args"] == [1024]
-    assert "taking too long" in done.stderr
-
-
-def test_buffers_share_one_allowance_as_they_grow(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(drafting, "_MOST_IN_ALL", 4096)
-    body = """ld.param.u64 %rd1, [x]; ld.global.u32 %r1, [%rd1];
-        ld.param.u64 %rd1, [y]; st.global.u32 [%rd1+8192], %r1;"""
-    (tmp_path / "k.ptx").write_text(HEADER + kernel(".param .u64 x, .param .u64 y", body))
-    done = CliRunner().invoke(main, ["init", "k.ptx"], catch_exceptions=False)
-    assert [one["count"] for one in json.loads(done.stdout)["args"]] == [2048, 2048]
-    assert "out-of-bounds" in done.stderr
+    assert "stopped by a time limit" in done.stderr
 
 
 def test_one_of_several_kernels_must_be_named(first_launch, tmp_path):

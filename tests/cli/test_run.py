@@ -4,12 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, write
-from tests.tools import EXAMPLES, WARPLENS, program, warplens
+from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, PRINTS_FOREVER, PRINTS_THEN_HANGS, write
+from tests.tools import EXAMPLES, WARPLENS, hide_nvcc_on_path, warplens
 
 SAXPY = EXAMPLES / "saxpy" / "saxpy.launch.json"
 
@@ -62,9 +63,7 @@ def test_a_refusal_is_one_message(tmp_path):
 
 def test_a_cuda_program_reports_its_own_lines(tmp_path, monkeypatch):
     # With no nvcc on PATH, that of the `cuda` extra serves.
-    program("nvcc")
-    folders = [one for one in os.get_exec_path() if not os.access(f"{one}/nvcc", os.X_OK)]
-    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    hide_nvcc_on_path(monkeypatch)
     source = (
         '#include <cstdio>\n__global__ void k(int *x) {\nprintf("hi\\n");\nx[PAST] = 1;\n}\nint main() {}\n'
     )
@@ -105,3 +104,58 @@ def test_a_long_run_shows_progress_and_ctrl_c_says_where_it_was(tmp_path):
             process.kill()
             os.close(screen)
     assert (process.returncode, fault["kind"], fault["line"] in (7, 8)) == (1, "limit", True)
+
+
+@contextlib.contextmanager
+def running(*arguments, stdout=subprocess.PIPE):
+    command = [*WARPLENS, "run", *arguments]
+    with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="optional: needs SIGTERM")
+def test_a_hung_kernel_shows_its_output_and_a_signal_saves_its_buffers(tmp_path):
+    path = write(tmp_path, PRINTS_THEN_HANGS, buffers=[{"name": "x", "type": "u8", "init": [7]}])
+    with running(path, "--out", tmp_path / "o") as process:
+        assert process.stdout.readline() == "hi\n"
+        process.terminate()
+        assert process.stdout.read().startswith("x  u8[1]  7\n")
+        assert process.wait() == 1
+    assert [np.load(file).tolist() for file in (tmp_path / "o").iterdir()] == [[7]]
+
+
+def test_a_closed_pipe_ends_a_run_unless_its_buffers_are_wanted(tmp_path):
+    path = write(tmp_path, PRINTS_FOREVER, buffers=[{"name": "x", "type": "u8", "init": [7]}])
+    with running(path) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+    with running(path, "--out", tmp_path / "o", "--max-instructions=9999") as process:
+        process.stdout.close()
+        assert (process.stderr.read()[:13], process.wait()) == ("Stopped after", 1)
+    assert np.load(tmp_path / "o" / "x.npy").tolist() == [7]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="optional: needs modes and links")
+def test_out_keeps_modes_and_links(tmp_path):
+    (tmp_path / "x.npy").touch(0o600)
+    (tmp_path / "y.npy").symlink_to("kept.npy")
+    assert warplens("run", SAXPY, "--out", tmp_path).returncode == 0
+    assert (tmp_path / "x.npy").stat().st_mode & 0o777 == 0o600
+    assert (tmp_path / "y.npy").is_symlink() and np.load(tmp_path / "kept.npy")[1] == 3.5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="optional: needs /dev/full and `ulimit`")
+def test_a_full_disk_is_one_message_and_loses_nothing_else(tmp_path):
+    with Path("/dev/full").open("w") as full, running(SAXPY, "--out", tmp_path, stdout=full) as process:
+        assert process.stderr.read() == "Error: cannot write the output: No space left on device\n"
+        assert process.wait() == 2
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    assert np.load(tmp_path / "y.npy")[1] == 3.5
+    limited = ["sh", "-c", 'ulimit -f 2; exec "$@"', "sh", *WARPLENS, "run", SAXPY, "--out", tmp_path]
+    done = subprocess.run(limited, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (2, f"Error: cannot write {tmp_path}/x.npy: File too large\n")
+    assert "y  f32[1000]" in done.stdout
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before

@@ -39,9 +39,9 @@ from ptxsim.report import Fault, LaunchError
 from tests.debug import launches
 from tests.debug.launches import KERNELS, Debugger, buffer
 from tests.tools import EXAMPLES
-from warplens.cli._preview import previews
 from warplens.dap.adapter import Adapter
 from warplens.dap.transport import Closed
+from warplens.preview import previews
 
 SLOW_SECONDS = 5
 HUNG_SECONDS = 120

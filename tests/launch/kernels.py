@@ -33,6 +33,13 @@ INCREMENT = kernel(
     name="increment",
 )
 ENDLESS = kernel(body="AGAIN: add.u32 %r1, %r1, 1;\nbra AGAIN;", name="endless")
+_PRINT = """mov.u64 %rd1, text; cvta.global.u64 %rd1, %rd1; { .param .b64 a; .param .b64 b; .param .b32 n;
+    st.param.b64 [a], %rd1; st.param.b64 [b], 0; call (n), vprintf, (a, b); }"""
+_PRINTING = f"""{HEADER}.extern .func (.param .b32 n) vprintf(.param .b64 a, .param .b64 b);
+    .global .b8 text[4] = {{104, 105, 10, 0}};
+"""
+PRINTS_THEN_HANGS = _PRINTING + kernel(body=f"{_PRINT}\nAGAIN: add.u32 %r1, %r1, 1; bra AGAIN;")
+PRINTS_FOREVER = _PRINTING + kernel(body=f"AGAIN: {_PRINT}\nbra AGAIN;")
 
 
 def write(folder, text, **keys):

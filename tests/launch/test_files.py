@@ -219,6 +219,41 @@ def test_files_are_read_in_row_major_order_and_never_changed(tmp_path):
     assert buffer(tmp_path, file="x.bin", type="f32").tolist() == [1.5, 2]
 
 
+@pytest.mark.parametrize(
+    ("content", "type"),
+    [
+        (b"1.0\n2.0\n", "f32"),
+        (b"1 2 3 4\n", "u8"),
+        (b"[1, 2.5]", "f32"),
+        (b"1e-3,nan", "f32"),
+        (b"height,width\r\n3,4\r\n5", "s32"),
+        ("1\n2\n".encode("utf-16"), "s16"),
+        (b"1.5 " * 5000, "f32"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_text_is_not_read_as_raw_elements_unless_bytes_are_asked_for(tmp_path, content, type):
+    (tmp_path / "x.dat").write_bytes(content)
+    with pytest.raises(LaunchError, match=r"x\.dat: it is text"):
+        buffer(tmp_path, file="x.dat", type=type)
+    assert buffer(tmp_path, file="x.dat", type="b8").tobytes() == content
+
+
+@pytest.mark.parametrize(
+    ("content", "type"),
+    [
+        (np.full(100, 0.7, "f4").tobytes(), "f32"),  # 333?333?
+        (np.full(100, 0x33333333, "u4").tobytes(), "u32"),
+        (np.arange(9, 14, dtype="u1").tobytes(), "u8"),
+        (b"Letters for a kernel\nto count.\n", "u8"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_raw_elements_may_happen_to_be_printable(tmp_path, content, type):
+    (tmp_path / "x.dat").write_bytes(content)
+    assert buffer(tmp_path, file="x.dat", type=type).tobytes() == content
+
+
 @pytest.mark.parametrize("array", [np.array([None]), np.zeros(100)])
 def test_a_pickled_or_cut_file_is_refused(tmp_path, array):
     np.save(tmp_path / "x.npy", array)

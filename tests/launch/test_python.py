@@ -1,4 +1,5 @@
 import ctypes
+import pickle
 import re
 import struct
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 import ptxsim
 from ptxsim.engine.machine import Machine
 from tests.engine.snippets import Snippet
-from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, echo, kernel, run_file
+from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, PRINTS_THEN_HANGS, echo, kernel, run_file
 from tests.tools import EXAMPLES
 
 AS_FLOAT = "ld.param.b32 %r1, [x]; mov.b32 %r2, %r1; mul.f32 %r3, %r2, %r2;"
@@ -67,6 +68,7 @@ def test_an_argument_takes_its_parameters_type_and_is_saved_so(tmp_path, declara
         (".u32 x", np.zeros(1), "address has 8 bytes"),
         (".f64 x", np.zeros(1), "takes a number"),
         (".u64 x", np.zeros(8)[::2], "not contiguous"),
+        (".u64 x", np.zeros((2, 3)).T, "transposed"),
         (".u64 x", np.zeros(2, ">f4"), "big-endian"),
         (".u64 x", np.array([None]), "Python objects"),
         (".u64 x", [1, 2], "`list` of numbers has no type"),
@@ -225,12 +227,11 @@ def test_variables_last_between_launches_and_are_saved(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [np.int32, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, np.complex64, bool])
-@pytest.mark.parametrize("order", "CF")
-def test_a_saved_launch_has_the_same_bytes(increment, tmp_path, dtype, order):
-    x, y = np.arange(24).reshape(4, 6).astype(dtype, order=order), np.zeros(6, np.int32)
+def test_a_saved_launch_has_the_same_bytes(increment, tmp_path, dtype):
+    x, y = np.arange(24).reshape(4, 6).astype(dtype), np.zeros(6, np.int32)
     saved = increment.save_launch(tmp_path / "new folder" / "case.launch.json", "increment", 1, 6, [x, y])
     assert not y.any()
-    assert run_file(saved)[1]["arg1"].tolist() == (x.ravel("K").view(np.int32)[:6] + 1).tolist()
+    assert run_file(saved)[1]["arg1"].tolist() == (x.ravel().view(np.int32)[:6] + 1).tolist()
 
 
 def test_an_instruction_limit_stops_an_endless_kernel():
@@ -262,13 +263,41 @@ def test_a_limit_that_is_not_reached_leaves_the_order_of_threads_alone(pause):
 def test_an_interrupt_says_where_the_launch_was(monkeypatch):
     run = Machine.run
 
-    def interrupted(machine, instructions):
+    def interrupted(machine):
         run(machine, 1000)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Machine, "run", interrupted)
     with pytest.raises(KeyboardInterrupt, match=r"at line [78], block \(0, 0, 0\)"):
         ptxsim.loads(HEADER + ENDLESS).launch("endless")
+    with pytest.raises(KeyboardInterrupt, match="output ends:\nhi\n"):
+        ptxsim.loads(PRINTS_THEN_HANGS).launch()
+
+
+def test_output_is_handed_over_while_the_kernel_runs():
+    def stop(text):
+        raise TimeoutError(text)
+
+    with pytest.raises(TimeoutError, match="hi"):
+        ptxsim.loads(PRINTS_THEN_HANGS).launch(on_output=stop)
+
+
+def test_every_error_and_result_crosses_between_processes(increment):
+    x = np.zeros(65, np.int32)
+    things = [increment.launch("increment", 1, 64, [x[:-1], x[1:]]), ptxsim.TensorMap(None, [4])]
+    assert things[0].findings
+    for attempt in (
+        lambda: ptxsim.loads(HEADER + kernel(body="add.s32 %r2, %r1, %rd1;")),
+        lambda: increment.launch("increment", 1, 66, [x[:-1], x[1:]]),
+        lambda: increment.launch("increment", args=[x, None]),
+        lambda: increment.launch("nothing"),
+    ):
+        with pytest.raises((ptxsim.InvalidProgram, ptxsim.Fault, ptxsim.LaunchError)) as raised:
+            attempt()
+        things.append(raised.value)
+    for thing in things:
+        copy = pickle.loads(pickle.dumps(thing))
+        assert (type(copy), str(copy), vars(copy)) == (type(thing), str(thing), vars(thing))
 
 
 def test_a_list_is_a_table_of_pointers_and_a_race_through_one_is_found(tmp_path):

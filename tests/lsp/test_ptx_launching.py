@@ -33,7 +33,7 @@ async def test_first_run_writes_a_launch_file_that_runs_and_later_ones_keep_it(e
     shutil.copy(EXAMPLES / "saxpy" / "saxpy.ptx", folder)
     run, debug = await editor.open_path(folder / "saxpy.ptx").ask("codeLens")
     first, file = await click(editor, run), folder / "saxpy.launch.json"
-    assert first["created"]
+    assert first["created"] and first["guessed"]
     assert first["configuration"].items() >= {"type": "ptx", "launchFile": str(file), "noDebug": True}.items()
     result = warplens("run", file, "--format", "json")
     assert json.loads(result.stdout)["instructions"] > 0, result.stderr
@@ -54,10 +54,19 @@ async def test_each_kernel_gets_its_own_launch_file(editor, tmp_path):
     assert [one["label"] for one in choices] == ["scale", "ns::noop"]
     for choice in choices * 2:
         await editor.execute("warplens.debugKernel", path.as_uri(), choice["name"])
+        assert (await editor.execute("warplens.debugKernel", path.as_uri()))["kernels"] == choices
     assert sorted(file.name for file in tmp_path.glob("two.*.json")) == [
         "two.ns_noop.launch.json",
         "two.scale.launch.json",
     ]
+
+
+async def test_a_launch_file_whose_steps_run_every_kernel_is_used_unasked(editor, tmp_path):
+    (path := tmp_path / "two.ptx").write_text(SECOND)
+    steps = [{"kernel": "scale"}, {"fill": "x"}, {"kernel": "noop"}]
+    (file := tmp_path / "both.json").write_text(json.dumps({"program": "two.ptx", "steps": steps}))
+    answer = await editor.execute("warplens.debugKernel", path.as_uri())
+    assert (answer["configuration"]["launchFile"], answer["guessed"]) == (str(file), False)
 
 
 async def test_cuda_source_gets_a_launch_file_beside_that_of_its_ptx(editor, tmp_path):

@@ -11,9 +11,12 @@ export const DEBUG_KERNEL = "warplens.debugKernel";
 /** A configuration that has one of these says for itself how to launch. */
 const LAUNCH_KEYS = ["launchFile", "args", "steps", "grid", "block"];
 
+const GUESS = 'This launch is a guess. Correct its grid, block and arguments, then delete "guessed".';
+
 interface PreparedLaunch {
   configuration?: vscode.DebugConfiguration;
   created?: boolean;
+  guessed?: boolean;
   kernels?: { name: string; label: string }[];
 }
 
@@ -32,12 +35,14 @@ async function prepare(
     const choice = await vscode.window.showQuickPick(prepared.kernels, { title: "Which kernel?" });
     return choice && prepare(server, program, choice.name);
   }
-  if (prepared.created) {
+  if (prepared.created || prepared.guessed) {
     const launchFile = vscode.Uri.file(prepared.configuration?.launchFile);
-    const message = `Wrote ${path.basename(launchFile.fsPath)}. Edit it to change the grid and the arguments.`;
-    void vscode.window
-      .showInformationMessage(message, "Open")
-      .then((open) => open && vscode.window.showTextDocument(launchFile));
+    if (prepared.guessed) void vscode.window.showWarningMessage(GUESS);
+    if (!vscode.window.visibleTextEditors.some((editor) => editor.document.uri.fsPath === launchFile.fsPath))
+      await vscode.window.showTextDocument(launchFile, {
+        viewColumn: vscode.ViewColumn.Beside,
+        preserveFocus: true,
+      });
   }
   return prepared.configuration;
 }

@@ -1,8 +1,8 @@
 """NumPy arrays as the device's memory."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +12,21 @@ from ptxsim.engine.memory import LARGEST_BUFFER, Bytes
 from ptxsim.engine.seats import host_bytes
 from ptxsim.launch.arguments.elements import storable
 from ptxsim.report import LaunchError
+from traceformats.writing import replacing
 
 Array = NDArray[Any]
 _WIDEST_ALIGNMENT = 16
 
 
-def as_bytes(array: Array) -> Bytes:
-    """The array's own memory."""
+def check_layout(array: Array) -> None:
     if not array.flags.forc:
         raise LaunchError(
             "the array is not contiguous; pass `np.ascontiguousarray(...)` or a slice with no step"
+        )
+    if not array.flags.c_contiguous:
+        raise LaunchError(
+            "the array is transposed (column-major), and a kernel sees only its memory; pass "
+            "`np.ascontiguousarray(a)` for its rows in order, or `a.T` if the kernel expects columns"
         )
     if array.dtype.hasobject:
         raise LaunchError("the array holds Python objects, which a kernel cannot read")
@@ -29,54 +34,53 @@ def as_bytes(array: Array) -> Bytes:
         raise LaunchError("the array is big-endian, and a GPU is little-endian")
     if array.nbytes > LARGEST_BUFFER:
         raise LaunchError(f"the array is larger than a buffer's limit of {LARGEST_BUFFER >> 30} GiB")
-    return np.asarray(array).ravel("K").view(np.uint8)
 
 
-class Stretch(NamedTuple):
+def as_bytes(array: Array) -> Bytes:
+    """A contiguous array's own memory."""
+    return np.asarray(array).ravel().view(np.uint8)
+
+
+class HostBuffer(NamedTuple):
     """Memory that one array covers, or several that overlap."""
 
     data: Bytes
-    offsets: dict[int, int]  # where each array starts, by its position in the list, the largest first
+    arrays: list[tuple[Array, int]]  # and the offset of each, the largest first
+
+    @property
+    def largest(self) -> Array:
+        return self.arrays[0][0]
 
 
-def stretches(views: Sequence[Bytes]) -> list[Stretch]:
+def host_buffers(arrays: Sequence[Array]) -> list[HostBuffer]:
     """Views that overlap share a buffer, so that their addresses compare and the checks see one memory."""
-    starts = [view.__array_interface__["data"][0] for view in views]
+    starts = [array.ctypes.data for array in arrays]
     groups: list[list[int]] = []
     end = 0
-    for position in sorted(range(len(views)), key=starts.__getitem__):
-        if starts[position] < end:
-            groups[-1].append(position)
-        else:
-            groups.append([position])
-        end = max(end, starts[position] + len(views[position]))
+    for number in sorted(range(len(arrays)), key=starts.__getitem__):
+        if starts[number] >= end:
+            groups.append([])
+        groups[-1].append(number)
+        end = max(end, starts[number] + arrays[number].nbytes)
     # Device addresses follow the order of the arguments, and so do not depend on the host's.
-    groups.sort(key=min)
-    return [
-        Stretch(views[group[0]], {group[0]: 0}) if len(group) == 1 else _merged(views, starts, group)
-        for group in groups
-    ]
+    return [_covering([arrays[number] for number in group]) for group in sorted(map(sorted, groups))]
 
 
-def _merged(views: Sequence[Bytes], starts: list[int], group: list[int]) -> Stretch:
-    start, end = starts[group[0]], max(starts[one] + len(views[one]) for one in group)
+def _covering(arrays: list[Array]) -> HostBuffer:
+    if len(arrays) == 1:
+        return HostBuffer(as_bytes(arrays[0]), [(arrays[0], 0)])
+    first = min(arrays, key=lambda array: array.ctypes.data)
+    start, end = first.ctypes.data, max(array.ctypes.data + array.nbytes for array in arrays)
     # A buffer's first byte is aligned. Starting a little earlier keeps each view as aligned as in its parent.
-    parent = views[group[0]].base
-    if isinstance(parent, np.ndarray) and parent.flags.forc:
-        start -= (start - parent.ctypes.data) % _WIDEST_ALIGNMENT
+    if isinstance(first.base, np.ndarray) and first.base.flags.forc:
+        start -= (start - first.base.ctypes.data) % _WIDEST_ALIGNMENT
     data = host_bytes(start, end - start)
-    data.flags.writeable = any(views[one].flags.writeable for one in group)
-    return Stretch(
-        data, {one: starts[one] - start for one in sorted(group, key=lambda one: (-len(views[one]), one))}
-    )
+    data.flags.writeable = any(array.flags.writeable for array in arrays)
+    by_size = sorted(arrays, key=lambda array: -array.nbytes)
+    return HostBuffer(data, [(array, array.ctypes.data - start) for array in by_size])
 
 
 def save_array(path: Path, array: Array) -> None:
-    """A crash leaves the old file or the new one, and the array may be a map of the old one."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with temporary.open("wb") as file:
-            np.save(file, storable(array))
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as file:
+        # Given a real file, NumPy loses the cause of an error such as a full disk.
+        np.save(SimpleNamespace(write=file.write), storable(array))

@@ -3,23 +3,24 @@
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Allocation, Bytes, HostWrite, aligned, zeroed
 from ptxsim.launch.arguments.arrays import Array
-from ptxsim.launch.arguments.elements import Number, encode, is_float, typed_view
+from ptxsim.launch.arguments.elements import Number, dtype_of, encode, is_float, typed_view
+from ptxsim.launch.arguments.pointees import expected_instead
 from ptxsim.program.model import Function, Variable
-from ptxsim.refusals import placed
+from ptxsim.program.usage import Field, Usage
+from ptxsim.refusals import at
 from ptxsim.report import LaunchError
 
-if TYPE_CHECKING:
-    from ptxsim.program.usage import Field, Usage
 
+class Form(StrEnum):
+    """Its value is what a message calls it."""
 
-class What(StrEnum):
     NUMBER = "the number"
     POINTER = "a buffer's address"
     STRUCT = "the struct"
@@ -31,33 +32,36 @@ class Packed(NamedTuple):
 
     content: bytes
     align: int
-    what: What
+    form: Form
     number: Number | None = None  # what a NumPy scalar stands for, where the parameter has another type
+    pointees: tuple[tuple[int, str], ...] = ()  # the offset of each pointer in it, and its buffer's type
 
 
 Argument = Number | Packed
-Lend = Callable[[str, Bytes], Allocation]
+Lend = Callable[[str, Bytes, str], Allocation]  # puts bytes in global memory, under a name and a type
 
 
-def pointer(address: int) -> Packed:
-    return Packed(address.to_bytes(8, "little"), 8, What.POINTER)
+def pointer(address: int, pointee: str = "b8") -> Packed:
+    return Packed(address.to_bytes(8, "little"), 8, Form.POINTER, pointees=((0, pointee),))
 
 
 def struct_of(fields: Iterable[Argument], align: int = 1) -> Packed:
     """Lays the fields out as C does."""
-    content = bytearray()
+    content, pointees = bytearray(), []
     for field in fields:
         if not isinstance(field, Packed):
             raise LaunchError(f"a struct's fields must state their types, and {field} does not")
-        content += bytes(-len(content) % field.align) + field.content
+        content += bytes(-len(content) % field.align)
+        pointees += [(len(content) + offset, type) for offset, type in field.pointees]
+        content += field.content
         align = max(align, field.align)
-    return Packed(bytes(content) + bytes(-len(content) % align), align, What.STRUCT)
+    return Packed(bytes(content) + bytes(-len(content) % align), align, Form.STRUCT, pointees=(*pointees,))
 
 
-def stored(fields: Sequence[Argument]) -> tuple[Array, str]:
+def struct_buffer(fields: Sequence[Argument]) -> tuple[Array, str]:
     """A struct as a buffer's array, and the type of its elements."""
     content = struct_of(fields).content
-    type = "u64" if all(isinstance(one, Packed) and one.what is What.POINTER for one in fields) else "b8"
+    type = "u64" if all(isinstance(one, Packed) and one.form is Form.POINTER for one in fields) else "b8"
     data = zeroed(len(content))
     data[:] = np.frombuffer(content, np.uint8)
     return typed_view(data, type), type
@@ -67,13 +71,12 @@ class Signature:
     def __init__(self, function: Function) -> None:
         self._function = function
         self.parameters = [one for one in function.body.parameters if isinstance(one, Variable)]
-        self._used_as: dict[Variable, Field | None] = {}
+        self._fitting: set[tuple[int, int, str]] = set()  # the pointees that have been checked
 
     @cached_property
-    def _usage(self) -> "Usage":
-        from ptxsim.program.usage import Usage
-
-        return Usage(self._function)
+    def _fields(self) -> dict[Variable, list[Field]]:
+        usage = Usage(self._function)
+        return {parameter: usage.fields(parameter) for parameter in self.parameters}
 
     def writes(self, kernel: Kernel, arguments: Sequence[Argument], lend: Lend) -> list[HostWrite]:
         """`lend` gives a place in global memory to a tensor map that the kernel takes by pointer."""
@@ -86,15 +89,32 @@ class Signature:
         writes = []
         for position, allocation in enumerate(kernel.layout.parameters.allocations):
             argument = arguments[position]
-            if isinstance(argument, Packed) and argument.what is What.TENSOR_MAP and allocation.size == 8:
-                home = lend(f"the tensor map in args[{position}]", np.array(bytearray(argument.content)))
+            if isinstance(argument, Packed) and argument.form is Form.TENSOR_MAP and allocation.size == 8:
+                home = lend(
+                    f"the tensor map in args[{position}]", np.array(bytearray(argument.content)), "b8"
+                )
                 argument = pointer(home.address)
-            try:
+            with at(f"args[{position}]"):
                 content = np.frombuffer(self.content(self.parameters[position], argument), np.uint8)
-            except LaunchError as error:
-                raise placed(f"args[{position}]", error) from None
+                for offset, type in argument.pointees if isinstance(argument, Packed) else ():
+                    self._check_pointee(position, offset, type)
             writes.append(HostWrite(allocation, 0, content, "the launch's arguments"))
         return writes
+
+    def _check_pointee(self, position: int, offset: int, given: str) -> None:
+        if (position, offset, given) in self._fitting:
+            return
+        fields = self._fields[self.parameters[position]]
+        accesses = {
+            type for field in fields if field.offset == offset for type in getattr(field, "accessed_as", ())
+        }
+        if expected := expected_instead(given, accesses, self._function, position):
+            raise LaunchError(
+                f"the buffer{f' at byte {offset}' if offset else ''} holds {given} ({dtype_of(given)}), "
+                f"and the kernel expects {expected} ({dtype_of(expected)}); convert it, or if that is meant, "
+                'pass `a.view(np.uint8)` in Python or set "reinterpret": true in a launch file'
+            )
+        self._fitting.add((position, offset, given))
 
     def content(self, parameter: Variable, argument: Argument) -> bytes:
         if not isinstance(argument, Packed):
@@ -106,30 +126,21 @@ class Signature:
         if argument.number is not None and not keeps_bits:
             return self.content(parameter, argument.number)
         lacks_padding = parameter.is_array and aligned(size, parameter.align) == parameter.size
-        if argument.what is What.STRUCT and lacks_padding:
+        if argument.form is Form.STRUCT and lacks_padding:
             return argument.content.ljust(parameter.size, b"\0")
         if size != parameter.size:
             raise LaunchError(
-                f"{argument.what} has {size} bytes, "
+                f"{argument.form} has {size} bytes, "
                 f"and the parameter ({_declared(parameter)}) has {parameter.size}"
             )
-        if argument.what is What.POINTER and parameter.type == "f64":
+        if argument.form is Form.POINTER and parameter.type == "f64":
             raise LaunchError("the parameter (.f64) takes a number, and not a buffer")
         return argument.content
-
-    def means(self, parameter: Variable, number: Number, content: bytes) -> bool:
-        try:
-            return self.content(parameter, number) == content
-        except LaunchError:
-            return False
 
     def _number_type(self, parameter: Variable, number: Number) -> str:
         if parameter.type[0] != "b" and not parameter.is_array:
             return parameter.type
-        if parameter not in self._used_as:
-            whole = (field for field in self._usage.fields(parameter) if field.size == parameter.size)
-            self._used_as[parameter] = next(whole, None)
-        field = self._used_as[parameter]
+        field = next((field for field in self._fields[parameter] if field.size == parameter.size), None)
         if field is None:
             raise LaunchError(f"the parameter ({_declared(parameter)}) takes a struct, and not a number")
         if is_float(field.type):

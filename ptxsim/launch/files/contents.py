@@ -1,6 +1,7 @@
 """The array that a launch file describes."""
 
 import math
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,6 +19,9 @@ from ptxsim.report import LaunchError
 UNINITIALIZED = "uninitialized"
 _KEYWORDS = ("zeros", "iota", "random", UNINITIALIZED)
 _CHUNK = 1 << 16
+_SNIFFED = 4096  # bytes at the start of a file that tell whether it is text
+_NUMBERS = re.compile(r"(?s)(?=.*\d[\s,;])(?:[\d\s,;.+\-eE\[\]]|nan|inf)*+[nai]{0,2}", re.ASCII)
+_PROSE = re.compile(r"[^\x00-\x08\x0e-\x1f]{16,}")
 _PRECISION = {"f64": 53, "f32": 24, "tf32": 11, "f16": 11, "bf16": 8, "e4m3": 4, "e5m2": 3}
 
 
@@ -75,14 +79,27 @@ def _shape(contents: Contents, known: Sequence[int] | None, source: str) -> Sequ
     return contents.shape or (stated[0][1] if known is None else known)
 
 
+def _check_raw(start: bytes, suffix: str, type: str | None) -> None:
+    if type is None or suffix in (".npy", ".npz"):
+        raise ValueError(
+            "it is not in NumPy's .npy format; raw elements need a `type`, in a file such as .bin"
+        )
+    text = start.decode("utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    # Prose is fair input for a kernel that reads characters. A few bytes may look like it by chance.
+    is_prose = dtype_of(type).itemsize > 1 and _PROSE.fullmatch(text) and "\n" in text
+    if type != "b8" and (suffix in (".csv", ".txt") or _NUMBERS.fullmatch(text) or is_prose):
+        raise ValueError(
+            f"it is text, and not raw {type} elements; convert it, as with `np.save(FILE, np.loadtxt(TEXT, "
+            'DTYPE))`, or give "type": "b8" to pass its bytes as they are'
+        )
+
+
 def _from_file(contents: Contents, path: Path) -> tuple[Array, str]:
     try:
         with path.open("rb") as file:
-            is_npy = file.read(6) == b"\x93NUMPY"
-        if not is_npy and (contents.type is None or path.suffix.lower() in (".npy", ".npz", ".csv", ".txt")):
-            raise ValueError(
-                "it is not in NumPy's .npy format; raw elements need a `type`, in a file such as .bin"
-            )
+            start = file.read(_SNIFFED)
+        if not (is_npy := start.startswith(b"\x93NUMPY")):
+            _check_raw(start, path.suffix.lower(), contents.type)
         stored = np.load(path, mmap_mode="r") if is_npy else np.fromfile(path, np.uint8)
     except Exception as error:  # NumPy's reader of headers raises many kinds
         raise unreadable(path, error) from None

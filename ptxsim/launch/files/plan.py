@@ -11,10 +11,11 @@ from ptxsim.engine.observers import Mode
 from ptxsim.engine.state import Space
 from ptxsim.launch.arguments.arrays import Array, as_bytes
 from ptxsim.launch.arguments.elements import dtype_of, typed_view
-from ptxsim.launch.arguments.parameters import Argument, Packed, What, pointer, stored, struct_of
+from ptxsim.launch.arguments.parameters import Argument, Form, Packed, pointer, struct_buffer, struct_of
+from ptxsim.launch.arguments.tensors import TensorMap, encoded
 from ptxsim.launch.files import schema
 from ptxsim.launch.files.contents import UNINITIALIZED, build, encode_all, number_of
-from ptxsim.launch.files.reading import Launch, converted, marked, unknown_key
+from ptxsim.launch.files.reading import Launch, by_kind, converted, unknown_key
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import find_variable
 from ptxsim.launch.running import Action
@@ -60,7 +61,8 @@ class Plan:
         source = source or read_program(launch.program, launch.spec.nvcc_flags, launch.folder)
         self.module = Loaded(*source, launch.program)
         self.buffers: dict[str, Buffer] = {}
-        self._fills: dict[tuple[bytes, int], Bytes] = {}  # a loop's steps fill alike
+        self._reinterpreted: set[Allocation] = set()
+        self._fills: dict[tuple[bytes, int], Bytes] = {}  # steps that fill alike share their bytes
         self.inputs: list[Path] = [launch.program, *filter(None, [launch.path])]
         try:
             actions = self._actions(launch.spec)
@@ -83,7 +85,7 @@ class Plan:
             return actions + self._launch(spec)
         for number, content in enumerate(spec.steps):
             with at(f"steps[{number}]"):
-                match step := marked(content, schema.STEPS, schema.KernelStep):
+                match step := by_kind(content, schema.STEPS, schema.KernelStep):
                     case schema.CopyStep():
                         actions.append(self._copy(step, f"the copy in steps[{number}]"))
                     case schema.FillStep():
@@ -135,13 +137,15 @@ class Plan:
             raise LaunchError(f"`{name}` holds another buffer of that name")
         is_defined = definition.init != UNINITIALIZED
         allocation = self.module.device.globals.add(name, as_bytes(array), type, is_defined=is_defined)
+        if definition.reinterpret or definition.holds is not None:
+            self._reinterpreted.add(allocation)
         self.buffers[name] = Buffer(allocation, array)
         return self.buffers[name]
 
     def _held(self, definition: schema.BufferDefinition) -> tuple[Array, str]:
         if definition != schema.BufferDefinition(name=definition.name, holds=definition.holds):
             raise LaunchError("a buffer with `holds` takes no other key but its `name`")
-        return stored(self._values("holds", definition.holds or []))
+        return struct_buffer(self._values("holds", definition.holds or []))
 
     def _variable(self, name: str) -> Buffer:
         allocation = self.module.device.variables[find_variable(self.module.program, name)]
@@ -162,7 +166,7 @@ class Plan:
             ) from None
 
     def _position(self, content: object) -> _Position:
-        match content if isinstance(content, str) else marked(content, schema.VALUES):
+        match content if isinstance(content, str) else by_kind(content, schema.VALUES):
             case str(name):
                 return _Position(self._named(name))
             case schema.BufferDefinition() as definition:
@@ -224,22 +228,27 @@ class Plan:
         if isinstance(content, int | float):
             return number_of(content)
         if isinstance(content, str):
-            return pointer(self._position(content).address)
+            return self._pointer(content)
         if not isinstance(content, dict):
             raise LaunchError('expected a number, a buffer, or an object such as {"struct": [...]}')
-        match value := marked(content, schema.VALUES):
+        match value := by_kind(content, schema.VALUES):
             case schema.BufferDefinition() | schema.Reference():
-                return pointer(self._position(content).address)
+                return self._pointer(content)
             case schema.StructValue():
                 return struct_of(self._values("struct", value.struct), value.align)
             case schema.RawBytes():
                 try:
-                    return Packed(bytes.fromhex(value.bytes), 1, What.STRUCT)
+                    return Packed(bytes.fromhex(value.bytes), 1, Form.STRUCT)
                 except ValueError:
                     raise LaunchError("`bytes` must be pairs of hexadecimal digits") from None
             case schema.TensorMapValue():
                 return self._tensor_map(value)
         return _typed(content)
+
+    def _pointer(self, content: object) -> Packed:
+        position = self._position(content)
+        allocation = position.buffer.allocation
+        return pointer(position.address, "b8" if allocation in self._reinterpreted else allocation.type)
 
     def _values(self, key: str, contents: list[object]) -> list[Argument]:
         values = []
@@ -249,8 +258,6 @@ class Plan:
         return values
 
     def _tensor_map(self, value: schema.TensorMapValue) -> Packed:
-        from ptxsim.launch.arguments.tensors import TensorMap, encoded
-
         options = msgspec.structs.asdict(value)
         with at("tensorMap"):
             position = self._position(options.pop("tensor_map"))
@@ -277,7 +284,7 @@ def _typed(content: dict[str, object]) -> Packed:
     if len(content) != 1:
         raise LaunchError('a typed number has one key, as in {"f32": 2}')
     ((type, numerals),) = content.items()
-    return Packed(encode_all(converted(numerals, _NUMBERS), type), dtype_of(type).itemsize, What.NUMBER)
+    return Packed(encode_all(converted(numerals, _NUMBERS), type), dtype_of(type).itemsize, Form.NUMBER)
 
 
 def _require_type(variable: Allocation) -> None:

@@ -37,8 +37,8 @@ class Launch(NamedTuple):
     def guess_notice(self) -> str:
         """What to say before the launch runs, if `spec.guessed`."""
         return (
-            "This launch is a guess: the grid, the block and the arguments may not be what the kernel expects. "
-            f'Correct them in {self.path or "the configuration"}, then delete "guessed".'
+            "This launch is a guess: its grid, block and arguments may not be what the kernel expects. "
+            f'Correct them{f" in {self.path}" if self.path else ""}, then delete "guessed".'
         )
 
 
@@ -100,7 +100,7 @@ def unknown_key(key: str, keys: Sequence[str]) -> str:
     )
 
 
-def marked(content: object, kinds: Mapping[str, Any], otherwise: Any = None) -> Any:
+def by_kind(content: object, kinds: Mapping[str, Any], otherwise: Any = None) -> Any:
     """The object as the first kind whose marking key it has; None if it has none, and no `otherwise`."""
     kind = next((kinds[key] for key in kinds if isinstance(content, dict) and key in content), otherwise)
     return kind and converted(content, kind)

@@ -14,10 +14,13 @@ def relative_path(path: Path, folder: Path) -> str:
 
 
 def render(content: dict[str, Any]) -> str:
+    """Leaves out the keys that have no value."""
     entries = []
     for key, value in content.items():
+        if value in (None, [], {}):
+            continue
         text = json.dumps(value)
-        if key in ("args", "buffers") and value:
+        if key in ("args", "buffers"):
             text = "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
         entries.append(f'  "{key}": {text}')
     return "{\n" + ",\n".join(entries) + "\n}\n"

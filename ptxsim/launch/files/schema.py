@@ -1,7 +1,7 @@
 """The launch file's format. Files outlive releases: add keys, and never change what one means.
 
 An object's kind is told by the one key that marks it, so fields that hold such objects stay plain here until
-`reading.marked` reads them.
+`reading.by_kind` reads them.
 """
 
 from typing import Annotated, Any, Literal
@@ -59,6 +59,7 @@ class BufferDefinition(Contents, kw_only=True):
     """A buffer in global memory, passed by address."""
 
     name: Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$(?!\n)"), _says("An identifier.")]
+    reinterpret: Annotated[bool, _says("Let kernels take its bytes for elements of another type.")] = False
     holds: Annotated[
         list[RawValue] | None,
         _says(

@@ -1,9 +1,10 @@
-"""What a long launch shows on the terminal, and how Ctrl-C ends it."""
+"""What a launch shows while it runs, and how a signal ends it."""
 
 import signal
 import sys
 import time
-from typing import Self
+from contextlib import ExitStack
+from math import inf
 
 import click
 
@@ -11,29 +12,31 @@ from ptxsim.engine.machine import Machine
 
 _QUIET_SECONDS = 0.5
 _REFRESH_SECONDS = 0.1
+_SIGNALS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM"}
 
 
-class Watch:
-    """A launch's monitor. Ctrl-C becomes a `limit` fault, which says where the launch was."""
+class Progress(ExitStack):
+    """A launch's monitor. A signal, or the end of its processor time, becomes a `limit` fault."""
 
-    def __init__(self) -> None:
-        self._is_interrupted = False
-        self._is_shown = sys.stderr.isatty()
-        self._next_refresh = time.monotonic() + _QUIET_SECONDS
-        self._width = 0
+    def __init__(self, seconds: float = inf) -> None:
+        super().__init__()
+        self._stopped_by = ""
+        self._deadline = time.process_time() + seconds
+        self._next_refresh = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else inf
+        self._width, self._is_line_free = 0, True
+        self.callback(self._show, "")
+        for number in _SIGNALS:
+            self.callback(signal.signal, number, signal.signal(number, self._interrupt))
 
-    def __enter__(self) -> Self:
-        self._earlier_handler = signal.signal(signal.SIGINT, self._interrupt)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        signal.signal(signal.SIGINT, self._earlier_handler)
-        self._show("")
-
-    def _interrupt(self, *_: object) -> None:
-        if self._is_interrupted:
+    def _interrupt(self, number: int, frame: object) -> None:
+        if self._stopped_by:
             raise KeyboardInterrupt
-        self._is_interrupted = True
+        self._stopped_by = _SIGNALS[signal.Signals(number)]
+
+    def make_way_for(self, output: str) -> None:
+        """Progress is not drawn over a line that the kernel has begun."""
+        self._show("")
+        self._is_line_free = output.endswith("\n") or not sys.stdout.isatty()
 
     def _show(self, text: str) -> None:
         if text or self._width:
@@ -41,8 +44,8 @@ class Watch:
         self._width = len(text)
 
     def __call__(self, machine: Machine) -> None:
-        if self._is_interrupted:
-            raise machine.stopped("stopped by Ctrl-C")
-        if self._is_shown and time.monotonic() >= self._next_refresh:
+        if self._stopped_by or time.process_time() > self._deadline:
+            raise machine.stopped(f"stopped by {self._stopped_by or 'a time limit'}")
+        if self._is_line_free and time.monotonic() >= self._next_refresh:
             self._next_refresh = time.monotonic() + _REFRESH_SECONDS
             self._show(f"{machine.progress:4.0%} of the grid, {machine.core.executed:,} instructions")

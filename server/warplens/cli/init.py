@@ -4,7 +4,10 @@ from pathlib import Path
 
 import click
 
+from ptxsim import Fault, Finding, InvalidProgram, LaunchError
 from warplens.cli import BadInput
+
+_TRIAL_SECONDS = 10
 
 
 @click.command()
@@ -16,21 +19,38 @@ from warplens.cli import BadInput
 def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> None:
     """Print a launch file for a kernel of a .ptx or .cu file.
 
-    Its paths are relative to the current folder, so save it there. Sizes and values are guesses,
-    chosen by trial runs on the simulator.
+    Its paths are relative to the current folder, so save it there. Sizes and values are guesses.
+    The guess is run once, and what it meets goes to stderr.
     """
-    from ptxsim import InvalidProgram, LaunchError
-    from ptxsim.launch.files.trials import first_launch
+    from ptxsim.engine import checks
+    from ptxsim.engine.observers import Mode
+    from ptxsim.launch.files.drafting import draft
+    from ptxsim.launch.files.plan import Plan
+    from ptxsim.launch.files.reading import from_configuration
+    from ptxsim.launch.files.rendering import render
     from ptxsim.launch.names import find_kernel
+    from ptxsim.launch.running import execute
     from ptxsim.sources.reading import read_program, refusal
+    from warplens.cli._progress import Progress
+    from warplens.preview import problem
 
     try:
-        source = read_program(program, nvcc_flags)
-        first = first_launch(program, source, find_kernel(source[1], kernel), Path(), nvcc_flags)
+        _, resolved = source = read_program(program, nvcc_flags)
+        content = draft(program, resolved, find_kernel(resolved, kernel), Path(), nvcc_flags)
     except InvalidProgram as invalid:
         raise BadInput(str(refusal(program, invalid))) from None
     except LaunchError as error:
         raise BadInput(str(error)) from None
-    click.echo(first.text, nl=False)
-    for note in first.notes:
-        click.echo(note, err=True)
+    click.echo(render(content), nl=False)
+    launch, observers = from_configuration(content), checks.observers()
+    click.echo(launch.guess_notice, err=True)
+    try:
+        plan = Plan(launch, Mode.of(observers), source)
+        with Progress(_TRIAL_SECONDS) as progress:
+            problems: list[Finding | Fault] = [*execute(plan.actions, observers, None, progress).findings]
+    except Fault as fault:
+        problems = [*fault.report.findings, fault]
+    except LaunchError as error:
+        return click.echo(f"As it stands, it is refused: {error}", err=True)
+    for one in problems:
+        click.echo(problem(plan.module, one, is_guessed=True), err=True)

@@ -3,17 +3,16 @@
 import gc
 import json
 import os
+import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from ptxsim.report import Fault, LaunchError
 from warplens.cli import CLEAN, PROBLEMS_FOUND, BadInput
 
-if TYPE_CHECKING:
-    from ptxsim.launch.files.plan import Plan
-    from ptxsim.report import Fault, Report
+_PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 
 
 @click.command()
@@ -31,90 +30,88 @@ def command(
 
     The exit status is 1 after a fault or a finding, and 2 if the launch is refused.
     """
+    try:
+        raise SystemExit(_run(launch_file, out, format_name == "json", no_checks, max_instructions))
+    except LaunchError as error:
+        raise BadInput(str(error)) from None
+
+
+class _Stdout:
+    """When it cannot be written, as after `| head`, a launch whose buffers are to be saved goes on."""
+
+    def __init__(self, must_finish: bool) -> None:
+        self._must_finish = must_finish
+        self.error: OSError | None = None
+        self.is_mid_line = False
+
+    def write(self, text: str) -> None:
+        self.is_mid_line = not text.endswith("\n")
+        try:
+            click.echo(text, nl=False)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):
+                self.error = error
+            elif not self._must_finish:
+                raise SystemExit(_PIPE_CLOSED) from None
+
+
+def _run(launch_file: Path, out: Path | None, as_json: bool, no_checks: bool, limit: int | None) -> int:
     # Nearly all that start-up makes lives to the end, and NumPy's threads for linear algebra would sit idle.
     gc.disable()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from ptxsim.engine import checks
     from ptxsim.engine.observers import Mode
+    from ptxsim.launch.files.outputs import output_paths, save_buffers
     from ptxsim.launch.files.plan import Plan
     from ptxsim.launch.files.reading import read_launch_file
     from ptxsim.launch.running import execute
-    from ptxsim.report import Fault, LaunchError
-    from warplens.cli._progress import Watch
+    from warplens.cli._progress import Progress
+    from warplens.preview import previews, problem
 
-    try:
-        launch = read_launch_file(launch_file)
-        observers = checks.observers() if launch.spec.checks and not no_checks else []
-        plan = Plan(launch, Mode.of(observers))
-    except LaunchError as error:
-        raise BadInput(str(error)) from None
-    outputs = _outputs(plan, out) if out else {}
+    launch = read_launch_file(launch_file)
+    if launch.spec.guessed:
+        click.echo(launch.guess_notice, err=True)
+    observers = checks.observers() if launch.spec.checks and not no_checks else []
+    plan, stdout = Plan(launch, Mode.of(observers)), _Stdout(must_finish=out is not None)
+    if out:
+        output_paths(plan, out)
     gc.freeze()
     gc.enable()
-    limit = launch.spec.max_instructions if max_instructions is None else max_instructions
+
+    def show_output(text: str) -> None:
+        progress.make_way_for(text)
+        stdout.write(text)
+
+    limit = launch.spec.max_instructions if limit is None else limit
     try:
-        with Watch() as watch:
-            report, fault = execute(plan.actions, observers, limit, watch), None
+        with Progress() as progress:
+            report, fault = (
+                execute(plan.actions, observers, limit, progress, None if as_json else show_output),
+                None,
+            )
     except Fault as raised:
         report, fault = raised.report, raised
-    except LaunchError as error:
-        raise BadInput(str(error)) from None
-    if format_name == "json":
-        _print_json(report, fault)
+    problems = [*report.findings, *([fault] if fault else [])]
+    if as_json:
+        fields = fault and {
+            key: getattr(fault, key) for key in ("kind", "line", "message", "block", "thread")
+        }
+        lines = [json.dumps({**asdict(report), "fault": fields}, indent=2)]
     else:
-        _print_text(plan, report, fault)
-    _save(plan, outputs)
-    raise SystemExit(PROBLEMS_FOUND if fault or report.findings else CLEAN)
-
-
-def _outputs(plan: "Plan", folder: Path) -> dict[str, Path]:
-    """Checked before the launch, so that a long one is not run in vain."""
-    outputs = {
-        name: folder / f"{''.join(c if c.isalnum() else '_' for c in name)}.npy" for name in plan.buffers
-    }
+        lines = [""] if stdout.is_mid_line else []
+        lines += previews(plan.buffers)
+        lines += (problem(plan.module, one, is_guessed=launch.spec.guessed) for one in problems)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in outputs.values():
-            if path.exists() and any(path.samefile(source) for source in plan.inputs):
-                raise BadInput(f"--out would overwrite the input {path}; choose another folder")
-    except OSError as error:
-        raise BadInput(f"cannot write to {folder}: {error.strerror}") from None
-    return outputs
-
-
-def _save(plan: "Plan", outputs: dict[str, Path]) -> None:
-    from ptxsim.launch.arguments.arrays import save_array
-
-    written: list[Path] = []
-    for name, path in outputs.items():
-        try:
-            # Some file systems take `a.npy` and `A.npy` for one file.
-            if path.exists() and any(map(path.samefile, written)):
-                raise BadInput(f"cannot write `{name}` to {path}, which holds another buffer; rename one")
-            save_array(path, plan.buffers[name].array)
-        except OSError as error:
-            raise BadInput(f"cannot write {path}: {error.strerror}") from None
-        written.append(path)
-
-
-def _print_json(report: "Report", fault: "Fault | None") -> None:
-    fields = fault and {name: getattr(fault, name) for name in ("kind", "line", "message", "block", "thread")}
-    click.echo(json.dumps({**asdict(report), "fault": fields}, indent=2))
-
-
-def _print_text(plan: "Plan", report: "Report", fault: "Fault | None") -> None:
-    from warplens.cli._preview import previews, problem
-
-    if report.output:
-        click.echo(report.output.removesuffix("\n"))
-    for line in previews(plan.buffers):
-        click.echo(line)
-    for finding in report.findings:
-        click.echo(problem(plan.module, finding))
-    if fault:
-        click.echo(problem(plan.module, fault))
-    count = len(report.findings)
-    findings = f", {count} finding{'s' * (count > 1)}" * bool(count)
-    click.echo(
-        f"{'Stopped' if fault else 'Finished'} after {report.instructions:,} instructions{findings}", err=True
-    )
+        if out:
+            save_buffers(plan, out)
+    finally:
+        stdout.write("".join(f"{line}\n" for line in lines))
+    if stdout.error:
+        raise BadInput(f"cannot write the output: {stdout.error.strerror}")
+    if not as_json:
+        count = len(report.findings)
+        findings = f", {count} finding{'s' * (count > 1)}" if count else ""
+        ending = "Stopped" if fault else "Finished"
+        click.echo(f"{ending} after {report.instructions:,} instructions{findings}", err=True)
+    return PROBLEMS_FOUND if problems else CLEAN

@@ -20,10 +20,10 @@ from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import WarpId
 from ptxsim.debug.session import Session
 from ptxsim.report import LaunchError
-from warplens.cli._preview import previews
 from warplens.dap import messages
 from warplens.dap.client import Client, Handles, LastingHandles
 from warplens.dap.transport import Closed, Malformed, Transport
+from warplens.preview import previews
 
 Body = dict[str, Any] | None
 Handle = TypeVar("Handle", bound=Callable[["Adapter", Any], Body])

@@ -6,6 +6,17 @@ local M = {}
 -- A configuration that has one of these says for itself how to launch.
 local LAUNCH_KEYS = { "launchFile", "args", "steps", "grid", "block" }
 
+local GUESS = 'This launch is a guess. Correct its grid, block and arguments, then delete "guessed".'
+
+--- Opens a file beside the current window, which keeps the cursor.
+local function show(file)
+  local buffer = vim.fn.bufadd(file)
+  if vim.fn.bufwinid(buffer) == -1 then
+    vim.bo[buffer].buflisted = true
+    vim.api.nvim_open_win(buffer, false, { split = "right" })
+  end
+end
+
 --- Calls `use` with the configuration for a kernel's launch file, which the server writes if there is none.
 local function prepare(command, uri, kernel, use)
   server.execute(command, { uri, kernel or vim.NIL }, function(prepared)
@@ -19,15 +30,18 @@ local function prepare(command, uri, kernel, use)
         end
       end)
     end
-    if prepared.created then
-      vim.notify("Wrote " .. prepared.configuration.launchFile .. ". Edit it to change the grid and the arguments.")
+    if prepared.created or prepared.guessed then
+      show(prepared.configuration.launchFile)
+    end
+    if prepared.guessed then
+      vim.notify(GUESS, vim.log.levels.WARN)
     end
     use(prepared.configuration)
   end)
 end
 
 local function complete(given, use)
-  given = vim.tbl_extend("keep", given, { cwd = vim.fn.getcwd() })
+  given = vim.tbl_extend("keep", given, { cwd = vim.fn.getcwd(), stopAtEnd = true })
   local is_complete = vim.iter(LAUNCH_KEYS):any(function(key)
     return given[key] ~= nil
   end)
@@ -43,7 +57,7 @@ end
 --- nvim-dap shows these only in its REPL, which is usually closed.
 local function announce(dap)
   dap.listeners.after.event_stopped.warplens = function(session, stop)
-    if session.config.type == "ptx" and stop.reason == "data breakpoint" then
+    if session.config.type == "ptx" and (stop.reason == "data breakpoint" or stop.reason == "end") then
       vim.notify(stop.description)
     end
   end
@@ -79,11 +93,11 @@ function M.register()
   return dap
 end
 
---- Running needs no nvim-dap, and without it debugging falls back on the terminal's console.
+--- Without nvim-dap, a terminal runs the command line.
 local function launch(configuration)
   local dap = M.register()
-  if dap and not configuration.noDebug then
-    return dap.run(vim.tbl_extend("keep", configuration, { stopOnEntry = true }))
+  if dap then
+    return dap.run(vim.tbl_extend("keep", configuration, { stopOnEntry = not configuration.noDebug }))
   end
   local subcommand = configuration.noDebug and "run" or "debug"
   vim.cmd("botright new")

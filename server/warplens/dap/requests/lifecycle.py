@@ -11,12 +11,12 @@ from ptxsim.debug.running.history import DEFAULT_BUDGET
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Session
 from ptxsim.launch.files.reading import from_configuration
-from warplens.cli._preview import problem
 from warplens.dap import messages
 from warplens.dap.adapter import UNDECODABLE, Adapter, Body, handles
 from warplens.dap.client import Client
 from warplens.dap.requests.breakpoints import place_waiting
 from warplens.dap.transport import Closed
+from warplens.preview import problem
 
 _SUPPORTED = """
     ConfigurationDoneRequest TerminateRequest ExceptionInfoRequest StepBack SteppingGranularity

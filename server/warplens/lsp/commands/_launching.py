@@ -5,11 +5,13 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
+from ptxsim.launch.files.drafting import draft
 from ptxsim.launch.files.reading import Launch, read_launch_file
-from ptxsim.launch.files.trials import first_launch
+from ptxsim.launch.files.rendering import render
+from ptxsim.launch.files.schema import STEPS
 from ptxsim.launch.names import find_kernel, kernels_of, labels
 from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.model import Function, Program
@@ -37,9 +39,9 @@ def _launches_of(path: Path) -> Iterator[Launch]:
                 raise
 
 
-def _launches(launch: Launch, program: Program, kernel: Function) -> bool:
-    steps = launch.spec.steps
-    names = [launch.spec.kernel] if steps is None else [step["kernel"] for step in steps if "kernel" in step]
+def _runs(launch: Launch, program: Program, kernel: Function) -> bool:
+    steps = [{"kernel": launch.spec.kernel}] if launch.spec.steps is None else launch.spec.steps
+    names = [step.get("kernel") for step in steps if isinstance(step, dict) and not step.keys() & STEPS]
     with suppress(LaunchError):
         return any(find_kernel(program, name and str(name)) is kernel for name in names)
     return False
@@ -48,7 +50,7 @@ def _launches(launch: Launch, program: Program, kernel: Function) -> bool:
 def _borrowed(path: Path, program: Program, kernel: Function) -> str | None:
     """The launch file of the PTX beside a .cu file, made to name the .cu: better arguments than a guess."""
     for launch in _launches_of(path.with_suffix(".ptx")):
-        if launch.path and _launches(launch, program, kernel):
+        if launch.path and _runs(launch, program, kernel):
             text = launch.path.read_bytes().decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
             old, new = (json.dumps(name, ensure_ascii=False) for name in (launch.spec.program, path.name))
             if old in text:
@@ -60,8 +62,8 @@ def _write(path: Path, label: str, text: str) -> Path:
     """Under the first name that is free."""
     kernel = re.sub(r"\W+", "_", label).strip("_")[:60]
     stem = f"{path.stem}.{kernel}" if kernel else path.stem
-    for number in count():
-        file = path.with_name(stem + ("", path.suffix, f".{number}")[min(number, 2)] + _SUFFIX)
+    for extra in chain(("", path.suffix), (f".{number}" for number in count(2))):
+        file = path.with_name(stem + extra + _SUFFIX)
         with suppress(FileExistsError), file.open("x", encoding="utf-8") as opened:
             opened.write(text)
             break
@@ -69,25 +71,28 @@ def _write(path: Path, label: str, text: str) -> Path:
 
 
 def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
-    def answer(file: Path | None, *, created: bool = False) -> dict[str, object]:
-        configuration = {"type": "ptx", "request": "launch", "name": path.name, "launchFile": str(file)}
-        return {"configuration": configuration | {"noDebug": not debug}, "created": created}
+    def answer(launch: Launch, *, created: bool = False) -> dict[str, object]:
+        configuration = {"type": "ptx", "request": "launch", "name": path.name, "noDebug": not debug}
+        configuration["launchFile"] = str(launch.path)
+        return {"configuration": configuration, "created": created, "guessed": launch.spec.guessed}
 
     launches = list(_launches_of(path))
-    if name is None and len(launches) == 1:
-        return answer(launches[0].path)
     flags = launches[0].spec.nvcc_flags if launches else []
-    _, program = source = read_program(path, flags, path.parent)
-    kernels = labels([kernel.name for kernel in kernels_of(program)])
-    if name is None and len(kernels) > 1:
-        return {"kernels": [{"name": name, "label": label} for name, label in kernels.items()]}
+    _, program = read_program(path, flags, path.parent)
+    kernels = kernels_of(program)
+    label = labels([kernel.name for kernel in kernels])
+    if name is None:
+        # There is nothing to choose if the only launch file leaves out no kernel.
+        if len(launches) == 1 and (len(kernels) == 1 or all(_runs(launches[0], program, k) for k in kernels)):
+            return answer(launches[0])
+        if len(kernels) > 1:
+            return {"kernels": [{"name": kernel.name, "label": label[kernel.name]} for kernel in kernels]}
     kernel = find_kernel(program, name)
-    if launch := next((one for one in launches if _launches(one, program, kernel)), None):
-        return answer(launch.path)
-    if not (text := _borrowed(path, program, kernel)):
-        first = first_launch(path, source, kernel, path.parent, flags)
-        text = "".join(f"// {note}\n" for note in first.notes) + first.text
-    return answer(_write(path, kernels[kernel.name] if len(kernels) > 1 else "", text), created=True)
+    if launch := next((one for one in launches if _runs(one, program, kernel)), None):
+        return answer(launch)
+    text = _borrowed(path, program, kernel) or render(draft(path, program, kernel, path.parent, flags))
+    file = _write(path, label[kernel.name] if len(kernels) > 1 else "", text)
+    return answer(read_launch_file(file), created=True)
 
 
 async def prepare(uri: object, kernel: object, *, debug: bool) -> dict[str, object]:
