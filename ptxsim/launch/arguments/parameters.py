@@ -1,9 +1,9 @@
 """Putting arguments into a kernel's parameters."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from ptxsim.engine.memory import Allocation, Bytes, HostWrite, aligned, zeroed
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import Number, dtype_of, encode, is_float, typed_view
 from ptxsim.launch.arguments.pointees import expected_instead
+from ptxsim.program.callgraph import called_from
+from ptxsim.program.inference import Field, InferredTypes
 from ptxsim.program.model import Function, Variable
-from ptxsim.program.usage import Field, Usage
 from ptxsim.refusals import at
 from ptxsim.report import LaunchError
 
@@ -27,7 +28,8 @@ class Form(StrEnum):
     TENSOR_MAP = "a tensor map"
 
 
-class Packed(NamedTuple):
+@dataclass(slots=True)
+class Packed:
     """An argument whose bytes do not depend on the parameter."""
 
     content: bytes
@@ -75,8 +77,8 @@ class Signature:
 
     @cached_property
     def _fields(self) -> dict[Variable, list[Field]]:
-        usage = Usage(self._function)
-        return {parameter: usage.fields(parameter) for parameter in self.parameters}
+        types = InferredTypes(called_from(self._function))
+        return {parameter: types.fields(parameter) for parameter in self.parameters}
 
     def writes(self, kernel: Kernel, arguments: Sequence[Argument], lend: Lend) -> list[HostWrite]:
         """`lend` gives a place in global memory to a tensor map that the kernel takes by pointer."""
@@ -105,9 +107,7 @@ class Signature:
         if (position, offset, given) in self._fitting:
             return
         fields = self._fields[self.parameters[position]]
-        accesses = {
-            type for field in fields if field.offset == offset for type in getattr(field, "accessed_as", ())
-        }
+        accesses = {type for field in fields if field.offset == offset for type in field.accessed_as}
         if expected := expected_instead(given, accesses, self._function, position):
             raise LaunchError(
                 f"the buffer{f' at byte {offset}' if offset else ''} holds {given} ({dtype_of(given)}), "

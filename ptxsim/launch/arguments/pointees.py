@@ -28,15 +28,16 @@ def declared_elements(kernel: Function) -> dict[int, str]:
 
 
 def _fits(given: str, expected: str) -> bool:
-    """Unsigned integers also stand for a float's bits."""
-    is_bits = given[0] == "u" or not (is_float(given) or is_float(expected))
-    return given == expected or (is_bits and TYPE_BITS[given] == TYPE_BITS[expected])
+    """Unsigned integers also stand for the bits of a float, or of several small ones."""
+    if is_float(given):
+        return given == expected or (expected[0] == "u" and TYPE_BITS[given] <= 16)
+    return TYPE_BITS[given] == TYPE_BITS[expected] and (given[0] == "u" or not is_float(expected))
 
 
 def expected_instead(given: str, accesses: Collection[str], kernel: Function, position: int) -> str | None:
     """The type that the pointer in this parameter expects, if it is surely not the `given` one."""
     given = "f32" if given == "tf32" else given
-    if given in ("u8", "b8", "b16", "b32", "b64") or given in accesses:
+    if given in ("u8", "b8", "b16", "b32", "b64") or (is_float(given) and given in accesses):
         return None
     if declared := declared_elements(kernel).get(position):
         return None if _fits(given, declared) else declared

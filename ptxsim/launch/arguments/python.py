@@ -64,7 +64,7 @@ class Arguments:
 
     def packed(self, lend: Lend) -> list[Argument]:
         """Puts the arrays on the device."""
-        addresses = {}
+        addresses: dict[int, int] = {}
         for buffer in self.buffers:
             name = f"args[{self.positions[id(buffer.largest)]}]"
             start = lend(name, buffer.data, type_of(buffer.largest.dtype)).address

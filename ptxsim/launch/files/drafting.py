@@ -18,9 +18,9 @@ from ptxsim.launch.files import triton
 from ptxsim.launch.files.rendering import relative_path
 from ptxsim.launch.files.schema import TYPES
 from ptxsim.launch.names import kernels_of, labels
-from ptxsim.program.callgraph import CallGraph
+from ptxsim.program.callgraph import CallGraph, called_from
+from ptxsim.program.inference import Field, InferredTypes
 from ptxsim.program.model import Function, Instruction, Program, Special, Variable
-from ptxsim.program.usage import Field, Usage
 
 _LENGTH = 1024  # a kernel's only integer is taken for a length
 _SIDE = 64  # and several for the sides of a matrix
@@ -114,13 +114,13 @@ def _parameters(
     kernel: Function, from_triton: list[triton.Declared], factor: str | None
 ) -> dict[str, tuple[Variable, list[Field]]]:
     """By the name that a buffer would get."""
-    usage, from_cpp, parameters = Usage(kernel), declared_elements(kernel), {}
+    types, from_cpp, parameters = InferredTypes(called_from(kernel)), declared_elements(kernel), {}
     for position, variable in enumerate(p for p in kernel.body.parameters if isinstance(p, Variable)):
         declared = variable.name, from_cpp.get(position, "")
         name, element = from_triton[position] if position < len(from_triton) else declared
         if not name.isidentifier() or name.startswith(f"{kernel.name}_param_") or name in parameters:
             name = f"arg{position}"
-        fields = usage.fields(variable)
+        fields = types.fields(variable)
         if not fields and variable.size == 128 and variable.align >= 64:
             fields = [Field(0, "b128", element or factor or "f32")]  # a tensor map
         for number, field in enumerate(fields):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from ptxsim.report import Fault, LaunchError
+from ptxsim.report import Fault, Finding, LaunchError
 from warplens.cli import CLEAN, PROBLEMS_FOUND, BadInput
 
 _PIPE_CLOSED = 141  # as a shell reports SIGPIPE
@@ -92,7 +92,7 @@ def _run(launch_file: Path, out: Path | None, as_json: bool, no_checks: bool, li
             )
     except Fault as raised:
         report, fault = raised.report, raised
-    problems = [*report.findings, *([fault] if fault else [])]
+    problems: list[Finding | Fault] = [*report.findings, *([fault] if fault else [])]
     if as_json:
         fields = fault and {
             key: getattr(fault, key) for key in ("kind", "line", "message", "block", "thread")
