@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 from ptxsim.isa import table
 from ptxsim.isa.effects import Effects, effects_of
-from ptxsim.isa.explaining import explain
 from ptxsim.isa.notation import Entry, Form, parse_groups, parse_rule
 from ptxsim.isa.operands import Signature, parse_signatures
-from ptxsim.isa.overlooked import overlooked
 from ptxsim.isa.problem import Problem
 from ptxsim.isa.targets import Requirement
 
@@ -77,6 +75,11 @@ def decode(mnemonic: str) -> Decoded:
     decoded = Decoded(mnemonic, name, words)
     if decoded.variants:
         return decoded
+
+    # Imported here, since they would add a twentieth to the time that checking a small, valid file takes.
+    from ptxsim.isa.explaining import explain
+    from ptxsim.isa.overlooked import overlooked
+
     if dropped := overlooked(name, words) if name else ():
         decoded = Decoded(mnemonic, name, tuple(word for at, word in enumerate(words) if at not in dropped))
         decoded.ignored = tuple(words[at] for at in sorted(dropped))
