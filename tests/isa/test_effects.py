@@ -5,8 +5,11 @@ from random import Random
 import pytest
 
 from ptxsim import isa
+from ptxsim.engine.codegen.emitters import all_emitters
+from ptxsim.engine.observers import Access
 from ptxsim.isa.notation import Spelling
 from ptxsim.isa.operands import parse_signatures
+from tests.engine import probing
 from tests.isa import generate
 
 BULK = "shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -50,3 +53,27 @@ def test_every_form_has_effects_that_fit_its_sentence():
         verbs = set(entry.summary.lower().split()[:4])
         assert effects.stores or verbs.isdisjoint({"stores", "storing", "updates", "copying"}), entry.name
         assert effects.loads or verbs.isdisjoint({"loads", "loading", "updates"}), entry.name
+
+
+def test_no_emitter_makes_an_access_that_its_entry_does_not_declare(monkeypatch):
+    kinds, seen, new = set(), set(), Access.__new__
+
+    def recorded(*arguments, **keywords):
+        access = new(*arguments, **keywords)
+        kinds.add(access.kind)
+        return access
+
+    all_emitters()  # imports the emitters, whose constants must not count
+    monkeypatch.setattr(Access, "__new__", recorded)
+    for entry, form in generate.FORMS:
+        decoded, variant = next(probing.spellings(entry, form))
+        if (decoded.name, variant.effects) not in seen:
+            kinds.clear()
+            if probing.is_simulated(decoded, variant):
+                seen.add((decoded.name, variant.effects))
+                effects = variant.effects
+                assert effects.stores or kinds <= {"read"}, decoded
+                # `wgmma` finds its factors through descriptors, which are not addresses.
+                assert effects.loads or effects.multiplies_matrices or kinds <= {"write"}, decoded
+                assert kinds or not effects.data or effects.asynchronous, decoded
+    assert len(seen) > 100
