@@ -18,7 +18,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     An existing file keeps who may use it, a symbolic link stays a link, and a pipe or a device is written to.
     """
-    old = Path(path).stat() if Path(path).exists() else None
+    try:
+        old = Path(path).stat()
+    except FileNotFoundError:
+        old = None
     if old and not Path(path).is_file():
         with Path(path).open("wb") as device:
             yield device

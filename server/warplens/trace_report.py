@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from traceformats.symbols import abbreviations
+
 if TYPE_CHECKING:
     from traceformats.analyses.summary import Summary
 
@@ -105,17 +107,16 @@ def _table(
 
 
 def as_text(summary: "Summary", limit: int | None = None, width: int | None = None) -> str:
-    """With a `width`, names are cut so that each row takes one line."""
+    """With a `width`, names are cut to fit it, as far as they stay distinct."""
     lines = [printable(f"{summary['format']}: {', '.join(summary['files'])}")]
     for table in tables(summary, limit):
         lines += ["", table.title]
         widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+        names = [row[-1] for row in table.rows]
+        shown = abbreviations(names, max(width - sum(widths[:-1]) - 2 * len(widths), 30)) if width else {}
         for *figures, name in [table.header, *table.rows]:
-            start = (
-                "".join(f"  {figure:>{size}}" for figure, size in zip(figures, widths, strict=False)) + "  "
-            )
-            room = max(width - len(start), 30) if width else len(name)
-            lines.append(start + (name if len(name) <= room else f"{name[: room - 1]}…"))
+            start = "".join(f"  {figure:>{size}}" for figure, size in zip(figures, widths, strict=False))
+            lines.append(f"{start}  {shown.get(name, name)}")
         if table.omitted:
             lines.append(f"  and {table.omitted:,} more")
     return "\n".join(lines) + "\n"

@@ -5,7 +5,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from tests.traces.made_up import CASES, KERNELS, kineto, kineto_event, write, write_run
+from tests.traces.made_up import CALLS, CASES, KERNELS, kineto, kineto_event, write, write_run
 from tests.traces.test_text import OPENCL, ROCTRACER
 
 ATP = (CASES / "made_up.atp").read_text()
@@ -160,3 +160,30 @@ async def test_commands_see_unsaved_text(editor, tmp_path):
     assert (await editor.execute("warplens.traceSummary", buffer.uri))["summary"]["kernels"][0][
         "total_ns"
     ] == 5000
+
+
+async def test_definition_follows_a_sibling_as_it_changes(editor, tmp_path):
+    async def line_of_the_call():
+        return [place.range.start.line for place in await kernels.ask("definition", "void add") or ()]
+
+    kernels = editor.open_path(write(tmp_path, "run_kernel_trace.csv", KERNELS))
+    assert await line_of_the_call() == []
+    path = write(tmp_path, "run_hip_api_trace.csv", CALLS)
+    assert await line_of_the_call() == [2]
+    write(tmp_path, path.name, CALLS.replace("\n", "\n\n", 1))
+    assert await line_of_the_call() == [3]
+    calls = editor.open_path(path)
+    calls.replace('"Domain"', 'Title\n"Domain"')
+    calls.replace("hipDeviceSynchronize", "hipUnsaved")
+    assert await line_of_the_call() == [4]
+    assert "hipUnsaved" in (await editor.execute("warplens.traceSummary", kernels.uri))["markdown"]
+
+
+async def test_the_summary_cuts_no_two_names_to_the_same(editor):
+    parameters = ", ".join(["ns::Buffer<double> &"] * 20)
+    names = [f"void ns::each<step({parameters})::[lambda(int) (instance {n})]>(T1)" for n in range(3)]
+    names += [f"{'a' * 200}{n}{'b' * 200}" for n in range(2)]
+    buffer = editor.open(kineto(*(kineto_event("kernel", name, 1, 2) for name in names)), "json")
+    page = (await editor.execute("warplens.traceSummary", buffer.uri))["markdown"]
+    assert "`void ns::each<step(…)::[lambda(int) (instance 2)]>(T1)`" in page
+    assert len({line for line in page.splitlines() if "20.0%" in line}) == 5

@@ -42,7 +42,8 @@ def write_run(folder, prefix="run"):
 
 
 def read_text(text, name="trace"):
-    return traceformats.read(Path("no such folder", name), text=text)
+    path = Path("no such folder", name)
+    return traceformats.read(path, unsaved={path: text})
 
 
 def database(path, **tables):

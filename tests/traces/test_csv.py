@@ -412,3 +412,22 @@ def test_a_time_that_no_gpu_gave_is_not_summed(interval):
 def test_a_trace_may_start_at_zero():
     trace = read_text(NSIGHT.format("s").replace("\n1,2", "\n0,90") + "91,100,2,7,j\n")
     assert (trace.gpu.height, trace.skipped) == (2, [])
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    "title",
+    ["Start (ms)", "End (ms)", "Duration (us)", "Duration (min)", "Gap (ms)", "Total time (s)", "Count"],
+)
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Index,KernelName,gpu-id,pid,tid,BeginNs,EndNs", "0,k,0,7,7,1001,4001"),
+        ("Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp", "1,k,1001,4001"),
+        ("Start (ns),Duration (ns),CorrId,Strm,Name", "1001,3000,1,7,k"),
+        ("Name,Calls,TotalDurationNs", "k,1,3000"),
+    ],
+)
+def test_a_column_added_in_a_spreadsheet_changes_nothing(header, row, title, first):
+    trace = read_text(f"{title},{header}\n0.5,{row}\n" if first else f"{header},{title}\n{row},0.5\n")
+    assert (times(trace), trace.markers.height, trace.counters.height) == ({"k": (1, 3000)}, 0, 0)

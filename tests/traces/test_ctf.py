@@ -2,6 +2,8 @@ import random
 import re
 import shutil
 import struct
+import uuid
+from pathlib import Path
 
 import pytest
 
@@ -313,3 +315,79 @@ def test_a_field_of_another_type_is_as_good_as_absent(intervals, tmp_path, other
         except traceformats.TraceError:
             refused.add(field)
     assert "cid" in refused
+
+
+def rocpd_stream(metadata, events):
+    """One packet for the metadata that Babeltrace writes, in which every field is on a byte."""
+    body = b""
+    for name, time, values in events:
+        block = next(block for block in metadata.split("event {") if f'name = "{name}"' in block)
+        body += struct.pack("<QQ", int(re.search(r"\sid = (\d+)", block)[1]), time)
+        for type_, field in re.findall(r"(\w+) \{[^{}]*\} _(\w+);", block):
+            if type_ == "string":
+                body += values.get(field, "").encode() + b"\0"
+            else:
+                body += struct.pack("<q" if type_ == "integer" else "<d", values.get(field, 0))
+    trace_id = uuid.UUID(re.search(r'uuid = "(.*)"', metadata)[1]).bytes
+    bits = 8 * (76 + len(body))
+    return struct.pack("<I16s7Q", 0xC1FC1FC1, trace_id, 0, 0, bits, bits, 0, 1000, 0) + body
+
+
+def test_the_start_and_end_events_of_a_rocpd_export(tmp_path):
+    rows = [
+        (
+            "marker_core_region",
+            1,
+            100,
+            {"region_id": 1, "category": "MARKER_CORE_API", "extdata": '{"message": "step"}'},
+        ),
+        ("hip_runtime_region", 10, 20, {"region_id": 2, "name": "hipLaunchKernel", "stack_id": 5}),
+        ("hsa_amd_ext_region", 22, 25, {"region_id": 3, "name": "hsa_amd_memory_async_copy", "stack_id": 6}),
+        (
+            "kernel_dispatch",
+            30,
+            70,
+            {"kernel_id": 1, "name": "_Z1kv.kd", "stack_id": 5, "agent_abs_index": 2},
+        ),
+        (
+            "kernel_dispatch",
+            35,
+            45,
+            {"kernel_id": 2, "name": "_Z1kv.kd", "stack_id": 5, "agent_abs_index": 2},
+        ),
+        (
+            "memory_copy",
+            75,
+            90,
+            {
+                "copy_id": 1,
+                "name": "MEMORY_COPY_DEVICE_TO_HOST",
+                "stack_id": 6,
+                "size": 64,
+                "src_agent_abs_index": 2,
+            },
+        ),
+    ]
+    events = [
+        (f"{name}_event_{edge}", time, {"pid": 9, "tid": 9, **values})
+        for name, start, end, values in rows
+        for edge, time in (("start", start), ("end", end))
+    ]
+    events.append(("hsa_core_region_event_start", 95, {"region_id": 4, "name": "hsa_shut_down"}))
+    events.append(
+        ("counter_collection_event", 30, {"name": "_Z1kv.kd", "counter_name": "SQ_WAVES", "value": 4})
+    )
+    events.sort(key=lambda event: event[1])
+    metadata = Path(shutil.copy(samples() / "ctf-rocpd/metadata", tmp_path)).read_text()
+    write(tmp_path, "stream", rocpd_stream(metadata, events))
+    trace = traceformats.read(tmp_path)
+    assert [link[1::2] for link in linked(trace, traceformats.launches)] == [(30, 10), (35, 10), (75, 22)]
+    assert (times(trace), times(trace, "markers")) == ({"k()": (2, 50)}, {"step": (1, 99)})
+    assert trace.gpu.select("device", "end", "bytes").rows() == [
+        ("Agent 2", 70, None),
+        ("Agent 2", 45, None),
+        ("Agent 2", 90, 64),
+    ]
+    assert trace.counters.select("name", "counter", "value").rows() == [("k()", "SQ_WAVES", 4)]
+    assert [problem.message for problem in trace.skipped] == ["hsa_shut_down begins at 95, but never ends"]
+    assert [event[:2] for event in babeltrace_events(tmp_path)] == [[*event[:2]] for event in events]

@@ -195,3 +195,51 @@ def test_rows_that_a_crash_left_in_the_log_are_read_without_writing(tmp_path):
         }
     assert times(traceformats.read(crashed / "t.sqlite")) == {"k": (2, 80)}
     assert set(crashed.iterdir()) == files
+
+
+def test_unified_memory_copies_keep_their_directions(tmp_path):
+    copies = [{**KERNEL, "copyKind": kind} for kind in (11, 12, 13, 14, 15)]
+    trace = traceformats.read(nsight(tmp_path / "t.sqlite", CUPTI_ACTIVITY_KIND_MEMCPY=copies))
+    ways = ["Unified Host-to-Device", "Unified Device-to-Host", "Unified Device-to-Device", 14, 15]
+    assert times(trace, "copies") == {f"[CUDA memcpy {way}]": (1, 40) for way in ways}
+
+
+def test_rocprof_v1_joins_within_a_process(tmp_path):
+    def rows(name, start):
+        row = {"Name": name, "EndNs": 90, "Index": 1, "__section": 2}
+        return [{**row, "pid": pid, "BeginNs": start + pid} for pid in (1, 2)]
+
+    trace = traceformats.read(database(tmp_path / "t.db", HIP=rows("hipLaunchKernel", 10), OPS=rows("k", 20)))
+    assert [link[1::2] for link in linked(trace, traceformats.launches)] == [(21, 11), (22, 12)]
+
+
+def test_rpd(tmp_path):
+    calls = [
+        ("hipLaunchKernel", ""),
+        ("hipMemcpy", ""),
+        ("UserMarker", "step"),
+        ("OpTable::writeRows", "count=2"),
+    ]
+    operations = [("k", "KernelExecution"), ("", "CopyHostToDevice")]
+    path = database(
+        tmp_path / "t.rpd",
+        rocpd_api=[{"id": 1}],
+        rocpd_op=[{"id": 1}],
+        api=[
+            {"id": n, "pid": 9, "tid": 9, "start": 10 * n, "end": 10 * n + 5, "apiName": name, "args": args}
+            for n, (name, args) in enumerate(calls, 1)
+        ],
+        op=[
+            {"id": n, "gpuId": 2, "start": n, "end": n + 1, "description": name, "opType": type_}
+            for n, (name, type_) in enumerate(operations, 70)
+        ],
+        rocpd_api_ops=[{"api_id": 1, "op_id": 70}, {"api_id": 2, "op_id": 71}],
+        rocpd_copyapi=[{"api_ptr_id": 2, "size": 64}],
+    )
+    trace = traceformats.read(path)
+    assert linked(trace, traceformats.launches) == [
+        ("k", 70, "hipLaunchKernel", 10),
+        ("CopyHostToDevice", 71, "hipMemcpy", 20),
+    ]
+    assert trace.gpu.select("kind", "bytes").rows() == [("kernel", None), ("copy", 64)]
+    assert (times(trace, "markers"), trace.api.height) == ({"step": (1, 5)}, 2)

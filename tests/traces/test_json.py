@@ -22,7 +22,7 @@ def small_windows(monkeypatch):
     [
         ("backslash", "pkg\\model\\layer.py(3): run"),
         ("quote_newline", 'f("x")\n(1): <module>'),
-        ("not_utf8", "cfg.py(0): \ufffd\ufffd"),
+        ("not_utf8", "cfg.py(0): \\xff\\xfe"),
     ],
 )
 def test_names_that_pytorch_does_not_escape(case, name):

@@ -7,7 +7,17 @@ import sys
 import pytest
 
 import traceformats
-from tests.traces.made_up import CALLS, CALLS_HEADER, KERNEL_TIMES, KERNELS, linked, times, write, write_run
+from tests.traces.made_up import (
+    CALLS,
+    CALLS_HEADER,
+    CASES,
+    KERNEL_TIMES,
+    KERNELS,
+    linked,
+    times,
+    write,
+    write_run,
+)
 from tests.traces.test_json import rocprofv3_process
 
 
@@ -181,3 +191,76 @@ def test_copies_name_no_process_but_may_be_stale(tmp_path, correlation, seconds_
     for named in (kernels, copies):
         trace = traceformats.read(named)
         assert (len(trace.files), len(trace.notes)) == ((2, 0) if is_used else (1, 1))
+
+
+def test_the_regions_that_rocpd_converts_to_csv():
+    trace = traceformats.read(CASES / "rocpd_csv" / "out_kernel_trace.csv")
+    (kernel,) = traceformats.summarize(trace)["kernels"]
+    assert (kernel["name"], kernel["mean_latency_ns"]) == ("saxpy(int, float)", 11_000)
+    assert (times(trace, "api")["hipLaunchKernel"], times(trace, "markers")) == (
+        (1, 10_000),
+        {"step": (1, 50_000)},
+    )
+
+
+def test_an_allocation_counts_only_without_its_call(tmp_path):
+    rows = "".join(f"MEMORY_ALLOCATION,MEMORY_ALLOCATION_ALLOCATE,{id_},12,{id_}4\n" for id_ in (1, 2))
+    write(
+        tmp_path,
+        "r_memory_allocation_trace.csv",
+        f"Kind,Operation,Correlation_Id,Start_Timestamp,End_Timestamp\n{rows}",
+    )
+    write(tmp_path, "r_hsa_api_trace.csv", f"{CALLS_HEADER}HSA,hsa_amd_memory_pool_allocate,7,7,1,10,15\n")
+    assert times(traceformats.read(tmp_path), "api") == {
+        "hsa_amd_memory_pool_allocate": (1, 5),
+        "MEMORY_ALLOCATION_ALLOCATE": (1, 12),
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (b"\n\x0e\x50\x01\xe2\x03\x09\x08\x01\x12\x05track", "pftrace.*--output-format"),
+        (b"\n\x11\x08\x01\x12\x0d/device:GPU:0", "xplane.*XProf"),
+        ('"ID","Process ID","Process Name","Kernel Name","Device","Metric Name"\n', "ncu.*nsys profile"),
+        (b"NVR\0\x02\0\0\0", "ncu.*nsys profile"),
+        (
+            " Time (%)  Total Time (ns)  Instances  Name\n 100.0  1,200,300  1  k(int, int, int)\n",
+            "nsys stats.*csv",
+        ),
+        (" Start (ns)  Duration (ns)  CorrId  Name\n", "nsys stats.*csv"),
+        ("==12== Profiling result:\n", "nvprof"),
+        ("0: Start (ns),Duration (ns),CorrId,Strm,Name\n0: 1,2,3,7,k\n", "srun has labelled"),
+        ('[{}, {"ph": "X", "name": "k", "pid": "2", "ts": "1", "dur": "2"}]', "Chrome trace JSON.*rpd"),
+        ('{"traceEvents": [{}, {"ph": "X", "name": "k", "pid": "2", "ts": "1"}]}', "Chrome trace JSON.*rpd"),
+    ],
+)
+def test_another_format_is_refused_by_name_with_what_to_do(tmp_path, content, advice):
+    for path in (write(tmp_path, "t", content), tmp_path):
+        with pytest.raises(traceformats.TraceError, match=advice):
+            traceformats.read(path)
+
+
+@pytest.mark.parametrize("bom", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize(
+    ("head", "record", "tail"),
+    [
+        (CALLS_HEADER, "MARKER_CORE_API,NAME,7,7,1,1000,3000\n", ""),
+        ("", '1001000 5:6 1:0:"NAME"\n1003000 5:6 2:0:""\n', ""),
+        (
+            "TraceFileVersion=3.2\n=====Perfmarker Output=====\n7\n4\n",
+            "clBeginPerfMarker NAME 1000 g\nclEndPerfMarker 3000\n",
+            "",
+        ),
+        (
+            '{"traceEvents": [',
+            '{"ph": "X", "cat": "user_annotation", "name": "NAME", "ts": 1, "dur": 2},',
+            "{}]}",
+        ),
+    ],
+    ids=["csv", "roctracer", "atp", "json"],
+)
+def test_names_in_a_windows_code_page_stay_distinct(tmp_path, bom, head, record, tail):
+    text = head + record.replace("NAME", "é") + record.replace("NAME", "ü") + tail
+    trace = traceformats.read(write(tmp_path, "t", bom + text.encode("cp1252")))
+    assert times(trace, "markers") == {r"\xe9": (1, 2000), r"\xfc": (1, 2000)}

@@ -14,11 +14,14 @@ import pytest
 import traceformats
 from tests.tools import samples
 from tests.traces.made_up import linked, problems, times
+from warplens import trace_report
 
 REFUSED = {
     "headless_results.json": "unfinished",
     "timestamps_rounded.csv": "rounded",
     "metadata": "no stream files",
+    "output_agent_info.csv": "no column for start times",
+    "matmul_result.json": "such as the .rpd",
 }
 
 
@@ -30,7 +33,8 @@ def totals(pairs):
 
 
 def test_every_sample_reads(tmp_path):
-    files = [path for path in samples().glob("*/**/*") if path.is_file() and path.parent.name != "names"]
+    folders = [folder for folder in samples().glob("*/") if folder.name not in ("names", "tensor-cores")]
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
     assert len(files) > 40
     for path in files:
         if path.name in REFUSED:
@@ -134,3 +138,40 @@ def test_self_time_equals_nsights():
         set(traceformats.call_stacks(traceformats.read(path)).select("start", "depth", "self_time").rows())
         == expected
     )
+
+
+def query(path, text):
+    with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
+        return connection.execute(text).fetchall()
+
+
+def test_copies_that_rocprof_counts_apart_from_hsa_calls():
+    (copies,) = traceformats.summarize(traceformats.read(samples() / "rocprof-v1-hsa/result.db"))["copies"]
+    assert round(copies["mean_latency_ns"]) == 189_411
+
+
+def test_allocations_count_once():
+    run = samples() / "rocprofv3-allocations"
+    rows = [
+        row for path in run.glob("*_api_trace.csv") for row in csv.DictReader(path.read_text().splitlines())
+    ]
+    expected = totals((r["Function"], int(r["End_Timestamp"]) - int(r["Start_Timestamp"])) for r in rows)
+    assert times(traceformats.read(run), "api") == expected
+
+
+def test_rpd_as_its_own_view_sums_it():
+    path = samples() / "rpd/matmul_result.rpd"
+    trace = traceformats.read(path)
+    found = {
+        name: (calls, ns // 1000) for name, (calls, ns) in (times(trace) | times(trace, "copies")).items()
+    }
+    assert found == {name: (calls, us) for name, calls, us, *_ in query(path, "SELECT * FROM top")}
+    assert [(trace.gpu["bytes"].sum(),)] == query(path, "SELECT sum(size) FROM copyop")
+    assert traceformats.launches(trace).height == trace.gpu.height
+    assert set(trace.api["domain"]) == {"HIP"}
+
+
+def test_cloverleafs_kernels_stay_distinct_in_a_terminal():
+    summary = traceformats.summarize(traceformats.read(samples() / "nsys/cloverleaf.sqlite"))
+    rows = trace_report.as_text(summary, width=130).split("\n\n")[1].splitlines()[2:]
+    assert len({row[rows[0].index("void") :] for row in rows}) == len(summary["kernels"])

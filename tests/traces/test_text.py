@@ -185,3 +185,69 @@ def test_roctracer_records_behind_other_output(lead_in):
 def test_a_gzip_stream_that_breaks_off_in_its_first_line(tmp_path, line):
     with pytest.raises(traceformats.TraceError, match="gzip stream is damaged"):
         traceformats.read(write(tmp_path, "t.gz", gzip.compress(line.encode())[:-4]))
+
+
+@pytest.mark.parametrize(
+    ("calls", "timestamps"),
+    [
+        ("AMD APP Profiler Trace Output", "AMD APP Profiler Timestamp Output"),
+        ("CodeXL ocl API Trace Output", "CodeXL ocl Timestamp Output"),
+        ("ocl API Trace Output", "ocl Timestamp Output"),
+    ],
+)
+def test_every_generation_of_atp_headings(calls, timestamps):
+    text = OPENCL.replace("CodeXL ocl API Trace Output", calls).replace(
+        "CodeXL ocl Timestamp Output", timestamps
+    )
+    trace = read_text(text)
+    assert (times(trace), trace.api["line"].to_list()) == ({"blur": (1, 500)}, [5, 6, 7])
+    assert "A Fork's Own Output" in trace.notes[0]
+
+
+def test_an_atp_of_unknown_sections_is_not_called_empty():
+    with pytest.raises(traceformats.TraceError, match="it has 'CodeXL dx12 API Trace Output'"):
+        read_text("TraceFileVersion=3.1\n=====CodeXL dx12 API Trace Output=====\n1\n1\nx\n")
+
+
+LABELS = ["{}: ", " {}: ", "[{}] ", "[1,{}]<stdout>:", "[prterun-n1-77@1,{}]<stdout>: "]
+
+
+def labelled(label, rank, text):
+    return [label.format(rank) + line for line in text.splitlines(True)]
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_roctracer_under_mpirun_or_srun(label):
+    trace = read_text("".join(labelled(label, 0, ROCTRACER + "1000990:10")))
+    assert (times(trace), problems(trace)) == ({"ns::k(int)": (1, 700)}, [(10, "broken-record")])
+
+
+@pytest.mark.parametrize("label", LABELS)
+def test_the_ranks_of_rocprofv2s_console_stay_apart(label):
+    console = (
+        "Domain(ROCTX_DOMAIN), Timestamp({0}00), ROCTX_ID(0), ROCTX_Message(rank {0})\n"
+        "Domain(HIP_API_DOMAIN), Function(hipLaunchKernel), Start_Timestamp({0}10), End_Timestamp({0}20), "
+        "Correlation_ID(7)\n"
+        'Dispatch_ID(0), GPU_ID(2), Process_ID(9{0}), Kernel_Name("k"), Begin_Timestamp({0}30), '
+        "End_Timestamp({0}70), Correlation_ID(7)\n"
+        "Domain(ROCTX_DOMAIN), Timestamp(9{0}0), ROCTX_ID(0), \n"
+    )
+    trace = read_text(
+        "".join(line for rank in (1, 2) for line in labelled(label, rank, console.format(rank)))
+    )
+    assert [link[1::2] for link in linked(trace, traceformats.launches)] == [(130, 110), (230, 210)]
+    assert times(trace, "markers") == {"rank 1": (1, 810), "rank 2": (1, 720)}
+
+
+@pytest.mark.parametrize(
+    ("ids", "calls"), [((0, 1), [1000200, 1000400]), ((2, 3), [1000200, 1000400]), ((0,), [])]
+)
+def test_a_copy_is_joined_only_to_the_hsa_call_that_made_it(ids, calls):
+    trace = read_text(
+        "1000000:1000010 5:6 hsa_init() = 0 :1\n"
+        "1000100:1000110 5:6 hipInit() :2\n"
+        "1000200:1000210 5:6 hsa_amd_memory_async_copy(, 64) = 0 :2\n"
+        "1000400:1000410 5:6 hsa_amd_memory_async_copy(, 64) = 0 :3\n"
+        "1000900:1000950 0:1 k:1:5\n" + "".join(f"100050{n}:1000600 async-copy:{n}:5\n" for n in ids)
+    )
+    assert [link[3] for link in linked(trace, traceformats.launches)] == calls

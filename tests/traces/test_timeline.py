@@ -4,7 +4,7 @@ import pytest
 
 import traceformats
 from tests.tools import program
-from tests.traces.made_up import KERNELS, write, write_run
+from tests.traces.made_up import KERNELS, kineto, kineto_event, read_text, write, write_run
 
 HOSTILE = "</script><img src=x onerror=alert(1)>$data"
 COUNT_PIXELS = """([red, green, blue]) => new Promise(requestAnimationFrame).then(() => {
@@ -74,3 +74,32 @@ def test_search_select_zoom_and_arrows(tmp_path):
         page.locator("#tooltip").wait_for(state="hidden")
         assert name_at(1100) == "hipLaunchKernel"
         assert (page.locator("img").count(), complaints, requests) == (0, [], [page.url])
+
+
+def test_mangled_names_a_whole_graph_and_the_editors_theme(tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    kernels = [kineto_event("kernel", f"_Z4k{n:03}v", 10 + n, 1, correlation=5) for n in range(520)]
+    trace = read_text(kineto(kineto_event("cuda_runtime", "cudaGraphLaunch", 1, 2, correlation=5), *kernels))
+    traceformats.write_timeline(trace, tmp_path / "t.html")
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"]).new_page()
+        page.set_default_timeout(0)
+        page.goto((tmp_path / "t.html").as_uri())
+        page.get_by_text("521 events").wait_for()
+        page.fill("#search", "_Z4k007v")
+        assert page.inner_text("#matches") == "1 match"
+        page.press("#search", "Enter")
+        page.get_by_role("button", name="cudaGraphLaunch").click()
+        page.get_by_role("button", name="20 more").click()
+        assert page.locator("#details button").all_inner_texts() == [f"k{n:03}" for n in range(520)]
+
+        for system, editor, is_dark in [
+            ("light", "vscode-dark", True),
+            ("light", "vscode-high-contrast-light vscode-high-contrast", False),
+            ("light", "vscode-high-contrast", True),
+            ("dark", "vscode-light", False),
+            ("dark", "", True),
+        ]:
+            page.emulate_media(color_scheme=system)
+            page.evaluate("name => { document.body.className = name }", editor)
+            assert (page.evaluate(COUNT_PIXELS, [255, 255, 255]) < 1000) == is_dark

@@ -9,7 +9,6 @@ import polars as pl
 
 from traceformats.model.columns import relabel, spread
 from traceformats.model.tables import Trace
-from traceformats.model.vocabulary import ASYNC_COPY
 
 _MAX_CALLS_WITH_ONE_ID = 64
 _MAX_WAITS_AT_ONCE = 256
@@ -45,12 +44,11 @@ def launches(trace: Trace) -> pl.DataFrame:
     )
     found = found.filter("related")
     if (found["operation"] == found["operation"].shift()).any():
-        # HIP and HSA may count their ids apart, and nested calls may share one. No process is guessed at.
+        # Of nested calls that share an id the outermost counts. No process is guessed at.
         found = found.filter(pl.col("pid_call").n_unique().over("operation") == 1)
-        by_hsa = calls["domain"].gather(found["call"]) == "HSA"
-        other_api = by_hsa != (operations["name"].gather(found["operation"]) == ASYNC_COPY)
-        found = found.with_columns(other_api=other_api).sort("operation", "other_api", -pl.col("latency"))
-        found = found.unique("operation", keep="first", maintain_order=True)
+        found = found.sort("operation", -pl.col("latency")).unique(
+            "operation", keep="first", maintain_order=True
+        )
     return found.select("operation", "call", "latency")
 
 

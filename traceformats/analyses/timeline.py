@@ -16,9 +16,10 @@ from traceformats.analyses.lanes import lanes
 from traceformats.analyses.output import arrows, require_events, write_whole
 from traceformats.model.columns import relabel
 from traceformats.model.tables import Trace
-from traceformats.symbols import short_name
+from traceformats.symbols import abbreviations, short_name
 
 _SCRIPTS = ("data.js", "drawing.js", "controls.js")
+_LONGEST_LABEL = 120
 _MAX_PROBLEMS_SHOWN = 20
 
 
@@ -70,11 +71,14 @@ def _pack(trace: Trace) -> bytes:
         distinct = layout.select("rank", "level", "group", "lane", "on_gpu").unique().sort("rank", "level")
         rows[by] = distinct.drop("rank").rows()
 
-    kernels = set(trace.gpu["name"].unique())
+    symbols = dict(trace.gpu.group_by("name").agg(pl.col("symbol").unique()).iter_rows())
+    short = [short_name(name) if name in symbols else name for name in names]
+    labels = abbreviations(short, _LONGEST_LABEL)
     problems = [*map(str, trace.skipped[:_MAX_PROBLEMS_SHOWN]), *trace.notes]
     header = {
         "names": names,
-        "labels": [short_name(name) if name in kernels else name for name in names],
+        "labels": [labels[name] for name in short],
+        "symbols": [sorted(set(symbols.get(name, ())) - {name}) for name in names],
         "kinds": kinds,
         "layouts": rows,
         "skipped": len(trace.skipped),

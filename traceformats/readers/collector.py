@@ -23,12 +23,12 @@ class Collector:
         """The index of the file that rows and problems now come from."""
         self.notes: list[str] = []
         self._frames: dict[TableName, list[pl.DataFrame]] = {name: [] for name in SCHEMAS}
-        self._skipped: list[Skipped] = []
+        self.skipped: list[Skipped] = []
         self._unlisted = 0
 
     def skip(self, line: int | None, code: Code, message: str) -> None:
-        if len(self._skipped) < MAX_SKIPPED_LISTED:
-            self._skipped.append(Skipped(self.files[self.file], line, code, message))
+        if len(self.skipped) < MAX_SKIPPED_LISTED:
+            self.skipped.append(Skipped(self.files[self.file], line, code, message))
         else:
             self._unlisted += 1
 
@@ -88,7 +88,7 @@ class Collector:
             for name, frames in self._frames.items()
         }
         tables["gpu"] = self._timed(tables["gpu"])
-        skipped = sorted(self._skipped, key=lambda problem: (problem.file, problem.line or 0))
+        skipped = sorted(self.skipped, key=lambda problem: (problem.file, problem.line or 0))
         if self._unlisted:
             skipped.append(
                 Skipped(self.files[0], None, "broken-record", f"{self._unlisted:,} more were skipped")

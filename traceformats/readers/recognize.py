@@ -34,15 +34,17 @@ _SIGNS = [
     ),
     (r'\A\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json")),
 ]
+RANK_LABEL = r"(?:[^<\n]{0,100}<std(?:out|err)>: ?| *[0-9]+: |\[[0-9]+\] )"
+"""What `mpirun --tag-output`, `srun --label` and `mpiexec -prepend-rank` put before each line."""
 # These may come after any amount of a program's own output.
 _LINE_SIGNS = [
     (
-        r"(?m)^[ \t]*(?:\d+:\d+ (?:\d+:\d+ (?:\w+\(|.+:\d+:\d+\s*$)|async-copy:)"
+        rf"(?m)^{RANK_LABEL}??[ \t]*(?:\d+:\d+ (?:\d+:\d+ (?:\w+\(|.+:\d+:\d+\s*$)|async-copy:)"
         r'|\d+ \d+:\d+ \d:\d+:"|ROCTracer \()',
         Format("roctracer", "text"),
     ),
     (
-        r"(?m)^[ \t]*(?:Domain\(\w+_DOMAIN\)|Dispatch_ID\(\d+\)), \w+\(",
+        rf"(?m)^{RANK_LABEL}??[ \t]*(?:Domain\(\w+_DOMAIN\)|Dispatch_ID\(\d+\)), \w+\(",
         Format("rocprofv2", "text"),
     ),
 ]

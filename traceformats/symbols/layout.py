@@ -1,5 +1,8 @@
-"""Breaks a long signature into indented lines."""
+"""Fits long signatures into little room."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from itertools import pairwise
 
 from traceformats.symbols.signatures import Group, groups
@@ -8,6 +11,25 @@ _INDENT = "  "
 _DEEPEST = 16
 # Brackets that hold less than this read better unbroken, even on a line that is too long.
 _SHORT_GROUP = 24
+_LONG_PARAMETERS = re.compile(r"\([^()]{18,}\)")
+
+
+def abbreviations(names: Iterable[str], room: int) -> dict[str, str]:
+    """Each name in `room` characters, or in more where that would make two the same.
+
+    Parameters go first and then the middle, since the lambdas of one template differ only near the end.
+    """
+    full = {name: name for name in names}
+    folded = {name: _LONG_PARAMETERS.sub("(…)", name) if len(name) > room else name for name in full}
+    tail = room // 3
+    cut = {
+        name: text if len(text) <= room else f"{text[: room - tail - 1]}…{text[-tail:]}"
+        for name, text in folded.items()
+    }
+    for longer in (folded, full):
+        users = Counter(cut.values())
+        cut = {name: text if users[text] == 1 else longer[name] for name, text in cut.items()}
+    return cut
 
 
 def lay_out(signature: str, width: int = 80) -> str:

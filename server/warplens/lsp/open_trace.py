@@ -14,7 +14,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lsprotocol import types
 
+from traceformats.model.problems import TraceError
+from traceformats.readers.runs.siblings import siblings_of
 from warplens.lsp.document import Document
+from warplens.lsp.server import Server
 
 if TYPE_CHECKING:
     from traceformats.analyses.navigation import Navigator, Record
@@ -41,12 +44,19 @@ class _Superseded(Exception):
 
 
 @dataclass
-class _Reads:
-    latest: object = field(default_factory=object)
+class _Read:
+    """The latest read of a document's run, and the versions of the files that it is of."""
+
+    versions: object = None
+    result: "Future[Navigator | None]" = field(default_factory=Future)
 
 
-def _reads(document: Document) -> _Reads:
-    return _Reads()
+def _latest_read(document: Document) -> _Read:
+    return _Read()
+
+
+def _version(document: Document) -> object:
+    return object()
 
 
 def _recognize(document: Document) -> "Format | None":
@@ -54,49 +64,55 @@ def _recognize(document: Document) -> "Format | None":
         return None
     from traceformats.readers.recognize import recognize
 
-    lengths = itertools.accumulate(map(len, document.lines), initial=0)
-    head = (
-        line[:_HEAD_CHARACTERS]
-        for line, _ in zip(
-            document.lines, itertools.takewhile(_HEAD_CHARACTERS.__gt__, lengths), strict=False
-        )
-    )
-    return recognize("".join(head))
+    return recognize(document.text[:_HEAD_CHARACTERS])
 
 
 def format_of(document: Document) -> "Format | None":
     return document.cached(_recognize)
 
 
-def _start_reading(document: Document) -> "Future[Navigator | None]":
-    reads, path, text = document.kept(_reads), document.path or Path(document.uri), document.text
-    reads.latest = this_read = object()
+def open_files(server: Server, paths: list[Path]) -> dict[Path, Document]:
+    """Those that are open as traces. An editor's view of a binary file is not the file."""
+    documents = {document.path: document for document in server.documents.values()}
+    found = ((path, documents.get(path.absolute())) for path in paths)
+    return {path: document for path, document in found if document and format_of(document)}
+
+
+def reading(server: Server, document: Document) -> "Future[Navigator | None] | None":
+    """None for a document that is no trace. The run is read again once any of its files has changed."""
+    if not format_of(document):
+        return None
+    path = document.path or Path(document.uri)
+    siblings = siblings_of(path)
+    documents = {path: document, **open_files(server, siblings)}
+    versions = [each.cached(_version) for each in documents.values()]
+    versions += [(file, file.stat().st_mtime_ns, file.stat().st_size) for file in siblings]
+    latest = document.kept(_latest_read)
+    if versions == latest.versions:
+        return latest.result
+    unsaved = {file: each.text for file, each in documents.items()}
 
     def stop_if_edited(*_: object) -> None:
-        if reads.latest is not this_read:
+        if latest.versions is not versions:
             raise _Superseded
 
     def read() -> "Navigator | None":
         from traceformats.analyses.navigation import Navigator
-        from traceformats.model.problems import TraceError
         from traceformats.readers.runs.reading import read_leniently
 
         try:
             stop_if_edited()
-            return Navigator(read_leniently(path, text=text, progress=stop_if_edited))
+            return Navigator(read_leniently(path, unsaved, stop_if_edited))
         except (TraceError, _Superseded):
             return None
 
-    return _reader.submit(read)
+    latest.versions = versions
+    latest.result = _reader.submit(read)
+    return latest.result
 
 
-def reading(document: Document) -> "Future[Navigator | None] | None":
-    """None for a document that is no trace."""
-    return document.cached(_start_reading) if format_of(document) else None
-
-
-async def navigator_of(document: Document) -> "Navigator | None":
-    future = reading(document)
+async def navigator_of(server: Server, document: Document) -> "Navigator | None":
+    future = reading(server, document)
     # Other requests wait for the same read, so cancelling this one must leave it be.
     return await asyncio.shield(asyncio.wrap_future(future)) if future else None
 

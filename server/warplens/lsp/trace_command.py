@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
-from pygls.uris import from_fs_path, to_fs_path
+from pygls.uris import to_fs_path
 
 import traceformats
+from traceformats.readers.runs.siblings import siblings_of
 from traceformats.symbols import DemanglerUnavailable
 from warplens.lsp import open_trace
 from warplens.lsp.registry import Refusal
@@ -30,11 +31,12 @@ def path_of(place: object) -> Path:
 
 
 async def with_trace(server: Server, place: object, work: Callable[["traceformats.Trace"], T]) -> T:
-    """Reads the trace, from its unsaved text if it is open, and runs `work` on it in a thread."""
+    """Reads the trace, with the unsaved text of its open files, and runs `work` on it in a thread."""
     path = path_of(place)
-    document = server.document(str(place)) or server.document(from_fs_path(str(path.absolute())) or "")
-    # An editor's view of a binary file is not the file.
-    text = document.text if document and open_trace.format_of(document) else None
+    documents = open_trace.open_files(server, [path, *siblings_of(path)])
+    if (untitled := server.document(str(place))) and open_trace.format_of(untitled):
+        documents[path] = untitled
+    unsaved = {file: document.text for file, document in documents.items()}
     loop, abandoned = asyncio.get_running_loop(), threading.Event()
 
     async with _progress(server, f"Reading {path.name}") as show:
@@ -45,7 +47,8 @@ async def with_trace(server: Server, place: object, work: Callable[["traceformat
             loop.call_soon_threadsafe(show, file.name, fraction)
 
         try:
-            return await asyncio.to_thread(lambda: work(traceformats.read(path, text=text, progress=report)))
+            trace = await asyncio.to_thread(traceformats.read, path, unsaved=unsaved, progress=report)
+            return await asyncio.to_thread(work, trace)
         except (traceformats.TraceError, DemanglerUnavailable, OSError) as error:
             raise Refusal(str(error)) from None
         finally:

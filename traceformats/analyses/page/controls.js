@@ -2,10 +2,19 @@
 
 const HELP = "Wheel or W/S zooms, dragging or A/D pans, a click selects, F or a double click fills the view, 0 fits. " +
   "Enter steps through the matches. Arrows appear on zooming in: blue for a launch, orange for a wait.";
-const MAX_LINKS = 12;
+const LINKS_AT_ONCE = 500;
 
 const byId = (id) => document.getElementById(id);
 const [canvas, viewport, tooltip, search] = ["canvas", "viewport", "tooltip", "search"].map(byId);
+
+// VS Code names its theme in a class of the body. Anywhere else the system's preference holds.
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+function applyTheme() {
+  const theme = document.body.className;
+  document.documentElement.classList.toggle("dark", theme.includes("vscode-") ? !theme.includes("-light") : systemIsDark.matches);
+}
+applyTheme();
+
 const trace = await loadTrace();
 const timeline = new Timeline(trace, canvas);
 
@@ -64,12 +73,16 @@ function facts(event) {
 
 function links(title, arrows, others) {
   if (!arrows.length) return "";
-  const buttons = Array.from(arrows.subarray(0, MAX_LINKS), (arrow) => {
+  const buttons = Array.from(arrows.subarray(0, LINKS_AT_ONCE), (arrow) => {
     const button = element("button", "name", trace.labels[trace.name[others[arrow]]]);
+    button.title = button.textContent;
     button.onclick = () => select(others[arrow], 2);
     return button;
   });
-  return element("div", "", `${title} `, ...buttons, arrows.length > MAX_LINKS ? ` of ${arrows.length}` : "");
+  const rest = arrows.subarray(LINKS_AT_ONCE);
+  const more = element("button", "", `${rest.length.toLocaleString("en")} more`);
+  more.onclick = () => more.replaceWith(links("", rest, others));
+  return element("div", "", `${title} `, ...buttons, rest.length ? more : "");
 }
 
 function select(event, margin) {
@@ -81,10 +94,10 @@ function select(event, margin) {
   }
   const { onGpu } = timeline.rows[timeline.rowOf[event]];
   byId("details").replaceChildren(
+    element("div", "name", trace.names[trace.name[event]]),
     facts(event),
     links(onGpu ? "Launched by" : "Waited for", trace.arrowsTo(event), trace.source),
     links(onGpu ? "Waited for by" : "Launched", trace.arrowsFrom(event), trace.target),
-    element("div", "name", trace.names[trace.name[event]]),
   );
   if (margin) focusOn(event, margin);
 }
@@ -92,7 +105,7 @@ function select(event, margin) {
 let lowerNames = null;
 search.oninput = () => {
   const query = search.value.trim().toLowerCase();
-  lowerNames ??= trace.names.map((name) => name.toLowerCase());
+  lowerNames ??= trace.names.map((name, id) => [name, ...trace.symbols[id]].join("\n").toLowerCase());
   const count = timeline.setMatches(query ? Uint8Array.from(lowerNames, (name) => name.includes(query)) : null);
   byId("matches").textContent = query ? `${count.toLocaleString("en")} ${count === 1 ? "match" : "matches"}` : "";
   redraw();
@@ -124,7 +137,7 @@ canvas.onpointermove = (pointer) => {
     pan(drag.x - x);
     drag = { x, y, distance: drag.distance + Math.hypot(drag.x - x, drag.y - y) };
   } else if (event >= 0) {
-    tooltip.replaceChildren(element("div", "name", trace.labels[trace.name[event]].slice(0, 400)), facts(event));
+    tooltip.replaceChildren(element("div", "name", trace.labels[trace.name[event]]), facts(event));
     tooltip.style.left = "0";
     tooltip.style.left = `${Math.max(0, Math.min(x + 12, innerWidth - tooltip.offsetWidth - 4))}px`;
     tooltip.style.top = `${Math.min(y + 16, innerHeight - tooltip.offsetHeight - 4)}px`;
@@ -177,7 +190,9 @@ byId("arrows").onchange = ({ target }) => {
 };
 viewport.onscroll = redraw;
 new ResizeObserver(redraw).observe(viewport);
-matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
+systemIsDark.onchange = () => (applyTheme(), redraw());
+new MutationObserver(systemIsDark.onchange).observe(document.body, { attributeFilter: ["class"] });
+applyTheme();
 
 byId("problems").hidden = !trace.problems.length;
 byId("problems").firstChild.textContent = trace.skipped ? `Read in part: ${trace.skipped} skipped` : "Notes";

@@ -12,7 +12,7 @@ import polars as pl
 
 from traceformats.model.problems import TraceError
 from traceformats.readers.collector import Collector
-from traceformats.readers.containers.source import BLOCK_BYTES, Source
+from traceformats.readers.containers.source import BLOCK_BYTES, Source, decode
 from traceformats.writing import cleaning_up_on_signals
 
 _BATCH_ROWS = 50_000
@@ -107,7 +107,7 @@ def open_database(source: Source) -> Iterator[Database]:
         mode, size = "mode=ro" if log_size else "immutable=1", path.stat().st_size + log_size
         try:
             connection = stack.enter_context(closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)))
-            connection.text_factory = lambda text: text.decode(errors="replace")
+            connection.text_factory = decode
             # Despite its name, this is what lets SQLite open a file that is shorter than its header says.
             connection.execute("PRAGMA writable_schema = ON")
             yield Database(connection, source, size)

@@ -34,6 +34,7 @@ _NAME = re.compile(
 _JUNK = re.compile(r'.+?(?=\{\s*"|\]\s*\}?\s*\Z|\]\s*,\s*"[^"]*"\s*:)', re.S)
 # Kineto divides bytes by a duration that may be zero.
 _NOT_FINITE = re.compile(r'("\s*:\s*)-?(?:nan|inf(?:inity)?)(?=\s*[,}])', re.I)
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _LONGEST_REPAIRED = 1 << 15
 _STDLIB = json.JSONDecoder(strict=False)
 
@@ -273,7 +274,8 @@ def _record_end(text: str, at: int) -> int | None:
 
 def _decode_record(decoder: msgspec.json.Decoder[T], latin1: str) -> T | str:
     """The record, or why it cannot be read. Profilers write names without escaping them."""
-    text = latin1.encode("latin-1").decode(errors="replace")
+    text = latin1.encode("latin-1").decode(errors="surrogateescape")
+    text = _NOT_UTF8.sub(lambda byte: f"\\\\x{ord(byte[0]) & 0xFF:02x}", text)
     try:
         return decoder.decode(text)
     except msgspec.ValidationError as error:

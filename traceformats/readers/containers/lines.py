@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from traceformats.readers.containers.source import Source
+from traceformats.readers.containers.source import Source, decode
 
 
 def numbered_lines(source: Source) -> Iterator[pl.DataFrame]:
     """Frames of `line`, counted from 1, and `text` without its outer blanks."""
     first = 1
     for block in source.line_blocks():
-        text = block if block.isascii() else block.decode(errors="replace").encode()
+        text = block if block.isascii() else decode(block).encode()
         # The extra first line keeps Polars from taking the text for a compressed file.
         lines = pl.read_lines(b"\n" + text, name="text").slice(1).with_row_index("line", first)
         first += lines.height

@@ -23,6 +23,11 @@ HEAD_BYTES = 1 << 18
 MAX_RECORD_BYTES = 64 << 20
 
 
+def decode(data: bytes) -> str:
+    """A byte that is not UTF-8 shows as `\\xe9`, so that names in a Windows code page stay distinct."""
+    return data.decode(errors="backslashreplace")
+
+
 @dataclass
 class Source:
     path: Path
@@ -47,7 +52,7 @@ class Source:
 
     @cached_property
     def head_text(self) -> str:
-        return self.head.decode(self.encoding, "replace")
+        return self.head.decode(self.encoding, "backslashreplace")
 
     def report(self, fraction: float) -> None:
         if self.progress:
@@ -67,7 +72,7 @@ class Source:
         blocks = self.raw_blocks(BLOCK_BYTES)
         if self.encoding == "utf-8" and self.head.count(b"\r") <= self.head.count(b"\r\n") + 1:
             return blocks
-        decoder = codecs.getincrementaldecoder(self.encoding)("replace")
+        decoder = codecs.getincrementaldecoder(self.encoding)("backslashreplace")
         newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
         return (newlines.decode(block, final=not block).encode() for block in chain(blocks, [b""]))
 

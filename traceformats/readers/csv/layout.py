@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ _SIZE_UNITS = {
 }
 _SCALES = {unit: scale for units, scale in (_TIME_UNITS | _SIZE_UNITS).items() for unit in units.split()}
 
+_STATISTICS_ROLES = {"calls", "total", "min", "max"}
 TIME_ROLES = {"start", "end", "duration", "total", "min", "max"}
 
 
@@ -74,12 +76,16 @@ class Layout:
 
     def scale(self, role: str) -> int:
         """Nanoseconds or bytes in one of the column's units, or 0 if the unit is not known."""
-        unit = _UNIT.search(self.titles[self.columns[role]])
-        return _SCALES.get(unit[1].lower(), 0) if unit else 1
+        return _scale(self.titles[self.columns[role]])
 
     def title_with_unknown_unit(self) -> str | None:
         scaled = (role for role in self.columns if role in TIME_ROLES or role == "bytes")
         return next((self.titles[self.columns[role]] for role in scaled if not self.scale(role)), None)
+
+
+def _scale(title: str) -> int:
+    unit = _UNIT.search(title)
+    return _SCALES.get(unit[1].lower(), 0) if unit else 1
 
 
 def title_key(title: str) -> str:
@@ -110,20 +116,34 @@ def fault_in_header(head: str) -> str | None:
 
 
 def layout_of(titles: list[str], header_line: int = 0, delimiter: str = ",") -> Layout | None:
+    """Passes over the columns that someone has added, such as a time again in a coarser unit."""
     keys = [title_key(title) for title in titles]
+
+    def coarseness(position: int) -> float:
+        return _scale(titles[position]) or math.inf
+
+    positions = {keys[position]: position for position in sorted(range(len(keys)), key=coarseness)[::-1]}
     columns = {
-        role: keys.index(title)
+        role: positions[title]
         for role, choices in _TITLES.items()
         for title in reversed(choices.split())
-        if title in keys
+        if title in positions
     }
     found = _classify(set(keys), set(columns), titles) if "name" in columns else None
     if found is None:
         return None
     profiler, content = found
+    unused = (
+        set(columns) - {"name", "domain", *_STATISTICS_ROLES} if content == "totals" else _STATISTICS_ROLES
+    )
+    if {"end", "duration"} <= columns.keys():
+        unused = unused | {max("duration", "end", key=lambda role: coarseness(columns[role]))}
+    columns = {role: position for role, position in columns.items() if role not in unused}
     has_counters = content == "kernels" and profiler != "rocprofv3"
     counters = [
-        position for position, key in enumerate(keys) if has_counters and not re.fullmatch(_NOT_COUNTERS, key)
+        position
+        for position, key in enumerate(keys)
+        if has_counters and not re.fullmatch(_NOT_COUNTERS, key) and not _UNIT.search(titles[position])
     ]
     return Layout(profiler, content, header_line, delimiter, titles, columns, counters)
 
@@ -134,10 +154,6 @@ def _classify(keys: set[str], roles: set[str], titles: list[str]) -> tuple[str, 
         return "rocprofv3" if "min" in roles else "rocprof", "totals"
     if {"calls", "total"} <= roles and keys & {"med", "stddev", "minimum"}:
         return "nsys", "totals"
-    if timed and {"start", "corrid"} <= keys:
-        return "nsys", "operations" if "stream" in roles else "api"
-    if timed and {"start", "pid", "tid"} <= keys and any(title.endswith(")") for title in titles):
-        return "nsys", "ranges"
     if {"counter", "value", "dispatch"} <= roles:
         return "rocprofv3", "counters"
     if timed and {"kernelname", "agentid"} <= keys:
@@ -154,4 +170,9 @@ def _classify(keys: set[str], roles: set[str], titles: list[str]) -> tuple[str, 
         return "rocprofv2", "roctx"
     if {"kernelname", "gpuid"} <= keys:
         return "rocprofv2" if "dispatchid" in keys else "rocprof", "kernels"
+    # Nsight's titles are the likeliest to be added to another profiler's file, so they are tried last.
+    if timed and {"start", "corrid"} <= keys:
+        return "nsys", "operations" if "stream" in roles else "api"
+    if timed and {"start", "pid", "tid"} <= keys and any(title.endswith(")") for title in titles):
+        return "nsys", "ranges"
     return None

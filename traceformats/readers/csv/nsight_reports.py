@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from traceformats.readers.containers.source import Source
+from traceformats.readers.containers.source import Source, decode
 from traceformats.readers.csv.layout import Layout, find_layout
 
 _HEADER = r'.*\b(?:Total|Start|Duration)[\w ]* \(\w+\)"?[,;\t|]'
@@ -17,7 +17,7 @@ def reports(source: Source, first: Layout) -> Iterator[tuple[Source, Layout]]:
     if first.content != "totals" and not (is_announced and _count_openings(source) > 1):
         yield source, first  # A long list of events is not held as text without need.
         return
-    text = b"".join(source.line_blocks()).decode(errors="replace")
+    text = decode(b"".join(source.line_blocks()))
     line = 0
     for report in re.split(f"\n(?={re.escape(_OPENING) if is_announced else _HEADER}|SKIPPED: )", text):
         if layout := find_layout(report):

@@ -12,11 +12,9 @@ from traceformats.readers.csv.layout import Layout, find_layout
 from traceformats.readers.csv.nsight_reports import reports
 from traceformats.readers.csv.rows import read_rows
 from traceformats.readers.csv.totals import add_totals
-from traceformats.readers.markers import pair_unlabelled_markers
+from traceformats.readers.markers import add_roctx_intervals, pair_unlabelled_markers
 
 _SPREADSHEET_DIGITS = 15
-# rocprofv3 lists these roctx calls among the markers, which have their message in the same column.
-_ROCTX_CONTROL = r"^roctx(Profiler|Name|GetThreadId)"
 
 
 def read(source: Source, out: Collector) -> None:
@@ -39,7 +37,7 @@ def _read_table(source: Source, layout: Layout, out: Collector) -> None:
     rows = without_added_rows(rows, out)
     if layout.counters or layout.content == "counters":
         rows = out.without(rows, pl.col("name").is_null(), "broken-record", "the record has no name")
-    if "duration" in rows.columns and "end" not in rows.columns:
+    if {"start", "duration"} <= set(rows.columns):
         rows = rows.with_columns(end=pl.col("start") + pl.col("duration"))
     if {"start", "end"} <= set(rows.columns):
         _report_lost_digits(rows, out)
@@ -112,15 +110,6 @@ def _add_calls(rows: pl.DataFrame, out: Collector) -> None:
             add_roctx_intervals(rows.filter(is_marker), out)
             rows = rows.filter(~is_marker)
     out.add("api", rows, name=relabel(rows["name"], without_cupti_version))
-
-
-def add_roctx_intervals(rows: pl.DataFrame, out: Collector) -> None:
-    """rocprofv3 pairs markers itself. It gives a start/stop range the thread 0."""
-    has_no_thread = pl.col("tid") == 0 if "tid" in rows.columns else pl.lit(False)
-    lasting = pl.when(has_no_thread).then(pl.lit("span")).otherwise(pl.lit("range"))
-    kind = pl.when(pl.col("start") == pl.col("end")).then(pl.lit("mark")).otherwise(lasting)
-    rows = rows.with_columns(pl.col("name").cast(pl.String).fill_null(""))
-    out.add("markers", rows.filter(~pl.col("name").str.contains(_ROCTX_CONTROL)), kind=kind)
 
 
 def _add_counters(rows: pl.DataFrame, out: Collector) -> None:

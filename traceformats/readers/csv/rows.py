@@ -17,7 +17,7 @@ import polars as pl
 from traceformats.model.columns import distinct
 from traceformats.model.problems import Code
 from traceformats.readers.collector import Collector
-from traceformats.readers.containers.source import Source
+from traceformats.readers.containers.source import Source, decode
 from traceformats.readers.csv.added_rows import is_label, note_added_row
 from traceformats.readers.csv.layout import TIME_ROLES, Layout
 
@@ -45,7 +45,7 @@ def read_rows(source: Source, layout: Layout, out: Collector) -> Iterator[pl.Dat
     line = layout.header_line + 1
     for block, parsed in _parsed_ahead(_body(source, layout), parser.parse_block):
         if parsed is None:
-            lines = block.decode(errors="replace").removesuffix("\n").split("\n")
+            lines = decode(block).removesuffix("\n").split("\n")
             rows = parser.parse_lines(lines, line)
             line += len(lines)
         else:
@@ -143,7 +143,7 @@ class _Parser:
                 self.checked_names |= new
             return intact
         edge = f'[^{self.layout.delimiter}"\r\n]'
-        return not pl.Series([block.decode(errors="replace")]).str.contains(f'{edge}"{edge}').item()
+        return not pl.Series([decode(block)]).str.contains(f'{edge}"{edge}').item()
 
     def parse_lines(self, lines: list[str], first_line: int) -> pl.DataFrame:
         converters = [(position, self._converter(role)) for role, position in self.columns.items()]

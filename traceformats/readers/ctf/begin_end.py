@@ -55,10 +55,11 @@ def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFra
 
 
 def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
-    calls = _pair(events, "call", ["name", "tid", "correlation"], out)
+    calls = pair(events.get("call begins"), events.get("call ends"), ["name", "tid", "correlation"], out)
     if calls is not None:
         out.add("api", calls)
-    operations = _pair(events, "operation", ["name", "device", "queue", "correlation"], out)
+    key = ["name", "device", "queue", "correlation"]
+    operations = pair(events.get("operation begins"), events.get("operation ends"), key, out)
     if operations is not None:
         _add_operations(operations, calls, out)
     if "roctx" in events:
@@ -73,15 +74,17 @@ def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
         out.add("counters", counts.explode("counter", "value").drop_nulls("value"))
 
 
-def _pair(events: dict[str, pl.DataFrame], what: str, key: list[str], out: Collector) -> pl.DataFrame | None:
-    begins, ends = events.get(f"{what} begins"), events.get(f"{what} ends")
+def pair(
+    begins: pl.DataFrame | None, ends: pl.DataFrame | None, key: list[str], out: Collector
+) -> pl.DataFrame | None:
+    """The begins, each with the `end` that has its key. The last of the key's columns is an id."""
     if begins is None:
         if ends is not None:
             out.skip_rows(ends, "cut-short", "{name} ends at {start}, but never began")
         return None
-    ends = (begins.clear() if ends is None else ends).select(*key, "start", "file", "offset")
+    ends = begins.clear() if ends is None else ends
     # Several operations of one graph share a correlation id, and Exatracer's calls have none.
-    if begins["correlation"].n_unique() < begins.height or ends["correlation"].n_unique() < ends.height:
+    if begins[key[-1]].n_unique() < begins.height or ends[key[-1]].n_unique() < ends.height:
         turn = pl.col("start").rank("ordinal").over(key)
         begins, ends, key = begins.with_columns(turn=turn), ends.with_columns(turn=turn), [*key, "turn"]
     pairs = begins.join(ends.select(*key, end="start"), key, "left", nulls_equal=True, maintain_order="left")

@@ -60,16 +60,10 @@ def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
         calls = _with_streams(calls)
         out.add("api", calls)
     if (hsa_calls := _named_calls(events, "hsa")) is not None:
-        out.add("api", _with_copy_numbers(hsa_calls))
+        out.add("api", hsa_calls)
     if "hsa_activity" in events:
-        correlation = -1 - pl.col("index").cast(pl.Int64, strict=False)
-        out.add(
-            "gpu",
-            events["hsa_activity"],
-            name=pl.lit(ASYNC_COPY),
-            kind=pl.lit("copy"),
-            correlation=correlation,
-        )
+        copies = events["hsa_activity"].rename({"index": "correlation"})
+        out.add("gpu", copies, name=pl.lit(ASYNC_COPY), kind=pl.lit("copy"))
 
     has_kernels = "hip_activity" in events and _add_activities(events["hip_activity"], calls, out)
     profiled = events.get("kernel_event")
@@ -111,13 +105,6 @@ def _with_streams(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _handle(text: str) -> int | None:
     return int(text, 0) if re.fullmatch(r"0x[0-9a-f]{1,15}|0|[1-9][0-9]{0,17}", text) else None
-
-
-def _with_copy_numbers(calls: pl.DataFrame) -> pl.DataFrame:
-    """An `hsa_activity` only numbers its process's copies. Negative ids keep clear of HIP's."""
-    is_copy = relabel(calls["name"], lambda name: name.startswith("hsa_amd_memory_async_copy"), pl.Boolean())
-    number = pl.when("is_copy").then("start").rank("ordinal").over("pid").cast(pl.Int64)
-    return calls.with_columns(is_copy=is_copy).with_columns(correlation=-number)
 
 
 def _add_activities(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collector) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from traceformats.readers.collector import Collector
-from traceformats.readers.containers.source import Progress
+from traceformats.readers.containers.source import Progress, decode
 from traceformats.readers.ctf.decoder import Decoder, Field
 from traceformats.readers.ctf.model import (
     Array,
@@ -179,10 +179,10 @@ class _Reader:
         ]
         decoder.end_on_byte(8)
         decoder.line(f"return [{', '.join(leaf.variable for leaf in leaves)}], p")
-        decode, names = decoder.finish(), [leaf.name for leaf in leaves]
+        read, names = decoder.finish(), [leaf.name for leaf in leaves]
 
         def by_name(head: bytes, start: int) -> tuple[dict[str, int], int]:
-            values, end = decode(head, start)
+            values, end = read(head, start)
             return dict(zip(names, values, strict=True)), end
 
         return by_name
@@ -229,9 +229,7 @@ def _column(values: list[Any], type_: Type) -> pl.Series:
     if isinstance(type_, Array) and isinstance(type_.element, Number):
         return pl.Series(list(map(list, values)), dtype=pl.List(_number_type(type_.element)))
     if shape_of(type_) == "texts":
-        return pl.Series(
-            [[text.decode(errors="replace") for text in texts] for texts in values], dtype=pl.List(pl.String)
-        )
+        return pl.Series([[decode(text) for text in texts] for texts in values], dtype=pl.List(pl.String))
     return pl.Series(values, dtype=pl.Object)
 
 
@@ -246,4 +244,4 @@ def _texts(values: list[bytes]) -> pl.Series:
     try:
         return pl.Series(values, dtype=pl.Binary).cast(pl.String)
     except pl.exceptions.ComputeError:
-        return pl.Series([value.decode(errors="replace") for value in values], dtype=pl.String)
+        return pl.Series([decode(value) for value in values], dtype=pl.String)

@@ -34,6 +34,12 @@ def read(source: Source, out: Collector) -> None:
     sections = find_sections(structure.iter_rows(), lines.height)
     if len(sections) > _MAX_SECTIONS:
         raise TraceError(f"{source.path}: it has more than {_MAX_SECTIONS} sections")
+    if unknown := ", ".join(repr(section.title) for section in sections if section.content is None):
+        if not any(section.content for section in sections):
+            raise TraceError(
+                f"{source.path}: only HSA's and OpenCL's sections are read, and it has {unknown}"
+            )
+        out.notes.append(f"Left out the sections that are not HSA's or OpenCL's: {unknown}.")
     call_lines: dict[str | None, pl.DataFrame] = {}
     for section in sections:
         if section.content is None:

@@ -12,12 +12,14 @@ STRUCTURE = r"^(?:=====.*=====|[0-9]+)$"
 
 _CONTENTS: dict[str, Content] = {
     "API Trace Output": "calls",
+    "Trace Output": "calls",
     "Kernel Timestamp Output": "kernels",
     "Timestamp Output": "timestamps",
     "Stack Trace Output": "stacks",
     "Perfmarker Output": "markers",
 }
-_TITLE = re.compile(rf"(?:CodeXL )?(?:(hsa|ocl|OpenCL) )?({'|'.join(_CONTENTS)})")
+_PRODUCT = r"(?:(?:AMD )?(?:APP Profiler|CodeXL) )?"
+_TITLE = re.compile(rf"{_PRODUCT}(?:(hsa|ocl|OpenCL) )?({'|'.join(_CONTENTS)})")
 
 
 def escape(name: str) -> str:
@@ -45,7 +47,7 @@ class Section:
     title: str
     api: str | None
     content: Content | None
-    """None for a section that some fork of the profiler added."""
+    """None for a graphics API's section, or one that a fork of the profiler added."""
     first_line: int
     last_line: int
     blocks: list[Block] = field(default_factory=list)

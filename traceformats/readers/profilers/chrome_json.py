@@ -19,6 +19,12 @@ _LANDMARK = re.compile(
 )
 
 
+OTHER_WRITER = (
+    "its events are Chrome trace JSON, but not as PyTorch or rocprof writes GPU work; open it at "
+    "ui.perfetto.dev, or name the profiler's own file, such as the .rpd that rpd2tracing was given"
+)
+
+
 class LooseEvent(msgspec.Struct, gc=False):
     cat: str = ""
     name: str | None = None

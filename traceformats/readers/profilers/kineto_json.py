@@ -6,11 +6,12 @@ import msgspec
 import polars as pl
 
 from traceformats.model.columns import relabel
+from traceformats.model.problems import TraceError
 from traceformats.model.tables import MarkerKind, OperationKind
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.json_stream import Batch, categories, integers
 from traceformats.readers.containers.source import Source
-from traceformats.readers.profilers.chrome_json import ChromeJson, read_again
+from traceformats.readers.profilers.chrome_json import OTHER_WRITER, ChromeJson, read_again
 
 # Categories in lower case. Files from 2021 have the last of each line.
 _CALLS = {"cuda_runtime", "cuda_driver", "runtime"}
@@ -63,6 +64,8 @@ class _Event(msgspec.Struct, gc=False):
 def read(source: Source, out: Collector) -> None:
     document = ChromeJson(source, out)
     frames = [_to_frame(batch) for batch in document.events(_Event)]
+    if frames and not out.skipped and not any(frame.height for frame in frames):
+        raise TraceError(f"{source.path}: {OTHER_WRITER}")
     if any((frame["category"] == _COUNTERS).any() for frame in frames):
         _add_counters(source, out)
     _add_events(frames, document.base_time, out)

@@ -22,12 +22,13 @@ _PID = pl.col("owner") // _ID_RANGE % _ID_RANGE
 _TID = pl.col("owner") % _ID_RANGE
 _NO_STREAM = 0xFFFFFFFF
 
-# CUPTI's copy kinds from 1, named as the CSV export names them.
+# The values of `copyKind` from 1, named as the CSV export names them.
 _DIRECTIONS = (
-    "Host-to-Device Device-to-Host Host-to-Array Array-to-Host Array-to-Array Array-to-Device "
-    "Device-to-Array Device-to-Device Host-to-Host Peer-to-Peer"
+    "Host-to-Device,Device-to-Host,Host-to-Array,Array-to-Host,Array-to-Array,Array-to-Device,"
+    "Device-to-Array,Device-to-Device,Host-to-Host,Peer-to-Peer,"
+    "Unified Host-to-Device,Unified Device-to-Host,Unified Device-to-Device"
 )
-_COPY_NAMES = {kind: f"[CUDA memcpy {direction}]" for kind, direction in enumerate(_DIRECTIONS.split(), 1)}
+_COPY_NAMES = dict(enumerate(_DIRECTIONS.split(","), 1))
 _MARKER_KINDS = {34: "mark", 59: "range", 60: "span"}
 
 
@@ -44,7 +45,7 @@ def read(source: Source, out: Collector) -> None:
         copies = database.select(
             f"{_TABLE}MEMCPY", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes", way="copyKind"
         )
-        name = relabel(copies["way"].fill_null(0), lambda way: _COPY_NAMES.get(way, "[CUDA memcpy]"))
+        name = relabel(copies["way"].fill_null(0), lambda way: f"[CUDA memcpy {_COPY_NAMES.get(way, way)}]")
         out.add("gpu", copies, name=name, pid=_PID, kind=pl.lit("copy"))
         fills = database.select(f"{_TABLE}MEMSET", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes")
         out.add("gpu", fills, name=pl.lit("[CUDA memset]"), pid=_PID, kind=pl.lit("fill"))

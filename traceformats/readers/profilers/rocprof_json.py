@@ -13,13 +13,13 @@ from traceformats.readers.collector import Collector
 from traceformats.readers.containers.json_stream import Batch, categories, integers
 from traceformats.readers.containers.source import Source
 from traceformats.readers.csv.layout import layout_of
-from traceformats.readers.profilers.chrome_json import ChromeJson, read_again
+from traceformats.readers.profilers.chrome_json import OTHER_WRITER, ChromeJson, read_again
 
 # `pid` is a lane.
 _MARKERS, _COPIES, _HIP, _HSA, _FIRST_GPU, _FIRST_BARRIERS = 0, 1, 2, 3, 6, 518
 _PLACE = ("ts", "lane", "tid")
 _FLOW_PHASES = {"s", "t", "f"}
-_ISSUES_WORK = re.compile("Launch|Memcpy|Memset|Synchronize|Record|WaitEvent|Prefetch|async_copy")
+_ISSUES_WORK = re.compile("Launch|Memcpy|Memset|Synchronize|Record|WaitEvent|Prefetch|memory_async_copy")
 
 
 class _Arguments(msgspec.Struct, gc=False, frozen=True):
@@ -55,6 +55,8 @@ def read(source: Source, out: Collector) -> None:
         return
     intervals, flows = (pl.concat(parts, rechunk=True) for parts in zip(*frames, strict=True))
     frames.clear()
+    if not intervals["start"].count():
+        raise TraceError(f"{source.path}: {OTHER_WRITER}")
     if intervals["is_profiled"].any():
         _add_counters(source, intervals.filter("is_profiled"), out)
     _add_events(intervals, flows, out)

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from traceformats.model.columns import relabel
-from traceformats.model.vocabulary import ASYNC_COPY, kind_of, kinds
+from traceformats.model.vocabulary import ASYNC_COPY, kinds
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.database import Database, open_database
 from traceformats.readers.containers.source import Source
@@ -15,26 +14,22 @@ _UNQUOTED = pl.col("name").str.replace(r'(?s)^"(.*)"$', "$1")
 
 def read(source: Source, out: Collector) -> None:
     with open_database(source) as database:
-        # In these tables `pid` is a lane of the viewer, not a process.
-        for table in ("HIP", "HSA"):
-            out.add(
-                "api", database.select(table, out, **_INTERVAL, pid="proc-id", tid="tid", correlation="Index")
-            )
-        markers = database.select("rocTX", out, **_INTERVAL, tid="tid")
-        out.add("markers", markers, name=_UNQUOTED, kind=pl.lit("range"))
 
-        on_device = {"pid": "proc-id", "device": "dev-id", "queue": "queue-id", "correlation": "Index"}
-        operations = database.select("OPS", out, **_INTERVAL, **on_device, stream="stream-id")
+        def select(table: str, **wanted: str) -> pl.DataFrame:
+            # `pid` is a lane of the viewer, except in the versions that have `__section` for that.
+            process = "pid" if "__section" in database.columns(table) else "proc-id"
+            return database.select(table, out, **_INTERVAL, pid=process, correlation="Index", **wanted)
+
+        for table in ("HIP", "HSA"):
+            out.add("api", select(table, tid="tid"))
+        out.add("markers", select("rocTX", tid="tid"), name=_UNQUOTED, kind=pl.lit("range"))
+
+        on_device = {"device": "dev-id", "queue": "queue-id", "stream": "stream-id"}
+        operations, copies = select("OPS", **on_device), select("COPY", **on_device)
         out.add("gpu", operations, kind=kinds(operations["name"]))
-        copies = database.select("COPY", out, **_INTERVAL, **on_device, stream="stream-id")
-        out.add(
-            "gpu",
-            copies,
-            name=pl.col("name").str.replace(rf"^{ASYNC_COPY}.*", ASYNC_COPY),
-            kind=relabel(
-                copies["name"], lambda name: "fill" if kind_of(name) == "fill" else "copy", pl.String()
-            ),
-        )
+        name = pl.col("name").str.replace(rf"^{ASYNC_COPY}.*", ASYNC_COPY)
+        kind = pl.when(kinds(copies["name"]) == "fill").then(pl.lit("fill")).otherwise(pl.lit("copy"))
+        out.add("gpu", copies, name=name, kind=kind)
         _add_profiled_kernels(database, out, with_times=operations.is_empty())
 
 

@@ -13,7 +13,7 @@ from traceformats.model.columns import relabel
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.json_stream import CutShort, JsonStream, integers
 from traceformats.readers.containers.source import Source
-from traceformats.readers.csv.reading import add_roctx_intervals
+from traceformats.readers.markers import add_roctx_intervals
 
 _PROCESSES = re.compile(rb'"rocprofiler-sdk-tool"\s*:')
 _GPU_AGENT = 2

@@ -2,25 +2,22 @@
 
 import polars as pl
 
-from traceformats.model.columns import relabel
 from traceformats.model.problems import TraceError
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.database import open_database
 from traceformats.readers.containers.source import Source
-from traceformats.readers.csv.reading import add_roctx_intervals
+from traceformats.readers.markers import add_roctx_intervals
 
 # `stack_id` is what the CSV files call the correlation id; `corr_id` is the user's own.
 _EVENT = {"line": "id", "name": "name", "pid": "pid", "tid": "tid", "correlation": "stack_id"}
 _INTERVAL = {**_EVENT, "start": "start", "end": "end"}
 _LANE = {"queue": "queue_id", "stream": "stream_id"}
+_IS_MARKER = pl.col("category").fill_null("").str.contains("(?i)marker")
+AGENT = pl.format("Agent {}", "agent").cast(pl.Categorical)
 
 
 def _index_of(agent: str) -> tuple[str, str]:
     return f"{agent}_abs_index", f"{agent}_absolute_index"
-
-
-def _agents(indexes: pl.Series) -> pl.Series:
-    return relabel(indexes, "Agent {}".format)
 
 
 def read(source: Source, out: Collector) -> None:
@@ -28,21 +25,15 @@ def read(source: Source, out: Collector) -> None:
         if "kernels" not in database.tables:
             raise TraceError(f"{source.path}: this rocpd database lacks its views, such as `kernels`")
         kernels = database.select("kernels", out, **_INTERVAL, **_LANE, agent=_index_of("agent"))
-        out.add("gpu", kernels, device=_agents(kernels["agent"]), kind=pl.lit("kernel"))
-
-        agents = {"source": _index_of("src_agent"), "target": _index_of("dst_agent")}
+        add_operations(kernels, "kernel", out)
+        agents = {"source": _index_of("src_agent"), "agent": _index_of("dst_agent")}
         copies = database.select("memory_copies", out, **_INTERVAL, **_LANE, **agents, bytes="size")
-        agent = pl.when(pl.col("name").str.ends_with("TO_HOST")).then("source").otherwise("target")
-        out.add("gpu", copies, device=_agents(copies.select(agent).to_series()), kind=pl.lit("copy"))
+        add_operations(copies, "copy", out)
 
         text = {"category": "category", "message": "extdata"}
-        regions = database.select("regions", out, **_INTERVAL, **text)
+        add_regions(database.select("regions", out, **_INTERVAL, **text), out)
         instants = database.select("samples", out, **_EVENT, start="timestamp", end="timestamp", **text)
-        is_marker = pl.col("category").fill_null("").str.contains("(?i)marker")
-        out.add("api", regions.filter(~is_marker))
-        markers = pl.concat([regions, instants]).filter(is_marker)
-        message = pl.col("message").str.json_path_match("$.message")
-        add_roctx_intervals(markers.with_columns(name=pl.coalesce(message, "name")), out)
+        add_regions(instants.filter(_IS_MARKER), out)
 
         counters = database.select(
             "counters_collection" if "counters_collection" in database.tables else "kernel_pmc_events",
@@ -56,4 +47,17 @@ def read(source: Source, out: Collector) -> None:
             pid="pid",
             agent=_index_of("agent"),
         )
-        out.add("counters", counters, device=_agents(counters["agent"]))
+        out.add("counters", counters, device=AGENT)
+
+
+def add_operations(rows: pl.DataFrame, kind: str, out: Collector) -> None:
+    if kind == "copy":
+        to_host = pl.col("name").str.ends_with("TO_HOST")
+        rows = rows.with_columns(agent=pl.when(to_host).then("source").otherwise("agent"))
+    out.add("gpu", rows, device=AGENT, kind=pl.lit(kind))
+
+
+def add_regions(rows: pl.DataFrame, out: Collector) -> None:
+    out.add("api", rows.filter(~_IS_MARKER))
+    message = pl.col("message").str.json_path_match("$.message")
+    add_roctx_intervals(rows.filter(_IS_MARKER).with_columns(name=pl.coalesce(message, "name")), out)

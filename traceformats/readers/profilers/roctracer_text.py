@@ -7,6 +7,7 @@ from traceformats.readers.collector import Collector
 from traceformats.readers.containers.lines import numbered_lines, parse
 from traceformats.readers.containers.source import Source
 from traceformats.readers.markers import pair_markers
+from traceformats.readers.recognize import RANK_LABEL
 
 _INTERVAL = r"^(?<start>[0-9]+):(?<end>[0-9]+) "
 _ON_LANE = _INTERVAL + r"(?<first>[0-9]+):(?<second>[0-9]+) "
@@ -43,7 +44,7 @@ def _without_lead_ins(lines: pl.DataFrame) -> pl.DataFrame:
     if lines["text"].str.contains(f"^{_RECORD_START}").all():
         return lines
     record = pl.col("text").str.extract(f"[0-9]{{6}}{_RECORD_START}.*", 0)
-    return lines.with_columns(text=pl.coalesce(record, "text"))
+    return lines.with_columns(text=pl.coalesce(record, pl.col("text").str.replace(f"^{RANK_LABEL}", "")))
 
 
 def _take(lines: pl.DataFrame, pattern: str) -> tuple[pl.DataFrame, pl.DataFrame]:

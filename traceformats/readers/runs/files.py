@@ -1,6 +1,7 @@
 """Recognises one file by its content, and reads it."""
 
 import importlib
+import re
 
 from traceformats.model.columns import relabel
 from traceformats.model.problems import TraceError
@@ -9,14 +10,25 @@ from traceformats.model.vocabulary import domain_of
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.source import Source
 from traceformats.readers.csv.layout import fault_in_header, find_layout
-from traceformats.readers.recognize import CTF_METADATA_MAGICS, Format, recognize
+from traceformats.readers.recognize import CTF_METADATA_MAGICS, RANK_LABEL, Format, recognize
 
 CTF = Format("ctf")
 _CTF_OPENINGS = (b"/* CTF 1.8", *CTF_METADATA_MAGICS)
 
 _ADVICE = {
-    b"NVIDIA Tegra Profiler Report": "the format is closed; export it with `nsys export --type sqlite`",
-    b"PK\x03\x04": "it is a ZIP archive or a workbook; unpack it, or save the sheet as CSV",
+    rb"\ANVIDIA Tegra Profiler Report": "the format is closed; export it with `nsys export --type sqlite`",
+    rb"\APK\x03\x04": "it is a ZIP archive or a workbook; unpack it, or save the sheet as CSV",
+    rb"(?s)\A\n.*\x12.(?:/host:|/device:|Task Environment)": "XProf's xplane format is not read; "
+    "open it in XProf or TensorBoard, or profile with Nsight Systems or rocprofv3",
+    rb"(?s)\A\n.{0,64}[\0-\x08]": "Perfetto's pftrace format is not read; open it at ui.perfetto.dev, "
+    "or run rocprofv3 with `--output-format csv`, `json` or `rocpd`",
+    rb'\ANVR\0|"?Process ID"?,.*"?Kernel Name|==PROF== ': "Nsight Compute (ncu) measures kernels one by one, "
+    "and its reports and CSV are not read; open them in ncu-ui, or record a trace with `nsys profile`",
+    rb"Time ?\(%\) +Total Time|Start ?\(\w+\) +(?:Duration|End)": "the text of `nsys stats` is not read; "
+    "name the .sqlite file that it made, or run it with `--format csv`",
+    rb"(?m)^==\d+== (?:NVPROF|Profiling)": "nvprof's output is not read; record a trace with `nsys profile`",
+    rf'(?m)^{RANK_LABEL}"?(?:Start|Name|Time)\b.*,'.encode(): "mpirun or srun has labelled the lines of this "
+    "CSV; keep those of one rank, without the labels",
 }
 
 
@@ -36,6 +48,8 @@ def _database_format(source: Source) -> Format | None:
         tables = database.tables
     if "StringIds" in tables:
         return Format("nsys", "sqlite")
+    if {"rocpd_api", "rocpd_op"} <= tables:
+        return Format("rpd", "sqlite")
     if (
         any(table.startswith("rocpd_kernel_dispatch") for table in tables)
         or {"rocpd_metadata", "kernels"} <= tables
@@ -49,10 +63,10 @@ def _why_unknown(source: Source) -> TraceError:
         cause = (
             f"its gzip stream is damaged: {source.gzip_error}" if source.gzip_error else "the file is empty"
         )
-    elif advice := next((text for opening, text in _ADVICE.items() if source.head.startswith(opening)), None):
+    elif advice := next((text for sign, text in _ADVICE.items() if re.search(sign, source.head)), None):
         cause = advice
     elif source.head.startswith(b"SQLite"):
-        cause = "the database has none of the tables that rocprof or Nsight Systems write"
+        cause = "the database has none of the tables that rocprof, RPD or Nsight Systems write"
     elif source.head_text.lstrip().startswith(("{", "[")):
         cause = "the JSON has neither `traceEvents` nor `rocprofiler-sdk-tool` near its start"
     else:

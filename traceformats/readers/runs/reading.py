@@ -1,6 +1,7 @@
 """Reads a whole profiler run: the file that is named, and its siblings for whatever that one lacks."""
 
 import os
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import polars as pl
@@ -8,9 +9,11 @@ import polars as pl
 from traceformats.model.columns import distinct, relabel
 from traceformats.model.problems import TraceError
 from traceformats.model.tables import IS_COPY, TableName, Trace
+from traceformats.model.vocabulary import ASYNC_COPY
 from traceformats.readers.containers.source import Progress, Source
 from traceformats.readers.recognize import ATP, Format
 from traceformats.readers.runs.files import CTF, format_of, holds_totals, read_file
+from traceformats.readers.runs.repairs import drop_repeated_allocations, separate_hsa_ids
 from traceformats.readers.runs.siblings import run_of, siblings_of
 from traceformats.readers.runs.staleness import is_same_run
 from traceformats.symbols import demangle_all, distinct_names
@@ -30,33 +33,41 @@ _PART: dict[TableName, pl.Expr] = {
 }
 
 
-def read(path: str | os.PathLike[str], *, text: str | None = None, progress: Progress | None = None) -> Trace:
+def read(
+    path: str | os.PathLike[str],
+    *,
+    unsaved: Mapping[Path, str] | None = None,
+    progress: Progress | None = None,
+) -> Trace:
     """Reads a trace file with its siblings, or a folder that holds one run.
 
-    `text` stands in for the content of `path`, as for an editor's unsaved buffer. Damage is listed in the
+    `unsaved` has the text that stands in for some of the files, as in an editor. Damage is listed in the
     result's `skipped`. Raises `TraceError` if there is no good record.
     """
-    trace = read_leniently(path, text=text, progress=progress)
+    trace = read_leniently(Path(path), unsaved or {}, progress)
+    if trace.is_empty() and trace.skipped:
+        more = f" ({len(trace.skipped) - 1} more like it)" if len(trace.skipped) > 1 else ""
+        raise TraceError(f"{trace.skipped[0]}{more}; no record is usable")
     if trace.is_empty():
-        if trace.skipped:
-            more = f" ({len(trace.skipped) - 1} more like it)" if len(trace.skipped) > 1 else ""
-            raise TraceError(f"{trace.skipped[0]}{more}; no record is usable")
-        raise TraceError(
-            f"{path}: this {trace.format} trace holds no GPU work, API calls, markers or counters"
-        )
+        raise TraceError(f"{path}: this {trace.format} trace holds no GPU work, calls, markers or counters")
     return trace
 
 
-def read_leniently(
-    path: str | os.PathLike[str], *, text: str | None = None, progress: Progress | None = None
-) -> Trace:
+def read_leniently(path: Path, unsaved: Mapping[Path, str], progress: Progress | None) -> Trace:
     """As `read`, but a trace may have no good record."""
+
+    def source_of(file: Path) -> Source:
+        return Source(file, unsaved.get(file), progress)
+
     try:
-        source = Source(_file_to_read(Path(path)) if text is None else Path(path), text, progress)
+        source = source_of(path if path in unsaved else _file_to_read(path))
         format_ = format_of(source)
-        trace = _read_run(source, format_)
+        trace = _read_run(source, format_, source_of)
     except OSError as error:
         raise TraceError(f"{error.filename or path}: {error.strerror or error}") from None
+    if format_.profiler in ("roctracer", "rocprof") or (format_ == CTF and ASYNC_COPY in trace.gpu["name"]):
+        separate_hsa_ids(trace)
+    drop_repeated_allocations(trace)
     _name_kernels(trace, short=format_ == ATP)
     return trace
 
@@ -69,57 +80,42 @@ def _file_to_read(path: Path) -> Path:
     if (path / "metadata").is_file():
         return path / "metadata"
     runs: dict[object, Path] = {metadata: metadata for metadata in sorted(path.glob("*/metadata"))}
-    for source, format_ in _recognized(sorted(file for file in path.iterdir() if file.is_file()), None, []):
+    notes: list[str] = []
+    for source, format_ in _recognized(map(Source, sorted(filter(Path.is_file, path.iterdir()))), notes):
         runs.setdefault((format_.profiler, run_of(source.path, format_.profiler) or source.path), source.path)
     if len(runs) == 1:
         return next(iter(runs.values()))
+    if not runs:
+        raise TraceError(" ".join([f"{path}: it holds no trace that can be read.", *notes[:3]]))
     examples = ", ".join(str(file.relative_to(path)) for file in list(runs.values())[:5])
-    raise TraceError(
-        f"{path}: it holds {len(runs)} runs; name one, such as {examples}"
-        if runs
-        else f"{path}: it holds no trace"
-    )
+    raise TraceError(f"{path}: it holds {len(runs)} runs; name one, such as {examples}")
 
 
-def _recognized(
-    paths: list[Path], progress: Progress | None, notes: list[str]
-) -> list[tuple[Source, Format]]:
+def _recognized(sources: Iterable[Source], notes: list[str]) -> list[tuple[Source, Format]]:
     """Those that are traces, in the order in which to draw on them. The others get a note."""
     found = []
-    for path in paths:
-        source = Source(path, progress=progress)
+    for source in sources:
         try:
-            format_ = format_of(source)
+            found.append((source, format_of(source)))
         except (OSError, TraceError) as error:
             notes.append(f"Left out {error}.")
-            continue
-        if format_ != CTF:
-            container = _CONTAINERS.index(format_.container or "text")
-            found.append(
-                (
-                    (holds_totals(source, format_), "counter_collection" in path.name, container),
-                    source,
-                    format_,
-                )
-            )
-    return [(source, format_) for _, source, format_ in sorted(found, key=lambda entry: entry[0])]
+    return sorted((pair for pair in found if pair[1] != CTF), key=lambda pair: _preference(*pair))
 
 
-def _siblings(source: Source, format_: Format, notes: list[str]) -> tuple[list[tuple[Source, Format]], bool]:
-    """The other files of the run, and whether their names have a prefix that vouches for them."""
-    # Statistics do not say which profiler wrote them.
-    profilers = ("rocprofv3", "rocprof", "nsys") if holds_totals(source, format_) else (format_.profiler,)
-    profiler = next((name for name in profilers if run_of(source.path, name)), format_.profiler)
-    found = _recognized(siblings_of(source.path, profiler), source.progress, notes)
-    has_prefix = profiler != "rocprofv3" or run_of(source.path, profiler) != ("",)
-    return [
-        (other, its) for other, its in found if its.profiler == profiler or holds_totals(other, its)
-    ], has_prefix
+def _preference(source: Source, format_: Format) -> tuple[bool, bool, int]:
+    cost = _CONTAINERS.index(format_.container or "text")
+    return holds_totals(source, format_), "counter_collection" in source.path.name, cost
 
 
-def _read_run(named: Source, named_format: Format) -> Trace:
+def _read_run(named: Source, named_format: Format, source_of: Callable[[Path], Source]) -> Trace:
     run = read_file(named, named_format)
-    siblings, has_prefix = _siblings(named, named_format, run.notes)
+    # Statistics do not say which profiler wrote them.
+    writers = ("rocprofv3", "rocprof", "nsys") if holds_totals(named, named_format) else ()
+    profiler = next((name for name in writers if run_of(named.path, name)), named_format.profiler)
+    found = _recognized(map(source_of, siblings_of(named.path, profiler)), run.notes)
+    siblings = [(other, its) for other, its in found if its.profiler == profiler or holds_totals(other, its)]
+    # With no prefix to vouch for a sibling, its times must.
+    has_prefix = profiler != "rocprofv3" or run_of(named.path, profiler) != ("",)
     if not siblings:
         return run
     run.siblings = [source.path for source, _ in siblings]

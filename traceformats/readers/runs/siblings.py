@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 _KINDS_V3 = (
-    r"results|counter_collection"
+    r"results|counter_collection(?:_trace)?|regions_trace"
     r"|(?:kernel|memory_copy|memory_allocation|(?:hip|hsa|marker|rccl|rocdecode|rocjpeg)(?:_core)?(?:_api)?)"
     r"_(?:trace|stats)"
 )
@@ -27,10 +27,10 @@ def run_of(path: Path, profiler: str) -> tuple[str, ...] | None:
     return found.groups("") if found else None
 
 
-def siblings_of(path: Path, profiler: str) -> list[Path]:
-    run = run_of(path, profiler)
-    if run is None:
-        return []
+def siblings_of(path: Path, *profilers: str) -> list[Path]:
+    """By the names that these profilers give, or any if none is named."""
+    runs = {profiler: run for profiler in profilers or _NAMES if (run := run_of(path, profiler))}
     # Unlike `iterdir`, this finds nothing in a folder that is missing or may not be listed.
-    others = (other for other in path.parent.glob("*") if other.name != path.name)
-    return sorted(other for other in others if run_of(other, profiler) == run and other.is_file())
+    others = (other for other in path.parent.glob("*") if other.name != path.name) if runs else ()
+    named = (other for other in others if any(run_of(other, its) == run for its, run in runs.items()))
+    return sorted(filter(Path.is_file, named))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import traceformats
+from traceformats.symbols import abbreviations
 from warplens import trace_report
 from warplens.lsp import markdown
 from warplens.lsp.server import Server
@@ -38,19 +39,15 @@ def _as_markdown(summary: "Summary", title: str, problems: list[str]) -> str:
     paragraphs = [f"# {markdown.escape(title)}", f"Read as {summary['format']} from {files}"]
     paragraphs += (f"> {markdown.escape(problem)}" for problem in problems)
     for table in trace_report.tables(summary, _MAX_ROWS):
+        shown = abbreviations((row[-1] for row in table.rows), _LONGEST_NAME)
         rows = [
-            [_name(name), *(markdown.escape(cell).replace(" ", "\u00a0") for cell in cells)]
+            [
+                markdown.code(shown[name]) if name.strip() else "",
+                *(markdown.escape(cell).replace(" ", "\u00a0") for cell in cells),
+            ]
             for *cells, name in table.rows
         ]
         paragraphs += [f"## {table.title}", markdown.table([table.header[-1], *table.header[:-1]], rows)]
         if table.omitted:
             paragraphs.append(f"And {table.omitted:,} more.")
     return "\n\n".join(paragraphs) + "\n"
-
-
-def _name(name: str) -> str:
-    return (
-        markdown.code(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…")
-        if name.strip()
-        else ""
-    )

@@ -55,7 +55,7 @@ def _subject(document: Document, navigator: "Navigator", line: int, column: int)
 
 @provides(types.TEXT_DOCUMENT_HOVER, order=5)
 async def hover(server: Server, document: Document, params: types.HoverParams) -> types.Hover | None:
-    navigator = await open_trace.navigator_of(document)
+    navigator = await open_trace.navigator_of(server, document)
     line, column = document.locate(params.position)
     subject = navigator and _subject(document, navigator, line, column)
     if not navigator or not subject:
@@ -99,7 +99,7 @@ def _figures(entry: "Timing", what: str) -> str:
 async def definition(
     server: Server, document: Document, params: types.DefinitionParams
 ) -> list[types.Location] | None:
-    navigator = await open_trace.navigator_of(document)
+    navigator = await open_trace.navigator_of(server, document)
     if navigator is None:
         return None
     for record in open_trace.records_at(document, navigator, *document.locate(params.position)):
@@ -112,7 +112,7 @@ async def definition(
 async def references(
     server: Server, document: Document, params: types.ReferenceParams
 ) -> list[types.Location] | None:
-    navigator = await open_trace.navigator_of(document)
+    navigator = await open_trace.navigator_of(server, document)
     if navigator is None:
         return None
     line, column = document.locate(params.position)
@@ -150,7 +150,7 @@ def _is_text(path: Path) -> bool:
 async def inlay_hints(
     server: Server, document: Document, params: types.InlayHintParams
 ) -> list[types.InlayHint] | None:
-    navigator = await open_trace.navigator_of(document) if server.settings.inlay_hints else None
+    navigator = await open_trace.navigator_of(server, document) if server.settings.inlay_hints else None
     if navigator is None:
         return None
     return await collect(_hints(document, navigator, params.range))
@@ -183,7 +183,7 @@ def _label(name: str) -> str:
 
 @checks
 def check(server: Server, document: Document) -> Checking:
-    future = open_trace.reading(document)
+    future = open_trace.reading(server, document)
     if future is None:
         return
     while not concurrent.futures.wait([future], timeout=0.004).done:
