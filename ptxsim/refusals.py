@@ -12,21 +12,21 @@ class PlacedError(LaunchError):
         return ": ".join(self.args)
 
 
-@dataclass
+@dataclass(slots=True)
 class at:
     """Puts a place before a refusal from inside the `with` block. Places nest: `steps[1].args[2]: ...`."""
 
-    place: str
+    key: str
+    index: int | None = None
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, PlacedError):
-            inner, reason = error.args
-            raise PlacedError(f"{self.place}.{inner}".replace(".[", "["), reason) from None
         if isinstance(error, LaunchError):
-            raise PlacedError(self.place, str(error)) from None
+            place = self.key if self.index is None else f"{self.key}[{self.index}]"
+            inner, reason = error.args if isinstance(error, PlacedError) else ("", str(error))
+            raise PlacedError(f"{place}.{inner}".replace(".[", "[").removesuffix("."), reason) from None
 
 
 def unreadable(path: object, error: Exception) -> LaunchError:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
 from typing import SupportsIndex
@@ -114,14 +114,18 @@ class Module:
     @contextmanager
     def _turn(self) -> Iterator[Lend]:
         """One launch's use of the device, and a way to lend it memory for that long."""
-        memory = self._loaded.device.globals
+        memory, lent = self._loaded.device.globals, []
 
         def lend(name: str, data: Bytes, type: str) -> Allocation:
-            loans.callback(memory.remove, allocation := memory.add(name, data, type))
+            lent.append(allocation := memory.add(name, data, type))
             return allocation
 
-        with self._lock, ExitStack() as loans:
-            yield lend
+        with self._lock:
+            try:
+                yield lend
+            finally:
+                for allocation in lent:
+                    memory.remove(allocation)
 
 
 def loads(text: str | bytes) -> Module:

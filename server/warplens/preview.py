@@ -8,7 +8,7 @@ from ptxsim.launch.arguments.elements import is_float
 from ptxsim.launch.files.plan import Buffer
 from ptxsim.launch.files.reading import UNDER_A_GUESS
 from ptxsim.launch.loaded import Loaded
-from ptxsim.report import Fault, Finding
+from ptxsim.report import Fault, Finding, Report
 
 _FIRST, _LAST = 6, 2
 
@@ -30,6 +30,10 @@ def previews(buffers: Mapping[str, Buffer]) -> Iterator[str]:
 
 def _short(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def problems(module: Loaded, report: Report, fault: Fault | None, is_guessed: bool) -> list[str]:
+    return [problem(module, one, is_guessed=is_guessed) for one in (*report.findings, fault) if one]
 
 
 def problem(module: Loaded, found: Fault | Finding, *, is_guessed: bool = False) -> str:

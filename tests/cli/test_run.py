@@ -152,6 +152,10 @@ def test_a_full_disk_is_one_message_and_loses_nothing_else(tmp_path):
     with Path("/dev/full").open("w") as full, running(SAXPY, "--out", tmp_path, stdout=full) as process:
         assert process.stderr.read() == "Error: cannot write the output: No space left on device\n"
         assert process.wait() == 2
+    with Path("/dev/full").open("w") as full:
+        command = [*WARPLENS, "init", SAXPY.with_name("saxpy.ptx")]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, done.stderr) == (2, b"Error: cannot write the output: No space left on device\n")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert np.load(tmp_path / "y.npy")[1] == 3.5
     limited = ["sh", "-c", 'ulimit -f 2; exec "$@"', "sh", *WARPLENS, "run", SAXPY, "--out", tmp_path]

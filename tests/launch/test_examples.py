@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from ptxsim.checker.document import Document
-from ptxsim.launch.files.json_schema import launch_schema
 from ptxsim.launch.files.reading import parse_json
 from ptxsim.program.resolve import resolve
+from tests.launch.json_schema import launch_schema
 from tests.launch.kernels import run_file
 from tests.tools import EXAMPLES, program
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from ptxsim import LaunchError
 from ptxsim.engine.observers import Mode
-from ptxsim.launch.files.json_schema import PUBLISHED, launch_schema
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import from_configuration, parse_json, read_launch_file
+from tests.launch.json_schema import PUBLISHED, launch_schema
 from tests.launch.kernels import HEADER, INCREMENT, echo, kernel, run_file, write
 
 VARIABLES = (
@@ -42,9 +42,7 @@ def ints(name, count=4, **keys):
 
 def test_the_published_schema_is_current():
     jsonschema.Draft7Validator.check_schema(launch_schema())
-    assert json.loads(PUBLISHED.read_text()) == launch_schema(), (
-        "run python -m ptxsim.launch.files.json_schema"
-    )
+    assert json.loads(PUBLISHED.read_text()) == launch_schema(), "run python -m tests.launch.json_schema"
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ class Signature:
                     f"the tensor map in args[{position}]", np.array(bytearray(argument.content)), "b8"
                 )
                 argument = pointer(home.address)
-            with at(f"args[{position}]"):
+            with at("args", position):
                 content = np.frombuffer(self.content(self.parameters[position], argument), np.uint8)
                 for offset, type in argument.pointees if isinstance(argument, Packed) else ():
                     self._check_pointee(position, offset, type)

@@ -29,7 +29,7 @@ class Arguments:
         self.positions: dict[int, int] = {}  # of the first argument that has each array
         self._arrays: list[Array] = []
         for position, value in enumerate(values):
-            with at(f"args[{position}]"):
+            with at("args", position):
                 self.values.append(self._checked(value))
         self.buffers = host_buffers(self._arrays)
 
@@ -70,7 +70,7 @@ class Arguments:
             start = lend(name, buffer.data, type_of(buffer.largest.dtype)).address
             addresses |= {id(array): start + offset for array, offset in buffer.arrays}
 
-        def pack(value: Value, place: str) -> Argument:
+        def pack(value: Value, position: int) -> Argument:
             if isinstance(value, np.ndarray):
                 # Complex numbers are pairs of floats.
                 dtype = value.real.dtype if value.dtype.kind == "c" else value.dtype
@@ -80,15 +80,16 @@ class Arguments:
             if isinstance(value, TensorMap):
                 array = np.asanyarray(value.array)
                 return encoded(value, addresses[id(array)], type_of(array.dtype), array.shape)
-            fields = [pack(field, place) for field in value]
+            fields = [pack(field, position) for field in value]
             if isinstance(value, tuple):
                 return struct_of(fields)
-            return pointer(lend(f"the list in {place}", as_bytes(struct_buffer(fields)[0]), "b8").address)
+            data = as_bytes(struct_buffer(fields)[0])
+            return pointer(lend(f"the list in args[{position}]", data, "b8").address)
 
         arguments = []
         for position, value in enumerate(self.values):
-            with at(place := f"args[{position}]"):
-                arguments.append(pack(value, place))
+            with at("args", position):
+                arguments.append(pack(value, position))
         return arguments
 
 

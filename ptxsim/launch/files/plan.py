@@ -76,7 +76,7 @@ class Plan:
         actions: list[Action] = []
         self.module.limit_heap(spec.heap_bytes)
         for number, definition in enumerate(spec.buffers):
-            with at(f"buffers[{number}]"):
+            with at("buffers", number):
                 self._define(definition)
         for name, content in spec.globals.items():
             with at(f"globals.{name}"):
@@ -84,7 +84,7 @@ class Plan:
         if spec.steps is None:
             return actions + self._launch(spec)
         for number, content in enumerate(spec.steps):
-            with at(f"steps[{number}]"):
+            with at("steps", number):
                 match step := by_kind(content, schema.STEPS, schema.KernelStep):
                     case schema.CopyStep():
                         actions.append(self._copy(step, f"the copy in steps[{number}]"))
@@ -253,7 +253,7 @@ class Plan:
     def _values(self, key: str, contents: list[object]) -> list[Argument]:
         values = []
         for number, content in enumerate(contents):
-            with at(f"{key}[{number}]"):
+            with at(key, number):
                 values.append(self._value(content))
         return values
 

@@ -1,7 +1,7 @@
 """The launch file's format. Files outlive releases: add keys, and never change what one means.
 
 An object's kind is told by the one key that marks it, so fields that hold such objects stay plain here until
-`reading.by_kind` reads them.
+`reading.by_kind` reads them. After a change, run `python -m tests.launch.json_schema`.
 """
 
 from typing import Annotated, Any, Literal

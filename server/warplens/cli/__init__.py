@@ -1,9 +1,14 @@
 """The `warplens` command. Each subcommand is the `command` of the module that bears its name."""
 
+import errno
 import importlib
+import os
 import pkgutil
+import sys
 
 import click
+
+from ptxsim.report import LaunchError
 
 CLEAN, PROBLEMS_FOUND, BAD_INPUT = 0, 1, 2
 
@@ -12,6 +17,11 @@ class BadInput(click.ClickException):
     """Input that cannot be read, or a launch that is refused before it starts."""
 
     exit_code = BAD_INPUT
+
+
+def discard_stdout() -> None:
+    """After a write has failed, or Python would try it again on leaving, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Subcommands(click.Group):
@@ -25,6 +35,17 @@ class _Subcommands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except LaunchError as error:
+            raise BadInput(str(error)) from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            discard_stdout()
+            raise BadInput(f"cannot write {error.filename or 'the output'}: {error.strerror}") from None
 
 
 @click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"]})

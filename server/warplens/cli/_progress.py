@@ -3,49 +3,66 @@
 import signal
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from math import inf
 
 import click
 
 from ptxsim.engine.machine import Machine
+from ptxsim.engine.observers import Observer
+from ptxsim.launch.running import Action, execute
+from ptxsim.report import Fault, Report
 
 _QUIET_SECONDS = 0.5
 _REFRESH_SECONDS = 0.1
-_SIGNALS = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM"}
+_SIGNALS: dict[int, str] = {signal.SIGINT: "Ctrl-C", signal.SIGTERM: "SIGTERM"}
 
 
-class Progress(ExitStack):
-    """A launch's monitor. A signal, or the end of its processor time, becomes a `limit` fault."""
+def run_with_progress(
+    actions: Sequence[Action],
+    observers: Sequence[Observer],
+    max_instructions: int | None = None,
+    on_output: Callable[[str], None] | None = None,
+    seconds: float = inf,
+) -> tuple[Report, Fault | None]:
+    """A signal, or the end of `seconds` of processor time, becomes a `limit` fault."""
+    stopped_by, width, deadline = "", 0, time.process_time() + seconds
+    next_refresh = time.monotonic() + _QUIET_SECONDS
 
-    def __init__(self, seconds: float = inf) -> None:
-        super().__init__()
-        self._stopped_by = ""
-        self._deadline = time.process_time() + seconds
-        self._next_refresh = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else inf
-        self._width, self._is_line_free = 0, True
-        self.callback(self._show, "")
-        for number in _SIGNALS:
-            self.callback(signal.signal, number, signal.signal(number, self._interrupt))
-
-    def _interrupt(self, number: int, frame: object) -> None:
-        if self._stopped_by:
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal stopped_by
+        if stopped_by:
             raise KeyboardInterrupt
-        self._stopped_by = _SIGNALS[signal.Signals(number)]
+        stopped_by = _SIGNALS[number]
 
-    def make_way_for(self, output: str) -> None:
-        """Progress is not drawn over a line that the kernel has begun."""
-        self._show("")
-        self._is_line_free = output.endswith("\n") or not sys.stdout.isatty()
+    def show_progress(text: str) -> None:
+        nonlocal width
+        if (text or width) and sys.stderr.isatty():
+            click.echo(f"{text:{width}}\r", nl=False, err=True)
+        width = len(text)
 
-    def _show(self, text: str) -> None:
-        if text or self._width:
-            click.echo(f"{text:{self._width}}\r", nl=False, err=True)
-        self._width = len(text)
+    def show_output(text: str) -> None:
+        nonlocal next_refresh
+        if on_output:
+            show_progress("")
+            on_output(text)
+            # Progress would be drawn over a line that the kernel has only begun.
+            next_refresh = time.monotonic() + _QUIET_SECONDS if text.endswith("\n") else inf
 
-    def __call__(self, machine: Machine) -> None:
-        if self._stopped_by or time.process_time() > self._deadline:
-            raise machine.stopped(f"stopped by {self._stopped_by or 'a time limit'}")
-        if self._is_line_free and time.monotonic() >= self._next_refresh:
-            self._next_refresh = time.monotonic() + _REFRESH_SECONDS
-            self._show(f"{machine.progress:4.0%} of the grid, {machine.core.executed:,} instructions")
+    def monitor(machine: Machine) -> None:
+        nonlocal next_refresh
+        if stopped_by or time.process_time() > deadline:
+            raise machine.stopped(f"stopped by {stopped_by or 'a time limit'}")
+        if time.monotonic() >= next_refresh:
+            next_refresh = time.monotonic() + _REFRESH_SECONDS
+            show_progress(f"{machine.progress:4.0%} of the grid, {machine.core.executed:,} instructions")
+
+    earlier_handlers = {number: signal.signal(number, interrupt) for number in _SIGNALS}
+    try:
+        return execute(actions, observers, max_instructions, monitor, show_output), None
+    except Fault as fault:
+        return fault.report, fault
+    finally:
+        for number, handler in earlier_handlers.items():
+            signal.signal(number, handler)
+        show_progress("")

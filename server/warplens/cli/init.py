@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from ptxsim import Fault, Finding, InvalidProgram, LaunchError
-from warplens.cli import BadInput
+from ptxsim.report import LaunchError
 
 _TRIAL_SECONDS = 10
 
@@ -29,28 +28,24 @@ def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> N
     from ptxsim.launch.files.reading import from_configuration
     from ptxsim.launch.files.rendering import render
     from ptxsim.launch.names import find_kernel
-    from ptxsim.launch.running import execute
+    from ptxsim.program.invalid import InvalidProgram
     from ptxsim.sources.reading import read_program, refusal
-    from warplens.cli._progress import Progress
-    from warplens.preview import problem
+    from warplens.cli._progress import run_with_progress
+    from warplens.preview import problems
 
+    _, resolved = source = read_program(program, nvcc_flags)
     try:
-        _, resolved = source = read_program(program, nvcc_flags)
         content = draft(program, resolved, find_kernel(resolved, kernel), Path(), nvcc_flags)
     except InvalidProgram as invalid:
-        raise BadInput(str(refusal(program, invalid))) from None
-    except LaunchError as error:
-        raise BadInput(str(error)) from None
+        raise refusal(program, invalid) from None
     click.echo(render(content), nl=False)
     launch, observers = from_configuration(content), checks.observers()
     click.echo(launch.guess_notice, err=True)
     try:
         plan = Plan(launch, Mode.of(observers), source)
-        with Progress(_TRIAL_SECONDS) as progress:
-            problems: list[Finding | Fault] = [*execute(plan.actions, observers, None, progress).findings]
-    except Fault as fault:
-        problems = [*fault.report.findings, fault]
+        report, fault = run_with_progress(plan.actions, observers, seconds=_TRIAL_SECONDS)
+        notes = problems(plan.module, report, fault, is_guessed=True)
     except LaunchError as error:
-        return click.echo(f"As it stands, it is refused: {error}", err=True)
-    for one in problems:
-        click.echo(problem(plan.module, one, is_guessed=True), err=True)
+        notes = [f"As it stands, it is refused: {error}"]
+    for note in notes:
+        click.echo(note, err=True)

@@ -1,14 +1,14 @@
-"""The launch file's JSON Schema. `python -m ptxsim.launch.files.json_schema` rewrites the published copy."""
+"""The launch file's JSON Schema. `python -m tests.launch.json_schema` rewrites the published copy."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ptxsim.launch.files.schema import STEPS, TYPES, VALUES, Contents, KernelStep, LaunchFile, Numeral
+from tests.tools import ROOT
 
-PUBLISHED = Path(__file__).parents[1] / "launch.schema.json"
+PUBLISHED = ROOT / "ptxsim" / "launch" / "launch.schema.json"
 _REFERENCE = "#/definitions/{name}"
 
 
