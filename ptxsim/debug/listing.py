@@ -3,8 +3,8 @@
 import os
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import accumulate, dropwhile
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ptxsim.debug.errors import DebugError
 from ptxsim.launch.loaded import Loaded
 from ptxsim.launch.names import spellings
-from ptxsim.program.blocks import falls_through, targets_of
+from ptxsim.program.blocks import successors
 from ptxsim.program.model import Function, Instruction, SourceLocation
 from ptxsim.syntax.source import split_lines
 from traceformats.symbols import demangle
@@ -130,14 +130,42 @@ class Listing:
         paths = _matching(file, list(self.files.values()))
         return {number for number, path in self.files.items() if path in paths}
 
+    @cached_property
+    def _defined(self) -> list[Function]:
+        """Those that the launch never reaches too, since a breakpoint must not move out of one."""
+        functions = self.module.program.functions.values()
+        return sorted((one for one in functions if one.is_defined), key=lambda function: function.line)
+
+    def _require(self, function: Function) -> None:
+        if function not in self._first:
+            raise DebugError(f"this launch never reaches `{readable(function.name)}`")
+
+    def _check_move(self, files: set[int], line: int, found: int) -> None:
+        """A breakpoint on a source line with no code may move down only within its own function."""
+        # For each function and each inlined one: its lines in these files.
+        lines: defaultdict[tuple[Function, str | None], set[int]] = defaultdict(set)
+        for function in self._defined:
+            for source in {instruction.source for instruction in function.body.instructions}:
+                for location in inline_chain(source):
+                    if location.file in files:
+                        lines[function, location.function].add(location.line)
+        following = min((other for own in lines.values() for other in own if other >= line), default=None)
+        owners = {owner: min(own) for owner, own in lines.items() if following in own}
+        if owners and all(function not in self._first for function, _ in owners):
+            self._require(next(iter(owners))[0])
+        if not found:
+            raise DebugError(f"no instruction of this launch comes from line {line} or a later one")
+        # Host code and unused templates leave nothing in the PTX, but a brace shows where they end.
+        passed = _read_lines(self.files[min(files)])[line - 1 : found - 1]
+        if line < min(owners.values()) and any(re.search(r"\}\s*(//.*)?$", text) for text in passed):
+            raise DebugError(f"line {line} is in no function that this launch reaches")
+
     def at_ptx_line(self, line: int) -> Position:
         """The first instruction that ends on this line or later."""
-        holder = self.module.origins.function_at(line)
-        if holder is not None and holder.is_defined and holder not in self._first:
-            raise DebugError(f"this launch never reaches `{readable(holder.name)}`")
-        for function in self.functions:
+        for function in self._defined:
             instructions = function.body.instructions
             if instructions and line <= instructions[-1].end_line:
+                self._require(function)
                 return Position(function, bisect_left(instructions, line, key=lambda one: one.end_line))
         raise DebugError(f"no instruction of this launch is on or after line {line}")
 
@@ -173,10 +201,10 @@ class Listing:
 
     def at_source_line(self, files: set[int], line: int) -> tuple[int, dict[Position, int]]:
         """The first line from this one on that has code, and that code's positions and inlining depths."""
-        lines = [other for file, other in self._line_starts if file in files and other >= line]
-        if not lines:
-            raise DebugError(f"no instruction of this launch comes from line {line} or a later one")
-        found = min(lines)
+        lines = (other for file, other in self._line_starts if file in files and other >= line)
+        found = min(lines, default=0)
+        if found != line or not found:
+            self._check_move(files, line, found)
         return found, dict(start for file in files for start in self._line_starts.get((file, found), ()))
 
     def at_function(self, name: str) -> dict[Position, int]:
@@ -200,13 +228,19 @@ class Listing:
         return {position: depth for own in matches for position, depth in starts[own].items()}
 
 
+def _read_lines(path: Path) -> list[str]:
+    try:
+        return split_lines(path.read_text("utf-8-sig", "replace"))
+    except OSError:
+        return []
+
+
 def _definitions(path: Path) -> dict[int, str]:
     """The function that each line of a Python file follows the start of."""
     owners: dict[int, str] = {}
-    with suppress(OSError):
-        for number, text in enumerate(split_lines(path.read_text("utf-8-sig", "replace")), 1):
-            if (start := re.match(r"\s*def\s+(\w+)", text)) or number - 1 in owners:
-                owners[number] = start[1] if start else owners[number - 1]
+    for number, text in enumerate(_read_lines(path), 1):
+        if (start := re.match(r"\s*def\s+(\w+)", text)) or number - 1 in owners:
+            owners[number] = start[1] if start else owners[number - 1]
     return owners
 
 
@@ -225,10 +259,6 @@ def _lines_under_way(chains: list[Lines], known: list[Lines], sources: list[int]
     candidates = known[sources[0]]
     prefixes = (candidates[:depth] for depth in range(1, len(candidates) + 1))
     return {lines for lines in prefixes if all(goes_on(lines, source) for source in sources)}
-
-
-def successors(instructions: Sequence[Instruction], number: int) -> list[int]:
-    return [number + 1] * falls_through(instructions[number]) + targets_of(instructions[number])
 
 
 def _joins(function: Function) -> dict[int, list[int]]:

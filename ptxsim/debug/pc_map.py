@@ -1,7 +1,7 @@
 """A kernel's steps, as the debugger needs them: which instruction each pc belongs to."""
 
 from bisect import bisect_right
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ptxsim.debug.listing import Lines, Position, lines_of
 from ptxsim.engine.kernel import Kernel
 from ptxsim.engine.memory import Bytes
 from ptxsim.program.model import Function
-from ptxsim.program.uses import Uses
+from ptxsim.program.registers import RegisterUses
 
 
 class PcMap:
@@ -19,13 +19,8 @@ class PcMap:
         pcs = {id(step.instruction): step.pc for step in kernel.steps if step.weight}
         self.pcs = {f: [pcs[id(one)] for one in f.body.instructions] for f in kernel.layout.frames}
         self._numbers = {f: sorted(range(len(own)), key=own.__getitem__) for f, own in self.pcs.items()}
-        self._uses: dict[Function, Uses] = {}
+        self.uses = cache(RegisterUses)
         self._starts: dict[int, Bytes] = {}
-
-    def uses(self, function: Function) -> Uses:
-        if function not in self._uses:
-            self._uses[function] = Uses(function)
-        return self._uses[function]
 
     def pc_of(self, position: Position) -> int | None:
         """None for a function that this kernel never calls."""
@@ -59,8 +54,8 @@ class PcMap:
             pc
             for function, pcs in self.pcs.items()
             for pc, instruction in zip(pcs, function.body.instructions, strict=True)
-            if instruction.opcode.name == "exit"
-            or (function.is_kernel and (instruction.opcode.name == "ret" or pc == pcs[-1]))
+            if instruction.opcode.effects.exits
+            or (function.is_kernel and (instruction.opcode.effects.returns or pc == pcs[-1]))
         ]
 
     @cached_property

@@ -63,7 +63,8 @@ class Session:
         view = view or ("source" if plan.module.is_compiled else "ptx")
         self.inspector = Inspector(execution, self.listing, buffers, view)
         self.history = History(execution, history_bytes, poll)
-        self.triggers = Triggers(execution, self.history, self.inspector, numbers or count(1))
+        self.triggers = Triggers(self.inspector, self.history, is_guessed=launch.spec.guessed)
+        self.numbers = numbers or count(1)  # for breakpoints and watchpoints
         self._rewinder = Rewinder(execution, self.history, self.triggers, lambda: self.is_pausing)
         self._pending: list[Stop] = []  # more stops at this moment
         self._trail: list[_StepTaken] = []
@@ -71,6 +72,8 @@ class Session:
         self._printed = 0
         self.is_pausing = False
         self.met_problem = False  # a fault or a finding, at any time
+        if launch.spec.guessed:
+            say("console", launch.guess_notice + "\n")
 
     def pause(self) -> None:
         self.is_pausing = True
@@ -105,7 +108,7 @@ class Session:
 
     def _step(self, stride: Stride, by_instruction: bool) -> Stop:
         execution, inspector = self.execution, self.inspector
-        thread = inspector.thread(inspector.focus)
+        thread = inspector.focused
         if thread is None or execution.is_over or not thread.warp.record.live >> thread.lane & 1:
             return self._run(halt="step")
         lines = () if by_instruction else inspector.visible_lines(thread)
@@ -173,16 +176,12 @@ class Session:
         """Undoes the step that led here; if none did, goes to the thread's previous instruction or line."""
         inspector, history, origin = self.inspector, self.history, self.execution.now
         last = self._trail.pop() if self._trail else None
-        if (
-            last
-            and last.end == origin
-            and last.start >= history.earliest
-            and inspector.focus == inspector.stop.thread
-        ):
+        has_same_focus = inspector.focus == inspector.stop.thread
+        if last and last.end == origin and last.start >= history.earliest and has_same_focus:
             history.seek(last.start)
             return self._arrive(last.stop.as_step(last.focus))
         self._trail.clear()
-        if thread := inspector.thread(inspector.focus):
+        if thread := inspector.focused:
             id, lines = thread.id, () if by_instruction else inspector.visible_lines(thread)
             found = self._rewinder.previous_instruction(id, thread.pc_map.line_starts(len(lines)))
             history.seek(found or min(origin, origin._replace(phase=Phase.ARRIVED)))
@@ -243,5 +242,6 @@ class Session:
         change()
         self.history.note_edit()
         self._changes = [earlier for earlier in self._changes if earlier[0] <= execution.now]
-        self.triggers.forget_after(execution.now.clock)
+        for trigger in self.triggers.all.values():
+            trigger.hits.forget_after(execution.now.clock)
         self._printed = len(execution.output)

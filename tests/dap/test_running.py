@@ -1,6 +1,8 @@
 import json
 import shutil
 
+import pytest
+
 from tests.dap.client import Client
 from tests.debug.launches import INLINED, KERNELS, buffer, endless, factorials, launch, line, mirror, saxpy
 from tests.tools import EXAMPLES, program
@@ -169,6 +171,55 @@ def test_a_finding_stops_and_the_launch_goes_on(client):
         "1",
     )
     assert client.move("continue")["event"] == "terminated"
+
+
+def test_a_condition_that_cannot_be_compiled_is_reported(client):
+    client.start(saxpy(), [{"line": line("fma"), "condition": "%r55 == 1"}, line("barrier")])
+    (complaint,) = client.output("stderr").splitlines()
+    assert f"kernels.ptx:{line('fma')} is not set" in complaint and "`%r55`" in complaint
+
+
+def test_a_guess_is_called_one(client):
+    stop = client.start(saxpy(n=101, guessed=True))
+    assert "guess" in client.output("console") and "under a guessed launch" in stop["description"]
+
+
+@pytest.mark.parametrize("no_debug", [False, True])
+def test_printf_shows_while_a_kernel_hangs(client, tmp_path, no_debug):
+    call = "call (printed), vprintf, (text, nothing);"
+    (tmp_path / "hang.ptx").write_text(KERNELS.read_text().replace(call, call + " HANG: bra HANG;"))
+    client.launch(**launch("runtime", block=1, program=str(tmp_path / "hang.ptx")), noDebug=no_debug)
+    client.configurationDone()
+    assert client.event("output")["output"] == "hi\n"
+
+
+def test_restart_keeps_watchpoints_and_reads_the_program_anew(client, tmp_path):
+    program = tmp_path / "edited.ptx"
+    program.write_text(KERNELS.read_text())
+    configuration = saxpy(program=str(program))
+    client.start(configuration, stopOnEntry=True)
+    wanted = [{"dataId": client.dataBreakpointInfo(name=name)["dataId"]} for name in ("%r5", "y[5]", "y[99]")]
+    client.setDataBreakpoints(breakpoints=wanted)
+    client.console("watch y[70]")
+    client.console(f"break {line('scale')} if %r5 == 80")
+    assert "nothing" in client.refusal("restart", {"arguments": configuration | {"kernel": "nothing"}})
+    assert client.line == line("saxpy")
+
+    # Another buffer comes first, and y is shorter.
+    program.write_text(KERNELS.read_text().replace("%r5, %r2, %r3, %r4;", "%r5, %r3, %r2, %r4;"))
+    client.restart(arguments=saxpy(90, 90, program=str(program), buffers=[buffer("z", "u8", 9)]))
+    stops = [client.wait()]
+    while stops[-1]["event"] == "stopped":
+        stops.append(client.move("continue"))
+    assert [stop["description"].split()[0] for stop in stops[:-1]] == ["%r5", "y[5]", "breakpoint", "y[70]"]
+    assert "y[99] is not set" in client.output("stderr")
+
+
+def test_restart_leaves_an_endless_launch(client):
+    client.launch(**endless())
+    client.configurationDone()
+    client.restart(arguments=saxpy(stopOnEntry=True))
+    assert (client.wait()["reason"], client.line) == ("entry", line("saxpy"))
 
 
 def test_without_debugging_nothing_stops(client):

@@ -1,8 +1,9 @@
 import base64
 
 import numpy as np
+import pytest
 
-from tests.debug.launches import KERNELS, line, mirror, saxpy
+from tests.debug.launches import KERNELS, buffer, launch, line, mirror, saxpy
 
 
 def values(variables):
@@ -128,3 +129,45 @@ def test_the_consoles_breakpoints_and_the_editors_live_together(client):
     assert set(completed("wa")) == {"warps", "watch", "warpSize"}
     assert completed("lanes %rd") == [f"%rd{number}" for number in range(1, 6)]
     assert completed("view s") == ["source"]
+    first = client.completions(text="print %rd", column=10)["targets"][0]
+    assert first == {"label": "%rd1", "start": 6, "length": 3}
+
+
+def test_unreadable_bytes_end_where_a_buffer_starts(client):
+    client.start(saxpy(), stopOnEntry=True)
+    x = client.evaluate(expression="x")["memoryReference"]
+    before = client.readMemory(memoryReference=x, offset=-24, count=64)
+    assert (before["data"], before["unreadableBytes"]) == ("", 24)
+    assert client.readMemory(memoryReference=x, offset=-24, count=8)["unreadableBytes"] == 8
+
+
+@pytest.mark.parametrize("no_debug", [False, True])
+def test_buffers_are_seen_and_saved_after_the_run(client, tmp_path, no_debug):
+    stop = client.start(saxpy(), stopAtEnd=True, noDebug=no_debug, cwd=str(tmp_path))
+    assert (stop["reason"], client.output("console").count("Finished")) == ("end", 1)
+    expected = 2.5 * np.arange(100, dtype="f4") + 1
+    elements = client.children(client.children(client.scope("Buffers"))["y"]).values()
+    assert [float(one["value"]) for one in elements] == expected.tolist()
+    assert str(tmp_path / "my results" / "y.npy") in client.console("save my results")
+    assert np.array_equal(np.load(tmp_path / "my results" / "y.npy"), expected)
+    assert "cannot write" in client.refusal("evaluate", expression="save my results/y.npy", context="repl")
+    assert client.move("continue")["event"] == "terminated"
+    assert client.output("console").count("Finished") == 1
+
+
+def test_buffers_are_seen_after_a_fault_without_debugging(client):
+    stop = client.start(saxpy(n=101), stopAtEnd=True, noDebug=True)
+    assert stop["threadId"] in [thread["id"] for thread in client.threads()["threads"]]
+    assert client.value("y[2]") == "6.0"
+    client.move("continue")
+    assert client.event("exited")["exitCode"] == 1
+
+
+def test_a_name_hides_a_command_in_the_editor(client):
+    client.start(
+        launch("saxpy", 1, 2.5, buffer("s", "f32", 1, 3), buffer("c", "f32", 1, 4)), stopOnEntry=True
+    )
+    assert [client.console(name) for name in "nsc"] == ["1", "{3.0}", "{4.0}"]
+    assert client.line == line("saxpy")
+    client.console("n 2")
+    assert (client.wait()["reason"], client.line) == ("step", line("saxpy") + 2)

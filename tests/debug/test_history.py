@@ -10,7 +10,7 @@ from tests.debug.launches import Debugger, buffer, factorials, launch, line, mir
 
 def state(debugger):
     """Every register of every lane, and every byte of every space, read as a user would read them."""
-    kernel, machine = debugger.session.execution.code.kernel, debugger.session.execution.machine
+    kernel, machine = debugger.session.execution.pc_map.kernel, debugger.session.execution.machine
     layout, device = kernel.layout, kernel.device
     homes = [home for frame in layout.frames.values() for home in frame.registers.values()]
     spaces = device.globals, device.constants, layout.parameters

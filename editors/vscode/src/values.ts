@@ -1,6 +1,7 @@
-// What the debugger evaluates under the mouse and beside the code. VS Code's own guess drops the `%` of a register.
+// Values under the mouse, beside the code, and after the run.
 import * as vscode from "vscode";
 
+// VS Code's own guess drops the `%` of a register.
 const EXPRESSION = /(?<![\w.$])[%$A-Za-z_][\w$]*(?:\.[xyzw]\b)?/;
 const REGISTER = /%[\w$]+(?:\.[xyzw]\b)?/g;
 // Further up, a register has probably been written again since.
@@ -40,7 +41,23 @@ async function inlineValues(
 }
 
 export function registerValues(): vscode.Disposable[] {
+  // A session stays after its run, so that its buffers can be seen and saved, until the next one starts.
+  let finished: vscode.DebugSession | undefined;
   return [
+    vscode.debug.registerDebugConfigurationProvider("ptx", {
+      resolveDebugConfigurationWithSubstitutedVariables: (_folder, given) => ({ stopAtEnd: true, ...given }),
+    }),
+    vscode.debug.onDidStartDebugSession((session) => {
+      if (finished && session.type === "ptx" && finished.id !== session.id) void vscode.debug.stopDebugging(finished);
+    }),
+    vscode.debug.registerDebugAdapterTrackerFactory("ptx", {
+      createDebugAdapterTracker: (session) => ({
+        onDidSendMessage({ event, body }) {
+          if (event === "stopped" && body.reason === "end") finished = session;
+          else if (finished === session && ["stopped", "continued", "terminated"].includes(event)) finished = undefined;
+        },
+      }),
+    }),
     vscode.languages.registerEvaluatableExpressionProvider("ptx", {
       provideEvaluatableExpression(document, position) {
         const range = document.getWordRangeAtPosition(position, EXPRESSION);

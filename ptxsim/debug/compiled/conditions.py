@@ -10,7 +10,6 @@ from ptxsim.debug.expressions.terms import (
     Choice,
     Constant,
     Converted,
-    Generic,
     InMemory,
     InRegister,
     Special,
@@ -81,9 +80,6 @@ class _Generator:
                 return value.view(type) if keeps_bits else value.to(type)
             case Widened(_, operand, format):
                 return widen(self.value(operand, needed), FORMATS[format])
-            case Generic(_, operand, base):
-                value = self.value(operand, needed)
-                return where(value >> WINDOW_SHIFT == 0, value + base, value)
             case Choice(_, condition, if_true, if_false):
                 chosen = self.value(condition, needed)
                 first = self.value(if_true, needed & chosen.bits())

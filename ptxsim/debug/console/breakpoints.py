@@ -1,17 +1,18 @@
 """Commands for breakpoints and watchpoints."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
-from ptxsim.debug.console.commands import Console, command
-from ptxsim.debug.console.motions import whole_number
+from ptxsim.debug.console.commands import Console, command, whole_number
 from ptxsim.debug.control import breakpoints
-from ptxsim.debug.control.breakpoints import Options, Place
+from ptxsim.debug.control.breakpoints import Breakpoint, Options, Placement
 from ptxsim.debug.control.targets import target_of
-from ptxsim.debug.control.watchpoints import AccessType
+from ptxsim.debug.control.watchpoints import AccessType, Watchpoint
 from ptxsim.debug.errors import DebugError
+from ptxsim.debug.listing import Listing
 
 _LINE = re.compile(r"(?:(.+):)?(\d{1,9})(?:\s+(\d{1,19}))?")
-_ACCESS_WORDS = {"write": "writes", "read": "reads", "readWrite": "reads and writes"}
 
 
 def _clauses(text: str, *keywords: str) -> dict[str, str]:
@@ -27,23 +28,22 @@ def _clauses(text: str, *keywords: str) -> dict[str, str]:
     return clauses
 
 
-def _place(console: Console, text: str) -> tuple[Place, str | None]:
+def _place(console: Console, text: str) -> tuple[Callable[[Listing], Placement], str | None]:
     """And the thread's number, if one is given."""
-    listing, inspector = console.session.listing, console.inspector
     if text.startswith(("*", "0x")):
-        address = console.scope.integer_of(text.removeprefix("*"))
-        return breakpoints.at_address(listing, address), None
+        return partial(breakpoints.at_address, address=console.scope.integer_of(text.removeprefix("*"))), None
     if line := _LINE.fullmatch(text):
-        thread = inspector.thread(inspector.focus)
-        shown = inspector.frames(thread)[console.depth].file if thread else None
+        shown = console.frame.file if console.inspector.focused else None
         file = line[1] or (str(shown) if shown else None)
-        return breakpoints.at_line(listing, file, int(line[2])), line[3]
-    return breakpoints.at_function(listing, text), None
+        return partial(breakpoints.at_line, file=file, line=int(line[2])), line[3]
+    return partial(breakpoints.at_function, name=text), None
 
 
-def _options(options: Options) -> str:
-    named = zip(("if", "hits", "log"), options, strict=True)
-    return "".join(f" {keyword} {value}" for keyword, value in named if value)
+def _add(console: Console, trigger: Breakpoint | Watchpoint) -> int:
+    number = next(console.session.numbers)
+    console.session.triggers.all[number] = trigger
+    console.session.triggers.install()
+    return number
 
 
 @command("break b", "PLACE [THREAD] [hits COUNT] [if CONDITION] [log MESSAGE]", "hits if log")
@@ -54,20 +54,15 @@ def add_breakpoint(console: Console, text: str) -> str:
     With `log`, print the message instead of stopping; {EXPRESSION} in it gives a value.
     """
     clauses = _clauses(text, "if", "hits", "log")
-    (place, thread), condition = _place(console, clauses[""]), clauses.get("if", "")
+    (locate, thread), condition = _place(console, clauses[""]), clauses.get("if", "")
     if thread is not None and not int(thread):
         raise DebugError("threads are numbered from 1")
     if thread:
         condition = f"threadNumber == {thread}" + f" && ({condition})" * bool(condition)
-    triggers, options = (
-        console.session.triggers,
-        Options(condition, clauses.get("hits", ""), clauses.get("log", "")),
-    )
-    added = triggers.breakpoints.add(place, options)
-    triggers.install()
-    return f"Breakpoint {added.number} at {place.label}{_options(options)}" + f" ({place.note})" * bool(
-        place.note
-    )
+    options = Options(condition, clauses.get("hits", ""), clauses.get("log", ""))
+    added = Breakpoint(console.inspector, locate, options)
+    notes = "".join(f" ({note})" for note in (added.placement.note, added.warning) if note)
+    return f"Breakpoint {_add(console, added)} {added}{notes}"
 
 
 def _watch(console: Console, text: str, access: AccessType) -> str:
@@ -76,12 +71,11 @@ def _watch(console: Console, text: str, access: AccessType) -> str:
     if re.fullmatch(r"[0-9A-Fa-f]+", expression) and expression not in scope.names:
         expression = f"0x{expression}"
     size = scope.integer_of(clauses["bytes"]) if "bytes" in clauses else None
-    triggers, options = console.session.triggers, Options(clauses.get("if", ""), clauses.get("hits", ""))
-    added = triggers.watchpoints.add(
-        target_of(scope, scope.bind(expression), expression, size), access, options
+    target = target_of(scope, scope.bind(expression), expression, size)
+    added = Watchpoint(
+        console.inspector, target, access, Options(clauses.get("if", ""), clauses.get("hits", ""))
     )
-    triggers.install()
-    return f"Watchpoint {added.number} on {_ACCESS_WORDS[access]} of {added.target}{_options(options)}"
+    return f"Watchpoint {_add(console, added)} {added}"
 
 
 _WATCH = "TARGET [bytes SIZE] [hits COUNT] [if CONDITION]", "bytes hits if old new"
@@ -113,12 +107,10 @@ def watch_accesses(console: Console, text: str) -> str:
 def delete(console: Console, text: str) -> str:
     """Remove these breakpoints and watchpoints, or all."""
     triggers = console.session.triggers
-    known = [*triggers.breakpoints.all, *triggers.watchpoints.all]
-    numbers = [whole_number(word, "a breakpoint's number") for word in text.split()] or known
-    for number in numbers:
-        if number not in known:
-            raise DebugError(f"there is no breakpoint or watchpoint {number}")
-    triggers.remove(numbers)
+    numbers = {whole_number(word, "a breakpoint's number") for word in text.split()} or {*triggers.all}
+    if unknown := numbers - triggers.all.keys():
+        raise DebugError(f"there is no breakpoint or watchpoint {min(unknown)}")
+    triggers.all = {number: one for number, one in triggers.all.items() if number not in numbers}
     triggers.install()
     return f"Deleted {', '.join(map(str, sorted(numbers)))}" if numbers else "There was nothing to delete"
 
@@ -126,16 +118,8 @@ def delete(console: Console, text: str) -> str:
 @command("breakpoints info")
 def list_breakpoints(console: Console, _: str) -> str:
     """List the breakpoints and watchpoints."""
-    triggers = console.session.triggers
-    rows = {n: (f"at {b.place.label}", b.options, b.hits) for n, b in triggers.breakpoints.all.items()}
-    rows |= {
-        n: (f"on {_ACCESS_WORDS[w.access]} of {w.target}", w.options, w.hits)
-        for n, w in triggers.watchpoints.all.items()
-    }
-    lines = (
-        f"{number}  {what}{_options(options)}  (hits: {len(hits.times)})"
-        for number, (what, options, hits) in sorted(rows.items())
-    )
+    triggers = sorted(console.session.triggers.all.items())
+    lines = (f"{number}  {one}  (hits: {len(one.hits.times)})" for number, one in triggers)
     return "\n".join(lines) or "There are no breakpoints or watchpoints"
 
 

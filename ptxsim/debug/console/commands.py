@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.syntax import LONGEST, parse
+from ptxsim.debug.inspection.inspector import Frame
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Session
@@ -55,22 +56,33 @@ def command(names: str, arguments: str = "", words: str = "") -> Callable[[Run],
 
     def register(run: Run) -> Run:
         name, *aliases = names.split()
-        COMMANDS.update(
-            dict.fromkeys((name, *aliases), Command(name, (*aliases,), arguments, run, (*words.split(),)))
-        )
+        found = Command(name, (*aliases,), arguments, run, (*words.split(),))
+        COMMANDS.update(dict.fromkeys((name, *aliases), found))
         return run
 
     return register
 
 
+def whole_number(text: str, meaning: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 20):
+        raise DebugError(f"`{text}` is not {meaning}")
+    return int(text)
+
+
 class Console:
-    def __init__(self, session: Session) -> None:
-        self.session, self.inspector = session, session.inspector
+    """An editor has buttons for stepping, so there a variable's name hides a command such as `n`."""
+
+    def __init__(self, session: Session, *, in_editor: bool = False) -> None:
+        self.session, self.inspector, self.in_editor = session, session.inspector, in_editor
         self.depth = 0  # the frame that expressions are about
 
     @property
     def scope(self) -> Scope:
         return self.inspector.scope(self.inspector.focus, self.depth)
+
+    @property
+    def frame(self) -> Frame:
+        return self.inspector.frames(self.inspector.need_thread())[self.depth]
 
     def execute(self, line: str) -> Reply:
         """A line that starts with no command is an expression or an assignment."""
@@ -85,8 +97,8 @@ class Console:
         found, arguments = COMMANDS[parts[1]], parts[2] or ""
         is_needed = found.arguments and not found.arguments.startswith("[")
         # Buffers are often called `x` or `b`.
-        is_operand = _OPERATOR.match(arguments) if arguments else is_needed
-        if is_operand and parts[1] in self.scope.names:
+        is_operand = _OPERATOR.match(arguments) if arguments else is_needed or self.in_editor
+        if is_operand and (parts[1] in self.scope.names or self.scope.names.is_hidden(parts[1])):
             return self._without_command(line)
         if (arguments and not found.arguments) or (is_needed and not arguments):
             raise DebugError(f"usage: {found.usage}")
@@ -120,9 +132,8 @@ class Console:
             candidates = full_names + (names if last[0] and not before else [])
         else:
             candidates = [*(found.words if found else ()), *names]
-        return start, [word for word in dict.fromkeys(candidates) if word.startswith(last[0])][
-            :_MOST_COMPLETIONS
-        ]
+        matches = [word for word in dict.fromkeys(candidates) if word.startswith(last[0])]
+        return start, matches[:_MOST_COMPLETIONS]
 
 
 @command("help h", "[COMMAND]")

@@ -1,5 +1,6 @@
 """Commands that show things, and that choose what to look at."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -7,13 +8,12 @@ from dataclasses import replace
 from math import prod
 from pathlib import Path
 
-from ptxsim.debug.console.commands import Console, Reply, command
-from ptxsim.debug.console.motions import whole_number
+from ptxsim.debug.console.commands import Console, Reply, command, whole_number
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
 from ptxsim.debug.inspection.disassembly import disassemble
 from ptxsim.debug.inspection.inspector import MOST_WARPS, Frame
-from ptxsim.debug.inspection.variables import MOST_UNPAGED, groups, lane_state
+from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item, lane_state
 from ptxsim.debug.listing import INSTRUCTION_BYTES
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Thread, ThreadId, WarpId, shown
@@ -21,7 +21,8 @@ from ptxsim.engine.explain import numbers
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.shape import coordinates
 from ptxsim.engine.views import lanes_in
-from ptxsim.report import Dim3
+from ptxsim.launch.files.outputs import save_buffers
+from ptxsim.report import Dim3, LaunchError
 from ptxsim.syntax.source import split_lines
 
 _AROUND = 5  # lines
@@ -57,23 +58,15 @@ def _places(console: Console) -> Callable[[Thread], str]:
     return place
 
 
-def _frame(console: Console) -> Frame:
-    return console.inspector.frames(console.inspector.need_thread())[console.depth]
-
-
 def _location(console: Console) -> str:
     inspector, machine = console.inspector, console.session.execution.machine
-    if machine is None or inspector.focus is None or inspector.thread(inspector.focus) is None:
+    if machine is None or inspector.focus is None or inspector.focused is None:
         return "On the host, between launches"
-    frame = _frame(console)
+    frame = console.frame
     header = f"{inspector.focus.describe(machine.shape)} in {frame.name} at {_place(console, frame)}"
     lines = _lines_of(console, frame.file) if frame.file is None or frame.file.is_file() else []
-    return "\n".join(
-        [
-            header,
-            *(f"{frame.line:>6}  {' '.join(text.split())}" for text in lines[frame.line - 1 : frame.line]),
-        ]
-    )
+    texts = (f"\n{frame.line:>6}  {' '.join(text.split())}" for text in lines[frame.line - 1 : frame.line])
+    return header + "".join(texts)
 
 
 def describe_stop(console: Console, stop: Stop) -> str:
@@ -102,6 +95,18 @@ def show_hex(console: Console, text: str) -> str:
     return scope.show(scope.bind(text), MOST_UNPAGED)
 
 
+@command("save", "FOLDER")
+def save(console: Console, text: str) -> str:
+    """Write each buffer, as it is now, to FOLDER/NAME.npy."""
+    # An editor starts the adapter in a folder that means nothing to the user.
+    start = console.session.launch.folder if console.in_editor else Path.cwd()
+    try:
+        saved = save_buffers(console.session.plan, start / os.path.expanduser(text))  # noqa: PTH111
+    except LaunchError as error:
+        raise DebugError(str(error)) from None
+    return "\n".join(f"Wrote {path}" for path in saved) or "The launch has no buffers"
+
+
 @command("hex", "[on|off]", "on off")
 def switch_hex(console: Console, text: str) -> Reply:
     """Show all values in hexadecimal, or stop doing so."""
@@ -127,7 +132,7 @@ def switch_view(console: Console, text: str) -> Reply:
 @command("list l", "[LINE]")
 def list_lines(console: Console, text: str) -> str:
     """Show the lines around the focused thread's, or around another."""
-    frame = _frame(console) if console.inspector.thread(console.inspector.focus) or not text else None
+    frame = console.frame if console.inspector.focused or not text else None
     lines = _lines_of(console, frame.file if frame else None)
     middle = whole_number(text, "a line") if text or frame is None else frame.line
     if not 1 <= middle <= len(lines):
@@ -142,9 +147,7 @@ def list_lines(console: Console, text: str) -> str:
 def backtrace(console: Console, _: str) -> str:
     """Show the focused thread's call stack."""
     frames = console.inspector.frames(console.inspector.need_thread())
-    return "\n".join(
-        f"#{depth}  {frame.name} at {_place(console, frame)}" for depth, frame in enumerate(frames)
-    )
+    return "\n".join(f"#{depth}  {one.name} at {_place(console, one)}" for depth, one in enumerate(frames))
 
 
 @command("frame f", "NUMBER")
@@ -161,12 +164,8 @@ def choose_frame(console: Console, text: str) -> str:
 def list_registers(console: Console, _: str) -> str:
     """Show the focused thread's registers."""
     console.inspector.need_thread()
-    items = [
-        item
-        for group in groups(console.scope)
-        if group.name == "Registers"
-        for item in group.children(0, group.length)
-    ]
+    scope = console.scope
+    items = (Item.of(scope, name) for name in scope.names.registers)
     return "\n".join(f"{item.name:<10}{item.type:<8}{item.value}" for item in items)
 
 
@@ -176,19 +175,15 @@ def list_lanes(console: Console, text: str) -> str:
     thread, scope, rows = console.inspector.need_thread(), console.scope, []
     bound, places = scope.bind(text) if text else None, _places(console)
     for lane in lanes_in(thread.warp.record.present):
-        other, state = (
-            console.inspector.thread(thread.id._replace(lane=lane)),
-            lane_state(thread.warp, lane, thread.lane),
-        )
+        other = console.inspector.thread(thread.id._replace(lane=lane))
         try:
             value = scope.for_lane(lane).show(bound, with_number=False) if bound else ""
         except DebugError as error:
             value = f"<{error}>"
         if bound is None:
             value = f"thread {shown(thread.warp.thread_id(lane))}" + (f" at {places(other)}" if other else "")
-        rows.append(
-            f"{'*' if lane == thread.lane else ' '} lane {lane:>2}  {value}" + f" ({state})" * bool(state)
-        )
+        mark, state = "*" if lane == thread.lane else " ", lane_state(thread.warp, lane, thread.lane)
+        rows.append(f"{mark} lane {lane:>2}  {value}" + (f" ({state})" if state else ""))
     return "\n".join(rows)
 
 
@@ -279,8 +274,8 @@ def dump(console: Console, text: str) -> str:
 def list_instructions(console: Console, text: str) -> str:
     """List instructions with their addresses and sizes, by default around the focused thread's."""
     listing, (expression, count) = console.session.listing, _address_and_count(text, 2 * _AROUND + 1)
-    is_running = console.inspector.thread(console.inspector.focus) or not text
-    here = listing.address_of(_frame(console).activation.position) if is_running else -1
+    is_running = console.inspector.focused or not text
+    here = listing.address_of(console.frame.activation.position) if is_running else -1
     address, first = (console.scope.integer_of(expression), 0) if text else (here, -_AROUND)
     return "\n".join(
         f"{'=>' if at == here else '':2} {at:#010x}  "

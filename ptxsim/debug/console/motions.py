@@ -3,15 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from ptxsim.debug.console.commands import ASSIGNMENT, Console, Reply, command
+from ptxsim.debug.console.commands import ASSIGNMENT, Console, Reply, command, whole_number
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.running.stops import Stop
-
-
-def whole_number(text: str, meaning: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 20):
-        raise DebugError(f"`{text}` is not {meaning}")
-    return int(text)
 
 
 def _repeated(motion: Callable[[], Stop], count: str) -> Reply:

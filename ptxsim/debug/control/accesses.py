@@ -5,17 +5,18 @@ and the host's from the plan.
 """
 
 import ctypes
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ptxsim.debug.compiled.conditions import sieve
-from ptxsim.debug.compiled.controls import READS, WRITES, Extent, Range
+from ptxsim.debug.compiled.controls import READS, Extent, Range
 from ptxsim.debug.compiled.watching import read_new_values
-from ptxsim.debug.control.targets import MemoryTarget, RegisterTarget, Target
+from ptxsim.debug.control.targets import MemoryTarget, RegisterTarget
+from ptxsim.debug.control.watchpoints import WatchedAccess, Watchpoint
 from ptxsim.debug.expressions.evaluating import Evaluator, Values
-from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.terms import (
     ALWAYS,
     Binary,
@@ -29,48 +30,38 @@ from ptxsim.debug.expressions.terms import (
     parts_of,
     weakened,
 )
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.inspection.locations import RegisterAccess
 from ptxsim.debug.listing import Position
 from ptxsim.debug.pc_map import PcMap
-from ptxsim.debug.running.execution import Execution, Phase
+from ptxsim.debug.running.execution import Phase
 from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.codegen.special import CLOCKS
 from ptxsim.engine.memory import Allocation, HostWrite
 from ptxsim.engine.native.jit import from_python, jit
 from ptxsim.engine.native.lanes import PRED, U32, U64
-from ptxsim.engine.state import Space
+from ptxsim.engine.state import ALL_LANES, Space
+from ptxsim.engine.steps import Reg
 from ptxsim.engine.views import WarpView, lanes_in
 
 
-class Watch(NamedTuple):
-    number: int
-    target: Target
-    kinds: int  # READS, WRITES or both
-    condition: Term  # as bound in any one function
+class _Probe(NamedTuple):
+    """Stands in front of an instruction that reads or writes a watched register."""
 
-    def covers(self, is_write: bool) -> bool:
-        return bool(self.kinds & (WRITES if is_write else READS))
-
-
-class Touch(NamedTuple):
-    """What one instruction or host write did to one target: a row for each lane and element."""
-
-    watch: Watch
-    is_write: bool
-    type: str
-    offsets: Values
-    old: Values
-    new: Values
-    lanes: Values
-    warp: WarpView | None = None
-    position: Position | None = None
-    writer: str = ""  # if it is the host
-    uninitialized: int = 0  # a mask of the lanes whose register has no old value
+    number: int  # of the watchpoint
+    target: RegisterTarget
+    access: RegisterAccess
+    condition: Term
 
 
 def _is_known_beforehand(term: Term) -> bool:
     """Wherever an access is, and before it has had its effect."""
     is_clock = isinstance(term, Special) and term.name in CLOCKS
     return not (is_clock or isinstance(term, InRegister | InMemory))
+
+
+def _bits(warp: WarpView, home: Reg, lanes: Values) -> Values:
+    return np.array([warp.get(home, lane) for lane in lanes.tolist()], np.uint64)
 
 
 def _is_thread(thread: ThreadId | None) -> Term:
@@ -83,105 +74,95 @@ def _is_thread(thread: ThreadId | None) -> Term:
     return condition
 
 
-class Touches:
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
-        self._watches: dict[int, Watch] = {}
-        self._probes: dict[tuple[PcMap, int], list[tuple[Watch, Term, bool]]] = {}
+class AccessFinder:
+    def __init__(self, inspector: Inspector) -> None:
+        self._inspector, self._execution = inspector, inspector.execution
+        self._watchpoints: Mapping[int, Watchpoint] = {}
+        self.probes: dict[tuple[PcMap, int], list[_Probe]] = {}
         self._records: dict[int, list[Any]] = {}  # keeps each region's alive
-        execution.watcher.on_allocated = self._attach
+        self._execution.watcher.on_allocated = self._attach
 
-    def install(self, watches: Iterable[Watch]) -> None:
-        self._watches, self._probes = {watch.number: watch for watch in watches}, {}
-        for watch in self._watches.values():
-            for pc_map in self._execution.pc_maps.values():
-                if isinstance(watch.target, RegisterTarget) and watch.target.function in pc_map.pcs:
-                    self._probe_register(watch, watch.target, pc_map)
+    def install(self, watchpoints: Mapping[int, Watchpoint]) -> None:
+        self._watchpoints, self.probes = watchpoints, {}
+        for (number, watchpoint), symbols in product(watchpoints.items(), self._inspector.symbols.values()):
+            target = watchpoint.target
+            if isinstance(target, RegisterTarget) and target.function in symbols.pc_map.pcs:
+                self._add_probes(number, target, symbols.pc_map)
         self._execution.refresh_watches()
 
-    def ahead(self) -> list[Touch]:
-        """What the next host write, or the instruction that has been arrived at, is about to touch."""
-        action = self._execution.next_action
-        if isinstance(action, HostWrite):
-            read = self._by_host(action, *action.source, is_write=False) if action.source else []
-            return self._by_host(action, action.allocation, action.offset, is_write=True) + read
-        return self._of_registers() if self._probes and self._execution.now.phase == Phase.ARRIVED else []
+    def of_next_host_write(self) -> list[WatchedAccess]:
+        write = self._execution.next_action
+        if not isinstance(write, HostWrite):
+            return []
+        reads = self._by_host(write, *write.source, is_write=False) if write.source else []
+        return self._by_host(write, write.allocation, write.offset, is_write=True) + reads
 
     # Registers
 
-    def conditions(self) -> Iterator[tuple[tuple[PcMap, int], Term]]:
-        """For the probes in front of the instructions that use a watched register."""
-        return ((place, term) for place, probes in self._probes.items() for _, term, _ in probes)
-
-    def _probe_register(self, watch: Watch, target: RegisterTarget, pc_map: PcMap) -> None:
-        homes = pc_map.kernel.layout.frames[target.function].registers
-        uses = pc_map.uses(target.function).of[target.register]
-        named = weakened(
-            watch.condition, lambda term: _is_known_beforehand(term) and not isinstance(term, Watched)
+    def _add_probes(self, number: int, target: RegisterTarget, pc_map: PcMap) -> None:
+        watchpoint, homes = self._watchpoints[number], pc_map.kernel.layout.frames[target.function].registers
+        known = weakened(
+            watchpoint.condition, lambda t: _is_known_beforehand(t) and not isinstance(t, Watched)
         )
-        threads = Binary(PRED, "&", _is_thread(target.owner), named)
-        for number, is_write in {u.number: u.is_write for u in uses if watch.covers(u.is_write)}.items():
-            instruction, condition = target.function.body.instructions[number], threads
-            if instruction.guard and (is_write or instruction.guard is not target.register):
+        threads = Binary(PRED, "&", _is_thread(target.owner), known)
+        # An instruction that both reads and writes counts as its write, which comes last.
+        accesses = {one.number: one for one in target.accesses if watchpoint.covers(one.is_write)}
+        for at, access in accesses.items():
+            instruction, condition = target.function.body.instructions[at], threads
+            if instruction.guard and (access.is_write or instruction.guard.name != access.before):
                 guard = InRegister(PRED, homes[instruction.guard])
                 holds = Binary(PRED, "^", guard, Constant(PRED, instruction.guard_negated))
                 condition = Binary(PRED, "&", condition, holds)
-            place = pc_map, pc_map.pcs[target.function][number]
-            self._probes.setdefault(place, []).append((watch, condition, is_write))
+            place = pc_map, pc_map.pcs[target.function][at]
+            self.probes.setdefault(place, []).append(_Probe(number, target, access, condition))
 
-    def _of_registers(self) -> list[Touch]:
-        pc_map, warp, touches = self._execution.pc_map, self._execution.running, []
-        pc, memory = warp.record.suspended_pc, Memory(pc_map.kernel, lambda one: (one.name, one.type), warp)
-        for watch, condition, is_write in self._probes.get((pc_map, pc), ()):
-            assert isinstance(watch.target, RegisterTarget)
-            lanes, position = np.array(lanes_in(warp.record.suspended)), pc_map.owner_of(pc)
-            lanes = lanes[Evaluator(memory, lanes).holds(condition)]
-            uses = pc_map.uses(position.function)
-            type = uses.type_at(watch.target.register, position.number, is_write)
-            old = self._register_bits(watch.target, warp, lanes)
-            home = pc_map.kernel.layout.frames[position.function].registers[watch.target.register]
-            unset = memory.uninitialized_lanes(home)
-            touches.append(Touch(watch, is_write, type, lanes, old, old, lanes, warp, position, "", unset))
-        return [touch for touch in touches if len(touch.lanes)]
+    def at_probes(self) -> list[Callable[[], WatchedAccess]]:
+        """For the instruction that has been arrived at. Call each once it has run."""
+        execution = self._execution
+        if not self.probes or execution.now.phase != Phase.ARRIVED:
+            return []
+        warp = execution.running
+        lanes, memory = np.array(lanes_in(warp.record.suspended)), self._inspector.memory_of(warp)
+        probes = self.probes.get((execution.pc_map, warp.record.suspended_pc), ())
+        matches = ((probe, lanes[Evaluator(memory, lanes).holds(probe.condition)]) for probe in probes)
+        return [self._begin(probe, warp, lanes) for probe, lanes in matches if len(lanes)]
 
-    def _register_bits(self, target: RegisterTarget, warp: WarpView, lanes: Values) -> Values:
-        home = self._execution.pc_map.kernel.layout.frames[target.function].registers[target.register]
-        return np.array([warp.get(home, lane) for lane in lanes.tolist()], np.uint64)
+    def _begin(self, probe: _Probe, warp: WarpView, lanes: Values) -> Callable[[], WatchedAccess]:
+        execution, target, (at, is_write, before, after) = self._execution, probe.target, probe.access
+        pc_map, function = execution.pc_map, target.function
+        homes, symbols = pc_map.kernel.layout.frames[function].registers, self._inspector.symbols[pc_map]
+        first, last = (target.register(symbols, name, at) for name in (before or after, after))
+        type = target.variable_type or pc_map.uses(function).type_at(last, at, is_write)
+        unset = self._inspector.memory_of(warp).uninitialized_lanes(homes[first]) if before else ALL_LANES
+        olds = _bits(warp, homes[first], lanes)
 
-    def completed(self, touch: Touch) -> Touch:
-        """With the register's new values, once the instruction has run. Lanes that had to wait drop out."""
-        target, warp = touch.watch.target, touch.warp
-        assert warp is not None and isinstance(target, RegisterTarget)
-        if self._execution.machine is None or self._execution.fault:
-            return touch._replace(lanes=touch.lanes[:0])
-        done = warp.record.retrying >> touch.lanes & 1 == 0
-        lanes, old = touch.lanes[done], touch.old[done]
-        new = self._register_bits(target, warp, lanes) if touch.is_write else old
-        return touch._replace(lanes=lanes, offsets=lanes, old=old, new=new)
+        def finish() -> WatchedAccess:
+            # Lanes that had to wait have not run it.
+            done = (warp.record.retrying >> lanes & 1 == 0) & bool(execution.machine and not execution.fault)
+            ran, old = lanes[done], olds[done]
+            new, position = _bits(warp, homes[last], ran) if is_write else old, Position(function, at)
+            return WatchedAccess(probe.number, is_write, type, ran, old, new, ran, warp, position, "", unset)
+
+        return finish
 
     # Memory
 
-    def _over(self, allocation: Allocation) -> Iterator[tuple[Watch, MemoryTarget]]:
-        for watch in self._watches.values():
+    def _over(self, allocation: Allocation) -> Iterator[tuple[int, Watchpoint, MemoryTarget]]:
+        for number, watch in self._watchpoints.items():
             target = watch.target
             if isinstance(target, MemoryTarget) and target.is_in(allocation, self._execution.pc_map.kernel):
-                yield watch, target
+                yield number, watch, target
 
     def _attach(self, allocation: Allocation) -> None:
         extent, ranges = Extent.new(), []
         extent.starts[:] = U64.max, U64.max
-        for watch, target in self._over(allocation):
+        for number, watch, target in self._over(allocation):
             watched = Range.new(next=extent.first, start=target.start, end=target.start + target.size)
-            watched.element, watched.number, watched.kinds = (
-                element_size(target.type),
-                watch.number,
-                watch.kinds,
-            )
+            watched.element, watched.number, watched.kinds = element_size(target.type), number, watch.kinds
             if (known := weakened(watch.condition, _is_known_beforehand)) is not ALWAYS:
                 (watched.sieve,) = jit().addresses([sieve(known)])
-                watched.sieve_needs_new = any(
-                    isinstance(t, Watched) and t.age == "new" for t in parts_of(known)
-                )
+                ages = (term.age for term in parts_of(known) if isinstance(term, Watched))
+                watched.sieve_needs_new = "new" in ages
             if target.owner:
                 watched.has_block, watched.block[:] = True, target.owner.warp.block
                 watched.has_thread, watched.thread = target.space == Space.LOCAL, target.owner.number
@@ -194,10 +175,12 @@ class Touches:
         allocation.region.debugger = ctypes.addressof(extent) if ranges else 0
         self._records[allocation.generic_address] = [extent, *ranges]
 
-    def _by_host(self, write: HostWrite, allocation: Allocation, offset: int, is_write: bool) -> list[Touch]:
+    def _by_host(
+        self, write: HostWrite, allocation: Allocation, offset: int, is_write: bool
+    ) -> list[WatchedAccess]:
         assert allocation.data is not None
-        touches = []
-        for watch, target in self._over(allocation):
+        accesses = []
+        for number, watch, target in self._over(allocation):
             size, end = element_size(target.type), offset + len(write.content)
             first, last = max(offset, target.start), min(end, target.start + target.size)
             if first >= last or not watch.covers(is_write):
@@ -208,10 +191,10 @@ class Touches:
                 new[first - start : last - start] = write.content[first - offset : last - offset]
             offsets = np.arange(start, stop, size)
             columns = offsets, old.view(f"u{size}"), new.view(f"u{size}"), np.zeros_like(offsets)
-            touches.append(Touch(watch, is_write, target.type, *columns, writer=write.writer))
-        return touches
+            accesses.append(WatchedAccess(number, is_write, target.type, *columns, writer=write.writer))
+        return accesses
 
-    def logged(self) -> list[Touch]:
+    def logged(self) -> list[WatchedAccess]:
         """Empties the log of the instruction that has just run."""
         execution, controls = self._execution, self._execution.controls
         if not controls.hit_count:
@@ -221,14 +204,11 @@ class Touches:
         if execution.fault:
             return []  # a faulting access moves no data
         warp, position = WarpView(int(hits["warp"][0])), execution.pc_map.owner_of(int(hits["pc"][0]))
-        groups, touches = hits["number"] * 2 + hits["is_write"], []
-        for group in sorted(set(groups.tolist())):
-            watch, rows = self._watches.get(group // 2), groups == group
-            if watch and isinstance(watch.target, MemoryTarget):
-                offsets, old, new, lanes = (
-                    hits[key][rows] for key in ("offset", "old_bits", "new_bits", "lane")
-                )
-                touches.append(
-                    Touch(watch, bool(group % 2), watch.target.type, offsets, old, new, lanes, warp, position)
-                )
-        return touches
+        accesses = []
+        for number, is_write in sorted(set(hits[["number", "is_write"]].tolist())):
+            rows = hits[(hits["number"] == number) & (hits["is_write"] == is_write)]
+            columns = rows["offset"], rows["old_bits"], rows["new_bits"], rows["lane"]
+            watchpoint = self._watchpoints.get(number)
+            if watchpoint and isinstance(target := watchpoint.target, MemoryTarget):
+                accesses.append(WatchedAccess(number, bool(is_write), target.type, *columns, warp, position))
+        return accesses

@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.stops import Reason, Stop, View
 from ptxsim.debug.running.threads import Activation, ThreadId, WarpId
 from ptxsim.engine.codegen.special import CLOCKS
+from ptxsim.engine.explain import numbers
 from ptxsim.engine.views import WarpView, lanes_in
 
 _HIT_CONDITION = re.compile(r"\s*(==?|!=|<=?|>=?|%|)\s*(\d{1,18})\s*")
@@ -32,8 +33,12 @@ class Options(NamedTuple):
     hit_condition: str = ""
     log_message: str = ""
 
+    def __str__(self) -> str:
+        named = zip(("if", "hits", "log"), self, strict=True)
+        return "".join(f" {keyword} {value}" for keyword, value in named if value)
 
-class Place(NamedTuple):
+
+class Placement(NamedTuple):
     label: str
     positions: dict[Position, int | None]  # and how deeply the line or function is inlined at each
     line: int  # in the file that was asked for, or else in the PTX
@@ -42,7 +47,7 @@ class Place(NamedTuple):
     note: str = ""
 
 
-def at_line(listing: Listing, file: str | None, line: int) -> Place:
+def at_line(listing: Listing, file: str | None, line: int) -> Placement:
     """With no file, a line of the PTX."""
     view: View
     positions: dict[Position, int | None]
@@ -57,19 +62,19 @@ def at_line(listing: Listing, file: str | None, line: int) -> Place:
     else:
         raise DebugError(f"{listing.path.name} has no line information for {file}: compile with `-lineinfo`")
     note = f"line {line} has no instruction, so the breakpoint moved to line {found}" if found > line else ""
-    return Place(f"{name}:{found}", positions, found, "breakpoint", view, note)
+    return Placement(f"{name}:{found}", positions, found, "breakpoint", view, note)
 
 
-def at_function(listing: Listing, name: str) -> Place:
+def at_function(listing: Listing, name: str) -> Placement:
     positions = listing.at_function(name)
-    return Place(name, {**positions}, next(iter(positions)).line, "function breakpoint")
+    return Placement(name, {**positions}, next(iter(positions)).line, "function breakpoint")
 
 
-def at_address(listing: Listing, address: int) -> Place:
+def at_address(listing: Listing, address: int) -> Placement:
     position = listing.at_address(address)
     if position is None:
         raise DebugError(f"no instruction starts at address {address:#x}")
-    return Place(f"{address:#x}", {position: None}, position.line, "instruction breakpoint")
+    return Placement(f"{address:#x}", {position: None}, position.line, "instruction breakpoint")
 
 
 class HitCounter:
@@ -94,15 +99,6 @@ class HitCounter:
         del self.times[bisect_left(self.times, clock + 1) :]
 
 
-@dataclass(eq=False)
-class Breakpoint:
-    number: int
-    place: Place
-    options: Options
-    hits: HitCounter
-    conditions: dict[tuple[PcMap, int], Term] = field(default_factory=dict)  # by pc
-
-
 def _interpolated(message: str, scope: Scope) -> str:
     def shown(match: re.Match[str]) -> str:
         try:
@@ -113,68 +109,56 @@ def _interpolated(message: str, scope: Scope) -> str:
     return _INTERPOLATION.sub(shown, message)
 
 
-class Breakpoints:
-    def __init__(self, inspector: Inspector, numbers: Iterator[int]) -> None:
-        self._inspector, self._numbers = inspector, numbers
-        self.all: dict[int, Breakpoint] = {}
-
-    def add(self, place: Place, options: Options, number: int | None = None) -> Breakpoint:
-        hits, conditions, errors = HitCounter(options.hit_condition), {}, []
-        for pc_map, symbols in self._inspector.symbols.items():
-            for position, depth in place.positions.items():
+class Breakpoint:
+    def __init__(
+        self, inspector: Inspector, locate: Callable[[Listing], Placement], options: Options
+    ) -> None:
+        self._inspector, self._locate, self.options = inspector, locate, options
+        self.placement, self.hits = locate(inspector.listing), HitCounter(options.hit_condition)
+        self.conditions: dict[tuple[PcMap, int], Term] = {}  # by pc
+        errors: dict[int, DebugError] = {}  # by line of the PTX
+        for pc_map, symbols in inspector.symbols.items():
+            for position, depth in self.placement.positions.items():
                 if (pc := pc_map.pc_of(position)) is not None:
                     names = Names(symbols, Activation(position, False, None, depth))
                     try:
-                        conditions[pc_map, pc] = _bound(options, names)
+                        self.conditions[pc_map, pc] = _bound(options, names)
                     except DebugError as error:
-                        errors.append(error)
-        # A source line may be inlined into functions that lack the registers named.
-        if not conditions:
-            raise errors[0]
-        breakpoint = Breakpoint(number or next(self._numbers), place, options, hits, conditions)
-        self.all[breakpoint.number] = breakpoint
-        return breakpoint
+                        errors[position.line] = error
+        # A source line may be inlined into functions that lack the names, or start before a variable does.
+        self.warning = ""
+        if errors and not self.conditions:
+            raise errors[min(errors)]
+        if errors:
+            self.warning = (
+                f"it is not set at {numbers('line', sorted(errors))} of the PTX: {errors[min(errors)]}"
+            )
 
-    def conditions(self) -> Iterable[tuple[tuple[PcMap, int], Term]]:
-        return (item for breakpoint in self.all.values() for item in breakpoint.conditions.items())
+    def __str__(self) -> str:
+        return f"at {self.placement.label}{self.options}"
 
-    def stop_at(
-        self, pc_map: PcMap, warp: WarpView, clock: int, log: Callable[[str], None] | None, *, passing: bool
-    ) -> Stop | None:
+    def remade(self, inspector: Inspector) -> "Breakpoint":
+        return Breakpoint(inspector, self._locate, self.options)
+
+    def stop_for(self, warp: WarpView, log: Callable[[str], None] | None, *, passing: bool) -> Stop | None:
         """For the group that has just arrived. One that is `passing` stops only at a condition or a count."""
-        record = warp.record
-        pc, arrivals = record.suspended_pc, record.suspended & ~record.retrying
-        fired: list[tuple[Breakpoint, int]] = []
-        for breakpoint in self.all.values():
-            condition, options = breakpoint.conditions.get((pc_map, pc)), breakpoint.options
-            if condition is None or not (lanes := self._lanes_where(condition, warp, arrivals)):
-                continue
-            if not breakpoint.hits.passes(clock):
-                continue
-            if not options.log_message:
-                fired += [(breakpoint, lanes[0])] if any(options) or not passing else []
-            elif log:
-                position = pc_map.owner_of(pc)
-                activation = Activation(position, False, None, breakpoint.place.positions[position])
-                scope = self._inspector.scope_of(warp, lanes[0], activation)
-                log(_interpolated(options.log_message, scope))
-        if not fired:
+        execution, pc = self._inspector.execution, warp.record.suspended_pc
+        condition, arrivals = self.conditions.get((execution.pc_map, pc)), warp.record.suspended
+        lanes = lanes_in(arrivals & ~warp.record.retrying) if condition else []
+        if condition and condition is not ALWAYS and lanes:
+            holds = Evaluator(self._inspector.memory_of(warp), np.array(lanes)).holds(condition)
+            lanes = [*compress(lanes, holds)]
+        if not lanes or not self.hits.passes(execution.now.clock):
             return None
-        first, lane = fired[0]
-        return Stop(
-            first.place.reason,
-            f"breakpoint {first.number}",
-            ThreadId(WarpId.of(warp), lane),
-            breakpoints=tuple(breakpoint.number for breakpoint, _ in fired),
-            view=first.place.view,
-            inline_depth=first.place.positions[pc_map.owner_of(pc)],
-        )
-
-    def _lanes_where(self, condition: Term, warp: WarpView, mask: int) -> list[int]:
-        if condition is ALWAYS or not mask:
-            return lanes_in(mask & -mask)
-        lanes = np.array(lanes_in(mask))
-        return [*lanes[Evaluator(self._inspector.memory_of(warp), lanes).holds(condition)].tolist()]
+        position, placement = execution.pc_map.owner_of(pc), self.placement
+        depth = placement.positions[position]
+        if self.options.log_message and log:
+            scope = self._inspector.scope_of(warp, lanes[0], Activation(position, False, None, depth))
+            log(_interpolated(self.options.log_message, scope))
+        if self.options.log_message or (passing and not any(self.options)):
+            return None
+        thread = ThreadId(WarpId.of(warp), lanes[0])
+        return Stop(placement.reason, thread=thread, view=placement.view, inline_depth=depth)
 
 
 def _bound(options: Options, names: Names) -> Term:

@@ -27,9 +27,8 @@ class Rewinder:
         before = origin.clock + (origin.phase == Phase.FAULTED)
         for end in history.windows():
             until, found, machine = min(end.clock + 1, before), None, execution.machine
-            has_started = (
-                thread and machine and execution.launch_start == launch and thread.warp.find(machine)
-            )
+            is_same_launch = execution.launch_start == launch
+            has_started = thread and machine and is_same_launch and thread.warp.find(machine)
             with history.disarmed():
                 while execution.now.clock < until and not execution.is_over:
                     if self._is_interrupted():
@@ -47,13 +46,9 @@ class Rewinder:
 
     def previous_stop(self, *, or_present: bool = False) -> tuple[Moment, Stop] | None:
         """The last stop that a breakpoint or a watchpoint would have made."""
-        execution, history, triggers, origin = (
-            self._execution,
-            self._history,
-            self._triggers,
-            self._execution.now,
-        )
-        if not (triggers.breakpoints.all or triggers.watchpoints.all):
+        execution, history, triggers = self._execution, self._history, self._triggers
+        origin = execution.now
+        if not triggers.all:
             return None
         for end in history.windows():
             found = None

@@ -1,12 +1,17 @@
 """What a watchpoint can watch."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import Array, Bound, InMemory, element_size
+from ptxsim.debug.inspection.cpp_types import plain, scalar_type
+from ptxsim.debug.inspection.inspector import Inspector
+from ptxsim.debug.inspection.locations import RegisterAccess, flow_of
+from ptxsim.debug.inspection.names import Symbols
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.running.threads import ThreadId, WarpId, shown
 from ptxsim.engine.kernel import Kernel
@@ -14,6 +19,7 @@ from ptxsim.engine.memory import Allocation
 from ptxsim.engine.state import Space
 from ptxsim.isa import TYPE_BITS
 from ptxsim.program.model import Function, Register
+from ptxsim.sources.dwarf import Die
 
 _WORD = 4
 
@@ -21,7 +27,8 @@ _WORD = 4
 class MemoryTarget(NamedTuple):
     # A replayed `malloc` makes a new allocation at the same address, so this does not hold the allocation.
     base: int
-    kernel: Kernel | None  # the only one for which the address has this meaning
+    allocation: str  # its name, which finds it again after a restart; empty for the heap and the stack
+    kernel: str | None  # the only one for which the address has this meaning
     space: Space
     start: int
     size: int
@@ -32,17 +39,14 @@ class MemoryTarget(NamedTuple):
     origin: int = 0  # where in the allocation the thing with that name starts
 
     def is_in(self, allocation: Allocation, kernel: Kernel) -> bool:
-        return allocation.generic_address == self.base and self.kernel in (None, kernel)
+        return allocation.generic_address == self.base and self.kernel in (None, kernel.function.name)
 
     def element_at(self, offset: int) -> str:
         size, offset = element_size(self.type), offset - self.origin
         if self.is_scalar:
             return self.name
-        return (
-            f"{self.name}[{offset // size}]"
-            if self.type != "b8" and not offset % size
-            else f"{self.name}+{offset}"
-        )
+        is_element = self.type != "b8" and not offset % size
+        return f"{self.name}[{offset // size}]" if is_element else f"{self.name}+{offset}"
 
     def __str__(self) -> str:
         size, owner = element_size(self.type), ""
@@ -58,21 +62,78 @@ class MemoryTarget(NamedTuple):
 
 
 class RegisterTarget(NamedTuple):
+    """A register, or a C++ variable in whichever registers it is kept."""
+
     function: Function
-    register: Register
+    name: str
+    ordinal: int  # among the function's registers or variables of that name
+    variable_type: str | None  # None for a register
+    accesses: tuple[RegisterAccess, ...]
     owner: ThreadId | None
 
     def __str__(self) -> str:
         owner = f" of block {shown(self.owner.warp.block)} thread {self.owner.number}" if self.owner else ""
-        return self.register.name + owner
+        return self.name + owner
+
+    def register(self, symbols: Symbols, name: str, number: int) -> Register:
+        if self.variable_type:
+            return symbols.register(self.function, name, number)
+        return symbols.registers(self.function)[name][self.ordinal]
 
 
 Target = MemoryTarget | RegisterTarget
 
 
+def _namesakes(
+    symbols: Symbols, function: Function, name: str, is_variable: bool
+) -> Sequence[Register | Die]:
+    if not is_variable:
+        return symbols.registers(function).get(name, [])
+    scopes = symbols.scopes[function]
+    return [one for one in flow_of(scopes).variables if one.get("name") == name] if scopes else []
+
+
+def _in_registers(
+    symbols: Symbols, function: Function, watched: Register | Die, owner: ThreadId | None
+) -> RegisterTarget:
+    uses, registers = symbols.pc_map.uses(function), symbols.registers(function)
+    if isinstance(watched, Register):
+        name, type = watched.name, None
+        accesses = [RegisterAccess(use.number, use.is_write, name, name) for use in uses.of[watched]]
+    else:
+        name, type = watched.get("name"), scalar_type(plain(watched.get("type")))
+        found = flow_of(symbols.scopes[function]).accesses(watched, uses)
+        accesses = [one for one in found if one.after in registers and (one.before or one.after) in registers]
+    if TYPE_BITS[watched.type if isinstance(watched, Register) else type or "b128"] > 64:
+        raise DebugError("a 128-bit register cannot be watched")
+    ordinal = _namesakes(symbols, function, name, type is not None).index(watched)
+    return RegisterTarget(function, name, ordinal, type, (*accesses,), owner)
+
+
+def found_again(target: Target, inspector: Inspector) -> Target:
+    """The same thing after a restart, in a program that may have been edited."""
+    for pc_map, symbols in inspector.symbols.items():
+        if isinstance(target, RegisterTarget):
+            for function in (one for one in pc_map.pcs if one.name == target.function.name):
+                namesakes = _namesakes(symbols, function, target.name, target.variable_type is not None)
+                if target.ordinal < len(namesakes):
+                    return _in_registers(symbols, function, namesakes[target.ordinal], target.owner)
+        elif not target.allocation:
+            return target
+        elif target.kernel in (None, pc_map.kernel.function.name):
+            named = (one for one in symbols.named_allocations if one.name == target.allocation)
+            home = min(named, key=lambda one: abs(one.generic_address - target.base), default=None)
+            if home and target.start + target.size <= home.size:
+                return target._replace(base=home.generic_address)
+    raise DebugError(f"this launch has no {target}")
+
+
 def overlap(first: Target, second: Target) -> bool:
+    if isinstance(first, RegisterTarget) and isinstance(second, RegisterTarget):
+        shared = {one.after for one in first.accesses} & {one.after for one in second.accesses}
+        return first.function is second.function and first.owner == second.owner and bool(shared)
     if isinstance(first, RegisterTarget) or isinstance(second, RegisterTarget):
-        return first == second
+        return False
     owners = {
         one.owner and (one.owner if one.space == Space.LOCAL else one.owner.warp.block)
         for one in (first, second)
@@ -85,7 +146,7 @@ def target_of(
     scope: Scope, bound: Bound, text: str, size: int | None = None, *, as_address: bool = False
 ) -> Target:
     """A value that is neither a register nor in memory is an address. `text` is its expression."""
-    memory = scope.memory
+    memory, symbols = scope.memory, scope.names.symbols
     owner = ThreadId(WarpId.of(memory.warp), memory.lane) if memory.warp else None
     type: str | None = bound.type
     if isinstance(bound, Array):
@@ -97,9 +158,7 @@ def target_of(
         function = scope.names.activation.position.function
         homes = memory.kernel.layout.frames[function].registers
         register = next(register for register, home in homes.items() if home == bound.register.home)
-        if TYPE_BITS[register.type] > 64:
-            raise DebugError("a 128-bit register cannot be watched")
-        return RegisterTarget(function, register, owner)
+        return _in_registers(symbols, function, bound.variable or register, owner)
     else:
         address, type = scope.integer(address_in(bound)), bound.pointee
         own_size = element_size(type) if type else _WORD
@@ -113,7 +172,8 @@ def target_of(
     space = allocation.space
     target = MemoryTarget(
         allocation.generic_address,
-        None if space in (Space.GLOBAL, Space.CONST) else memory.kernel,
+        allocation.name if allocation in symbols.named_allocations else "",
+        None if space in (Space.GLOBAL, Space.CONST) else memory.kernel.function.name,
         space,
         start,
         size,

@@ -1,55 +1,53 @@
 """Runs on a little, and says what stops that led to."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from dataclasses import replace
 
 from ptxsim.debug.compiled.probes import AnyOf
-from ptxsim.debug.control.accesses import Touches
-from ptxsim.debug.control.breakpoints import Breakpoints, Options
+from ptxsim.debug.control.accesses import AccessFinder
+from ptxsim.debug.control.breakpoints import Breakpoint, Options
 from ptxsim.debug.control.targets import Target
-from ptxsim.debug.control.watchpoints import Watchpoints
+from ptxsim.debug.control.watchpoints import Watchpoint
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.terms import Term
 from ptxsim.debug.inspection.inspector import Inspector
 from ptxsim.debug.pc_map import PcMap
-from ptxsim.debug.running.execution import Execution, Phase, Trace
+from ptxsim.debug.running.execution import Phase, Trace
 from ptxsim.debug.running.history import History
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import ThreadId, WarpId
 from ptxsim.engine.machine import SLICE
 from ptxsim.engine.state import Event
-from ptxsim.report import Finding
+from ptxsim.launch.files.reading import UNDER_A_GUESS
+from ptxsim.report import Fault, Finding
 
 _LOOK_AHEAD = 10 * SLICE
 
 
 class Triggers:
-    """Breakpoints and watchpoints share one series of numbers. Call `install` after changing either."""
+    """The breakpoints and watchpoints, in one series of numbers. Call `install` after changing `all`."""
 
-    def __init__(
-        self, execution: Execution, history: History, inspector: Inspector, numbers: Iterator[int]
-    ) -> None:
-        self._execution, self._history, self._inspector = execution, history, inspector
-        self.breakpoints = Breakpoints(inspector, numbers)
-        self.watchpoints = Watchpoints(execution, inspector, numbers)
-        self._touches = Touches(execution)
+    def __init__(self, inspector: Inspector, history: History, *, is_guessed: bool) -> None:
+        self._execution, self._history, self._inspector = inspector.execution, history, inspector
+        self._is_guessed = is_guessed
+        self.all: dict[int, Breakpoint | Watchpoint] = {}
+        self._breakpoints: dict[int, Breakpoint] = {}
+        self._watchpoints: dict[int, Watchpoint] = {}
+        self._accesses = AccessFinder(inspector)
         self._installed: dict[PcMap, dict[int, AnyOf]] = {}
 
-    def __contains__(self, number: int) -> bool:
-        return number in self.breakpoints.all or number in self.watchpoints.all
-
-    def remove(self, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            self.breakpoints.all.pop(number, None)
-            self.watchpoints.all.pop(number, None)
-
     def install(self) -> None:
-        self._touches.install(watchpoint.watch for watchpoint in self.watchpoints.all.values())
+        self._breakpoints = {n: one for n, one in self.all.items() if isinstance(one, Breakpoint)}
+        self._watchpoints = {n: one for n, one in self.all.items() if isinstance(one, Watchpoint)}
+        self._accesses.install(self._watchpoints)
         conditions: defaultdict[tuple[PcMap, int], list[Term]] = defaultdict(list)
-        for place, condition in chain(self.breakpoints.conditions(), self._touches.conditions()):
-            conditions[place].append(condition)
+        for breakpoint in self._breakpoints.values():
+            for place, condition in breakpoint.conditions.items():
+                conditions[place].append(condition)
+        for place, waiting in self._accesses.probes.items():
+            conditions[place] += (probe.condition for probe in waiting)
         for pc_map in self._execution.pc_maps.values():
             probes = {pc: AnyOf(tuple(terms)) for (owner, pc), terms in conditions.items() if owner is pc_map}
             if probes != self._installed.get(pc_map, {}):
@@ -58,43 +56,46 @@ class Triggers:
 
     @contextmanager
     def only_watching(self, target: Target) -> Iterator[None]:
-        kept = self.breakpoints.all, self.watchpoints.all
-        self.breakpoints.all, self.watchpoints.all = {}, {}
+        kept, self.all = self.all, {0: Watchpoint(self._inspector, target, "write", Options())}
         try:
-            self.watchpoints.add(target, "write", Options(), number=0)
             self.install()
             yield
         finally:
-            self.breakpoints.all, self.watchpoints.all = kept
+            self.all = kept
             self.install()
-
-    def forget_after(self, clock: int) -> None:
-        for breakpoint in self.breakpoints.all.values():
-            breakpoint.hits.forget_after(clock)
-        for watchpoint in self.watchpoints.all.values():
-            watchpoint.hits.forget_after(clock)
 
     def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> tuple[Stop | None, bool]:
         """Returns a watchpoint's stop, and whether there may be new findings. It may end BETWEEN, too."""
-        touches = self._touches.ahead() if self.watchpoints.all else []
-        if touches and self._execution.machine:
+        if begun := self._accesses.at_probes():
             self._history.settle()
-            touches, event = [*map(self._touches.completed, touches)], Event.ATTENTION
+            accesses, event = [finish() for finish in begun], Event.ATTENTION
         else:
+            accesses = self._accesses.of_next_host_write()
             event = self._history.advance(instructions, trace)
-        touches += self._touches.logged()
-        return self.watchpoints.stop_for(touches) if touches else None, event not in (
-            Event.PROBE,
-            Event.SLICE,
-        )
+        accesses += self._accesses.logged()
+        # A request that was answered meanwhile may have removed a watchpoint.
+        watched = (one for one in accesses if one.number in self._watchpoints)
+        stops = [stop for one in watched if (stop := self._watchpoints[one.number].stop_for(one))]
+        may_have_findings = event not in (Event.PROBE, Event.SLICE)
+        if not stops:
+            return None, may_have_findings
+        description = "; ".join(dict.fromkeys(stop.description for stop in stops))
+        numbers = dict.fromkeys(stop.breakpoints[0] for stop in stops)
+        return replace(stops[0], description=description, breakpoints=(*numbers,)), may_have_findings
 
     def breakpoint_stop(self, log: Callable[[str], None] | None, *, passing: bool = False) -> Stop | None:
-        execution = self._execution
-        if execution.now.phase != Phase.ARRIVED or not self.breakpoints.all:
+        if self._execution.now.phase != Phase.ARRIVED:
             return None
-        return self.breakpoints.stop_at(
-            execution.pc_map, execution.running, execution.now.clock, log, passing=passing
-        )
+        warp, breakpoints = self._execution.running, self._breakpoints.items()
+        stops = {n: stop for n, one in breakpoints if (stop := one.stop_for(warp, log, passing=passing))}
+        if not stops:
+            return None
+        first = next(iter(stops))
+        return replace(stops[first], description=f"breakpoint {first}", breakpoints=(*stops,))
+
+    def _describe(self, found: Fault | Finding) -> str:
+        description = self._inspector.listing.module.origins.describe(found)
+        return f"{description} ({UNDER_A_GUESS})" if self._is_guessed else description
 
     def finding_stops(self) -> list[Stop]:
         findings = self._execution.take_findings()
@@ -114,8 +115,7 @@ class Triggers:
         return [finding for finding in findings if (finding.kind, finding.line) in lasting]
 
     def _finding_stop(self, finding: Finding) -> Stop:
-        machine = self._execution.machine
-        description = self._inspector.listing.module.origins.describe(finding)
+        machine, description = self._execution.machine, self._describe(finding)
         if machine is None:
             return Stop("exception", description, line=finding.line, kind=finding.kind)
         thread = ThreadId.at(finding.block, finding.thread, machine.shape)
@@ -132,5 +132,6 @@ class Triggers:
         thread, pc_map = ThreadId(WarpId.of(warp), lane), self._execution.pc_map
         # At the limit, the thread has not begun the step at `pc`.
         position = pc_map.next_at(pc)[0] if fault.kind == "limit" else pc_map.owner_of(pc)
-        description = self._inspector.listing.module.origins.describe(fault)
-        return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)
+        return Stop(
+            "exception", self._describe(fault), thread, position, 1 << lane, fault.line, kind=fault.kind
+        )

@@ -1,15 +1,13 @@
 """Watchpoints: whether an access really stops, and the words for it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ptxsim.debug.compiled.controls import READS, WRITES
-from ptxsim.debug.control.accesses import Touch, Watch
 from ptxsim.debug.control.breakpoints import HitCounter, Options
-from ptxsim.debug.control.targets import MemoryTarget, Target
+from ptxsim.debug.control.targets import MemoryTarget, Target, found_again
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import Binder, truth
 from ptxsim.debug.expressions.evaluating import Evaluator, Values
@@ -20,127 +18,111 @@ from ptxsim.debug.inspection.inspector import Inspector
 from ptxsim.debug.inspection.names import Names, names_a_thread
 from ptxsim.debug.listing import Position
 from ptxsim.debug.pc_map import PcMap
-from ptxsim.debug.running.execution import Execution
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.engine.codegen.context import lane_type
+from ptxsim.engine.views import WarpView
+from ptxsim.isa import TYPE_BITS
 from ptxsim.launch.files.contents import UNINITIALIZED
 
 AccessType = Literal["read", "write", "readWrite"]
 _KINDS = {"read": READS, "write": WRITES, "readWrite": READS | WRITES}
+_ACCESS_WORDS = {"write": "writes", "read": "reads", "readWrite": "reads and writes"}
 
 
-@dataclass(eq=False)
+class WatchedAccess(NamedTuple):
+    """What one instruction or host write did to one target: a row for each lane and element."""
+
+    number: int  # of the watchpoint
+    is_write: bool
+    type: str
+    offsets: Values
+    old: Values
+    new: Values
+    lanes: Values
+    warp: WarpView | None = None
+    position: Position | None = None
+    writer: str = ""  # if it is the host
+    uninitialized: int = 0  # a mask of the lanes whose register has no old value
+
+
 class Watchpoint:
-    number: int
-    target: Target
-    access: AccessType
-    options: Options
-    hits: HitCounter
-    watch: Watch
-    # For each place that it has been tripped at. None where the names mean nothing.
-    conditions: dict[tuple[PcMap, Position | None, str], Term | None] = field(default_factory=dict)
+    """A condition that names a thread or block frees it from the one that owns the target."""
 
+    def __init__(self, inspector: Inspector, target: Target, access: AccessType, options: Options) -> None:
+        is_freed = options.condition and names_a_thread(options.condition)
+        self.target = target._replace(owner=None) if is_freed else target
+        self._inspector, self._access, self.options = inspector, access, options
+        self.kinds, self.hits = _KINDS[access], HitCounter(options.hit_condition)
+        self._condition_at = cache(self._bind)
+        self.condition = self._bound_somewhere()  # for the parts that mean the same everywhere
 
-class Watchpoints:
-    def __init__(self, execution: Execution, inspector: Inspector, numbers: Iterator[int]) -> None:
-        self._execution, self._inspector, self._numbers = execution, inspector, numbers
-        self.all: dict[int, Watchpoint] = {}
+    def __str__(self) -> str:
+        return f"on {_ACCESS_WORDS[self._access]} of {self.target}{self.options}"
 
-    def add(
-        self, target: Target, access: AccessType, options: Options, number: int | None = None
-    ) -> Watchpoint:
-        """A condition that names a thread or block frees the watchpoint from the one that owns the target."""
-        condition = self._bound_somewhere(target, options.condition) if options.condition else ALWAYS
-        if options.condition and names_a_thread(options.condition):
-            target = target._replace(owner=None)
-        hits = HitCounter(options.hit_condition)
-        number = next(self._numbers) if number is None else number
-        watch = Watch(number, target, _KINDS[access], condition)
-        self.all[number] = Watchpoint(number, target, access, options, hits, watch)
-        return self.all[number]
+    def remade(self, inspector: Inspector) -> "Watchpoint":
+        return Watchpoint(inspector, found_again(self.target, inspector), self._access, self.options)
 
-    def _bound_somewhere(self, target: Target, condition: str) -> Term:
-        type, errors = target.type if isinstance(target, MemoryTarget) else target.register.type, []
-        places = [
-            (pc_map, Position(f, 0))
-            for pc_map in self._execution.pc_maps.values()
-            for f in reversed(pc_map.pcs)
-        ]
-        if thread := self._inspector.thread(self._inspector.focus):
-            places.insert(0, (thread.pc_map, thread.position))
-        for pc_map, position in places:
+    def covers(self, is_write: bool) -> bool:
+        return bool(self.kinds & (WRITES if is_write else READS))
+
+    def _bound_somewhere(self) -> Term:
+        """The condition's names must mean something where the focus is, or else in some function."""
+        inspector, target, errors = self._inspector, self.target, []
+        places = [(thread.pc_map, thread.position)] if (thread := inspector.focused) else []
+        places += ((one, Position(f, 0)) for one in inspector.symbols for f in reversed(one.pcs))
+        if isinstance(target, MemoryTarget):
+            type = target.type
+        else:
+            pc_map = next(one for one in inspector.symbols if target.function in one.pcs)
+            type = target.variable_type or target.register(inspector.symbols[pc_map], target.name, 0).type
+        for place in places:
             try:
-                return self._bind(condition, pc_map, position, type)
+                return self._bind(*place, type)
             except DebugError as error:
                 errors.append(error)
         raise errors[0]
 
-    def _bind(self, condition: str, pc_map: PcMap, position: Position | None, type: str) -> Term:
+    def _bind(self, pc_map: PcMap, position: Position | None, type: str) -> Term:
         names = Names(self._inspector.symbols[pc_map], position and Activation(position, True))
 
         def look_up(name: str) -> Bound:
             is_watched = name in ("old", "new")
             return Scalar(Watched(lane_type(type), name), type) if is_watched else names.look_up(name)
 
-        return truth(Binder(look_up).bind(parse(condition)))
+        text = self.options.condition
+        return truth(Binder(look_up).bind(parse(text))) if text else ALWAYS
 
-    def stop_for(self, touches: list[Touch]) -> Stop | None:
-        stops, clock = [], self._execution.now.clock
-        for touch in touches:
-            watchpoint = self.all.get(touch.watch.number)
-            if (
-                watchpoint
-                and len(rows := self._matching_rows(watchpoint, touch))
-                and watchpoint.hits.passes(clock)
-            ):
-                stops.append(self._stop(touch, rows))
-        if not stops:
-            return None
-        description = "; ".join(dict.fromkeys(stop.description for stop in stops))
-        numbers = dict.fromkeys(stop.breakpoints[0] for stop in stops)
-        return replace(stops[0], description=description, breakpoints=(*numbers,))
-
-    def _matching_rows(self, watchpoint: Watchpoint, touch: Touch) -> Values:
-        text, place = watchpoint.options.condition, (self._execution.pc_map, touch.position, touch.type)
-        if place not in watchpoint.conditions:
-            try:
-                watchpoint.conditions[place] = self._bind(text, *place) if text else ALWAYS
-            except DebugError:
-                watchpoint.conditions[place] = None
-        condition, memory = watchpoint.conditions[place], self._inspector.memory_of(touch.warp)
-        if condition is None or not len(touch.lanes):
-            return touch.lanes[:0]
+    def stop_for(self, access: WatchedAccess) -> Stop | None:
+        execution, memory = self._inspector.execution, self._inspector.memory_of(access.warp)
+        evaluator, note = Evaluator(memory, access.lanes, {"old": access.old, "new": access.new}), ""
         try:
-            return np.flatnonzero(
-                Evaluator(memory, touch.lanes, {"old": touch.old, "new": touch.new}).holds(condition)
-            )
-        except DebugError:  # it asks about a thread, and the host has none
-            return touch.lanes[:0]
+            condition = self._condition_at(execution.pc_map, access.position, access.type)
+            rows = np.flatnonzero(evaluator.holds(condition))
+        except DebugError as error:
+            if access.warp is None:
+                return None  # the condition is about a thread, and the host is none
+            rows, note = np.arange(len(access.lanes)), f"; its condition cannot be tested here: {error}"
+        return self._stop(access, rows, note) if len(rows) and self.hits.passes(execution.now.clock) else None
 
-    def _stop(self, touch: Touch, rows: Values) -> Stop:
-        inspector, machine, target = self._inspector, self._execution.machine, touch.watch.target
+    def _stop(self, access: WatchedAccess, rows: Values, note: str) -> Stop:
+        inspector, execution, target = self._inspector, self._inspector.execution, self.target
         # Where lanes write one element, the last one's value stays.
-        row = rows[touch.offsets[rows] == touch.offsets[rows[0]]][-1 if touch.is_write else 0]
-        thread, who, line = None, touch.writer, None
-        if touch.warp and touch.position and machine:
-            thread = ThreadId(WarpId.of(touch.warp), int(touch.lanes[row]))
-            place = inspector.place_of(
-                touch.position, Thread.of(self._execution.pc_map, touch.warp, thread.lane)
-            )
-            who = f"{thread.describe(machine.shape)} at {place}"
+        row = rows[access.offsets[rows] == access.offsets[rows[0]]][-1 if access.is_write else 0]
+        lane, thread, who, name, line = int(access.lanes[row]), None, access.writer, target.name, None
+        if access.warp and access.position and execution.machine:
+            thread = ThreadId(WarpId.of(access.warp), lane)
+            place = inspector.place_of(access.position, Thread.of(execution.pc_map, access.warp, lane))
+            who = f"{thread.describe(execution.machine.shape)} at {place}"
         if isinstance(target, MemoryTarget):
-            name, line = target.element_at(int(touch.offsets[row])), inspector.declaration_line(target.base)
-        else:
-            name = target.register.name
+            name, line = target.element_at(int(access.offsets[row])), inspector.declaration_line(target.base)
         old, new = (
-            format_bits(int(bits[row]), touch.type, inspector.as_hex) for bits in (touch.old, touch.new)
+            format_bits(int(bits[row]) % (1 << TYPE_BITS[access.type]), access.type, inspector.as_hex)
+            for bits in (access.old, access.new)
         )
-        old = UNINITIALIZED if touch.uninitialized >> int(touch.lanes[row]) & 1 else old
-        what = f"was {old}, now {new}: written" if touch.is_write else f"is {old}: read"
-        others = f" (1 of {len(rows)} accesses at once)" * (len(rows) > 1)
-        lanes = int(np.bitwise_or.reduce(1 << touch.lanes.astype(np.uint64)))
-        description = f"{name} {what} by {who}{others}"
-        return Stop(
-            "data breakpoint", description, thread, touch.position, lanes, line, (touch.watch.number,)
-        )
+        old = UNINITIALIZED if access.uninitialized >> lane & 1 else old
+        what = f"was {old}, now {new}: written" if access.is_write else f"is {old}: read"
+        others = f" (1 of {len(rows)} accesses at once)" if len(rows) > 1 else ""
+        lanes = sum({1 << lane for lane in access.lanes.tolist()})
+        description = f"{name} {what} by {who}{others}{note}"
+        return Stop("data breakpoint", description, thread, access.position, lanes, line, (access.number,))

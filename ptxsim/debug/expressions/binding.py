@@ -15,19 +15,19 @@ from ptxsim.debug.expressions.terms import (
     Constant,
     Converted,
     Element,
-    Generic,
     InMemory,
     InRegister,
     Scalar,
     Term,
     Widened,
+    displaced,
     element_size,
     stored_at,
 )
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
 from ptxsim.engine.semantics.numerics.formats import FORMATS
-from ptxsim.engine.state import Space, generic_base
+from ptxsim.engine.state import WINDOW_SHIFT, Space, generic_base
 
 ADDRESSES = ("b64", "u64", "s64")  # the types that hold a generic address
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
@@ -88,7 +88,10 @@ def address_in(bound: Bound) -> Term:
     if isinstance(bound, Array):
         return bound.address
     address, space = _to(_integer(bound, "an address"), U64), _decayed(bound).space
-    return Generic(U64, address, generic_base(Space[space.upper()])) if space else address
+    if not space:
+        return address
+    is_generic = Binary(PRED, ">=", address, Constant(U64, 1 << WINDOW_SHIFT))
+    return Choice(U64, is_generic, address, displaced(address, generic_base(Space[space.upper()])))
 
 
 def members_in(bound: Bound) -> dict[str, Bound] | None:
@@ -136,9 +139,8 @@ class Binder:
                 return self._cast(operand, node.text)
             case "pointer", [operand]:
                 pointer = _decayed(operand)
-                return Scalar(
-                    address_in(pointer._replace(space=node.space or pointer.space)), "u64", node.text
-                )
+                address = address_in(pointer._replace(space=node.space or pointer.space))
+                return Scalar(address, "u64", node.text)
             case "as", [operand]:
                 return self._reinterpreted(operand, node.text)
             case "?", [condition, first, second]:
@@ -193,8 +195,9 @@ class Binder:
         term, wanted = operand.term, lane_type(type)
         if term.type.bits != wanted.bits:
             raise DebugError(f"`{type}` has {wanted.bits} bits, and the value has {term.type.bits}")
-        is_stored = isinstance(term, InRegister | InMemory)
-        return Scalar(replace(term, type=wanted) if is_stored else Converted(wanted, term, True), type)
+        if isinstance(term, InRegister | InMemory):
+            return Scalar(replace(term, type=wanted), type, variable=operand.variable)
+        return Scalar(Converted(wanted, term, keeps_bits=True), type)
 
     def _unary(self, operator: str, operand: Bound) -> Bound:
         if operator == "*":
@@ -236,5 +239,5 @@ class Binder:
                 "C++ adds elements to a pointer, and PTX adds bytes: write `&p[n]` or `(u64)p + n`"
             )
         if operator in ("+", "-") and other.pointee is None:
-            return pointer._replace(term=result.term, type=result.type)
+            return pointer._replace(term=result.term, type=result.type, variable=None)
         return result

@@ -15,7 +15,6 @@ from ptxsim.debug.expressions.terms import (
     Choice,
     Constant,
     Converted,
-    Generic,
     InMemory,
     InRegister,
     Special,
@@ -30,7 +29,7 @@ from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
-from ptxsim.engine.state import WINDOW_SHIFT, Warp
+from ptxsim.engine.state import Warp
 
 Values = NDArray[Any]
 Flags = NDArray[np.bool_]
@@ -119,9 +118,6 @@ class Evaluator:
                 words = self._value(operand, needed).astype(np.uint32)
                 from_python(widened_values(format))(words.ctypes.data, len(words))
                 return words.view(np.float32)
-            case Generic(_, operand, base):
-                addresses = self._value(operand, needed)
-                return np.where(addresses >> WINDOW_SHIFT == 0, addresses + base, addresses)
             case Choice(_, condition, if_true, if_false):
                 chosen = self._value(condition, needed)
                 return np.where(

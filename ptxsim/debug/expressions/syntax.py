@@ -57,11 +57,16 @@ def _number(text: str) -> Node:
     if re.fullmatch(r"0f[0-9a-f]{8}|0d[0-9a-f]{16}", lower):
         code, type = (">f", "f32") if lower[1] == "f" else (">d", "f64")
         return Node("number", text=type, number=struct.unpack(code, bytes.fromhex(lower[2:]))[0])
-    if whole := re.fullmatch(r"(0x[0-9a-f]{1,32}|0b[01]{1,64}|\d{1,40})(u?l{0,2})", lower):
-        value, suffix = int(whole[1], 10 if whole[1].isdigit() else 0), whole[2]
+    if whole := re.fullmatch(r"(0x[0-9a-f]{1,32}|0b[01]{1,64}|\d{1,40})(u?l{0,2}|l{1,2}u)", lower):
+        digits, suffix = whole.groups()
+        is_octal = digits.isdigit() and digits[0] == "0"
+        if is_octal and max(digits) > "7":
+            raise DebugError(f"`{text}` is not a number: a leading 0 makes it octal")
+        value = int(digits, 8 if is_octal else 0)
         if value >= 1 << 64:
             raise DebugError(f"{text} does not fit in 64 bits")
-        bits = 64 if "l" in suffix or value >= 1 << 31 + ("u" in suffix or "x" in lower) else 32
+        may_be_unsigned = "u" in suffix or digits[0] == "0"  # as in C, a plain decimal is never a u32
+        bits = 64 if "l" in suffix or value >= (1 << 32 if may_be_unsigned else 1 << 31) else 32
         kind = "u" if "u" in suffix or value >= 1 << bits - 1 else "s"
         return Node("number", text=f"{kind}{bits}", number=value)
     if real := re.fullmatch(r"((?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)(f?)", lower):

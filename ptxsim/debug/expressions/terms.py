@@ -9,6 +9,7 @@ from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import PRED, U64, Type
 from ptxsim.engine.steps import Reg
 from ptxsim.isa import TYPE_BITS
+from ptxsim.sources.dwarf import Die
 
 # NumPy's arrays and the engine's lane values both overload these, to the same effect.
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -79,14 +80,6 @@ class Widened(Term):
 
 
 @dataclass(frozen=True, slots=True)
-class Generic(Term):
-    """An address in some space as a generic one, unless it is generic already."""
-
-    operand: Term
-    base: int
-
-
-@dataclass(frozen=True, slots=True)
 class Binary(Term):
     """Both operands have one type. Dividing an integer by zero has no value; a shift count wraps."""
 
@@ -120,6 +113,7 @@ class Scalar(NamedTuple):
     pointee: str | None = None  # the type of what it is known to point at
     space: str = ""  # the space that it points into, if it may not be a generic address
     element: Element | None = None
+    variable: Die | None = None  # the C++ variable that it is, if that is kept in registers
 
     @property
     def register(self) -> InRegister | None:

@@ -30,8 +30,9 @@ def assign(scope: Scope, target: Bound | None, value: str, checks: Sequence[Obse
     if not isinstance(target, Scalar) or not isinstance(target.term, InRegister | InMemory):
         raise DebugError("only a register, a scalar variable or an element can be set")
     content, memory = scope.encoded(value, target.type, max(target.term.type.bytes, 1)), scope.memory
-    if isinstance(target.term, InMemory):
-        write_memory(memory, scope.integer(target.term.address), content, checks)
-    else:
-        memory.need_warp().set(target.term.home, memory.lane, int.from_bytes(content, "little"))
-        memory.need_warp().set(target.term.home.companion, memory.lane, 0)
+    for term in scope.names.copies(target.variable) if target.variable else [target.term]:
+        if isinstance(term, InMemory):
+            write_memory(memory, scope.integer(term.address), content, checks)
+        elif isinstance(term, InRegister):
+            memory.need_warp().set(term.home, memory.lane, int.from_bytes(content, "little"))
+            memory.need_warp().set(term.home.companion, memory.lane, 0)  # its flag for uninitialised

@@ -16,11 +16,10 @@ class Row(NamedTuple):
 
 def disassemble(listing: Listing, address: int, first: int, count: int) -> Iterator[Row]:
     """Row 0 is at `address`, even if that is in the middle of an instruction. `first` may be negative."""
+    below, above = address - address % INSTRUCTION_BYTES, address + -address % INSTRUCTION_BYTES
     for number in range(first, first + count):
-        rounding = (
-            -(address % INSTRUCTION_BYTES) if number > 0 else -address % INSTRUCTION_BYTES if number else 0
-        )
-        at = (address + rounding + number * INSTRUCTION_BYTES) % (1 << 64)
+        start = below if number > 0 else above if number < 0 else address
+        at = (start + number * INSTRUCTION_BYTES) % (1 << 64)
         position = listing.at_address(at)
         instruction = position and position.instruction
         yield Row(at, listing.text_of(instruction) + ";" if instruction else NO_INSTRUCTION, position)

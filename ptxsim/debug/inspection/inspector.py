@@ -32,10 +32,8 @@ class Inspector:
     def __init__(
         self, execution: Execution, listing: Listing, buffers: Mapping[str, Allocation], view: View
     ) -> None:
-        self._execution, self.listing, self.view = execution, listing, view
-        self.symbols = {
-            pc_map: Symbols(pc_map, buffers, listing.scopes) for pc_map in execution.pc_maps.values()
-        }
+        self.execution, self.listing, self.view = execution, listing, view
+        self.symbols = {one: Symbols(one, buffers, listing.scopes) for one in execution.pc_maps.values()}
         self.as_hex = False
         self.stop = Stop("entry")
         self.focus: ThreadId | None = None
@@ -54,12 +52,12 @@ class Inspector:
 
     def warps(self) -> list[WarpId]:
         """The first live ones, and the one in focus."""
-        machine = self._execution.machine
+        machine = self.execution.machine
         live = [WarpId.of(warp) for warp in islice(machine.live_warps(), MOST_WARPS)] if machine else []
         return live if self.focus is None or self.focus.warp in live else [*live, self.focus.warp]
 
     def view_of(self, warp: WarpId) -> WarpView | None:
-        return warp.find(self._execution.machine) if self._execution.machine else None
+        return warp.find(self.execution.machine) if self.execution.machine else None
 
     def thread_in(self, warp: WarpId) -> ThreadId:
         """The lane that last had the focus, if it lives; or else the first to run next."""
@@ -72,7 +70,7 @@ class Inspector:
 
     def thread(self, id: ThreadId | None) -> Thread | None:
         """As the user is to see it. None for one that is not running."""
-        warp, pc_map, stop = id and self.view_of(id.warp), self._execution.pc_map, self.stop
+        warp, pc_map, stop = id and self.view_of(id.warp), self.execution.pc_map, self.stop
         if id is None or warp is None:
             return None
         thread = Thread.of(pc_map, warp, id.lane)
@@ -80,10 +78,14 @@ class Inspector:
             return thread
         if thread is None or thread.position.function is not stop.position.function:
             return Thread(pc_map, warp, id.lane, pc_map.pc_of(stop.position) or 0, stop.position, True)
-        return replace(thread, position=stop.position, has_begun=self._execution.fault is None)
+        return replace(thread, position=stop.position, has_begun=self.execution.fault is None)
+
+    @property
+    def focused(self) -> Thread | None:
+        return self.thread(self.focus)
 
     def need_thread(self) -> Thread:
-        thread = self.thread(self.focus)
+        thread = self.focused
         if thread is None:
             raise DebugError("no thread is running here")
         return thread
@@ -125,19 +127,18 @@ class Inspector:
         return f"line {position.line}" + f" ({origin})" * bool(origin)
 
     def declaration_line(self, address: int) -> int | None:
-        allocations = self.symbols[self._execution.pc_map].allocations
+        allocations = self.symbols[self.execution.pc_map].allocations
         return next((v.line for v, home in allocations.items() if home.generic_address == address), None)
 
     # Scopes
 
     def memory_of(self, warp: WarpView | None, lane: int = 0) -> Memory:
-        pc_map = self._execution.pc_map
+        pc_map = self.execution.pc_map
         return Memory(pc_map.kernel, self.symbols[pc_map].labels, warp, lane)
 
     def scope_of(self, warp: WarpView | None, lane: int, activation: Activation | None) -> Scope:
-        return Scope(
-            Names(self.symbols[self._execution.pc_map], activation), self.memory_of(warp, lane), self.as_hex
-        )
+        names = Names(self.symbols[self.execution.pc_map], activation)
+        return Scope(names, self.memory_of(warp, lane), self.as_hex)
 
     def scope(self, id: ThreadId | None, depth: int = 0) -> Scope:
         """That of one of a thread's frames, or the host's."""

@@ -22,8 +22,9 @@ from ptxsim.debug.expressions.terms import (
     element_size,
     stored_at,
 )
-from ptxsim.debug.inspection.locals import Local, locals_at
-from ptxsim.debug.inspection.locations import Location
+from ptxsim.debug.inspection.cpp_types import in_memory, plain
+from ptxsim.debug.inspection.locals import in_register, is_kernel_pointer, locals_at, member_names
+from ptxsim.debug.inspection.locations import Location, VariableFlow, flow_of
 from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
@@ -36,9 +37,9 @@ from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.state import Space, generic_base
 from ptxsim.isa import TYPE_BITS, special
 from ptxsim.isa.types import BITS
+from ptxsim.program.inference import InferredTypes
 from ptxsim.program.model import Function, Register, Variable
-from ptxsim.program.usage import Usage
-from ptxsim.program.uses import element_type
+from ptxsim.sources.dwarf import Die
 from ptxsim.sources.inlining import Scopes
 
 _CUDA_VECTORS = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
@@ -79,10 +80,9 @@ class Symbols:
     ) -> None:
         self.pc_map, self.buffers, self.scopes = pc_map, buffers, scopes
         self.allocations = allocations_of(pc_map.kernel)
+        self.named_allocations = {*buffers.values(), *self.allocations.values()}
         self.statics = next((one.dwarf.statics for one in scopes.values() if one), {})
-        self._variables = {
-            allocation: variable for variable, allocation in reversed(self.allocations.items())
-        }
+        self._variables = {home: variable for variable, home in reversed(self.allocations.items())}
         self._registers: dict[Function, dict[str, list[Register]]] = {}
 
     @cached_property
@@ -105,17 +105,19 @@ class Symbols:
                 self._registers[function].setdefault(register.name, []).append(register)
         return self._registers[function]
 
+    def register(self, function: Function, name: str, number: int) -> Register:
+        """The one that a name means at an instruction."""
+        found = self.registers(function)[name]
+        return found[0] if len(found) == 1 else self.pc_map.uses(function).nearest(found, number)
+
     @cached_property
-    def _parameters(self) -> dict[Variable, str]:
-        kernel = self.pc_map.kernel.function
-        usage = Usage(kernel)
-        scalars = [p for p in kernel.body.parameters if isinstance(p, Variable) and not p.is_array]
-        return {p: field.type for p in scalars for field in usage.fields(p)}
+    def types(self) -> InferredTypes:
+        return InferredTypes(self.pc_map.pcs)
 
     def type_of(self, variable: Variable) -> str:
-        if variable.space == "param" and variable in self._parameters:
-            return self._parameters[variable]
-        type = element_type(variable, map(self.pc_map.uses, reversed(self.pc_map.pcs)))
+        if variable in self.pc_map.kernel.function.body.parameters and not variable.is_array:
+            return self.types.fields(variable)[0].type
+        type = self.types.element_type(variable)
         return type if 8 <= TYPE_BITS.get(type, 128) <= 64 else "b64" if type == "b128" else "b8"
 
     def labels(self, allocation: Allocation) -> tuple[str, str]:
@@ -137,10 +139,8 @@ class Names:
         """Inner scopes hide outer ones."""
         symbols, own = self.symbols, []
         if self.activation:
-            frame, line = (
-                self._layout.frames[self.activation.position.function],
-                self.activation.position.line,
-            )
+            position = self.activation.position
+            frame, line = self._layout.frames[position.function], position.line
             # Each call declares its own `param0`. The last one before this line comes last.
             own = sorted([*frame.variables, *frame.stack_variables], key=lambda v: (v.line <= line, v.line))
         reachable = [*symbols.pc_map.kernel.device.variables, *self._layout.variables, *own]
@@ -151,7 +151,7 @@ class Names:
         return self.symbols.registers(self.activation.position.function) if self.activation else {}
 
     @cached_property
-    def locals(self) -> dict[str, Local]:
+    def locals(self) -> dict[str, Die]:
         """The source's own, which only `-G` describes."""
         if self.activation is None or not (scopes := self.symbols.scopes[self.activation.position.function]):
             return {}
@@ -163,7 +163,7 @@ class Names:
 
     def _is_member(self, name: str) -> bool:
         """A lambda's captures are members too."""
-        return "this" in self.locals and name in self.locals["this"].member_names
+        return "this" in self.locals and name in member_names(self.locals["this"])
 
     def is_hidden(self, name: str) -> bool:
         return name in self.locals or self._is_member(name)
@@ -181,7 +181,7 @@ class Names:
         if name in self.locals:
             found = self.local(name)
             # A parameter is most often named as its buffer is, and the buffer knows its length.
-            if buffer and self.locals[name].is_kernel_pointer and isinstance(found, Scalar):
+            if buffer and is_kernel_pointer(self.locals[name]) and isinstance(found, Scalar):
                 type = found.pointee or self.symbols.labels(buffer)[1]
                 return Array(found.term, type, 0, element=found.element).resized(buffer.size)
             return found
@@ -189,26 +189,44 @@ class Names:
             return member(self.local("this"), name)
         variable = None if buffer else self._variable_named(name)
         if variable and (die := self.symbols.statics.get(variable.name)):
-            return self._bound(Local(die, lambda: Location(variable.name, 0)))
+            return self._bound(die, Location(variable.name, 0))
         return None
 
     def _variable_named(self, name: str) -> Variable | None:
         return self.variables.get(self.symbols.short_names.get(name, name))
 
-    def _bound(self, local: Local) -> Bound | None:
-        location = local.locate()
+    def _bound(self, die: Die, location: Location) -> Bound | None:
+        if location.name in self.registers:
+            return in_register(die, self._register(location.name).term)
         variable = self._variable_named(location.name)
-        found = local.bind(
-            location,
-            lambda own: self._register(own) if own in self.registers else None,
-            self._address(variable) if variable else None,
+        if variable is None or location.offset is None:
+            return None
+        found = in_memory(plain(die.get("type")), displaced(self._address(variable), location.offset))
+        return (
+            found.resized(self._size(variable)) if isinstance(found, Array) and variable.is_extern else found
         )
-        if isinstance(found, Array) and variable and variable.is_extern:
-            return found.resized(self._size(variable))
-        return found
+
+    def _flow(self) -> tuple[VariableFlow, int]:
+        """And the instruction that the registers are ready for."""
+        assert self.activation is not None
+        position, instruction = self.activation.position, self.activation.position.instruction
+        has_run = bool(self.activation.has_begun and instruction and not instruction.opcode.effects.jumps)
+        return flow_of(self.symbols.scopes[position.function]), position.number + has_run
+
+    def copies(self, variable: Die) -> list[Term]:
+        """All that must be written to change a variable that is kept in registers."""
+        flow, number = self._flow()
+        registers = flow.registers(variable, number) & self.registers.keys()
+        if others := sorted(f"`{one.get('name')}`" for one in flow.sharing(variable, number)):
+            raise DebugError(
+                f"the compiler keeps `{variable.get('name')}` together with {', '.join(others)} here, "
+                f"in {', '.join(sorted(registers))}: set that to change them all"
+            )
+        return [self._register(name).term for name in registers]
 
     def local(self, name: str) -> Bound:
-        if found := self._bound(self.locals[name]):
+        flow, number = self._flow()
+        if found := self._bound(self.locals[name], flow.location(self.locals[name], number)):
             return found
         hint = f"; `::{name}` is the buffer" * (name in self.symbols.buffers)
         raise DebugError(f"the compiler has not kept `{name}` here{hint}")
@@ -244,13 +262,11 @@ class Names:
             raise DebugError(f"`{family}` needs a component: `.x`, `.y` or `.z`")
         if name.startswith("%") and self.activation is None:
             raise DebugError(f"no thread is running here, so there is no `{name}`")
-        similar = difflib.get_close_matches(
-            name, [other for other in self if other[:1] == name[:1]][:2000], 1
-        )
+        alike = [other for other in self if other[:1] == name[:1]]
+        similar = difflib.get_close_matches(name, alike[:2000], 1)
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
-        has_only_lines = self.symbols.pc_map.kernel.device.program.files and not any(
-            self.symbols.scopes.values()
-        )
+        symbols = self.symbols
+        has_only_lines = symbols.pc_map.kernel.device.program.files and not any(symbols.scopes.values())
         if not hint and name.isidentifier() and has_only_lines:
             hint = "; only `nvcc -G` describes local variables, so look at `registers`"
         raise DebugError(f"nothing here is named `{name}`{hint}")
@@ -258,10 +274,9 @@ class Names:
     def _register(self, name: str) -> Scalar:
         assert self.activation is not None
         (function, number), has_begun, _, _ = self.activation
-        uses, found = self.symbols.pc_map.uses(function), self.registers[name]
-        register = found[0] if len(found) == 1 else uses.nearest(found, number)
+        uses, register = self.symbols.pc_map.uses(function), self.symbols.register(function, name, number)
         scalar = self._in_register(register, uses.type_before(register, number + has_begun))
-        if variable := uses.points_into.get(register):
+        if variable := self.symbols.types.pointee(register):
             is_on_stack = variable.space == "param" and variable not in self._layout.variables
             space = "local" if is_on_stack else variable.space
             return scalar._replace(pointee=self.symbols.type_of(variable), space=space)
@@ -284,10 +299,8 @@ class Names:
         if self.activation:
             frame = self._layout.frames[self.activation.position.function]
             if variable in frame.stack_variables:
-                base = self._in_register(FRAME_BASE, "u32").term
-                return displaced(
-                    Converted(U64, base), generic_base(Space.LOCAL) + frame.stack_variables[variable]
-                )
+                base = Converted(U64, self._in_register(FRAME_BASE, "u32").term)
+                return displaced(base, generic_base(Space.LOCAL) + frame.stack_variables[variable])
             if self.activation.saved_at is not None and allocation and allocation in frame.saved:
                 return self._saved(frame.saved[allocation])
         assert allocation is not None

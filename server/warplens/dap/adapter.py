@@ -30,6 +30,7 @@ Handle = TypeVar("Handle", bound=Callable[["Adapter", Any], Body])
 
 UNDECODABLE = msgspec.ValidationError, UnicodeEncodeError  # JSON allows half a surrogate pair
 _INTERRUPTS = ("pause", "disconnect", "terminate", "cancel")
+_AT_THE_END = "Variables and `print NAME` show the buffers, `save FOLDER` writes them, and Continue leaves."
 _PATIENCE = 0.01  # seconds; requests sent just behind a short step wait for its end
 
 
@@ -52,6 +53,10 @@ def handles(command: str, *, while_running: bool = False) -> Callable[[Handle], 
     return register
 
 
+class Abandoned(Exception):
+    """Unwinds the motion of a run that has been restarted."""
+
+
 @dataclass(eq=False)
 class Requested:
     """A breakpoint that the client has asked for."""
@@ -67,6 +72,7 @@ class Adapter:
         self._transport = transport
         self.client = Client(messages.Initialize())
         self.options = messages.LaunchOptions()
+        self.configuration: dict[str, Any] = {}
         self.launched: Console | None = None
         self.is_configured = self.has_started = self.has_ended = False
         self.threads = LastingHandles[WarpId | None]("thread")  # None is the host
@@ -157,34 +163,22 @@ class Adapter:
         if self.is_running and not handler.while_running:
             raise DebugError("the launch is running; pause it first")
         try:
-            arguments = msgspec.convert(
-                {} if request.arguments is None else request.arguments, handler.arguments
-            )
+            given = {} if request.arguments is None else request.arguments
+            arguments = msgspec.convert(given, handler.arguments)
         except UNDECODABLE as error:
             raise DebugError(f"bad arguments for `{request.command}`: {error}") from None
         return handler.handle(self, arguments)
 
     def _reply(self, request: messages.Request, body: Body = None, error: str | None = None) -> None:
-        reply = {
-            "type": "response",
-            "request_seq": request.seq,
-            "command": request.command,
-            "success": not error,
-        }
+        reply: dict[str, Any] = {"request_seq": request.seq, "command": request.command, "success": not error}
         if error:
-            # Braces in a format name variables, so the user's own text goes in as one.
-            details = (
-                {"id": 1, "format": "{_text}", "variables": {"_text": error}}
-                if "{" in error
-                else {"id": 1, "format": error}
-            )
-            reply |= {
-                "message": error,
-                "body": {"error": details | {"showUser": request.command == "launch"}},
-            }
+            details = {"id": 1, "format": error, "showUser": request.command in ("launch", "restart")}
+            if "{" in error:  # braces in a format name variables, so the user's own text goes in as one
+                details |= {"format": "{_text}", "variables": {"_text": error}}
+            reply |= {"message": error, "body": {"error": details}}
         elif body is not None:
             reply["body"] = msgspec.to_builtins(body)
-        self._transport.send(reply)
+        self._transport.send({"type": "response", **reply})
 
     def event(self, name: str, **body: Any) -> None:
         self._transport.send({"type": "event", "event": name, "body": msgspec.to_builtins(body)})
@@ -195,6 +189,14 @@ class Adapter:
     def afterwards(self, action: Callable[[], object]) -> None:
         """Does something once the response has gone out."""
         self._afterwards.append(action)
+
+    def unwind(self, exception: type[Exception]) -> None:
+        """Raises it once the response has gone out, through any motion that is under way."""
+
+        def throw() -> None:
+            raise exception
+
+        self.afterwards(throw)
 
     # Motions
 
@@ -208,11 +210,13 @@ class Adapter:
         if announce:
             self.event("continued", threadId=self._focused_thread(), allThreadsContinued=True)
         self.items.clear()
-        self._running_since = monotonic()
+        self._running_since, was_at_end = monotonic(), self.inspector.stop.reason == "end"
         try:
             stop = motion()
         except Closed:
             raise
+        except Abandoned:
+            return None
         except LaunchError as error:
             self.output("stderr", f"{error}\n")
             return self.end(2)
@@ -222,9 +226,10 @@ class Adapter:
             return self.end(1)
         finally:
             self._running_since = None
-        if stop.reason == "end" or self.has_ended:
-            return self._finish()
-        self._stopped(stop)
+        if stop.reason == "end" and not self.has_ended:
+            self._finish(was_at_end)
+        elif not self.has_ended:
+            self._stopped(stop)
 
     def _focused_thread(self) -> int:
         focus = self.inspector.focus
@@ -241,11 +246,14 @@ class Adapter:
             "stopped", reason=stop.reason, threadId=self._focused_thread(), allThreadsStopped=True, **details
         )
 
-    def _finish(self) -> None:
-        if not self.has_ended:
+    def _finish(self, was_at_end: bool) -> None:
+        if not was_at_end:
             outcome = describe_stop(self.console, Stop("end"))
             self.output("console", "\n".join([*previews(self.session.plan.buffers), outcome, ""]))
-            self.end(int(self.session.met_problem))
+            if self.options.stop_at_end:
+                self.output("console", _AT_THE_END + "\n")
+                return self._stopped(Stop("end", outcome))
+        self.end(int(self.session.met_problem))
 
     def end(self, exit_code: int | None) -> None:
         if not self.has_ended:

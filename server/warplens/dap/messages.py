@@ -18,9 +18,6 @@ class Request(Message):
     arguments: Any = None
 
 
-# What both sides send
-
-
 class Source(Message):
     name: str | None = None
     path: str | None = None
@@ -46,9 +43,14 @@ class LaunchOptions(Message):
     """The keys of a launch request that are not a launch file's."""
 
     stop_on_entry: bool = False
+    stop_at_end: bool = False
     no_debug: bool = False
     view: Literal["ptx", "source"] | None = None
     history_megabytes: Count | None = None
+
+
+class Restart(Message):
+    arguments: dict[str, Any] | None = None
 
 
 class Conditional(Message, kw_only=True):
@@ -212,7 +214,6 @@ class Scope(Message):
     variables_reference: int
     expensive: bool
     presentation_hint: str | None = None
-    named_variables: int | None = None
     indexed_variables: int | None = None
 
 

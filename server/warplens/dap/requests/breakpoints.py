@@ -1,15 +1,18 @@
 """Breakpoints and watchpoints. Each request replaces one set, and leaves the console's own alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from ptxsim.debug.control import breakpoints
-from ptxsim.debug.control.breakpoints import Options, Place
-from ptxsim.debug.control.targets import target_of
+from ptxsim.debug.control.breakpoints import Breakpoint, Options, Placement
+from ptxsim.debug.control.targets import found_again, target_of
+from ptxsim.debug.control.watchpoints import Watchpoint
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.inspection.variables import Item
+from ptxsim.debug.listing import Listing
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, Requested, handles
 from warplens.dap.client import address_of
@@ -18,9 +21,8 @@ Wanted = TypeVar("Wanted", bound=messages.Conditional)
 
 
 def _options(wanted: messages.Conditional) -> Options:
-    return Options(
-        (wanted.condition or "").strip(), (wanted.hit_condition or "").strip(), wanted.log_message or ""
-    )
+    condition, hits = (wanted.condition or "").strip(), (wanted.hit_condition or "").strip()
+    return Options(condition, hits, wanted.log_message or "")
 
 
 def _answer(adapter: Adapter, requested: Requested) -> None:
@@ -41,12 +43,10 @@ def _replace(
     add: Callable[[Wanted, int], messages.Breakpoint],
 ) -> Body:
     """A breakpoint that stays as it was keeps its number and its count of hits."""
-    triggers = adapter.launched and adapter.session.triggers
+    triggers = adapter.session.triggers.all if adapter.launched else {}
     earlier, present = adapter.breakpoints.get(group, []), []
     for one in wanted:
-        kept = next(
-            (old for old in earlier if old.wanted == one and triggers and old.number in triggers), None
-        )
+        kept = next((old for old in earlier if old.wanted == one and old.number in triggers), None)
         if kept:
             earlier.remove(kept)
         else:
@@ -54,33 +54,48 @@ def _replace(
             _answer(adapter, kept)
         present.append(kept)
     adapter.breakpoints[group] = present
-    if triggers:
-        triggers.remove(old.number for old in earlier)
-        triggers.install()
+    for old in earlier:
+        triggers.pop(old.number, None)
+    if adapter.launched:
+        adapter.session.triggers.install()
     return {"breakpoints": [requested.answer for requested in present]}
 
 
 def place_waiting(adapter: Adapter) -> None:
-    """Sets the breakpoints that came before the launch."""
+    """Sets the breakpoints that came before the launch, or before a restart."""
     for requested in (one for group in adapter.breakpoints.values() for one in group):
         _answer(adapter, requested)
         adapter.event("breakpoint", reason="changed", breakpoint=requested.answer)
     adapter.session.triggers.install()
 
 
+@contextmanager
+def _complaining(adapter: Adapter, what: str) -> Iterator[None]:
+    """Editors hardly show why a breakpoint is unverified, and the run would pass it in silence."""
+    try:
+        yield
+    except DebugError as error:
+        adapter.output("stderr", f"{what} is not set: {error}\n")
+        raise
+
+
 def _add(
     adapter: Adapter,
-    place: Place,
+    locate: Callable[[Listing], Placement],
     wanted: messages.Conditional,
     number: int,
     source: messages.Source | None = None,
 ) -> messages.Breakpoint:
     listing = adapter.session.listing
-    adapter.session.triggers.breakpoints.add(place, _options(wanted), number)
+    place = locate(listing)  # editors send other programs' breakpoints too, which need no complaint
+    with _complaining(adapter, f"The breakpoint at {place.label}"):
+        added = adapter.session.triggers.all[number] = Breakpoint(adapter.inspector, locate, _options(wanted))
+    if added.warning:
+        adapter.output("stderr", f"The breakpoint at {place.label}: {added.warning}\n")
     return messages.Breakpoint(
         verified=True,
         id=number,
-        message=place.note or None,
+        message=added.warning or place.note or None,
         source=source or adapter.client.source(listing, None),
         line=place.line + adapter.client.line_shift,
         instruction_reference=hex(listing.address_of(next(iter(place.positions)))),
@@ -92,8 +107,8 @@ def set_breakpoints(adapter: Adapter, arguments: messages.SetBreakpoints) -> Bod
     file = adapter.client.file_of(arguments.source)
 
     def add(wanted: messages.SourceBreakpoint, number: int) -> messages.Breakpoint:
-        place = breakpoints.at_line(adapter.session.listing, file, wanted.line - adapter.client.line_shift)
-        return _add(adapter, place, wanted, number, arguments.source)
+        locate = partial(breakpoints.at_line, file=file, line=wanted.line - adapter.client.line_shift)
+        return _add(adapter, locate, wanted, number, arguments.source)
 
     wanted = arguments.breakpoints
     if wanted is None:
@@ -104,7 +119,7 @@ def set_breakpoints(adapter: Adapter, arguments: messages.SetBreakpoints) -> Bod
 @handles("setFunctionBreakpoints", while_running=True)
 def set_function_breakpoints(adapter: Adapter, arguments: messages.SetFunctionBreakpoints) -> Body:
     def add(wanted: messages.FunctionBreakpoint, number: int) -> messages.Breakpoint:
-        return _add(adapter, breakpoints.at_function(adapter.session.listing, wanted.name), wanted, number)
+        return _add(adapter, partial(breakpoints.at_function, name=wanted.name), wanted, number)
 
     return _replace(adapter, "functions", arguments.breakpoints, add)
 
@@ -113,7 +128,7 @@ def set_function_breakpoints(adapter: Adapter, arguments: messages.SetFunctionBr
 def set_instruction_breakpoints(adapter: Adapter, arguments: messages.SetInstructionBreakpoints) -> Body:
     def add(wanted: messages.InstructionBreakpoint, number: int) -> messages.Breakpoint:
         address = address_of(wanted.instruction_reference, wanted.offset)
-        return _add(adapter, breakpoints.at_address(adapter.session.listing, address), wanted, number)
+        return _add(adapter, partial(breakpoints.at_address, address=address), wanted, number)
 
     return _replace(adapter, "instructions", arguments.breakpoints, add)
 
@@ -133,17 +148,12 @@ def data_breakpoint_info(adapter: Adapter, arguments: messages.DataBreakpointInf
             item = Item.of(adapter.scope(arguments.frame_id), arguments.name)
         if item.bound is None:
             raise DebugError(f"`{item.name}` has no value here")
-        target = target_of(
-            item.scope, item.bound, item.expression, arguments.bytes, as_address=arguments.as_address
-        )
+        size, as_address = arguments.bytes, arguments.as_address
+        target = target_of(item.scope, item.bound, item.expression, size, as_address=as_address)
     except DebugError as error:
         return {"dataId": None, "description": str(error)}
-    access_types = ["read", "write", "readWrite"]
-    return {
-        "dataId": str(adapter.targets.add(target)),
-        "description": str(target),
-        "accessTypes": access_types,
-    }
+    data_id = str(adapter.targets.add(target))
+    return {"dataId": data_id, "description": str(target), "accessTypes": ["read", "write", "readWrite"]}
 
 
 @handles("setDataBreakpoints", while_running=True)
@@ -152,7 +162,11 @@ def set_data_breakpoints(adapter: Adapter, arguments: messages.SetDataBreakpoint
         if not (wanted.data_id.isdecimal() and len(wanted.data_id) < 20):
             raise DebugError(f"`{wanted.data_id}` is not a dataId from this session")
         target, access = adapter.targets[int(wanted.data_id)], wanted.access_type or "write"
-        adapter.session.triggers.watchpoints.add(target, access, _options(wanted), number)
+        with _complaining(adapter, f"The watchpoint on {target}"):
+            target = found_again(target, adapter.inspector)
+            adapter.session.triggers.all[number] = Watchpoint(
+                adapter.inspector, target, access, _options(wanted)
+            )
         return messages.Breakpoint(True, number)
 
     return _replace(adapter, "data", arguments.breakpoints, add)

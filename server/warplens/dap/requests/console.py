@@ -24,7 +24,7 @@ def _value(adapter: Adapter, arguments: messages.Evaluate, item: Item) -> Body:
     item = item.with_hex(adapter.as_hex(arguments))
     assert item.bound is not None
     most = MOST_UNPAGED if arguments.context in ("repl", "clipboard") else _MOST_IN_A_WATCH
-    return described(adapter, item, "result", item.scope.show(item.bound, most))
+    return {"result": item.scope.show(item.bound, most), **described(adapter, item)}
 
 
 @handles("evaluate")
@@ -46,7 +46,7 @@ def evaluate(adapter: Adapter, arguments: messages.Evaluate) -> Body:
     elif reply.effect == "quit":
         adapter.afterwards(lambda: adapter.end(None))
     for group in adapter.breakpoints.values():
-        for deleted in [one for one in group if one.answer.verified and one.number not in triggers]:
+        for deleted in [one for one in group if one.answer.verified and one.number not in triggers.all]:
             group.remove(deleted)
             adapter.event("breakpoint", reason="removed", breakpoint=deleted.answer)
     return {"result": reply.text, "variablesReference": 0}
@@ -56,7 +56,9 @@ def evaluate(adapter: Adapter, arguments: messages.Evaluate) -> Body:
 def completions(adapter: Adapter, arguments: messages.Completions) -> Body:
     client, lines = adapter.client, arguments.text.split("\n")
     line = 0 if arguments.line is None else arguments.line - client.line_shift - 1
-    text = lines[min(max(line, 0), len(lines) - 1)][: max(arguments.column - client.column_shift - 1, 0)]
+    line = min(max(line, 0), len(lines) - 1)
+    text = lines[line][: max(arguments.column - client.column_shift - 1, 0)]
     start, words = _console_at(adapter, arguments.frame_id).complete(text)
-    # Clients disagree on whether `start` counts from 0 or 1. With only a length, all replace the same text.
-    return {"targets": [{"label": word, "length": len(text) - start} for word in words]}
+    # VS Code and nvim-dap both count `start` from 0, whatever they say of columns.
+    place = {"start": sum(len(earlier) + 1 for earlier in lines[:line]) + start, "length": len(text) - start}
+    return {"targets": [{"label": word, **place} for word in words]}

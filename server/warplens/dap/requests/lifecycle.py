@@ -1,7 +1,7 @@
 """Starting and ending."""
 
 import gc
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 
@@ -12,14 +12,14 @@ from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Session
 from ptxsim.launch.files.reading import from_configuration
 from warplens.dap import messages
-from warplens.dap.adapter import UNDECODABLE, Adapter, Body, handles
+from warplens.dap.adapter import UNDECODABLE, Abandoned, Adapter, Body, handles
 from warplens.dap.client import Client
 from warplens.dap.requests.breakpoints import place_waiting
 from warplens.dap.transport import Closed
 from warplens.preview import problem
 
 _SUPPORTED = """
-    ConfigurationDoneRequest TerminateRequest ExceptionInfoRequest StepBack SteppingGranularity
+    ConfigurationDoneRequest TerminateRequest RestartRequest ExceptionInfoRequest StepBack SteppingGranularity
     ConditionalBreakpoints HitConditionalBreakpoints LogPoints FunctionBreakpoints InstructionBreakpoints
     DataBreakpoints DataBreakpointBytes DelayedStackTraceLoading EvaluateForHovers ClipboardContext
     CompletionsRequest ValueFormattingOptions SetVariable SetExpression
@@ -31,35 +31,53 @@ _SUPPORTED = """
 def initialize(adapter: Adapter, arguments: messages.Initialize) -> Body:
     adapter.client = Client(arguments)
     adapter.afterwards(lambda: adapter.event("initialized"))
-    return {f"supports{feature}": True for feature in _SUPPORTED.split()} | {
-        "completionTriggerCharacters": ["%", " "]
-    }
+    features = {f"supports{feature}": True for feature in _SUPPORTED.split()}
+    return {**features, "completionTriggerCharacters": ["%", " "]}
+
+
+def _load(adapter: Adapter, configuration: dict[str, Any]) -> None:
+    given = {key: value for key, value in configuration.items() if value is not None}
+    try:
+        options = msgspec.convert(given, messages.LaunchOptions)
+    except UNDECODABLE as error:
+        raise DebugError(f"bad launch configuration: {error}") from None
+    megabytes = 0 if options.no_debug else options.history_megabytes
+    budget = DEFAULT_BUDGET if megabytes is None else megabytes << 20
+    launch, say, poll = from_configuration(configuration), adapter.output, adapter.poll
+    session = Session(launch, say, poll, view=options.view, history_bytes=budget, numbers=adapter.numbers)
+    adapter.configuration, adapter.options = configuration, options
+    adapter.launched = Console(session, in_editor=True)
 
 
 @handles("launch")
 def launch(adapter: Adapter, arguments: dict[str, Any]) -> Body:
     if adapter.launched:
         raise DebugError("this session has its launch already")
-    try:
-        options = msgspec.convert(
-            {k: v for k, v in arguments.items() if v is not None}, messages.LaunchOptions
-        )
-    except UNDECODABLE as error:
-        raise DebugError(f"bad launch configuration: {error}") from None
-    megabytes = 0 if options.no_debug else options.history_megabytes
-    budget = DEFAULT_BUDGET if megabytes is None else megabytes << 20
-    session = Session(
-        from_configuration(arguments),
-        adapter.output,
-        adapter.poll,
-        view=options.view,
-        history_bytes=budget,
-        numbers=adapter.numbers,
-    )
-    adapter.options, adapter.launched = options, Console(session)
+    _load(adapter, arguments)
     gc.freeze()  # a collection that walked a large program would delay a step
     adapter.afterwards(lambda: place_waiting(adapter))
     _start_if_ready(adapter)
+    return None
+
+
+@handles("restart", while_running=True)
+def restart(adapter: Adapter, arguments: messages.Restart) -> Body:
+    """Reads the program and its inputs anew. If they are refused, the old run stays."""
+    earlier, configuration = adapter.session, adapter.configuration
+    # nvim-dap sends the configuration as it was before the plugin filled these in.
+    filled_in = {key: configuration.get(key) for key in ("launchFile", "cwd", "stopAtEnd")}
+    _load(adapter, filled_in | (arguments.arguments or configuration))
+    requested = {one.number for group in adapter.breakpoints.values() for one in group}
+    for number in earlier.triggers.all.keys() - requested:  # those of the console
+        try:
+            adapter.session.triggers.all[number] = earlier.triggers.all[number].remade(adapter.inspector)
+        except DebugError as error:
+            adapter.output("stderr", f"Deleted {number}, {earlier.triggers.all[number]}: {error}\n")
+    if adapter.is_running:
+        adapter.unwind(Abandoned)
+    adapter.has_started = adapter.has_ended = False
+    adapter.afterwards(lambda: place_waiting(adapter))
+    _start_if_ready(adapter, announce=True)
     return None
 
 
@@ -70,20 +88,20 @@ def configuration_done(adapter: Adapter, arguments: messages.Nothing) -> Body:
     return None
 
 
-def _start_if_ready(adapter: Adapter) -> None:
+def _start_if_ready(adapter: Adapter, *, announce: bool = False) -> None:
     if adapter.launched and adapter.is_configured and not adapter.has_started:
         adapter.has_started = True
         session, options = adapter.session, adapter.options
         debugged = session.enter if options.stop_on_entry else session.resume
-        adapter.move((lambda: _run_through(adapter)) if options.no_debug else debugged)
+        adapter.move((lambda: _run_through(adapter)) if options.no_debug else debugged, announce=announce)
 
 
 def _run_through(adapter: Adapter) -> Stop:
-    session = adapter.session
+    session, is_guessed = adapter.session, adapter.session.launch.spec.guessed
     while (stop := session.resume()).reason != "end" and not adapter.has_ended:
         pass
     for found in filter(None, [*session.execution.report.findings, session.execution.fault]):
-        adapter.output("stderr", problem(session.plan.module, found) + "\n")
+        adapter.output("stderr", problem(session.plan.module, found, is_guessed=is_guessed) + "\n")
     return stop
 
 
@@ -95,11 +113,7 @@ def terminate(adapter: Adapter, arguments: messages.Nothing) -> Body:
     return None
 
 
-def _close() -> NoReturn:
-    raise Closed
-
-
 @handles("disconnect", while_running=True)
 def disconnect(adapter: Adapter, arguments: messages.Nothing) -> Body:
-    adapter.afterwards(_close)
+    adapter.unwind(Closed)
     return None

@@ -1,5 +1,9 @@
 """Raw memory and disassembly. Shared and local memory are those of the thread in focus."""
 
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.inspection.disassembly import Row, disassemble
@@ -20,42 +24,44 @@ def _room(memory: Memory, address: int) -> int:
 
 @handles("readMemory")
 def read_memory(adapter: Adapter, arguments: messages.ReadMemory) -> Body:
-    memory, address = adapter.scope(None).memory, address_of(arguments.memory_reference, arguments.offset)
-    if memory.nearest(address) is None:
-        raise DebugError(f"address {address:#x} is in no buffer or variable")
+    scope, address = adapter.scope(None), address_of(arguments.memory_reference, arguments.offset)
+    memory, end = scope.memory, address + arguments.count
+    near = [found[0] for found in map(memory.nearest, (address, end - 1)) if found]
     room = _room(memory, address)
+    # A client skips the unreadable bytes and asks again, so they end where the next allocation starts.
+    starts = (one.generic_address for one in (*near, *scope.names.symbols.named_allocations))
+    gap_end = min([end, *(start for start in starts if start >= address + room)])
+    if not near and gap_end == end:
+        raise DebugError(f"address {address:#x} is in no buffer or variable")
     size = min(arguments.count, room, _MOST_BYTES)
-    unreadable = {"unreadableBytes": arguments.count - room} if arguments.count > room == size else {}
+    unreadable = {"unreadableBytes": gap_end - address - room} if arguments.count > room == size else {}
     return {"address": hex(address), "data": memory.read(address, size) if size else b"", **unreadable}
 
 
 @handles("writeMemory")
 def write_memory(adapter: Adapter, arguments: messages.WriteMemory) -> Body:
     scope, address = adapter.scope(None), address_of(arguments.memory_reference, arguments.offset)
-    content = (
-        arguments.data[: _room(scope.memory, address) or None] if arguments.allow_partial else arguments.data
-    )
+    room = _room(scope.memory, address) if arguments.allow_partial else 0
+    content = arguments.data[: room or None]
     adapter.session.write_memory(scope, address, content)
     adapter.values_changed()
     return {"bytesWritten": len(content)}
 
 
 def _instruction(
-    adapter: Adapter, row: Row, sources: dict[object, messages.Source]
+    adapter: Adapter, row: Row, source_of: Callable[[Path | None], messages.Source]
 ) -> messages.DisassembledInstruction:
     listing, (address, text, position) = adapter.session.listing, row
     if position is None or position.instruction is None:
         return messages.DisassembledInstruction(hex(address), text, presentation_hint="invalid")
     chain = inline_chain(position.instruction.source) if adapter.inspector.view == "source" else []
     file = listing.files.get(chain[-1].file) if chain else None
-    if file not in sources:
-        sources[file] = adapter.client.source(listing, file)
     return messages.DisassembledInstruction(
         hex(address),
         text,
         f"{INSTRUCTION_BYTES} bytes",
         readable(position.function.name) if position.number == 0 else None,
-        sources[file],
+        source_of(file),
         (chain[-1].line if file else position.line) + adapter.client.line_shift,
     )
 
@@ -64,8 +70,7 @@ def _instruction(
 def list_instructions(adapter: Adapter, arguments: messages.Disassemble) -> Body:
     if arguments.instruction_count > _MOST_INSTRUCTIONS:
         raise DebugError(f"at most {_MOST_INSTRUCTIONS:,} instructions can be listed at once")
-    address, sources = address_of(arguments.memory_reference, arguments.offset), {}  # type: ignore[var-annotated]
-    rows = disassemble(
-        adapter.session.listing, address, arguments.instruction_offset, arguments.instruction_count
-    )
-    return {"instructions": [_instruction(adapter, row, sources) for row in rows]}
+    listing, address = adapter.session.listing, address_of(arguments.memory_reference, arguments.offset)
+    source_of = cache(partial(adapter.client.source, listing))
+    rows = disassemble(listing, address, arguments.instruction_offset, arguments.instruction_count)
+    return {"instructions": [_instruction(adapter, row, source_of) for row in rows]}

@@ -12,20 +12,17 @@ def _name(adapter: Adapter, warp: WarpId | None) -> str:
     machine = adapter.session.execution.machine if warp else None
     if warp is None or machine is None:
         return "host"
-    return (
-        f"{warp}, thread {shown(coordinates(adapter.inspector.thread_in(warp).number, machine.shape.block))}"
-    )
+    thread = coordinates(adapter.inspector.thread_in(warp).number, machine.shape.block)
+    return f"{warp}, thread {shown(thread)}"
 
 
 @handles("threads", while_running=True)
 def threads(adapter: Adapter, arguments: messages.Nothing) -> Body:
     warps: list[WarpId | None] = [*adapter.inspector.warps()] if adapter.launched else []
-    # A client needs some thread to name in `pause`.
-    return {
-        "threads": [
-            messages.Thread(adapter.threads.add(warp), _name(adapter, warp)) for warp in warps or [None]
-        ]
-    }
+    # A client needs some thread to name in `pause`, and the end of a run is the host's even after a fault.
+    if not warps or adapter.inspector.stop.reason == "end":
+        warps = [None]
+    return {"threads": [messages.Thread(adapter.threads.add(warp), _name(adapter, warp)) for warp in warps]}
 
 
 def _without_thread(adapter: Adapter, warp: WarpId | None) -> list[messages.StackFrame]:
@@ -35,12 +32,8 @@ def _without_thread(adapter: Adapter, warp: WarpId | None) -> list[messages.Stac
         return []
     file = None if stop.line else session.launch.path
     line, column = (stop.line or 1) + client.line_shift, 1 + client.column_shift
-    name = "exited" if warp else "host"
-    return [
-        messages.StackFrame(
-            adapter.frames.add((warp, 0)), name, line, column, client.source(session.listing, file)
-        )
-    ]
+    name, source = "exited" if warp else "host", client.source(session.listing, file)
+    return [messages.StackFrame(adapter.frames.add((warp, 0)), name, line, column, source)]
 
 
 @handles("stackTrace")
@@ -68,13 +61,11 @@ def stack_trace(adapter: Adapter, arguments: messages.StackTrace) -> Body:
 @handles("source", while_running=True)
 def source(adapter: Adapter, arguments: messages.GetSource) -> Body:
     listing, named = adapter.session.listing, arguments.source or messages.Source()
-    if PTX_REFERENCE in (arguments.source_reference, named.source_reference) or listing.is_ptx(
-        named.path or ""
-    ):
+    is_compiled = PTX_REFERENCE in (arguments.source_reference, named.source_reference)
+    if is_compiled or listing.is_ptx(named.path or ""):
         return {"content": listing.module.text, "mimeType": "text/x-ptx"}
-    raise DebugError(
-        f"{named.path or 'that source'} is not on this machine; `view ptx` in the console shows the PTX"
-    )
+    name = named.path or "that source"
+    raise DebugError(f"{name} is not on this machine; `view ptx` in the console shows the PTX")
 
 
 @handles("exceptionInfo")

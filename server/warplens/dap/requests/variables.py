@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item, groups
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
@@ -27,33 +29,20 @@ def _variable(adapter: Adapter, item: Item) -> messages.Variable:
     )
 
 
-def described(adapter: Adapter, item: Item, key: str, value: str | None = None) -> dict[str, Any]:
-    """The body of a response about one value, which the protocol puts under different keys."""
-    variable = _variable(adapter, item)
-    body = {
-        key: variable.value if value is None else value,
-        "type": variable.type,
-        "variablesReference": variable.variables_reference,
-        "indexedVariables": variable.indexed_variables,
-        "memoryReference": variable.memory_reference,
-    }
-    return {name: content for name, content in body.items() if content is not None}
+def described(adapter: Adapter, item: Item) -> dict[str, Any]:
+    """The body of a response about one value."""
+    body: dict[str, Any] = msgspec.to_builtins(_variable(adapter, item))
+    return {key: content for key, content in body.items() if key not in ("name", "evaluateName")}
+
+
+def _scope(adapter: Adapter, group: Item) -> messages.Scope:
+    count, hint = group.length if _is_indexed(group) else None, _HINTS.get(group.name)
+    return messages.Scope(group.name, adapter.items.add(group), False, hint, count)
 
 
 @handles("scopes")
 def scopes(adapter: Adapter, arguments: messages.Scopes) -> Body:
-    return {
-        "scopes": [
-            messages.Scope(
-                group.name,
-                adapter.items.add(group),
-                expensive=False,
-                presentation_hint=_HINTS.get(group.name),
-                indexed_variables=group.length if _is_indexed(group) else None,
-            )
-            for group in groups(adapter.scope(arguments.frame_id))
-        ]
-    }
+    return {"scopes": [_scope(adapter, group) for group in groups(adapter.scope(arguments.frame_id))]}
 
 
 @handles("variables")
@@ -61,17 +50,14 @@ def variables(adapter: Adapter, arguments: messages.Variables) -> Body:
     item = adapter.items[arguments.variables_reference].with_hex(adapter.as_hex(arguments))
     if arguments.filter and (arguments.filter == "indexed") != _is_indexed(item):
         return {"variables": []}
-    return {
-        "variables": [
-            _variable(adapter, child) for child in item.children(arguments.start, arguments.count or None)
-        ]
-    }
+    children = item.children(arguments.start, arguments.count or None)
+    return {"variables": [_variable(adapter, child) for child in children]}
 
 
 def _set(adapter: Adapter, item: Item, value: str) -> Body:
     adapter.session.assign(item.scope, item.bound, value)
     adapter.values_changed()
-    return described(adapter, item, "value")
+    return described(adapter, item)
 
 
 @handles("setVariable")
