@@ -7,9 +7,10 @@ from itertools import compress
 from typing import cast
 
 from ptxsim.checker import rules
-from ptxsim.checker.follow_on_errors import without_echoes
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Unit, Work
+from ptxsim.checker.flow.graph import build_flow
+from ptxsim.checker.follow_on_errors import without_follow_on_errors
+from ptxsim.checker.model.module import Module, Unit
+from ptxsim.checker.model.work import Work
 from ptxsim.checker.rule import FLAWED, Finding, Findings, Review
 from ptxsim.checker.rules import misplaced_statement
 
@@ -25,13 +26,11 @@ def find_errors(module: Module, found: list[Finding]) -> Work:
     for rule in rules.errors():
         for check in rule.module_checks:
             found += check(module)
-    found[:] = without_echoes(found)
+    found[:] = without_follow_on_errors(found)
 
 
 def find_warnings(module: Module, found: list[Finding]) -> Work:
     """Comes after `find_errors`."""
-    from ptxsim.checker.flow.graph import build_flow
-
     for unit in module.units:
         if "warnings" not in unit.results:
             findings: list[Finding] = []

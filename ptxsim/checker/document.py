@@ -8,11 +8,10 @@ from itertools import repeat
 
 from ptxsim.checker.checking import find_errors, find_warnings
 from ptxsim.checker.diagnostics import Diagnostic, Range
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Span, shared_ends
+from ptxsim.checker.model.module import Module, Span
 from ptxsim.checker.report import report
 from ptxsim.checker.rule import Finding
-from ptxsim.syntax.source import split_lines
+from ptxsim.syntax.source import shared_ends, split_lines
 
 _LOAD_SLICE = 2000  # lines
 

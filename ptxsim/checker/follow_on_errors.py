@@ -6,11 +6,10 @@ An error is dropped only in favour of another that stays, and comes back if it o
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ptxsim.checker.model.scopes import DIGITS
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.module import Span, Unit
 from ptxsim.checker.rule import Finding
 from ptxsim.syntax.statement import Statement
-from ptxsim.syntax.tokens import NAME
+from ptxsim.syntax.tokens import DIGITS, NAME
 
 Position = tuple[Unit, int]  # of a statement
 Errors = dict[Position, list[Finding]]
@@ -24,7 +23,7 @@ _MAX_PIECES = 3  # on each side
 _MAX_DECLARATIONS = 100  # broken statements that are searched for lost names
 
 
-def without_echoes(findings: list[Finding]) -> list[Finding]:
+def without_follow_on_errors(findings: list[Finding]) -> list[Finding]:
     errors: Errors = defaultdict(list)
     for finding in findings if len(findings) > 1 else ():
         if isinstance(finding.place, Span) and finding.severity is None:
@@ -34,10 +33,10 @@ def without_echoes(findings: list[Finding]) -> list[Finding]:
         return findings
     flawed.sort(key=lambda position: (position[0].number, position[1]))
     for search in (_lost_bodies, _semicolons, _fragments, _braces, _lost_names):
-        echoes = set(map(id, search(errors, flawed)))
-        findings = [finding for finding in findings if id(finding) not in echoes]
-        for position, own in errors.items() if echoes else ():
-            errors[position] = [finding for finding in own if id(finding) not in echoes]
+        dropped = set(map(id, search(errors, flawed)))
+        findings = [finding for finding in findings if id(finding) not in dropped]
+        for position, own in errors.items() if dropped else ():
+            errors[position] = [finding for finding in own if id(finding) not in dropped]
         flawed = [position for position in flawed if errors[position]]
     return findings
 

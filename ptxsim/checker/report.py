@@ -1,12 +1,12 @@
 """From findings to diagnostics: one for each cause, in the order of the text, less those turned off."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable
 
 from ptxsim.checker.diagnostics import Diagnostic, Edit, Fix, Range, Related
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Place, Repair
-from ptxsim.syntax.source import Source
+from ptxsim.syntax.source import Source, flagged
 
 MAX_RELATED = 250
 MAX_ELABORATED = 50  # diagnostics of one rule that get suggestions
@@ -29,12 +29,6 @@ def report(source: Source, findings: Iterable[Finding], disabled: Collection[str
             first = elaborate(first._replace(alike=tuple(other.place for other in others[:MAX_RELATED])))
         diagnostics.append(_diagnostic(first, others))
     return sorted(diagnostics)
-
-
-def flagged(flags: bytearray) -> Iterator[int]:
-    line = -1
-    while (line := flags.find(1, line + 1)) >= 0:
-        yield line
 
 
 def _ignored(source: Source) -> dict[int, set[str]]:

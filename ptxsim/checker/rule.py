@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ptxsim.checker.diagnostics import Range, Severity
+from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.declarations import Declaration, declared
-from ptxsim.checker.model.module import Module
+from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.model.operands import Operands
-from ptxsim.checker.model.unit import Span, Unit
 from ptxsim.syntax.tree import Node
-
-if TYPE_CHECKING:
-    from ptxsim.checker.flow.graph import Flow
 
 Place = Span | Range
 
@@ -84,7 +81,7 @@ def shorten(text: str) -> str:
 
 Findings = Iterable[Finding]
 StatementCheck = TypeVar("StatementCheck", bound=Callable[[Review], Findings])
-FlowCheck = Callable[["Flow"], Iterable[Finding | None]]
+FlowCheck = Callable[[Flow], Iterable[Finding | None]]
 FLAWED = "flawed"
 
 

@@ -1,10 +1,10 @@
 """Text as lines, and the statements that an edit changes."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import compress, count, filterfalse, repeat
-from operator import is_
+from operator import is_, ne
 from typing import NamedTuple, cast
 
 from ptxsim.syntax.layout import Cutter, Row
@@ -36,15 +36,31 @@ def decode(content: bytes) -> str:
 def split_lines(text: str) -> list[str]:
     """At the three line ends that editors know, and at no other."""
     text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-    # In a debug build only one line in four is distinct, and the others are best freed while still in cache.
+    # Equal lines share one string, as three in four do in a debug build. Small pieces keep the peak low.
     lines: list[str] = []
     distinct: dict[str, str] = {}
     start = 0
     while start <= len(text):
-        stop = text.find("\n", start + _PIECE) % (len(text) + 1)
+        stop = text.find("\n", start + _PIECE)
+        stop = len(text) if stop < 0 else stop
         piece, start = text[start:stop].split("\n"), stop + 1
         lines += map(distinct.setdefault, piece, piece)
     return lines
+
+
+def shared_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
+    """How many items two sequences share at the start, and how many more at the end."""
+    limit = min(len(old), len(new))
+    before = next(compress(count(), map(ne, old, new)), limit)
+    after = next(compress(count(), map(ne, reversed(old), reversed(new))), limit)
+    return before, min(after, limit - before)
+
+
+def flagged(flags: bytearray) -> Iterator[int]:
+    """The lines that have one of `Source`'s flags."""
+    line = -1
+    while (line := flags.find(1, line + 1)) >= 0:
+        yield line
 
 
 class Change(NamedTuple):

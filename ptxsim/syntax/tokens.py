@@ -6,6 +6,7 @@ from functools import lru_cache
 
 NAME, DOTTED, INTEGER, FLOAT, BITS, STRING = "NAME", "DOTTED", "INTEGER", "FLOAT", "BITS", "STRING"
 WORDS = frozenset({NAME, INTEGER, FLOAT, BITS, STRING})
+DIGITS = string.digits
 
 UNCLOSED_STRING = r'"(?:[^"\\]|\\.)*+'
 _HEX = "[0-9a-fA-F]"

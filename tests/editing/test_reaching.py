@@ -5,7 +5,7 @@ import random
 import pytest
 
 from ptxsim.checker.document import Document
-from ptxsim.checker.model import landmarks
+from ptxsim.checker.model import flow_index
 from ptxsim.editing import reaching
 from ptxsim.editing.names import name_at
 
@@ -40,7 +40,7 @@ def answer(document, line):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_answers_follow_edits(seed, monkeypatch):
-    monkeypatch.setattr(landmarks, "_PIECE", 4)
+    monkeypatch.setattr(flow_index, "_PIECE", 4)
     rng = random.Random(seed)
     body = [random_line(rng) for _ in range(30)] + [f"L{number}:" for number in range(6)]
     document = Document("\n".join([*HEAD, *rng.sample(body, len(body)), "}"]))

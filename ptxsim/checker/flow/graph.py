@@ -10,8 +10,9 @@ from operator import attrgetter, call, itemgetter
 from ptxsim.checker.model.declarations import declared
 from ptxsim.checker.model.forms import Form
 from ptxsim.checker.model.kinds import LABEL
-from ptxsim.checker.model.scopes import DIGITS, Scope
-from ptxsim.checker.model.unit import SLICE, Span, Unit, Work
+from ptxsim.checker.model.module import Scope, Span, Unit
+from ptxsim.checker.model.work import SLICE, Work
+from ptxsim.syntax.tokens import DIGITS
 
 Step = tuple[int, Form, Sequence[str]]  # an instruction's index among the statements, its form and its keys
 

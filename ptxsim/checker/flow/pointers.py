@@ -10,7 +10,7 @@ from ptxsim.checker.flow.tracking import Tracker
 from ptxsim.checker.model.forms import Form
 from ptxsim.checker.model.kinds import Kind
 from ptxsim.checker.model.operands import Operands, Term
-from ptxsim.checker.model.unit import Work
+from ptxsim.checker.model.work import Work
 from ptxsim.syntax.constants import BadConstant, fold_integer, literal
 from ptxsim.syntax.tree import Node
 

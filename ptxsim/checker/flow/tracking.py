@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.forms import Form
-from ptxsim.checker.model.unit import SLICE, Work
+from ptxsim.checker.model.work import SLICE, Work
 
 Fact = TypeVar("Fact")
 

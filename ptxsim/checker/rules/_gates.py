@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker import rewriting
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Review
 from ptxsim.checker.rules import removed, target_too_old, version_too_old
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker import rewriting
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.header import version_text
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Repair, Review, Rule
 
 
@@ -52,10 +53,6 @@ def report_operands(rule: Rule) -> None:
                     message = f"`{review.text(term.node)}` {message}"
                 repairs = swap or list(rewriting.of_operand(review, problem))
                 yield rule.at(review.span(term.node if term else operands.opcode), message, *repairs)
-
-
-def version_text(version: tuple[int, int]) -> str:
-    return f"{version[0]}.{version[1]}"
 
 
 def _tokens_of(review: Review, characters: tuple[int, int] | None) -> Span:

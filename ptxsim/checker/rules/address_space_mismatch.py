@@ -10,7 +10,7 @@ from ptxsim.checker import rewriting
 from ptxsim.checker.flow import pointers
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.flow.pointers import Region
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Review, Rule
 from ptxsim.syntax.tree import Node
 

@@ -11,8 +11,7 @@ from operator import itemgetter
 from typing import NamedTuple, cast
 
 from ptxsim.checker.model.declarations import integer
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.rule import Finding, Repair, Rule, shorten
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.statement import Shape

@@ -7,8 +7,8 @@ from ptxsim.checker.model.declarations import LANES, Declaration, declared, inte
 from ptxsim.checker.model.kinds import BROKEN, OPAQUE_TYPES
 from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
 from ptxsim.checker.rules._gates import needs
-from ptxsim.checker.suggest import closest
 from ptxsim.isa.directives import gate_of
+from ptxsim.suggest import closest
 from ptxsim.syntax.tree import Node
 
 rule = Rule("bad-declaration", "error", __doc__, example=".shared .align 3 .b8 tile[64];")

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import declared, integer, mentions
 from ptxsim.checker.model.kinds import BROKEN, UNKNOWN
-from ptxsim.checker.model.module import Module, is_definition
-from ptxsim.checker.model.unit import Unit, span_of
+from ptxsim.checker.model.module import Module, Unit, is_definition, span_of
 from ptxsim.checker.rule import Finding, Review, Rule, shorten
 from ptxsim.checker.rules._gates import needs
 from ptxsim.isa.directives import gate_of

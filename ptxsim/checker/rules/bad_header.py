@@ -7,15 +7,14 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Range, Severity
-from ptxsim.checker.model.module import Module, parse_version
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.header import parse_version, version_text
+from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.rule import Finding, Repair, Review, Rule
 from ptxsim.checker.rules import version_too_old
 from ptxsim.checker.rules._gates import needs
-from ptxsim.checker.rules._table import version_text
 from ptxsim.checker.rules.syntax_error import is_nameless
-from ptxsim.checker.suggest import closest
 from ptxsim.isa.directives import gate_of
+from ptxsim.suggest import closest
 
 rule = Rule("bad-header", "error", __doc__, example=".version 8.0\n.target sm_81")
 

@@ -6,8 +6,8 @@ from functools import cache
 
 from ptxsim import isa
 from ptxsim.checker.model.kinds import Kind
+from ptxsim.checker.model.module import Span, Unit, span_of
 from ptxsim.checker.model.operands import Term
-from ptxsim.checker.model.unit import Span, Unit, span_of
 from ptxsim.checker.rule import Finding, Review, Rule, shorten
 
 rule = Rule(

@@ -16,7 +16,7 @@ from ptxsim.checker.flow.divergence import ThreadDependence, reads_thread_index
 from ptxsim.checker.flow.dominators import backwards, post_dominators
 from ptxsim.checker.flow.graph import Flow, reverse_postorder
 from ptxsim.checker.model.forms import Form
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Review, Rule
 
 rule = Rule(

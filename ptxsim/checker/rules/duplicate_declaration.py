@@ -8,10 +8,9 @@ from collections.abc import Iterator
 
 from ptxsim.checker.model.declarations import integer
 from ptxsim.checker.model.kinds import BROKEN
-from ptxsim.checker.model.module import Module, is_definition
-from ptxsim.checker.model.scopes import DIGITS, Symbol
-from ptxsim.checker.model.unit import Span, Unit, span_of
+from ptxsim.checker.model.module import Module, Span, Symbol, Unit, is_definition, span_of
 from ptxsim.checker.rule import Finding, Repair, Rule, shorten
+from ptxsim.syntax.tokens import DIGITS
 
 rule = Rule("duplicate-declaration", "error", __doc__, example=".reg .b32 t; .reg .b32 t;")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Repair, Rule
 
 rule = Rule("ignored-modifier", "warning", __doc__, example="add.sat.sat.s32 %r2, %r1, 1;")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.flow import pointers
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Rule, shorten
 
 rule = Rule(

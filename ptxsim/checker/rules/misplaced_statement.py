@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ptxsim.checker.model.declarations import TARGET_LISTS
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.module import Span, Unit
 from ptxsim.checker.rule import Finding, Review, Rule
 
 rule = Rule("misplaced-statement", "error", __doc__, example='.file 1 "kernel.cu"')

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
-from ptxsim.checker.model.module import Header
+from ptxsim.checker.model.header import Header
 from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
 
 rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")

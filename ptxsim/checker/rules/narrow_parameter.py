@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.model.declarations import Declaration, declared
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.rule import Finding, Repair, Rule
 
 rule = Rule(

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.module import Module
-from ptxsim.checker.report import flagged
 from ptxsim.checker.rule import Finding, Repair, Rule
+from ptxsim.syntax.source import flagged
 from ptxsim.syntax.tokens import comment_start
 
 rule = Rule("non-ascii", "error", __doc__, example="mov.u32 %r2, \u22121;")

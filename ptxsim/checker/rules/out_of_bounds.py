@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.flow import pointers
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Rule, shorten
 
 rule = Rule("out-of-bounds", "warning", __doc__, example="ld.param.u64 %rd2, [out+8];")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from ptxsim.checker.model.declarations import mentions
 from ptxsim.checker.model.kinds import UNKNOWN
-from ptxsim.checker.model.scopes import DIGITS, Symbol
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span, Symbol
 from ptxsim.checker.rule import Finding, Repair, Review, Rule
+from ptxsim.syntax.tokens import DIGITS
 
 rule = Rule("register-out-of-range", "error", __doc__, example="add.u32 %r8, %r1, 1;")
 _MAX_DIGITS = 9

@@ -14,9 +14,7 @@ from collections.abc import Iterable, Iterator
 from ptxsim import isa
 from ptxsim.checker.model.declarations import declared
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.module import Module, is_definition
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import span_of
+from ptxsim.checker.model.module import Module, Symbol, is_definition, span_of
 from ptxsim.checker.rule import Finding, Review, Rule
 from ptxsim.checker.rules._gates import needs
 

@@ -11,7 +11,7 @@ from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.module import Module
 from ptxsim.checker.rewriting import is_sound, is_well_punctuated
 from ptxsim.checker.rule import FLAWED, Finding, Repair, Review, Rule, shorten
-from ptxsim.checker.suggest import closest
+from ptxsim.suggest import closest
 from ptxsim.syntax.statement import Flaw, Shape
 from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
 

@@ -4,9 +4,9 @@ All that needs the same target is one error. The fix raises `.target`, and `.ver
 """
 
 from ptxsim import isa
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.header import version_text
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Repair, Rule
-from ptxsim.checker.rules._table import version_text
 
 rule = Rule("target-too-old", "error", __doc__, example="mov.u32 %r2, %clusterid.x;")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ptxsim.checker.model.scopes import MAX_NESTING
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.module import Span, Unit
+from ptxsim.checker.model.outline import MAX_NESTING
 from ptxsim.checker.rule import FLAWED, Finding, Review, Rule
 
 rule = Rule("too-deep", "error", __doc__, example=f"mov.u32 %r2, {'~' * 200}1;")

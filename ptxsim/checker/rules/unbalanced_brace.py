@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Span, Unit
+from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.rule import Finding, Repair, Rule
 
 rule = Rule("unbalanced-brace", "error", __doc__, example="{ .reg .b32 t;")

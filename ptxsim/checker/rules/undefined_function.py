@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from ptxsim.checker.model.kinds import BROKEN
-from ptxsim.checker.model.module import Module, is_definition
-from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.checker.model.module import Module, Span, is_definition, span_of
 from ptxsim.checker.rule import Finding, Repair, Rule, shorten
 
 rule = Rule("undefined-function", "error", __doc__, example=".func helper(.param .b32 x);")

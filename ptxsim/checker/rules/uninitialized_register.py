@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.unit import SLICE
+from ptxsim.checker.model.work import SLICE
 from ptxsim.checker.rule import Finding, Rule, shorten
 
 rule = Rule("uninitialized-register", "warning", __doc__, example="add.u32 %r2, %r1, %r5;")

@@ -12,12 +12,12 @@ from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.declarations import listed_names, mentions
 from ptxsim.checker.model.kinds import LABEL, UNKNOWN
-from ptxsim.checker.model.scopes import DIGITS, Symbol
-from ptxsim.checker.model.unit import Span, Unit, span_of
+from ptxsim.checker.model.module import Span, Symbol, Unit, span_of
 from ptxsim.checker.rewriting import is_sound
 from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
 from ptxsim.checker.rules.register_out_of_range import outgrown_range
-from ptxsim.checker.suggest import closest
+from ptxsim.suggest import closest
+from ptxsim.syntax.tokens import DIGITS
 
 rule = Rule("unknown-name", "error", __doc__, example="bra DONNE; DONE:")
 _MAX_SEARCHED, _MAX_LOOKED_UP = 20_000, 1000  # names, for one suggestion

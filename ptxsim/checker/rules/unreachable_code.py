@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ptxsim.checker.flow.graph import Flow, reverse_postorder
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Rule
 
 rule = Rule("unreachable-code", "hint", __doc__, example="exit; add.u32 %r2, %r1, 1;")

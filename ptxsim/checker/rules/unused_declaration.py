@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.checker.model.module import Module, Span, Symbol, span_of
 from ptxsim.checker.rule import Finding, Repair, Rule, shorten
 
 rule = Rule("unused-declaration", "hint", __doc__, example=".reg .b32 spare;")

@@ -3,9 +3,9 @@
 All that needs the same version is one error, and the fix raises `.version`.
 """
 
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.header import version_text
+from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Repair, Rule
-from ptxsim.checker.rules._table import version_text
 
 rule = Rule("version-too-old", "error", __doc__, example=".reg .b128 q; ld.global.b128 q, [%rd1];")
 

@@ -1,4 +1,7 @@
-"""Where a unit's labels, branches and results are. It is kept in pieces, so that an edit redoes only one."""
+"""An index of a unit's labels, jumps and writes, for following control flow backwards from one use.
+
+It is kept in pieces, so that an edit redoes only one.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -10,10 +13,6 @@ from ptxsim import isa
 from ptxsim.syntax.statement import Shape, Statement
 
 _PIECE = 1500  # statements
-# Most registers are written once, and all pieces share these.
-_ALONE = [(index,) for index in range(2 * _PIECE)]
-_BRANCHES = ("bra", "brx")
-_ENDINGS = (*_BRANCHES, "ret", "exit", "trap")
 
 
 class _Role(NamedTuple):
@@ -31,14 +30,8 @@ class Piece(NamedTuple):
 
 
 def _result_words(shape: Shape) -> int:
-    variants = isa.decode(shape.mnemonic).variants if shape.mnemonic else ()
-    written = (
-        at
-        for one in variants
-        for at, operand in enumerate(one.operands)
-        if operand.writes and not operand.space
-    )
-    last = max(written, default=0)
+    operands = (pair for one in isa.decode(shape.mnemonic).variants for pair in enumerate(one.operands))
+    last = max((at for at, operand in operands if operand.writes and not operand.space), default=0)
     depth = 0
     for index, token in enumerate(shape.template):
         depth += (token in ("(", "{", "[")) - (token in (")", "}", "]"))
@@ -50,10 +43,12 @@ def _result_words(shape: Shape) -> int:
 
 @lru_cache(maxsize=5000)
 def _role_of(shape: Shape) -> _Role:
-    opcode = shape.mnemonic.partition(".")[0]
-    is_turn = shape.kind == "label" or (opcode in _ENDINGS and shape.template[0] != "@")
-    results = _result_words(shape) if shape.kind == "instruction" and opcode not in _ENDINGS else 0
-    return _Role(is_turn, opcode in _BRANCHES and bool(shape.slots), results)
+    if shape.kind != "instruction":
+        return _Role(shape.kind == "label", False, 0)
+    effects = isa.decode(shape.mnemonic).effects
+    if effects.jumps:
+        return _Role(shape.template[0] != "@", effects.branches and bool(shape.slots), 0)
+    return _Role(False, False, _result_words(shape))
 
 
 def _read(statements: list[Statement]) -> Piece:
@@ -65,11 +60,11 @@ def _read(statements: list[Statement]) -> Piece:
         if is_branch:
             piece.jumps.setdefault(words[-1], []).append(index)
         for word in words[:results]:
-            piece.writers[word] = piece.writers.get(word, ()) + _ALONE[index]
+            piece.writers[word] = (*piece.writers.get(word, ()), index)
     return piece
 
 
-class Landmarks:
+class FlowIndex:
     def __init__(self, statements: list[Statement]) -> None:
         self._statements = statements
         self._sizes = [0]
@@ -88,8 +83,7 @@ class Landmarks:
         """Each with the index of its first statement."""
         start = 0
         for number, size in enumerate(self._sizes):
-            piece = self._pieces[number] = self._pieces[number] or _read(
-                self._statements[start : start + size]
-            )
+            piece = self._pieces[number] or _read(self._statements[start : start + size])
+            self._pieces[number] = piece
             yield start, piece
             start += size
