@@ -2,11 +2,12 @@
 
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import ptxsim
-from tests.launch.kernels import run_file
+from tests.launch.kernels import HEADER, kernel, run_file
 from tests.tools import EXAMPLES, program, warplens
 
 SAXPY = EXAMPLES / "saxpy" / "saxpy.ptx"
@@ -51,9 +52,9 @@ def module(request, tmp_path_factory):
     return ptxsim.load(path, [request.param])
 
 
-def is_refused(module, kernel, dtype):
+def is_refused(module, name, dtype):
     try:
-        module.launch(kernel, args=[np.zeros(64, dtype)], checks=False)
+        module.launch(name, args=[np.zeros(64, dtype)], checks=False)
     except ptxsim.LaunchError as error:
         return "the kernel expects" in str(error)
     return False
@@ -62,8 +63,8 @@ def is_refused(module, kernel, dtype):
 @pytest.mark.parametrize("number", range(len(CASES)), ids=[f"{case[0]}: {case[1]}" for case in CASES])
 def test_only_a_wrong_type_is_refused(module, number):
     right, wrong_in_cpp, wrong = map(str.split, CASES[number][2:])
-    for kernel, refused in (f"cpp{number}", wrong_in_cpp + wrong), (f"c{number}", wrong):
-        assert [dtype for dtype in right + refused if is_refused(module, kernel, dtype)] == refused, kernel
+    for name, refused in (f"cpp{number}", wrong_in_cpp + wrong), (f"c{number}", wrong):
+        assert [dtype for dtype in right + refused if is_refused(module, name, dtype)] == refused, name
 
 
 def test_a_pointer_in_a_struct_is_checked(module):
@@ -96,3 +97,13 @@ def test_a_launch_file_is_checked_unless_it_says_to_reinterpret(tmp_path):
     refused = run()
     assert (refused.returncode, "args[2]: the buffer holds f64" in refused.stderr) == (2, True)
     assert "y  f32[2]  20 30" in run(reinterpret=True).stdout
+
+
+def test_a_bf16_that_is_widened_by_moving_its_bits_passes():
+    # As compilers do before sm_90, which has the `cvt`.
+    body = """ld.param.u64 %rd1, [x]; ld.global.b32 %r1, [%rd1]; mov.b32 {%h1, %h2}, %r1;
+        mov.b32 %r2, {0, %h1}; add.f32 %r3, %r2, %r2; cvt.rn.bf16.f32 %h3, %r3; mov.b32 %r4, {0, %h3};
+        ld.param.u64 %rd2, [y]; st.global.b32 [%rd2], %r4;"""
+    x, y = np.full(2, 1.5, ml_dtypes.bfloat16), np.zeros(1, np.float32)
+    ptxsim.loads(HEADER + kernel(".param .u64 x, .param .u64 y", body)).launch(args=[x, y])
+    assert y[0] == 3

@@ -18,6 +18,8 @@ _CPP_TYPES = {
     "short": "s16", "int": "s32", "long": "s64", "long long": "s64",
     "unsigned short": "u16", "unsigned int": "u32", "unsigned long": "u64", "unsigned long long": "u64",
 }  # fmt: skip
+# One is the other's top half, so moving bits converts between them.
+_HALVES = ({"bf16", "f32"}, {"e5m2", "f16"})
 _POINTER = re.compile(r"(.*?)(?: const| volatile)*[*&]")
 
 
@@ -45,6 +47,8 @@ def expected_instead(given: str, accesses: Collection[str], kernel: Function, po
     if not is_float(given) and given != "s64":
         return None
     if any(not is_float(type) and TYPE_BITS[type] == TYPE_BITS[given] for type in accesses):
+        return None
+    if any({given, type} in _HALVES for type in accesses):
         return None
     # A load of a 64-bit integer may have been narrowed, but no double is counted with in pieces.
     counted = [type for type in accesses if given == "f64" and type[0] in "su"]
