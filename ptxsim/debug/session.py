@@ -218,7 +218,8 @@ class Session:
             raise DebugError("the search was interrupted")
         since, description = (found[0], found[1].description) if found else (self.history.earliest, None)
         if any(since <= when <= self.execution.now and overlap(target, one) for when, one in self._changes):
-            return f"{target} was last set in the debugger" + f"; before that, {description}" * bool(found)
+            earlier = f"; before that, {description}" if found else ""
+            return f"{target} was last set in the debugger{earlier}"
         return description
 
     # Changing values

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path, PureWindowsPath
 
+from ptxsim.program.callgraph import calls_in
 from ptxsim.program.model import Function, Instruction, Program
 from ptxsim.report import Fault, Finding
 from ptxsim.sources.dwarf import Dwarf
@@ -64,7 +65,7 @@ class Origins:
     def _calls(self) -> dict[Function | None, list[Instruction]]:
         calls: dict[Function | None, list[Instruction]] = {}
         for function in self._reached:
-            for call in (one for one in function.body.instructions if one.opcode.name == "call"):
+            for call in calls_in(function):
                 for callee in (operand for operand in call.operands if isinstance(operand, Function)):
                     calls.setdefault(callee, []).append(call)
         return calls

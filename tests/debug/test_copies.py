@@ -66,7 +66,7 @@ def test_a_watchpoint_stops_where_its_condition_means_nothing(debugger):
 
 
 def test_a_breakpoint_says_where_its_condition_means_nothing(debugger):
-    assert "is not set at line" in debugger(f"break {at('loop')} if j == 2")
+    assert "not set at line" in debugger(f"break {at('loop')} if j == 2")
 
 
 def test_a_breakpoint_does_not_move_into_another_kernel(debugger):

@@ -3,6 +3,7 @@
 import shutil
 import textwrap
 
+import numpy as np
 import pytest
 
 from tests.tools import EXAMPLES, optional_folder, program
@@ -84,8 +85,49 @@ def test_breakpoint_watchpoint_lanes_and_step_back(debug):
         told("warplens: ")
         vim.cmd("Warplens delete")
         told("Deleted")
+        stops_at("overwrite.launch.json", "{", dap.continue)
+        told("Finished after")
         dap.continue()
         told("The launch has ended")
+        """,
+    )
+
+
+def test_buffers_are_seen_and_saved_after_run(debug, tmp_path):
+    debug(
+        "overwrite.launch.json",
+        """
+        stops_at("overwrite.launch.json", "{", "Warplens run")
+        vim.cmd("Warplens print y[4:6]")
+        told("{0.0, 14.0}")
+        vim.cmd("Warplens console save results")
+        told("y.npy")
+        """,
+    )
+    assert np.load(tmp_path / "café kernels" / "results" / "y.npy")[:6].tolist() == [0, 1, 4, 9, 0, 14]
+
+
+def test_restart_keeps_a_watchpoint_and_the_repl_completes_a_register(debug):
+    debug(
+        "overwrite.ptx",
+        """
+        choose("stopping on entry")
+        stops_at("overwrite.ptx", "ld.param", dap.continue)
+        vim.cmd("Warplens watch y[5]")
+        told("on writes of y[5]")
+        stops_at("overwrite.ptx", "ld.param", dap.run_last)
+        stops_at("overwrite.ptx", "[%rd16], %f7", dap.continue)
+
+        local completed
+        vim.fn.complete = function(column, items)
+          completed = vim.fn.getline("."):sub(1, column - 1) .. items[1].word
+        end
+        vim.cmd("new | set virtualedit=onemore")
+        vim.fn.setline(1, "print %r")
+        vim.fn.cursor(1, 9)
+        require("dap.repl").omnifunc(1, "")
+        wait("completion", function() return completed end)
+        assert(completed == "print %r1", completed)
         """,
     )
 

@@ -323,6 +323,7 @@ class Script:
                 ("writeMemory", {"memoryReference": address, "data": "AAEC", "offset": 1, "allowPartial": True}),
                 ("disassemble", {"memoryReference": "0x20000000", "instructionCount": 9, "instructionOffset": -2, "offset": 0}),
                 ("source", {"sourceReference": 0, "source": {"path": str(KERNELS)}}),
+                ("restart", {"arguments": chance.choice(DEBUGGED) | LIMIT | {"stopAtEnd": True}}),
             ])  # fmt: skip
             yield command, damaged(arguments, chance, chance.choice([0, 0, 1]))
 

@@ -58,7 +58,7 @@ def add_breakpoint(console: Console, text: str) -> str:
     if thread is not None and not int(thread):
         raise DebugError("threads are numbered from 1")
     if thread:
-        condition = f"threadNumber == {thread}" + f" && ({condition})" * bool(condition)
+        condition = f"threadNumber == {thread}" + (f" && ({condition})" if condition else "")
     options = Options(condition, clauses.get("hits", ""), clauses.get("log", ""))
     added = Breakpoint(console.inspector, locate, options)
     notes = "".join(f" ({note})" for note in (added.placement.note, added.warning) if note)

@@ -143,7 +143,7 @@ def show_help(console: Console, name: str) -> str:
         if name not in COMMANDS:
             raise DebugError(f"there is no command `{name}`")
         found = COMMANDS[name]
-        aliases = f"\nShort: {', '.join(found.aliases)}" * bool(found.aliases)
+        aliases = f"\nShort: {', '.join(found.aliases)}" if found.aliases else ""
         return f"{found.usage}\n{found.help}{aliases}"
     commands = dict.fromkeys(COMMANDS.values())
     rows = [f"{', '.join((one.name, *one.aliases)):<18}{one.help.splitlines()[0]}" for one in commands]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -44,18 +43,13 @@ def _place(console: Console, frame: Frame) -> str:
     return f"{(frame.file or console.session.listing.path).name}:{frame.line}"
 
 
-def _places(console: Console) -> Callable[[Thread], str]:
-    """Words for where threads are. Thousands may be at the same few instructions."""
-    known: dict[object, str] = {}
-
-    def place(thread: Thread) -> str:
-        if console.inspector.view == "ptx":
-            return f"line {thread.position.line}"
-        if (stack := (*thread.activations(),)) not in known:
-            known[stack] = console.inspector.place_of(thread.position, thread)
-        return known[stack]
-
-    return place
+def _line(console: Console, thread: Thread) -> str:
+    inspector = console.inspector
+    return (
+        inspector.place_of(thread.position, thread)
+        if inspector.view == "source"
+        else f"line {thread.position.line}"
+    )
 
 
 def _location(console: Console) -> str:
@@ -173,7 +167,7 @@ def list_registers(console: Console, _: str) -> str:
 def list_lanes(console: Console, text: str) -> str:
     """Show a value in all 32 lanes of the focused warp, or where each lane is."""
     thread, scope, rows = console.inspector.need_thread(), console.scope, []
-    bound, places = scope.bind(text) if text else None, _places(console)
+    bound = scope.bind(text) if text else None
     for lane in lanes_in(thread.warp.record.present):
         other = console.inspector.thread(thread.id._replace(lane=lane))
         try:
@@ -181,7 +175,8 @@ def list_lanes(console: Console, text: str) -> str:
         except DebugError as error:
             value = f"<{error}>"
         if bound is None:
-            value = f"thread {shown(thread.warp.thread_id(lane))}" + (f" at {places(other)}" if other else "")
+            value = f"thread {shown(thread.warp.thread_id(lane))}"
+            value += f" at {_line(console, other)}" if other else ""
         mark, state = "*" if lane == thread.lane else " ", lane_state(thread.warp, lane, thread.lane)
         rows.append(f"{mark} lane {lane:>2}  {value}" + (f" ({state})" if state else ""))
     return "\n".join(rows)
@@ -190,15 +185,15 @@ def list_lanes(console: Console, text: str) -> str:
 @command("warps")
 def list_warps(console: Console, _: str) -> str:
     """Show where each live warp is."""
-    inspector, rows, places = console.inspector, [], _places(console)
+    inspector, rows = console.inspector, []
     warps = inspector.warps()
     for warp in warps:
         view, lanes_at = inspector.view_of(warp), defaultdict(list)
         for lane in lanes_in(view.record.live) if view else ():
             if thread := inspector.thread(ThreadId(warp, lane)):
-                lanes_at[places(thread)].append(lane)
+                lanes_at[_line(console, thread)].append(lane)
         where = "; ".join(f"{numbers('lane', lanes)} at {place}" for place, lanes in lanes_at.items())
-        waits = ", waiting at the barrier" * bool(view and view.block.sleeping >> warp.number & 1)
+        waits = ", waiting at the barrier" if view and view.block.sleeping >> warp.number & 1 else ""
         mark = "*" if inspector.focus and warp == inspector.focus.warp else " "
         rows.append(f"{mark} {warp}: {where or 'exited'}{waits}")
     if len(warps) >= MOST_WARPS:
@@ -211,9 +206,8 @@ def _point(text: str, extent: Dim3, noun: str) -> Dim3:
     given = [int(number) for number in text.split(",")]
     x, y, z = coordinates(given[0], extent) if len(given) == 1 else (*given, 0)[:3]
     if any(at >= size for at, size in zip((x, y, z), extent, strict=True)):
-        raise DebugError(
-            f"there is no {noun} {text}: there are {prod(extent)}, as {shown(extent)}, counted from 0"
-        )
+        count = f"{prod(extent)}, as {shown(extent)}"
+        raise DebugError(f"there is no {noun} {text}: there are {count}, counted from 0")
     return x, y, z
 
 

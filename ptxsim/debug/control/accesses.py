@@ -55,7 +55,7 @@ class _Probe(NamedTuple):
 
 
 def _is_known_beforehand(term: Term) -> bool:
-    """Wherever an access is, and before it has had its effect."""
+    """Whether generated code can work it out at any access, before that has had its effect."""
     is_clock = isinstance(term, Special) and term.name in CLOCKS
     return not (is_clock or isinstance(term, InRegister | InMemory))
 
@@ -79,7 +79,7 @@ class AccessFinder:
         self._inspector, self._execution = inspector, inspector.execution
         self._watchpoints: Mapping[int, Watchpoint] = {}
         self.probes: dict[tuple[PcMap, int], list[_Probe]] = {}
-        self._records: dict[int, list[Any]] = {}  # keeps each region's alive
+        self._records: dict[int, list[Any]] = {}  # generated code points at these, so they must stay alive
         self._execution.watcher.on_allocated = self._attach
 
     def install(self, watchpoints: Mapping[int, Watchpoint]) -> None:

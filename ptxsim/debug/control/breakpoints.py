@@ -126,13 +126,10 @@ class Breakpoint:
                     except DebugError as error:
                         errors[position.line] = error
         # A source line may be inlined into functions that lack the names, or start before a variable does.
-        self.warning = ""
-        if errors and not self.conditions:
-            raise errors[min(errors)]
-        if errors:
-            self.warning = (
-                f"it is not set at {numbers('line', sorted(errors))} of the PTX: {errors[min(errors)]}"
-            )
+        first = errors[min(errors)] if errors else None
+        if first and not self.conditions:
+            raise first
+        self.warning = f"not set at {numbers('line', sorted(errors))} of the PTX: {first}" if first else ""
 
     def __str__(self) -> str:
         return f"at {self.placement.label}{self.options}"

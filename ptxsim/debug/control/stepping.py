@@ -16,7 +16,7 @@ from ptxsim.engine.views import WarpView, lanes_in
 from ptxsim.program.model import Function
 
 Stride = Literal["into", "over", "out"]
-_ELSEWHERE = ((-1, -1),)
+_ELSEWHERE = ((-1, -1),)  # stands for any source line but the thread's
 
 
 def first_thread(warp: WarpView) -> ThreadId:
@@ -55,7 +55,7 @@ class Stepper:
         wanted[[*self._exits]] = 1
 
     def _possible_ends(self) -> Bytes:
-        """Only the present line, and code with no line, can differ from the rest of their function."""
+        """Flags the pcs where the step may end: by whole functions, then for this line and for no line."""
         pc_map, start = self._pc_map, self._lines
         wanted = np.zeros(len(pc_map.kernel.steps), np.uint8)
         for function, pcs in pc_map.pcs.items():
@@ -90,10 +90,8 @@ class Stepper:
 
     def is_at(self, warp: WarpView) -> bool:
         record = warp.record
-        return (
-            bool((record.suspended & ~record.retrying) >> self.thread.lane & 1)
-            and WarpId.of(warp) == self.thread.warp
-        )
+        arrivals = record.suspended & ~record.retrying
+        return bool(arrivals >> self.thread.lane & 1) and WarpId.of(warp) == self.thread.warp
 
     def _is_live(self, machine: Machine) -> bool:
         warp = self.thread.warp.find(machine)

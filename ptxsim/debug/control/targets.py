@@ -15,6 +15,7 @@ from ptxsim.debug.inspection.names import Symbols
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.running.threads import ThreadId, WarpId, shown
 from ptxsim.engine.kernel import Kernel
+from ptxsim.engine.labels import Label
 from ptxsim.engine.memory import Allocation
 from ptxsim.engine.state import Space
 from ptxsim.isa import TYPE_BITS
@@ -28,7 +29,7 @@ class MemoryTarget(NamedTuple):
     # A replayed `malloc` makes a new allocation at the same address, so this does not hold the allocation.
     base: int
     allocation: str  # its name, which finds it again after a restart; empty for the heap and the stack
-    kernel: str | None  # the only one for which the address has this meaning
+    kernel: str | None  # shared, local and parameter addresses mean something in one kernel only
     space: Space
     start: int
     size: int
@@ -42,11 +43,7 @@ class MemoryTarget(NamedTuple):
         return allocation.generic_address == self.base and self.kernel in (None, kernel.function.name)
 
     def element_at(self, offset: int) -> str:
-        size, offset = element_size(self.type), offset - self.origin
-        if self.is_scalar:
-            return self.name
-        is_element = self.type != "b8" and not offset % size
-        return f"{self.name}[{offset // size}]" if is_element else f"{self.name}+{offset}"
+        return Label(self.name, self.type, self.is_scalar).element(offset - self.origin)
 
     def __str__(self) -> str:
         size, owner = element_size(self.type), ""

@@ -117,7 +117,7 @@ class Scalar(NamedTuple):
 
     @property
     def register(self) -> InRegister | None:
-        """That holds it. A `char` or a `bool` has one of another size."""
+        """The one that holds it. A `char` or a `bool` has one of another size."""
         term = self.term
         term = term.operand if isinstance(term, Converted) and term.type.bits < 32 else term
         return term if isinstance(term, InRegister) else None
@@ -186,7 +186,7 @@ def parts_of(term: Term) -> Iterator[Term]:
 
 
 def weakened(condition: Term, is_known: Callable[[Term], bool]) -> Term:
-    """A condition that holds wherever this one does, and has only known parts."""
+    """The condition without those of its `&&` terms that have an unknown part."""
     if all(map(is_known, parts_of(condition))):
         return condition
     if isinstance(condition, Choice) and condition.if_false == Constant(PRED, 0):

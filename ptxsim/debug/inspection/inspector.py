@@ -124,7 +124,7 @@ class Inspector:
             lines = (activation.position.line for activation in thread.activations())
             calls = [*islice(filterfalse(origins.is_library, lines), 1)]
         origin = origins.origin_of(position.line, calls)
-        return f"line {position.line}" + f" ({origin})" * bool(origin)
+        return f"line {position.line}" + (f" ({origin})" if origin else "")
 
     def declaration_line(self, address: int) -> int | None:
         allocations = self.symbols[self.execution.pc_map].allocations

@@ -16,10 +16,8 @@ _PARAMETERS = 7  # NVIDIA's address class
 
 def is_kernel_pointer(variable: Die) -> bool:
     """A parameter, and one that the kernel does not change."""
-    is_parameter = (
-        isinstance(variable.get("location"), bytes) and variable.get("address_class") == _PARAMETERS
-    )
-    return is_parameter and plain(variable.get("type")).tag == "pointer"
+    is_fixed, type = isinstance(variable.get("location"), bytes), plain(variable.get("type"))
+    return is_fixed and variable.get("address_class") == _PARAMETERS and type.tag == "pointer"
 
 
 def member_names(pointer: Die) -> Collection[str]:

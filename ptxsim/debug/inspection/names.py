@@ -82,7 +82,7 @@ class Symbols:
         self.allocations = allocations_of(pc_map.kernel)
         self.named_allocations = {*buffers.values(), *self.allocations.values()}
         self.statics = next((one.dwarf.statics for one in scopes.values() if one), {})
-        self._variables = {home: variable for variable, home in reversed(self.allocations.items())}
+        self.variable_in = {home: variable for variable, home in reversed(self.allocations.items())}
         self._registers: dict[Function, dict[str, list[Register]]] = {}
 
     @cached_property
@@ -121,7 +121,7 @@ class Symbols:
         return type if 8 <= TYPE_BITS.get(type, 128) <= 64 else "b64" if type == "b128" else "b8"
 
     def labels(self, allocation: Allocation) -> tuple[str, str]:
-        variable = self._variables.get(allocation)
+        variable = self.variable_in.get(allocation)
         if variable is None or (allocation.type not in BITS and allocation in self.buffers.values()):
             return allocation.name, allocation.type
         return self.name_of(variable), self.type_of(variable)
@@ -228,7 +228,7 @@ class Names:
         flow, number = self._flow()
         if found := self._bound(self.locals[name], flow.location(self.locals[name], number)):
             return found
-        hint = f"; `::{name}` is the buffer" * (name in self.symbols.buffers)
+        hint = f"; `::{name}` is the buffer" if name in self.symbols.buffers else ""
         raise DebugError(f"the compiler has not kept `{name}` here{hint}")
 
     def _outer(self, name: str) -> Bound:
@@ -236,10 +236,8 @@ class Names:
             return self._register(name)
         if buffer := self.symbols.buffers.get(name):
             address, type = Constant(U64, buffer.generic_address), self.symbols.labels(buffer)[1]
-            declared = self.variables.get(name)
-            is_scalar = (
-                declared and not declared.is_array and self.symbols.allocations.get(declared) is buffer
-            )
+            declared = self.symbols.variable_in.get(buffer)
+            is_scalar = declared and not declared.is_array and declared is self.variables.get(name)
             return _stored(address, type, buffer.size, not is_scalar)
         if variable := self._variable_named(name):
             return self.variable(variable)

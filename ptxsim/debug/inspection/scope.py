@@ -72,7 +72,7 @@ class Scope:
         return format_elements(content, array.type, self.as_hex)
 
     def _show_parts(self, whole: Array, most: int, depth: int) -> str:
-        """References can lead in a circle, or nowhere."""
+        """A struct or an array of them. A reference in one may lead in a circle, or to no memory."""
         if whole.members:
             members = whole.members(whole.address)
             count, parts = len(members), [(f"{name} = ", part) for name, part in members.items()]

@@ -1,7 +1,7 @@
 """The tree that an editor's Variables pane shows. Nothing is read until its parent is opened."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -58,7 +58,7 @@ class Item:
         row = bound.stride // element_size(bound.type)
         if bound.element and bound.type == "b8":
             return f"struct[{bound.items}]"
-        return f"{bound.type}[{bound.items}]" + f"[{row}]" * (row > 1)
+        return f"{bound.type}[{bound.items}]" + (f"[{row}]" if row > 1 else "")
 
     @property
     def value(self) -> str:
@@ -74,8 +74,9 @@ class Item:
         bound = self.bound
         try:
             address = self.scope.address(bound) if bound else None
-            is_stored = isinstance(bound, Scalar) and isinstance(bound.term, InMemory)
-            return self.scope.integer(bound.term.address) if address is None and is_stored else address  # type: ignore[union-attr]
+            if address is None and isinstance(bound, Scalar) and isinstance(bound.term, InMemory):
+                return self.scope.integer(bound.term.address)
+            return address
         except DebugError:
             return None
 
@@ -120,12 +121,12 @@ class Item:
             return self._child(number)
         # A range of a long array is named `[100:200]`.
         is_range = re.fullmatch(r"\[\d+:\d+\]", name)
-        return Item.of(self.scope, (is_range and self._subscript()(name[1:-1])) or name)
+        return Item.of(self.scope, (is_range and self._subscript(name[1:-1])) or name)
 
-    def _subscript(self) -> Callable[[str], str]:
-        """A slice's elements are named as those of the whole."""
+    def _subscript(self, index: str) -> str:
+        """The expression for a part of it, if there is one. A slice's parts are named as the whole's."""
         sliced = re.fullmatch(r"((?:[%\w$:.]|\[\d+\])+)(?:\[\d*:\d*\])?", self.expression.strip())
-        return (lambda text: f"{sliced[1]}[{text}]") if sliced else (lambda text: "")
+        return f"{sliced[1]}[{index}]" if sliced else ""
 
     def _range(self, start: int, stop: int) -> "Item":
         array = self.bound
@@ -133,7 +134,7 @@ class Item:
             name = f"{self.members[start]} to {self.members[stop - 1]}"
             return Item(name, self.scope, members=self.members[start:stop])
         limits = f"{array.first + start}:{array.first + stop}"
-        return Item(f"[{limits}]", self.scope, self._subscript()(limits), array.part(start, stop))
+        return Item(f"[{limits}]", self.scope, self._subscript(limits), array.part(start, stop))
 
     def _field(self, name: str) -> "Item":
         whole = self.expression if re.fullmatch(r"[\w.\[\]]*", self.expression) else f"({self.expression})"
@@ -143,7 +144,7 @@ class Item:
     def _member(self, name: str) -> "Item":
         names = self.scope.names
         if not self.are_locals:
-            expression = "::" * names.is_hidden(name) + name
+            expression = f"::{name}" if names.is_hidden(name) else name
             return Item(name, self.scope, expression, names.look_up(expression))
         try:
             return Item(name, self.scope, name, names.local(name))
@@ -156,7 +157,7 @@ class Item:
             return self._member(self.members[number])
         if isinstance(bound, Array):
             index = bound.first + number
-            return Item(f"[{index}]", self.scope, self._subscript()(str(index)), bound.item(number))
+            return Item(f"[{index}]", self.scope, self._subscript(str(index)), bound.item(number))
         note = lane_state(self.scope.memory.need_warp(), number, self.scope.memory.lane)
         return Item(f"lane {number}", self.scope.for_lane(number), "", bound, note=note, is_lane=True)
 
@@ -167,9 +168,8 @@ def groups(scope: Scope) -> list[Item]:
     members: dict[str, list[str]] = {title: [] for title in ("Registers", "Thread", *_GROUPS.values())}
     members["Registers"] = [*names.registers]
     members["Thread"] = _THREAD if scope.memory.warp else []
-    members["Buffers"] = [
-        name for name, home in names.symbols.buffers.items() if home not in names.symbols.allocations.values()
-    ]
+    symbols = names.symbols
+    members["Buffers"] = [name for name, home in symbols.buffers.items() if home not in symbols.variable_in]
     for name, variable in names.variables.items():
         if scope.memory.warp or variable.space not in ("shared", "local"):
             members[_GROUPS[variable.space]].append(name)

@@ -8,6 +8,7 @@ from there.
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from time import thread_time
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _RUN_PER_CHECKPOINT = 5  # as a multiple of the time that taking one costs
 _SHORTEST_INTERVAL = 0.02  # seconds
 _MOST_CHECKPOINTS = 200
 _FIRST_WINDOW = 1 << 16  # on the clock
+_moment = attrgetter("moment")
 
 
 class _Checkpoint(NamedTuple):
@@ -111,9 +113,9 @@ class History:
         checkpoints = self._checkpoints
 
         def gap_left(at: int) -> float:
-            following = checkpoints[at + 1].moment if at + 1 < len(checkpoints) else checkpoints[at].moment
-            gap = following.clock - checkpoints[at - 1].moment.clock
-            return gap / (abs(checkpoints[at].moment.clock - now.clock) + 1)
+            """If this one went, as a share of its distance from the present."""
+            before, own, after = (checkpoints[min(n, len(checkpoints) - 1)] for n in (at - 1, at, at + 1))
+            return (after.moment.clock - before.moment.clock) / (abs(own.moment.clock - now.clock) + 1)
 
         while len(checkpoints) > _MOST_CHECKPOINTS or self.size > self._budget:
             spare = [at for at in range(1, len(checkpoints)) if not checkpoints[at].follows_edit]
@@ -201,7 +203,3 @@ def _could_fill(snapshot: Snapshot, earlier: Snapshot | None) -> bool:
     except MemoryError:
         return False
     return True
-
-
-def _moment(checkpoint: _Checkpoint) -> Moment:
-    return checkpoint.moment

@@ -1,11 +1,10 @@
 """The parts of the Debug Adapter Protocol that this adapter uses. Unknown fields are ignored."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=0)]
-Granularity = Literal["statement", "line", "instruction"]
 
 
 class Message(Struct, rename="camel", omit_defaults=True):
@@ -59,6 +58,9 @@ class Conditional(Message, kw_only=True):
     log_message: str | None = None
 
 
+Wanted = TypeVar("Wanted", bound=Conditional)
+
+
 class SourceBreakpoint(Conditional):
     line: int
 
@@ -83,16 +85,8 @@ class SetBreakpoints(Message):
     lines: list[int] | None = None
 
 
-class SetFunctionBreakpoints(Message):
-    breakpoints: list[FunctionBreakpoint]
-
-
-class SetInstructionBreakpoints(Message):
-    breakpoints: list[InstructionBreakpoint]
-
-
-class SetDataBreakpoints(Message):
-    breakpoints: list[DataBreakpoint]
+class SetOf(Message, Generic[Wanted]):
+    breakpoints: list[Wanted]
 
 
 class DataBreakpointInfo(Message):
@@ -105,7 +99,7 @@ class DataBreakpointInfo(Message):
 
 class Motion(Message):
     thread_id: int | None = None
-    granularity: Granularity | None = None
+    granularity: Literal["statement", "line", "instruction"] | None = None
 
 
 class StackTrace(Message):

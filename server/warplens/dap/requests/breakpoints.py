@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from ptxsim.debug.control import breakpoints
 from ptxsim.debug.control.breakpoints import Breakpoint, Options, Placement
@@ -16,8 +15,7 @@ from ptxsim.debug.listing import Listing
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, Requested, handles
 from warplens.dap.client import address_of
-
-Wanted = TypeVar("Wanted", bound=messages.Conditional)
+from warplens.dap.messages import DataBreakpoint, FunctionBreakpoint, InstructionBreakpoint, SetOf, Wanted
 
 
 def _options(wanted: messages.Conditional) -> Options:
@@ -117,16 +115,16 @@ def set_breakpoints(adapter: Adapter, arguments: messages.SetBreakpoints) -> Bod
 
 
 @handles("setFunctionBreakpoints", while_running=True)
-def set_function_breakpoints(adapter: Adapter, arguments: messages.SetFunctionBreakpoints) -> Body:
-    def add(wanted: messages.FunctionBreakpoint, number: int) -> messages.Breakpoint:
+def set_function_breakpoints(adapter: Adapter, arguments: SetOf[FunctionBreakpoint]) -> Body:
+    def add(wanted: FunctionBreakpoint, number: int) -> messages.Breakpoint:
         return _add(adapter, partial(breakpoints.at_function, name=wanted.name), wanted, number)
 
     return _replace(adapter, "functions", arguments.breakpoints, add)
 
 
 @handles("setInstructionBreakpoints", while_running=True)
-def set_instruction_breakpoints(adapter: Adapter, arguments: messages.SetInstructionBreakpoints) -> Body:
-    def add(wanted: messages.InstructionBreakpoint, number: int) -> messages.Breakpoint:
+def set_instruction_breakpoints(adapter: Adapter, arguments: SetOf[InstructionBreakpoint]) -> Body:
+    def add(wanted: InstructionBreakpoint, number: int) -> messages.Breakpoint:
         address = address_of(wanted.instruction_reference, wanted.offset)
         return _add(adapter, partial(breakpoints.at_address, address=address), wanted, number)
 
@@ -157,8 +155,8 @@ def data_breakpoint_info(adapter: Adapter, arguments: messages.DataBreakpointInf
 
 
 @handles("setDataBreakpoints", while_running=True)
-def set_data_breakpoints(adapter: Adapter, arguments: messages.SetDataBreakpoints) -> Body:
-    def add(wanted: messages.DataBreakpoint, number: int) -> messages.Breakpoint:
+def set_data_breakpoints(adapter: Adapter, arguments: SetOf[DataBreakpoint]) -> Body:
+    def add(wanted: DataBreakpoint, number: int) -> messages.Breakpoint:
         if not (wanted.data_id.isdecimal() and len(wanted.data_id) < 20):
             raise DebugError(f"`{wanted.data_id}` is not a dataId from this session")
         target, access = adapter.targets[int(wanted.data_id)], wanted.access_type or "write"

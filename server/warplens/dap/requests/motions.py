@@ -1,5 +1,6 @@
 """Running, stepping and going back."""
 
+from collections.abc import Callable
 from functools import partial
 
 from ptxsim.debug.control.stepping import Stride
@@ -12,30 +13,24 @@ def _focus(adapter: Adapter, arguments: messages.Motion) -> None:
         adapter.inspector.set_focus(adapter.inspector.thread_in(warp))
 
 
-def _step(adapter: Adapter, arguments: messages.Motion, stride: Stride) -> None:
-    _focus(adapter, arguments)
-    adapter.move(partial(adapter.session.step, stride, by_instruction=arguments.granularity == "instruction"))
-
-
 @handles("continue")
 def resume(adapter: Adapter, arguments: messages.Motion) -> Body:
     adapter.move(adapter.session.resume)
     return {"allThreadsContinued": True}
 
 
-@handles("next")
-def step_over(adapter: Adapter, arguments: messages.Motion) -> None:
-    _step(adapter, arguments, "over")
+def _stepping(stride: Stride) -> Callable[[Adapter, messages.Motion], None]:
+    def step(adapter: Adapter, arguments: messages.Motion) -> None:
+        _focus(adapter, arguments)
+        by_instruction = arguments.granularity == "instruction"
+        adapter.move(partial(adapter.session.step, stride, by_instruction=by_instruction))
+
+    return step
 
 
-@handles("stepIn")
-def step_in(adapter: Adapter, arguments: messages.Motion) -> None:
-    _step(adapter, arguments, "into")
-
-
-@handles("stepOut")
-def step_out(adapter: Adapter, arguments: messages.Motion) -> None:
-    _step(adapter, arguments, "out")
+handles("next")(_stepping("over"))
+handles("stepIn")(_stepping("into"))
+handles("stepOut")(_stepping("out"))
 
 
 @handles("stepBack")
