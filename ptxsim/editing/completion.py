@@ -58,6 +58,18 @@ def prepare(module: Module) -> Work:
 
 
 def complete(cursor: Cursor) -> Offers:
+    """Editors take Enter as choosing the first offer, so a word that is whole already must not change."""
+    found = _offers(cursor)
+    typed = cursor.word[len(cursor.word) - found.replaces :]
+    whole = next((one for one in found.offers if one.text == typed), None)
+    if whole is None:
+        return found
+    # A line often ends with one of these.
+    others = [] if whole.category in ("value", "directive") else [one for one in found.offers if one != whole]
+    return found._replace(offers=[whole, *others] if others else [])
+
+
+def _offers(cursor: Cursor) -> Offers:
     word, tokens = cursor.word, cursor.after_guard
     last_dot = len(word) - word.rfind(".")
     if tokens is None:
@@ -210,7 +222,7 @@ def _names(cursor: Cursor, accepts: Callable[[Kind, str], bool]) -> Offers:
             found[name] = Offer(name, "name", special.summary, kind("special", special.type))
     # A register may hold the address of a function or a parameter, but most code names them.
     decoded = cursor.operand.decoded if cursor.operand else isa.decode("")
-    names_first = decoded.name == "call" or "param" in decoded.modifiers
+    names_first = decoded.effects.calls or "param" in decoded.modifiers
     offers = sorted(
         found.values(), key=lambda one: names_first and (one.kind or UNKNOWN).category == "register"
     )

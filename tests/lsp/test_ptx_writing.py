@@ -111,7 +111,7 @@ COMPLETIONS = [
     ("tex.a1d.v4.f32.f32 {%f1, %f1, %f1, %f1}, [%rd1, {", {"%r1"}, {"%f2"}),
     ("ld.global.b32 { ", {"%r1"}, {"%p1"}),
     ("mov.b64 {", {"%r1"}, {"%p1"}),
-    ("} .func old(.param .b32 a)\n.visible‸ .func older()\n.entry k() {", {".visible"}, {".noreturn"}),
+    ("} .func old(.param .b32 a)\n.visibl‸e .func older()\n.entry k() {", {".visible"}, {".noreturn"}),
     (".reg .v2 .f32 v; neg.f32 %f1, v.", {"v.x", "v.y"}, {"v.z"}),
     ("list: .branchtargets ", {"$L__BB1_4"}, {"%r1"}),
     ("list: .calltargets ", {"_ZN2ns5twiceEf"}, {"table"}),
@@ -131,6 +131,21 @@ COMPLETIONS = [
 async def test_completion_offers_only_what_can_follow(editor, typed, present, absent):
     labels, _, _ = await offered(editor, typed)
     assert (present - set(labels), absent & set(labels)) == (set(), set())
+
+
+@pytest.mark.parametrize(
+    "typed", [".version 8.0", ".target sm_80", ".target sm_80, debug", ".func f() .noreturn"]
+)
+async def test_a_line_that_is_whole_gets_no_offer_for_enter_to_take(editor, typed):
+    assert (await offered(editor, typed[:-1], old=".target sm_80"))[0] != []
+    assert (await offered(editor, typed, old=".target sm_80"))[0] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "word"), [("call.uni", "uni"), ("cvt", "cvt"), ("neg.s32 %r2, %r1", "%r1")]
+)
+async def test_a_whole_word_is_the_first_offer(editor, typed, word):
+    assert (await offered(editor, typed, MODULE.replace("%r<9>", "%r<99>")))[0][:1] in ([word], [])
 
 
 async def test_completion_follows_the_target_and_replaces_the_typed_part(editor):

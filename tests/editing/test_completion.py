@@ -18,7 +18,8 @@ def test_every_register_of_every_form_is_offered():
     for at, line in module.trials.items():
         # Of a long vector, the first item stands for the rest.
         for register in re.finditer(r"(%\w+)(?:, \1\b(?=[^{]*\}))*", line):
-            offers = complete(cursor_at(document, at + 1, register.end(1) + 1)).offers
+            # The cursor stands before the name's last character.
+            offers = complete(cursor_at(document, at + 1, register.end(1))).offers
             if register[1] not in [offer.text for offer in offers]:
                 missing.append(line[: register.end(1)])
     assert missing == []
