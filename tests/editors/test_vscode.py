@@ -42,6 +42,15 @@ SHORT_LAUNCH = """\
 {"program": "overwrite.ptx", "args": [{"name": "x", "type": "f32", "count": 32},
                                       {"name": "y", "type": "f32", "count": 0}, 1, 24]}
 """
+# Stands in for Python, its `venv` and pip, which would download the libraries.
+FAKE_PYTHON = """\
+#!/bin/sh
+case $2 in
+venv) mkdir -p "$3/bin" && cp "$0" "$3/bin/python" ;;
+pip) [ -e '{stall}' ] && echo Collecting slowly && exec sleep 300
+     ln -s '{scripts}/warplens' "$(dirname "$0")" ;;
+esac
+"""
 LAUNCH_JSON = """\
 {
   "configurations": [
@@ -68,23 +77,24 @@ def vsix(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def open_window(request, tmp_path_factory):
+def browser():
     chromium, _ = program("chromium"), program("code-server")
-    vsix = request.getfixturevalue("vsix")
-    search_path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     expect.set_options(timeout=PATIENCE)
-    with (
-        code_server(tmp_path_factory.mktemp("home"), vsix, search_path) as address,
-        sync_playwright() as driver,
-    ):
-        browser = driver.chromium.launch(executable_path=chromium, args=flags).new_context(
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=flags).new_context(
             viewport=VIEWPORT,
             color_scheme="dark",
             device_scale_factor=1.5 if SCREENSHOTS else 1,
         )
-        yield lambda folder: Workbench(browser.new_page(), address, folder)
     expect.set_options(timeout=None)
+
+
+@pytest.fixture(scope="module")
+def open_window(browser, vsix, tmp_path_factory):
+    search_path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    with code_server(tmp_path_factory.mktemp("home"), vsix, search_path, {}) as address:
+        yield lambda folder: Workbench(browser.new_page(), address, folder)
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +185,28 @@ def test_hover_and_normalise_ptx(window):
     window.command("warplens: Normalise File")
     expect(window.line("NVVM Compiler")).to_have_count(0)
     expect(window.line(".version")).to_have_count(1)
+
+
+@pytest.mark.parametrize(
+    ("start", "offer", "rest"),
+    [(".version 8.", "8.1", "0"), (".target sm_9", "sm_90a", "0"), (".entry k() {call.", "uni", "uni")],
+)
+def test_enter_after_a_whole_word_starts_a_new_line(window, start, offer, rest):
+    name = f"{offer}.ptx"
+    (window.folder / name).write_text(start, encoding="utf-8")
+    window.open(name)
+    window.press("Control+End")
+
+    def bring_up(timeout):
+        """By typing: after Control+Space, the user has asked to choose."""
+        window.press("Escape", "Backspace")
+        window.page.keyboard.type(start[-1])
+        expect(window.suggestions).to_contain_text(offer, timeout=timeout)
+
+    eventually(bring_up)
+    window.page.keyboard.type(rest)
+    window.press("Enter")
+    expect(window.editor.locator(".view-line")).to_have_text([start + rest, ""])
 
 
 def test_ptx_has_one_formatter(window):
@@ -316,6 +348,54 @@ def test_set_up_says_when_python_is_missing_and_the_server_lives_on(window):
     expect(window.notifications).to_contain_text("needs Python 3.11 or later, and no-such-python is not one")
     window.go_to("saxpy.ptx", "Z5saxpyifPKfPf(")
     window.hover("saxpy(int, float")
+
+
+def test_a_dismissed_offer_leaves_a_sign_and_a_cancelled_set_up_leaves_the_last(browser, vsix, tmp_path):
+    python, stall, folder = tmp_path / "python", tmp_path / "stall", tmp_path / "kernels"
+    python.write_text(FAKE_PYTHON.format(stall=stall, scripts=sysconfig.get_path("scripts")))
+    python.chmod(0o755)
+    folder.mkdir()
+    (folder / "saxpy.ptx").write_text(SAXPY, encoding="utf-8")
+    bare = os.pathsep.join(one for one in os.get_exec_path() if not shutil.which("warplens", path=one))
+
+    def press(label):
+        window.notifications.get_by_role("button", name=label, exact=True).click()
+
+    def installed():
+        return list(tmp_path.glob("home/user/User/globalStorage/*/environment*"))
+
+    def expect_to_work():
+        expect(window.notifications).to_be_hidden()
+        window.command("warplens: Restart Server")
+        window.go_to("saxpy.ptx", "Z5saxpyifPKfPf(")
+        window.hover("saxpy(int, float")
+        expect(sign).to_be_hidden()
+        [environment] = installed()
+        return environment
+
+    with code_server(tmp_path / "home", vsix, bare, {"warplens.python": str(python)}) as address:
+        window = Workbench(browser.new_page(), address, folder)
+        sign = window.status.get_by_text("warplens is off")
+        window.open("saxpy.ptx")
+        expect(window.notifications).to_contain_text("Install warplens")
+        window.command("Notifications: Clear All Notifications")
+        sign.click()
+        press("Install")
+        expect(sign).to_be_hidden()
+        first = expect_to_work()
+
+        stall.touch()
+        window.command("warplens: Set Up Private Environment")
+        press("Install")
+        expect(window.notifications).to_contain_text("fetching slowly")
+        press("Cancel")
+        assert expect_to_work() == first
+
+        stall.unlink()
+        window.command("warplens: Set Up Private Environment")
+        press("Install")
+        assert expect_to_work() != first
+        window.page.close()
 
 
 def test_restricted_mode_checks_files_and_runs_nothing(open_window, tmp_path):

@@ -44,10 +44,10 @@ USER_SETTINGS = {
 
 
 @contextmanager
-def code_server(home, vsix, search_path):
+def code_server(home, vsix, search_path, settings):
     """Yields the address of a new code-server that has only this extension."""
     (home / "user" / "User").mkdir(parents=True)
-    (home / "user" / "User" / "settings.json").write_text(json.dumps(USER_SETTINGS), encoding="utf-8")
+    (home / "user/User/settings.json").write_text(json.dumps(USER_SETTINGS | settings), encoding="utf-8")
     launcher = program("code-server")
     environment = os.environ | {
         "EXTENSIONS_GALLERY": "{}",

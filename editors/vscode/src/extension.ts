@@ -3,7 +3,7 @@ import { registerCommands } from "./commands";
 import { registerDebugger } from "./debugger";
 import { registerFocus } from "./focus";
 import { Installation } from "./installation";
-import { Server } from "./server";
+import { needsServer, Server } from "./server";
 import { registerValues } from "./values";
 
 let server: Server | undefined;
@@ -13,10 +13,9 @@ export function activate(context: vscode.ExtensionContext): void {
   const installation = new Installation(context, log);
   const current = (server = new Server(installation, log));
 
-  // Only PTX and ATP are worth an offer to install: most JSON and C files have nothing to do with GPUs.
   let offered = false;
   const startFor = (document: vscode.TextDocument) => {
-    if (!offered && ["ptx", "atp"].includes(document.languageId)) {
+    if (!offered && needsServer(document)) {
       offered = true;
       void current.start({ offerSetUp: true });
     }
@@ -24,10 +23,12 @@ export function activate(context: vscode.ExtensionContext): void {
 
   context.subscriptions.push(
     log,
+    current.status,
     ...registerCommands(current, installation),
     ...registerDebugger(current, installation),
     ...registerFocus(),
     ...registerValues(),
+    vscode.window.onDidChangeActiveTextEditor(() => current.showStatus()),
     vscode.workspace.onDidOpenTextDocument(startFor),
     vscode.workspace.onDidGrantWorkspaceTrust(() => current.restart()),
     vscode.workspace.onDidChangeConfiguration((change) => {

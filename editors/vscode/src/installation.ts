@@ -1,7 +1,7 @@
 // Finds the `warplens` program, or installs the wheel that the extension carries.
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
-import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
+import { readdir, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import * as path from "node:path";
 import { createInterface } from "node:readline";
@@ -41,19 +41,26 @@ function workspaceScriptFolders(): string[] {
 export class Installation {
   /** Where programs are started: never the workspace, whose files could stand in for Python's modules. */
   readonly neutralFolder: string;
-  private readonly environment: string;
-  private readonly completed: string;
+  private readonly storage: string;
+  /** The file that an environment gets once this version is wholly installed in it. */
+  private readonly marker: string;
 
   constructor(
     private readonly context: vscode.ExtensionContext,
     private readonly log: vscode.LogOutputChannel,
   ) {
     this.neutralFolder = context.extensionPath;
-    this.environment = path.join(context.globalStorageUri.fsPath, "environment");
-    this.completed = path.join(
-      this.environment,
-      `warplens-${context.extension.packageJSON.version}.installed`,
-    );
+    this.storage = context.globalStorageUri.fsPath;
+    this.marker = `warplens-${context.extension.packageJSON.version}.installed`;
+  }
+
+  /** Oldest first. Each set-up makes a new one, since an environment cannot be moved into place. */
+  private async environments(): Promise<string[]> {
+    const names = existsSync(this.storage) ? await readdir(this.storage) : [];
+    return names
+      .filter((name) => name.startsWith("environment"))
+      .sort()
+      .map((name) => path.join(this.storage, name));
   }
 
   async find(): Promise<string | undefined> {
@@ -63,24 +70,24 @@ export class Installation {
       if (!found) throw new Error(`The setting warplens.path names ${configured}, which is not a program.`);
       return found;
     }
+    const own = (await this.environments()).filter((one) => existsSync(path.join(one, this.marker)));
     const folders = [
       ...(vscode.workspace.isTrusted ? workspaceScriptFolders() : []),
       ...(process.env.PATH ?? "").split(path.delimiter),
-      ...(existsSync(this.completed) ? [path.join(this.environment, SCRIPTS)] : []),
+      ...own.reverse().map((one) => path.join(one, SCRIPTS)),
     ];
     const searched = folders.filter((folder) => path.isAbsolute(folder)).join(path.delimiter);
     return (await which("warplens", { path: searched, nothrow: true })) ?? undefined;
   }
 
   /** Asks first, because the libraries are downloaded. Returns whether the program is now installed. */
-  async offerSetUp(beforeInstalling?: () => Promise<void>): Promise<boolean> {
+  async offerSetUp(beforeReplacing?: () => Promise<void>): Promise<boolean> {
     const python = await this.findPython();
     const [plain, withCompiler] = ["Install", "Install with nvcc (500 MB)"];
     const question =
       "Install warplens into a private Python environment? Debugging .cu files needs nvcc too.";
     const choice = await vscode.window.showInformationMessage(question, plain, withCompiler);
     if (!choice) return false;
-    await beforeInstalling?.();
     const options = {
       location: vscode.ProgressLocation.Notification,
       title: "Setting up warplens",
@@ -89,19 +96,29 @@ export class Installation {
     return vscode.window.withProgress(options, async (progress, token) => {
       const abort = new AbortController();
       token.onCancellationRequested(() => abort.abort());
+      const environment = path.join(this.storage, `environment-${Date.now()}`);
       try {
-        await this.setUp(python, choice === withCompiler ? "[cuda]" : "", progress, abort.signal);
-        return true;
+        await this.setUp(python, environment, choice === withCompiler ? "[cuda]" : "", progress, abort.signal);
       } catch (error) {
+        await this.remove(environment);
         if (abort.signal.aborted) return false;
         this.log.show(true);
         throw new Error(`Setting up warplens failed: ${(error as Error).message}`);
       }
+      await beforeReplacing?.();
+      for (const older of await this.environments()) if (older < environment) await this.remove(older);
+      return true;
     });
+  }
+
+  /** What a running program holds on to stays until the next set-up. */
+  private async remove(environment: string): Promise<void> {
+    await rm(environment, { recursive: true, force: true }).catch((error) => this.log.warn(String(error)));
   }
 
   private async setUp(
     python: string,
+    environment: string,
     extras: string,
     progress: vscode.Progress<{ message: string }>,
     signal: AbortSignal,
@@ -111,15 +128,13 @@ export class Installation {
     if (!wheel) throw new Error("This build of the extension carries no wheel. Install warplens with pip.");
 
     progress.report({ message: "creating the environment" });
-    await rm(this.environment, { recursive: true, force: true });
-    await mkdir(this.environment, { recursive: true });
-    await this.run(python, ["-m", "venv", this.environment], signal);
+    await this.run(python, ["-m", "venv", environment], signal);
     const pip = ["-m", "pip", "install", "--disable-pip-version-check", path.join(carried, wheel) + extras];
-    await this.run(path.join(this.environment, SCRIPTS, "python"), pip, signal, (line) => {
+    await this.run(path.join(environment, SCRIPTS, "python"), pip, signal, (line) => {
       const message = /^(Collecting [\w-]+|Installing)/.exec(line)?.[0].replace("Collecting", "fetching");
       if (message) progress.report({ message: message.toLowerCase() });
     });
-    await writeFile(this.completed, "");
+    await writeFile(path.join(environment, this.marker), "");
   }
 
   private async findPython(): Promise<string> {

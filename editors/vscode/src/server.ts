@@ -16,28 +16,50 @@ import type { Installation } from "./installation";
 const LANGUAGES =
   "ptx atp csv json log plaintext c cpp cuda-cpp fortran FortranFreeForm FortranFixedForm".split(" ");
 
+/** Only these are worth an offer to install: most JSON and C files have nothing to do with GPUs. */
+export function needsServer(document: vscode.TextDocument | undefined): boolean {
+  return document?.languageId === "ptx" || document?.languageId === "atp";
+}
+
 export class Server {
   private client: LanguageClient | undefined;
   private lastTransition: Promise<unknown> = Promise.resolve();
+  private isMissing = false;
+  readonly status = vscode.window.createStatusBarItem("warplens.off", vscode.StatusBarAlignment.Right);
 
   constructor(
     private readonly installation: Installation,
     private readonly log: vscode.LogOutputChannel,
-  ) {}
+  ) {
+    this.status.name = "warplens";
+    this.status.text = "$(warning) warplens is off";
+    this.status.backgroundColor = new vscode.ThemeColor("statusBarItem.warningBackground");
+  }
+
+  /** With no server, a file full of mistakes looks like one that has none. */
+  async showStatus(): Promise<void> {
+    await this.lastTransition;
+    const isOff = !this.client || this.client.state === State.Stopped;
+    this.status.command = this.isMissing ? "warplens.setUp" : "warplens.restart";
+    this.status.tooltip = `This file is not checked. Click to ${this.isMissing ? "install" : "start"} warplens.`;
+    if (isOff && needsServer(vscode.window.activeTextEditor?.document)) this.status.show();
+    else this.status.hide();
+  }
 
   async start({ offerSetUp }: { offerSetUp: boolean }): Promise<void> {
-    let isMissing = false;
     await this.transition(async () => {
       if (this.client) return;
+      this.isMissing = false;
       const program = await this.installation.find();
-      isMissing = !program;
+      this.isMissing = !program;
       if (!program) return;
       const client = this.createClient(program);
       await client.start();
       this.client = client;
     });
+    await this.showStatus();
     // Outside the transition, because the user may never answer.
-    if (isMissing && offerSetUp && (await showingErrors(() => this.installation.offerSetUp())())) {
+    if (this.isMissing && offerSetUp && (await showingErrors(() => this.installation.offerSetUp())())) {
       await this.start({ offerSetUp: false });
     }
   }
@@ -102,6 +124,7 @@ export class Server {
       },
     );
     client.onDidChangeState(({ newState }) => {
+      void this.showStatus();
       // The features are registered only when the start that is under way has finished.
       if (newState === State.Running) void client.start().then(() => formatOnlyPtx(client));
     });
