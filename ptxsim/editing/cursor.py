@@ -57,7 +57,7 @@ class Cursor(NamedTuple):
     def callee(self) -> Symbol | None:
         """The function that this call has named so far."""
         place = self.operand
-        if place is None or self.statement is None or place.decoded.name != "call":
+        if place is None or self.statement is None or not place.decoded.effects.calls:
             return None
         name = "".join(place.starts[place.callee_position :][:1])
         symbol = self.unit.lookup(name, self.statement)

@@ -80,7 +80,7 @@ def _suits_call(cursor: Cursor, place: Operand, described: Kind) -> bool:
 
 def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bool:
     """Only a special register needs its `name`."""
-    if place.decoded.name == "call":
+    if place.decoded.effects.calls:
         return _suits_call(cursor, place, described)
     if cursor.tokens[-1] == "|":
         return (described.category, described.type) == ("register", "pred")
@@ -97,6 +97,6 @@ def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bo
             and place.decoded.name == "mov"
             and place.decoded.types in [(f"u{width}",), (f"b{width}",)]
         )
-    if described.role in ("kernel parameter", "parameter") and place.decoded.name == "st":
+    if described.role in ("kernel parameter", "parameter") and place.decoded.effects.stores:
         return described.category == "register"
     return place.brackets != "[" or place.item > 0 or _is_address(cursor, place, described)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.declarations import declared
 from ptxsim.checker.model.kinds import Kind
@@ -79,7 +80,7 @@ def branch_labels(unit: Unit) -> list[Symbol]:
     targets = {
         word
         for shape, words, _ in unit.statements
-        if shape.mnemonic[:3] == "bra" or shape.kind == "branchtargets"
+        if isa.decode(shape.mnemonic).effects.branches or shape.kind == "branchtargets"
         for word in words
     }
     return [
@@ -91,7 +92,7 @@ def branch_labels(unit: Unit) -> list[Symbol]:
 
 def is_call(span: Span) -> bool:
     shape = statement_of(span).shape
-    return shape.mnemonic.partition(".")[0] == "call" or shape.kind == "calltargets"
+    return isa.decode(shape.mnemonic).effects.calls or shape.kind == "calltargets"
 
 
 def calls_from(function: Symbol) -> Iterator[tuple[Symbol, Span]]:

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.lsp.wire import Wire, at
 
 URI = "file:///names.log"
@@ -42,6 +44,55 @@ def test_malformed_messages_get_their_error_and_the_server_lives_on():
         assert wire.ask("textDocument/hover", at(URI, 0, 2))["error"]["code"] == -32600
         wire.notify("exit")
         assert wire.process.wait() == 0
+
+
+BODY = b'{"jsonrpc": "2.0", "method": "$/nothing"}'
+
+
+@pytest.mark.parametrize(
+    "length", ["0", "5", "-1", "many", "", *(len(BODY) + more for more in (1, 16, 19, 21, 40)), 10**9, 10**30]
+)
+def test_a_wrong_length_costs_only_its_own_message(length):
+    with Wire() as wire:
+        wire.initialize()
+        wire.process.stdin.write(f"Content-Length: {length}\r\n\r\n".encode() + BODY)
+        assert wire.ask("shutdown")["result"] is None
+        [complaint] = wire.notifications
+        assert complaint["error"]["code"] == -32700
+        assert "Content-Length" in complaint["error"]["message"]
+
+
+def test_headers_in_any_case_and_order_and_a_body_of_many_lines():
+    body = b'{"jsonrpc": "2.0",\r\n"id": "Content-Length: 1",\r\n\r\n"method": "shutdown"}'
+    with Wire() as wire:
+        wire.initialize()
+        wire.process.stdin.write(b"\r\nContent-Type: x\r\ncontent-length:%d\r\n\r\n%s" % (len(body), body))
+        wire.process.stdin.flush()
+        assert wire.read() == {"jsonrpc": "2.0", "id": "Content-Length: 1", "result": None}
+
+
+def test_a_newer_client_s_values_are_passed_over():
+    capabilities = {
+        "general": {"positionEncodings": ["utf-7"]},
+        "workspace": {"workspaceEdit": {"failureHandling": "retry", "resourceOperations": ["copy"]}},
+        "textDocument": {
+            "hover": {"contentFormat": ["asciidoc", "markdown"]},
+            "completion": {"completionItemKind": {"valueSet": [1, 99]}, "insertTextMode": 9},
+            "documentSymbol": {"symbolKind": {"valueSet": [99]}},
+        },
+    }
+    uri, start = "file:///k.ptx", {"line": 0, "character": 0}
+    span = {"start": start, "end": start}
+    theirs = {"range": span, "message": "m", "severity": 9, "tags": [9]}
+    with Wire() as wire:
+        assert "result" in wire.initialize(capabilities, trace="compact")
+        wire.open(uri, ".version ")
+        asked = wire.ask("textDocument/completion", at(uri, 0, 9) | {"context": {"triggerKind": 9}})
+        assert "8.0" in [item["label"] for item in asked["result"]["items"]]
+        context = {"diagnostics": [theirs], "triggerKind": 9}
+        assert "result" in wire.ask(
+            "textDocument/codeAction", at(uri, 0, 0) | {"range": span, "context": context}
+        )
 
 
 def test_bad_settings_are_named():

@@ -7,7 +7,9 @@ import click
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Some clients always pass it.
 def command() -> None:
     """Run the language server on standard input and output."""
+    import asyncio
+
     from warplens.lsp.server import Server
     from warplens.lsp.transport import serve_stdio
 
-    serve_stdio(Server())
+    asyncio.run(serve_stdio(Server().protocol))

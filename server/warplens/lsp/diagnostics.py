@@ -4,16 +4,13 @@ import asyncio
 import heapq
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from warplens.lsp import memory, registry
+from warplens.lsp.connection import Connection
 from warplens.lsp.document import Document
 from warplens.lsp.slices import BACKGROUND_SLICE, collect, sliced
-
-if TYPE_CHECKING:
-    from warplens.lsp.server import Server
 
 # A shorter document is checked in a blink, so its client gets one complete answer and no flicker.
 LONG_FROM_LINES = 5000
@@ -42,8 +39,8 @@ def _worst_first(diagnostics: list[types.Diagnostic], limit: int) -> list[types.
 class Diagnosis:
     """The checking of one version of a document. An edit cancels it and starts another."""
 
-    def __init__(self, server: "Server", document: Document, previous: "Diagnosis | None"):
-        # Until one has run to its end, each builds what the document will keep.
+    def __init__(self, server: Connection, document: Document, previous: "Diagnosis | None"):
+        # The first that runs to its end has read the document, and what it allocates is there to stay.
         self._is_first: bool = previous is None or previous._is_first
         self.current: list[types.Diagnostic] = []
         self._server = server
@@ -74,7 +71,7 @@ class Diagnosis:
         )
         found: dict[Callable[..., object], list[types.Diagnostic]] = {}
         with server.logging_failure():
-            for checker in registry.checkers(document.language):
+            for checker in registry.handlers(registry.CHECK, document.language):
                 with server.logging_failure():
                     steps = checker(server, document)
                     steps = memory.freezing(steps) if is_long and self._is_first else steps

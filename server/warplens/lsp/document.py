@@ -9,7 +9,7 @@ import io
 import itertools
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlparse
 
 from lsprotocol import types
@@ -30,10 +30,11 @@ def path_of(uri: str) -> Path | None:
 
 def _split_lines(text: str) -> list[str]:
     """The lines with their endings. As in an editor, an empty one follows a final line ending."""
-    is_plain = not any(map(text.__contains__, _ENDS_ONLY_IN_PYTHON))
+    is_plain = not any(ending in text for ending in _ENDS_ONLY_IN_PYTHON)
     lines = text.splitlines(keepends=True) if is_plain else list(io.StringIO(text, newline=""))
     # Generated text repeats itself, so equal lines share one string.
-    lines = list(map(dict[str, str]().setdefault, lines, lines))
+    seen: dict[str, str] = {}
+    lines = [seen.setdefault(line, line) for line in lines]
     if not lines or lines[-1].endswith(("\n", "\r")):
         lines.append("")
     return lines
@@ -72,19 +73,15 @@ class Document:
 
     def cached(self, compute: Callable[["Document"], T]) -> T:
         """`compute(self)`, remembered until the next edit."""
-        return self._remember(self._cached, compute)
+        if compute not in self._cached:
+            self._cached[compute] = compute(self)
+        return cast(T, self._cached[compute])
 
     def kept(self, create: Callable[["Document"], T]) -> T:
         """`create(self)`, remembered until the document closes."""
-        return self._remember(self._kept, create)
-
-    def _remember(
-        self, results: dict[Callable[["Document"], Any], Any], make: Callable[["Document"], T]
-    ) -> T:
-        if make not in results:
-            results[make] = make(self)
-        result: T = results[make]
-        return result
+        if create not in self._kept:
+            self._kept[create] = create(self)
+        return cast(T, self._kept[create])
 
     def line(self, number: int) -> str:
         """A line without its ending, or nothing past the last."""

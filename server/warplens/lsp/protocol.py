@@ -1,5 +1,7 @@
-"""Where pygls's protocol needs to differ: malformed requests get a reply, and documents are our own."""
+"""Where pygls's protocol needs to differ. No other file uses what pygls keeps private."""
 
+from collections.abc import Callable
+from enum import Enum, EnumType
 from typing import Any
 
 import cattrs
@@ -7,7 +9,15 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import LanguageServerProtocol
 
-_DOCUMENT_SYNC = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
+from warplens.framing import Malformed
+
+# pygls would keep a copy of each document, and look the commands up itself.
+_REPLACED = (
+    types.TEXT_DOCUMENT_DID_OPEN,
+    types.TEXT_DOCUMENT_DID_CHANGE,
+    types.TEXT_DOCUMENT_DID_CLOSE,
+    types.WORKSPACE_EXECUTE_COMMAND,
+)
 _CAUSES: dict[type, str] = {KeyError: "a required field is missing", TypeError: "a value has the wrong type"}
 
 
@@ -18,15 +28,33 @@ def _reason(error: BaseException) -> str:
     return "; ".join(cattrs.transform_error(error, format_exception=describe))
 
 
+def _member_or_value(value: object, enum: type[Enum]) -> object:
+    """A newer client may send a value that is not known here, and LSP says that this is no error."""
+    return next((member for member in enum if member.value == value), value)
+
+
 class Protocol(LanguageServerProtocol):
     def __init__(self, *arguments: Any):
         super().__init__(*arguments)
-        for method in (*_DOCUMENT_SYNC, types.WORKSPACE_EXECUTE_COMMAND):
+        for method in _REPLACED:
             del self.fm.builtin_features[method]
+        for kind in types.ALL_TYPES_MAP.values():
+            if isinstance(kind, EnumType):
+                self._converter.register_structure_hook(kind, _member_or_value)
+
+    def on(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
+        # pygls's decorator cannot take a bound method, and checking the options costs start-up time.
+        self.fm.features[method] = handler
+        if options is not None:
+            self.fm.feature_options[method] = options
+
+    def announce(self, commands: dict[str, str]) -> None:
+        self.fm.commands.update(commands)
 
     def receive(self, message: Any) -> None:
-        if isinstance(message, Exception):
-            self._reject(None, types.ErrorCodes.ParseError, f"The message is not JSON: {message}")
+        """pygls would leave a malformed request with no reply."""
+        if isinstance(message, Malformed):
+            self._reject(None, types.ErrorCodes.ParseError, f"Skipped: {message.reason}.")
         elif not isinstance(message, dict) or message.get("jsonrpc") != self.VERSION:
             identifier = message.get("id") if isinstance(message, dict) else None
             self._reject(
@@ -53,9 +81,3 @@ class Protocol(LanguageServerProtocol):
 
     def _reject(self, identifier: object, code: int, text: str) -> None:
         self._send_data({"jsonrpc": self.VERSION, "id": identifier, "error": {"code": code, "message": text}})
-
-    def _handle_notification(self, method_name: str, params: Any) -> None:
-        super()._handle_notification(method_name, params)
-        # pygls keeps the future of every notification that it handles itself.
-        for key in [key for key, future in self._request_futures.items() if future.done()]:
-            del self._request_futures[key]

@@ -5,23 +5,18 @@ import importlib
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from warplens.lsp import features
 
-if TYPE_CHECKING:
-    from warplens.lsp.document import Document
-    from warplens.lsp.server import Server
-
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 # Yields None wherever it may be paused or dropped, and all its diagnostics so far whenever it has more.
 Checking = Iterator[list[types.Diagnostic] | None]
 
-_CHECK = "check"
+CHECK = "check"
 # For `provides`: `handler(server, document)` yields as it works, once the diagnostics have been sent.
 IDLE = "idle"
 
@@ -32,18 +27,7 @@ class Refusal(JsonRpcException):
     CODE = types.LSPErrorCodes.RequestFailed.value
 
 
-@dataclass(frozen=True)
-class _Provider:
-    handler: Callable[..., Any]
-    order: int
-
-    @property
-    def language(self) -> str:
-        """The package below `features` that holds the handler, or nothing for all languages."""
-        return self.handler.__module__.removeprefix(f"{features.__name__}.").rpartition(".")[0]
-
-
-_providers: defaultdict[str, list[_Provider]] = defaultdict(list)
+_handlers: defaultdict[str, dict[Callable[..., Any], int]] = defaultdict(dict)  # each with its order
 
 
 def provides(method: str, order: int = 0) -> Callable[[Handler], Handler]:
@@ -53,31 +37,31 @@ def provides(method: str, order: int = 0) -> Callable[[Handler], Handler]:
     """
 
     def register(handler: Handler) -> Handler:
-        _providers[method].append(_Provider(handler, order))
-        _providers[method].sort(key=lambda provider: provider.order)
+        _handlers[method][handler] = order
         return handler
 
     return register
 
 
-def checks(checker: Callable[["Server", "Document"], Checking]) -> Callable[["Server", "Document"], Checking]:
+def checks(checker: Handler) -> Handler:
     """Registers a source of diagnostics. It starts again after every edit, and is never resumed past one."""
-    return provides(_CHECK)(checker)
+    return provides(CHECK)(checker)
 
 
 @functools.cache
-def _import_features(package: str, language: str) -> None:
+def handlers(method: str, language: str) -> list[Callable[..., Any]]:
+    """Those of the features for all documents, and of the package named after the language."""
+    modules = _imported(features.__name__, language)
+    own = [handler for handler in _handlers[method] if handler.__module__ in modules]
+    return sorted(own, key=_handlers[method].__getitem__)
+
+
+@functools.cache
+def _imported(package: str, language: str) -> list[str]:
+    names = []
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
         if not module.ispkg:
-            importlib.import_module(module.name)
+            names.append(importlib.import_module(module.name).__name__)
         elif module.name == f"{package}.{language}":
-            _import_features(module.name, language)
-
-
-def handlers(method: str, language: str) -> list[Callable[..., Any]]:
-    _import_features(features.__name__, language)
-    return [provider.handler for provider in _providers[method] if provider.language in ("", language)]
-
-
-def checkers(language: str) -> list[Callable[["Server", "Document"], Checking]]:
-    return handlers(_CHECK, language)
+            names += _imported(module.name, language)
+    return names

@@ -1,33 +1,20 @@
-"""The server: it holds the documents and settings, and hands each request to the features."""
+"""The server: it holds the documents, and hands each request to the features."""
 
 import asyncio
-import contextlib
 import functools
 import importlib
 import inspect
-import logging
-import traceback
-from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from lsprotocol import types
-from pygls.exceptions import (
-    FeatureRequestError,
-    JsonRpcContentModified,
-    JsonRpcException,
-    JsonRpcInvalidParams,
-)
-from pygls.lsp.server import LanguageServer
+from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
 
-from warplens.lsp import actions, commands, memory, registry
+from warplens.lsp import actions, commands, memory, methods, registry
+from warplens.lsp.connection import Connection
 from warplens.lsp.diagnostics import LONG_FROM_LINES, Diagnosis
 from warplens.lsp.document import Document
-from warplens.lsp.methods import METHODS
-from warplens.lsp.protocol import Protocol
-
-if TYPE_CHECKING:
-    from warplens.lsp.settings import Settings
 
 T = TypeVar("T")
 
@@ -40,50 +27,25 @@ def _requests_in_progress(document: Document) -> set[asyncio.Task[Any]]:
     return set()
 
 
-class Server(LanguageServer):
-    protocol: Protocol
-
+class Server(Connection):
     def __init__(self) -> None:
-        super().__init__("warplens", "", protocol_cls=Protocol)
-        # pygls logs a traceback for every error reply. Real failures go to the client's log instead.
-        logging.getLogger("pygls").setLevel(logging.CRITICAL)
+        super().__init__()
         self.documents: dict[str, Document] = {}
         self._diagnoses: dict[Document, Diagnosis] = {}
-        self._initial_settings: object = None
         self._commands = commands.modules_by_command()
 
-        for name, method in METHODS.items():
-            self._on(name, functools.partial(self._answer, name), method.options)
-        self._on(types.INITIALIZE, self._initialize)
-        self._on(types.TEXT_DOCUMENT_DID_OPEN, self._open)
-        self._on(types.TEXT_DOCUMENT_DID_CHANGE, self._change)
-        self._on(types.TEXT_DOCUMENT_DID_CLOSE, self._close)
-        self._on(types.TEXT_DOCUMENT_DIAGNOSTIC, self._pull_diagnostics)
-        self._on(types.CODE_ACTION_RESOLVE, self._resolve_action)
-        self._on(types.WORKSPACE_DID_CHANGE_CONFIGURATION, self._configure)
-        self._on(types.WORKSPACE_EXECUTE_COMMAND, self._execute)
-        self.protocol.fm.commands.update(self._commands)
-
-    def _on(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
-        # pygls's decorator cannot take a bound method, and checking the options costs start-up time.
-        self.protocol.fm.features[method] = handler
-        if options is not None:
-            self.protocol.fm.feature_options[method] = options
-
-    def supports(self, capability: str) -> Any:
-        """A client capability by its dotted name, such as `text_document.hover.content_format`, or None."""
-        found: Any = self.client_capabilities
-        for name in capability.split("."):
-            found = getattr(found, name, None)
-        return found
-
-    @property
-    def encoding(self) -> str:
-        return types.PositionEncodingKind(self.workspace.position_encoding).value
-
-    @property
-    def pulls_diagnostics(self) -> bool:
-        return self.supports("text_document.diagnostic") is not None
+        on = self.protocol.on
+        for method in methods.ANSWERED:
+            on(method, functools.partial(self._answer, method), methods.OPTIONS.get(method))
+        on(types.INITIALIZE, self._initialize)
+        on(types.TEXT_DOCUMENT_DID_OPEN, self._open)
+        on(types.TEXT_DOCUMENT_DID_CHANGE, self._change)
+        on(types.TEXT_DOCUMENT_DID_CLOSE, self._close)
+        on(types.TEXT_DOCUMENT_DIAGNOSTIC, self._pull_diagnostics)
+        on(types.CODE_ACTION_RESOLVE, self._resolve_action)
+        on(types.WORKSPACE_DID_CHANGE_CONFIGURATION, self._configure)
+        on(types.WORKSPACE_EXECUTE_COMMAND, self._execute)
+        self.protocol.announce(self._commands)
 
     def document(self, uri: str) -> Document | None:
         return self.documents.get(unquote(uri))
@@ -99,42 +61,10 @@ class Server(LanguageServer):
         can_defer = "edit" in (self.supports("text_document.code_action.resolve_support.properties") or ())
         return await actions.offer(document, params.context, title, kind, edits, can_defer=can_defer)
 
-    @contextlib.contextmanager
-    def logging_failure(self) -> Iterator[None]:
-        """Keeps a fault in one feature from silencing the others."""
-        try:
-            yield
-        except JsonRpcException:
-            raise
-        except Exception:
-            self.window_log_message(types.LogMessageParams(types.MessageType.Error, traceback.format_exc()))
-
-    def report_server_error(self, error: Exception, source: object) -> None:
-        if source is not FeatureRequestError:
-            details = f"{error}\n{getattr(error, 'data', '')}"
-            self.window_log_message(types.LogMessageParams(types.MessageType.Error, details))
-
     # Settings
 
     def _initialize(self, params: types.InitializeParams) -> None:
-        self._initial_settings = params.initialization_options
-
-    @functools.cached_property
-    def settings(self) -> "Settings":
-        return self._read_settings(self._initial_settings)
-
-    def _read_settings(self, section: object) -> "Settings":
-        import msgspec
-
-        from warplens.lsp.settings import Settings
-
-        try:
-            # Lua cannot tell an empty table from an empty list.
-            return msgspec.convert(section or {}, Settings)
-        except msgspec.ValidationError as error:
-            message = f"The warplens settings are ignored: {error}"
-            self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
-            return Settings()
+        self.initial_settings = params.initialization_options
 
     async def _configure(self, params: types.DidChangeConfigurationParams) -> None:
         if isinstance(params.settings, dict) and "warplens" in params.settings:
@@ -144,7 +74,7 @@ class Server(LanguageServer):
             section = (await self.workspace_configuration_async(request))[0]
         else:
             return
-        settings = self._read_settings(section or self._initial_settings)
+        settings = self.read_settings(section)
         if settings == self.settings:
             return
         self.settings = settings
@@ -201,15 +131,13 @@ class Server(LanguageServer):
     async def _pull_diagnostics(
         self, params: types.DocumentDiagnosticParams
     ) -> types.DocumentDiagnosticReport:
-        items: list[types.Diagnostic] = []
-        answered = None
         # An edit during the wait starts another diagnosis, and only the newest is worth sending.
-        while (document := self.document(params.text_document.uri)) and self._diagnoses[
-            document
-        ] is not answered:
-            answered = self._diagnoses[document]
-            items = await answered.pull()
-        return types.RelatedFullDocumentDiagnosticReport(items if document else [])
+        while document := self.document(params.text_document.uri):
+            diagnosis = self._diagnoses[document]
+            items = await diagnosis.pull()
+            if self._diagnoses.get(document) is diagnosis:
+                return types.RelatedFullDocumentDiagnosticReport(items)
+        return types.RelatedFullDocumentDiagnosticReport([])
 
     # Requests
 
@@ -221,7 +149,7 @@ class Server(LanguageServer):
         try:
             return await work
         except asyncio.CancelledError:
-            if requests is document.cached(_requests_in_progress):
+            if requests is document.cached(_requests_in_progress):  # No edit came: the client cancelled.
                 raise
             raise JsonRpcContentModified() from None
         finally:
@@ -229,14 +157,14 @@ class Server(LanguageServer):
 
     async def _answer(self, method: str, params: Any) -> Any:
         if method == types.WORKSPACE_SYMBOL:
-            return await self._ask(method, "", params)
+            return await self._ask(method, "ptx", params)
         target = params.item if method.startswith("callHierarchy/") else params.text_document
         document = self.document(target.uri)
         if document is None:
-            return METHODS[method].merge([])
+            return None
         answer = await self.on_this_version(document, self._ask(method, document.language, document, params))
         if method == types.TEXT_DOCUMENT_CODE_ACTION:
-            return [action for action in answer if actions.is_wanted(action.kind, params.context)]
+            return [action for action in answer or () if actions.is_wanted(action.kind, params.context)]
         return answer
 
     async def _ask(self, method: str, language: str, *arguments: object) -> Any:
@@ -244,7 +172,7 @@ class Server(LanguageServer):
         for handler in registry.handlers(method, language):
             with self.logging_failure():
                 answers.append(await _awaited(handler(self, *arguments)))
-        return METHODS[method].merge([answer for answer in answers if answer is not None])
+        return methods.merged([answer for answer in answers if answer is not None])
 
     async def _resolve_action(self, action: types.CodeAction) -> Any:
         document = self.document(str(action.data.get("uri"))) if isinstance(action.data, dict) else None

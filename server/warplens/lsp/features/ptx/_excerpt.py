@@ -1,10 +1,8 @@
 """The function under the cursor, read on its own while a long file is still being read."""
 
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing
-from itertools import chain, compress, count, repeat
-from operator import contains
 
 from lsprotocol import types
 
@@ -27,7 +25,7 @@ _NEARBY = 100
 
 @asynccontextmanager
 async def soonest_token(document: Document, position: types.Position) -> AsyncIterator[Span | None]:
-    """The span is of no use afterwards."""
+    """The span may lie in an excerpt, which is freed when the block ends."""
     with ExitStack() as excerpts:
         yield await _early_token(document, position, excerpts) or await token_at(document, position)
 
@@ -50,7 +48,7 @@ async def _early_token(document: Document, position: types.Position, excerpts: E
     if span is None or statement_of(span).shape.kind == "data":
         return None
     if statement_of(span).shape.kind == "loc":
-        return await token_among(line, line + 1, [], list(_holding(".file", lines)))
+        return await token_among(line, line + 1, [], [text for text in lines if ".file" in text])
     if not _is_name(span):
         return span
     if first is None or stop is None:
@@ -63,29 +61,25 @@ async def _early_token(document: Document, position: types.Position, excerpts: E
 
 
 def _function_around(lines: list[str], line: int) -> tuple[int | None, int | None]:
-    above, below = range(line, max(line - _REACH, -1), -1), range(line + 1, line + _REACH)
-    stop = len(lines) if len(lines) in below else None
+    """The line of its header, and that of the next. None for one that is out of reach."""
+    above, below = range(line, max(line - _REACH, -1), -1), range(line + 1, min(line + _REACH, len(lines)))
+    stop = len(lines) if below.stop == len(lines) else None
     return (
-        next(compress(above, map(_HEADER.match, map(lines.__getitem__, above))), None),
-        next(compress(below, map(_HEADER.match, lines[below.start : below.stop])), stop),
+        next((at for at in above if _HEADER.match(lines[at])), None),
+        next((at for at in below if _HEADER.match(lines[at])), stop),
     )
-
-
-def _holding(text: str, lines: list[str]) -> Iterator[str]:
-    return compress(lines, map(contains, lines, repeat(text)))
 
 
 def _declaration_of(name: str, lines: list[str], user: int) -> list[str]:
     """That of a variable above the line `user`, or a function's header, if written as compilers do."""
-    mentions = compress(count(), map(contains, lines, repeat(name)))
-    first = next(mentions)
-    if _VARIABLE.fullmatch(lines[first]):
-        return [lines[first]] * (first < user)
+    mentions = [at for at, text in enumerate(lines) if name in text]
+    if _VARIABLE.fullmatch(lines[mentions[0]]):
+        return [lines[mentions[0]]] if mentions[0] < user else []
     header = re.compile(rf"(?:\.\w+ )?\.func\s+(?:\([^)]*\) )?{re.escape(name)}(?![\w$])[^{{;]*([{{;])")
-    for line in chain([first], mentions):
+    for line in mentions:
         found = header.match("".join(lines[line : line + _NEARBY])) if ".func" in lines[line] else None
         if found and (found[1] == "{" or found[0].startswith(".extern")):
-            return [*found[0].splitlines(), "}" * (found[1] == "{")]
+            return [*found[0].splitlines(), "}" if found[1] == "{" else ""]
     return []
 
 

@@ -1,7 +1,7 @@
 """The analysis that follows an open PTX document. It counts from 1, and the document from 0."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 
 from lsprotocol import types
@@ -15,7 +15,6 @@ from warplens.lsp.slices import collect
 
 # Past this, answers that would list every statement are left out: an editor asks for them after each edit.
 LONG_FILE_LINES = 20_000
-_MOST_SEPARATE_EDITS = 2000
 
 
 class Follower:
@@ -76,25 +75,3 @@ def to_location(document: Document, where: diagnostics.Range | Span) -> types.Lo
 def to_edit(document: Document, edit: diagnostics.Edit) -> types.TextEdit:
     ending = "\r\n" if document.lines[0].endswith("\r\n") else "\n"
     return types.TextEdit(to_range(document, edit.range), edit.text.replace("\n", ending))
-
-
-async def line_edits(
-    document: Document, lines: Iterable[tuple[int, str | None] | None]
-) -> list[types.TextEdit]:
-    """The edits that give these lines a new text, or drop those whose text is None."""
-    old = document.lines
-    changed = await collect(one if one and one[1] != document.line(one[0]) else None for one in lines)
-    if len(changed) <= _MOST_SEPARATE_EDITS:
-        return [
-            types.TextEdit(document.range(line, 0, line + 1, 0), "")
-            if text is None
-            else types.TextEdit(document.line_range(line), text)
-            for line, text in changed
-        ]
-    # Editors take one large edit far sooner than many small ones.
-    first, last = changed[0][0], changed[-1][0]
-    new = old[first : last + 1]
-    for line, text in changed:
-        new[line - first] = "" if text is None else text + old[line][len(document.line(line)) :]
-    end = document.position(last + 1, 0) if last + 1 < len(old) else document.line_range(last).end
-    return [types.TextEdit(types.Range(types.Position(first, 0), end), "".join(new))]

@@ -9,11 +9,10 @@ from ptxsim.editing.completion import Offer, complete
 from ptxsim.editing.cursor import Cursor, Operand, cursor_at
 from ptxsim.editing.structure import parameter_layout
 from ptxsim.isa import help as isa_help
-from traceformats import symbols
 from warplens.lsp import markdown
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import analysis_of
-from warplens.lsp.features.ptx._wording import demangled, shortened, summary_of, type_of
+from warplens.lsp.features.ptx._wording import Demangled, demangled, shortened, summary_of, type_of
 from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
 
@@ -75,7 +74,7 @@ def _signature(mnemonic: str, labels: list[str], summary: str) -> types.Signatur
     )
 
 
-def _signature_of(function: Symbol, names: dict[str, symbols.Symbol]) -> types.SignatureInformation:
+def _signature_of(function: Symbol, names: Demangled) -> types.SignatureInformation:
     labels = [
         f"{slot.name.removeprefix(f'{function.name}_')}: {type_of(slot.kind)}"
         for slot in parameter_layout(function)
@@ -86,7 +85,7 @@ def _signature_of(function: Symbol, names: dict[str, symbols.Symbol]) -> types.S
 
 def _goes_on_from(operand: Operand, labels: tuple[str, ...]) -> bool:
     """The forms of a call differ in which operands are lists."""
-    typed = zip(operand.starts, labels, strict=False) if operand.decoded.name == "call" else ()
+    typed = zip(operand.starts, labels, strict=False) if operand.decoded.effects.calls else ()
     return len(labels) > operand.position and all(
         (start == "(") == (label[0] == "(") for start, label in typed
     )

@@ -9,32 +9,14 @@ from lsprotocol import types
 from ptxsim.checker.model.scopes import Symbol
 from ptxsim.checker.model.unit import Span, span_of
 from ptxsim.editing import structure
-from traceformats import symbols
 from warplens.lsp.document import Document
-from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, named_at, to_location, to_range
-from warplens.lsp.features.ptx._wording import demangled, shortened, summary_of
+from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, named_at, to_range
+from warplens.lsp.features.ptx._wording import Demangled, demangled, shown_name, summary_of, symbol_kind
 from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
 from warplens.lsp.slices import collect
 
 _MOST_FOLDS = 5000  # VS Code's own limit
-_LONGEST_NAME = 400
-_KINDS = {
-    "kernel": types.SymbolKind.Function,
-    "function": types.SymbolKind.Function,
-    "label": types.SymbolKind.Key,
-}
-
-_Names = dict[str, symbols.Symbol]
-
-
-def _kind(symbol: Symbol) -> types.SymbolKind:
-    storage = types.SymbolKind.Constant if symbol.kind.space == "const" else types.SymbolKind.Variable
-    return _KINDS.get(symbol.kind.category, storage)
-
-
-def _shown(symbol: Symbol, names: _Names) -> str:
-    return shortened(names[symbol.name].detailed, _LONGEST_NAME) if symbol.name in names else symbol.name
 
 
 def _members(function: Symbol) -> list[Symbol]:
@@ -56,8 +38,8 @@ async def outline(
 
     def entry(symbol: Symbol) -> types.DocumentSymbol:
         return types.DocumentSymbol(
-            name=_shown(symbol, names),
-            kind=_kind(symbol),
+            name=shown_name(symbol, names),
+            kind=symbol_kind(symbol),
             range=to_range(document, structure.extent(symbol)),
             selection_range=to_range(document, span_of(symbol)),
             detail=summary_of(symbol.kind),
@@ -65,20 +47,6 @@ async def outline(
         )
 
     return await collect(map(entry, declared))
-
-
-async def searchable(document: Document) -> list[tuple[types.SymbolInformation, str, str]]:
-    """Each function and variable, with its name as written and its short name."""
-    declared = list(structure.declarations((await analysis_of(document)).module))
-    names = await demangled(one.name for one in declared)
-    return await collect(
-        (
-            types.SymbolInformation(to_location(document, span_of(one)), _shown(one, names), _kind(one)),
-            one.name,
-            names[one.name].short if one.name in names else one.name,
-        )
-        for one in declared
-    )
 
 
 @provides(types.TEXT_DOCUMENT_FOLDING_RANGE)
@@ -94,10 +62,10 @@ async def folding(
     return found[:_MOST_FOLDS]
 
 
-def _item(document: Document, function: Symbol, names: _Names) -> types.CallHierarchyItem:
+def _item(document: Document, function: Symbol, names: Demangled) -> types.CallHierarchyItem:
     return types.CallHierarchyItem(
-        name=_shown(function, names),
-        kind=_kind(function),
+        name=shown_name(function, names),
+        kind=symbol_kind(function),
         uri=document.uri,
         range=to_range(document, structure.extent(function)),
         selection_range=to_range(document, span_of(function)),

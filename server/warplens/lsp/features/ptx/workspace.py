@@ -10,9 +10,14 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
+from ptxsim.checker.model.unit import span_of
+from ptxsim.editing.structure import declarations
 from warplens.lsp.document import Document, path_of
+from warplens.lsp.features.ptx._file import analysis_of, to_location
+from warplens.lsp.features.ptx._wording import demangled, shown_name, symbol_kind
 from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
+from warplens.lsp.slices import collect
 
 _MOST_MATCHES = 500
 _MOST_FOLDERS = 5000
@@ -20,7 +25,7 @@ _MOST_FILES = 500
 _LARGEST_UNOPENED = 16 << 20  # bytes
 
 
-class Entry(NamedTuple):
+class _Searchable(NamedTuple):
     symbol: types.SymbolInformation
     name: str  # as in the text
     short: str  # demangled, without parameters
@@ -32,7 +37,7 @@ class _Saved(NamedTuple):
     size: int
 
 
-_index: dict[_Saved, list[Entry]] = {}
+_index: dict[_Saved, list[_Searchable]] = {}
 
 
 def _walk(root: Path) -> Iterator[_Saved]:
@@ -49,25 +54,33 @@ def _saved_files(uris: set[str]) -> list[_Saved]:
     return list(dict.fromkeys(islice((file for root in roots for file in _walk(root)), _MOST_FILES)))
 
 
-async def _entries(document: Document) -> list[Entry]:
-    # Imported here, so that a workspace with no PTX does not load the front end.
-    from warplens.lsp.features.ptx.outline import searchable
+async def _searchables(document: Document) -> list[_Searchable]:
+    declared = list(declarations((await analysis_of(document)).module))
+    names = await demangled(one.name for one in declared)
+    return await collect(
+        _Searchable(
+            types.SymbolInformation(
+                to_location(document, span_of(one)), shown_name(one, names), symbol_kind(one)
+            ),
+            one.name,
+            names[one.name].short if one.name in names else one.name,
+        )
+        for one in declared
+    )
 
-    return [Entry(*found) for found in await searchable(document)]
 
-
-def _rank(entry: Entry, query: str) -> int | None:
+def _rank(each: _Searchable, query: str) -> int | None:
     """A part of the name comes before scattered letters."""
-    if query in entry.symbol.name.lower() or query in entry.name.lower():
+    if query in each.symbol.name.lower() or query in each.name.lower():
         return 0
-    letters = iter(entry.short.lower())
+    letters = iter(each.short.lower())
     return 1 if all(letter in letters for letter in query) else None
 
 
 @provides(types.WORKSPACE_SYMBOL)
 async def search(server: Server, params: types.WorkspaceSymbolParams) -> list[types.SymbolInformation]:
     opened = [document for document in server.documents.values() if document.language == "ptx"]
-    entries = [entry for one in opened for entry in await server.on_this_version(one, _entries(one))]
+    found = [each for one in opened for each in await server.on_this_version(one, _searchables(one))]
 
     roots = {folder.uri for folder in server.workspace.folders.values()} or {server.workspace.root_uri or ""}
     saved = await asyncio.to_thread(_saved_files, roots)
@@ -78,11 +91,11 @@ async def search(server: Server, params: types.WorkspaceSymbolParams) -> list[ty
         with suppress(OSError):
             if file not in _index:
                 text = file.path.read_text(encoding="utf-8-sig", errors="replace")
-                _index[file] = await _entries(
+                _index[file] = await _searchables(
                     Document(file.path.as_uri(), text, "ptx", encoding=server.encoding)
                 )
-            entries += _index[file]
+            found += _index[file]
 
     query = params.query.lower()
-    ranked = [(rank, entry.symbol) for entry in entries if (rank := _rank(entry, query)) is not None]
+    ranked = [(rank, each.symbol) for each in found if (rank := _rank(each, query)) is not None]
     return [symbol for _, symbol in sorted(ranked, key=lambda pair: pair[0])[:_MOST_MATCHES]]
