@@ -1,14 +1,19 @@
-"""Quick fixes that rewrite an instruction. Each is offered only if the instruction table takes the result."""
+"""Quick fixes that rewrite an instruction, offered only if the instruction table takes the result.
 
+No fix, here or in a rule, drops or alters a value, an operand or a negation.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
 
 from ptxsim import isa
 from ptxsim.checker.model.kinds import BROKEN, UNKNOWN
 from ptxsim.checker.model.operands import Operands
-from ptxsim.checker.rule import Repair, Review
+from ptxsim.checker.rule import Repair, Review, write
 from ptxsim.syntax.parser import accepts
 from ptxsim.syntax.statement import well_formed
 from ptxsim.syntax.tokens import terminal
+from ptxsim.syntax.tree import Node
 
 _SPACES = ("global", "shared", "local", "const")
 _ONCE_IMPLIED = ("rn", "approx", "full", "sync")
@@ -26,16 +31,28 @@ def of_operand(review: Review, problem: isa.Problem) -> Iterator[Repair]:
     if problem.code == "state-space" and term.items:
         yield from respaced(review, term.items[0].argument.space)
     elif term.constant and not term.constant.is_float and fits(isa.Argument(isa.Kind.FLOAT, "f64")):
-        text = f"{term.constant.value}.0"
-        yield Repair(f"Write `{text}`", review.span(term.node), text)
+        assert review.operands.match
+        yield from as_float(review, term.node, review.operands.match.operand_types[problem.path[0]])
     elif term.name is not None and fits(isa.Argument(isa.Kind.ADDRESS, items=(term.argument,))):
         yield Repair("Put it in brackets", review.span(term.node), f"[{review.spelt(term.node)}]")
+
+
+def as_float(review: Review, node: Node, type_name: str | None) -> Iterator[Repair]:
+    """Only for a plain integer: in an expression such as `1/2`, it is not clear which value was meant."""
+    text, where = review.spelt(node), review.span(node)
+    for prefix, digits, name in (("0f", 8, "f32"), ("0d", 16, "f64")):
+        if name == type_name and re.fullmatch(rf"0[xX][\da-fA-F]{{{digits}}}", text):
+            yield Repair(f"Write `{prefix}{text[2:]}`, the float with these bits", where, prefix + text[2:])
+    # A longer hexadecimal number is a pattern of bits.
+    if found := re.fullmatch(r"(-?)(0|[1-9]\d*|0[xX][\da-fA-F]{1,3})U?", text):
+        yield write(where, f"{found[1]}{int(found[2], 0)}.0")
 
 
 def swapped(review: Review) -> Iterator[Repair]:
     """As in a store that is written like a load."""
     terms, arguments = review.operands.terms, _arguments(review)
-    if len(terms) == 2 and _is_valid(review, review.shape.mnemonic, arguments[::-1]):
+    has_address = any(argument.kind is isa.Kind.ADDRESS for argument in arguments)
+    if len(terms) == 2 and has_address and _is_valid(review, review.shape.mnemonic, arguments[::-1]):
         first, second = (
             (review.span(one.node), review.spelt(other.node)) for one, other in (terms, terms[::-1])
         )
@@ -44,13 +61,13 @@ def swapped(review: Review) -> Iterator[Repair]:
 
 def respaced(review: Review, space: str) -> Iterator[Repair]:
     """The same access, in the space that its address is in; "" is the generic one."""
-    if review.operands.decoded.name in ("ld", "st", "atom", "red"):
+    if review.operands.decoded.effects.data:
         head, *words = (
             word for word in review.shape.mnemonic.split(".") if word.partition(":")[0] not in _SPACES
         )
         text = ".".join(filter(None, (head, space, *words)))
         if _is_valid(review, text, _arguments(review)):
-            yield Repair(f"Write `{text}`", review.span(review.operands.opcode), text)
+            yield write(review.span(review.operands.opcode), text)
 
 
 def modernized(review: Review) -> Iterator[Repair]:

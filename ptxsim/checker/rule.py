@@ -21,6 +21,10 @@ class Repair(NamedTuple):
     more_edits: tuple[tuple[Place, str], ...] = ()
 
 
+def write(place: Place, text: str) -> Repair:
+    return Repair(f"Write `{shorten(text)}`", place, text)
+
+
 class Finding(NamedTuple):
     """A diagnostic that is tied to tokens, and so stays true when lines above it come and go."""
 
@@ -69,6 +73,9 @@ class Review:
 
     def spelt(self, node: Node) -> str:
         return "".join(self.tokens[node.first : node.stop]).replace(",", ", ")
+
+    def replaced(self, first: int, stop: int, *tokens: str) -> list[str]:
+        return [*self.tokens[:first], *tokens, *self.tokens[stop:]]
 
     def text(self, node: Node) -> str:
         """For a message."""

@@ -1,29 +1,41 @@
-"""Why a mnemonic spells no form: which word is at fault, and what was probably meant."""
+"""Why a mnemonic spells no form: which word is at fault, and what was probably meant.
+
+A replacement becomes a quick fix, so it keeps the meaning of every word. A message may list more choices.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, permutations
 
 from ptxsim.isa import table
+from ptxsim.isa.foreign_words import ADVICE, SYNONYMS
 from ptxsim.isa.notation import SPACES, Rule, parse_groups
 from ptxsim.isa.problem import Problem, either, either_word
 from ptxsim.isa.types import TYPE_BITS
+from ptxsim.suggest import is_typo
 
 _MOST_REPLACEMENTS = 3
 _MOST_WORDS = 24  # no form has half as many
 _LONGEST_WORD = 64
 
 
-def _similar(word: str, choices: Iterable[str]) -> list[str]:
-    by_lower = {choice.lower(): choice for choice in choices}
-    return [
-        by_lower[close]
-        for close in get_close_matches(word[:_LONGEST_WORD].lower(), by_lower, n=6, cutoff=0.6)
-    ]
+def _respellings(word: str, choices: Iterable[str]) -> Iterator[str]:
+    """With the dot that it lacks, in PTX's own word, or without a typo."""
+    yield from (f"{word[:at]}.{word[at:]}" for at in range(1, min(len(word), _LONGEST_WORD)))
+    yield SYNONYMS.get(word, word)
+    yield from (choice for choice in choices if is_typo(word, choice))
 
 
-def _with_a_dot(word: str) -> Iterator[str]:
-    return (f"{word[:at]}.{word[at:]}" for at in range(1, min(len(word), _LONGEST_WORD)))
+def _next_words(prefix: Sequence[str]) -> list[str]:
+    """Those that may follow these in an instruction's name, as `ld` may follow `tcgen05`."""
+    start = ".".join((*prefix, ""))
+    return [name.removeprefix(start).partition(".")[0] for name in table.ENTRIES if name.startswith(start)]
+
+
+def _means_the_same(word: str, other: str) -> bool:
+    """An untyped width stands for any type of that width, and `.rn` rounds as `.rni` does."""
+    if word in TYPE_BITS:
+        return f"b{TYPE_BITS[word]}" == other or f"b{TYPE_BITS.get(other)}" == word
+    return other in (f"{word}i", word.removesuffix("i"))
 
 
 def _decodes(mnemonic: str) -> bool:
@@ -36,25 +48,16 @@ def _valid(mnemonics: Iterable[str]) -> tuple[str, ...]:
 
 
 def _unknown_opcode(words: Sequence[str]) -> Problem:
-    # `tcgen05.lod` is a slip in a name of two words.
     known = 0
-    while known < len(words) and any(
-        name.startswith(".".join((*words[: known + 1], ""))) for name in table.ENTRIES
-    ):
+    while known + 1 < len(words) and _next_words(words[: known + 1]):
         known += 1
-    written = ".".join(words[: known + 1])
-    guesses = [
-        ".".join((name, *words[name.count(".") + 1 :]))
-        for name in _similar(written, (name for name in table.ENTRIES if name.count(".") >= known))
-    ]
-    dotted = (
-        ".".join((*words[:known], text, *words[known + 1 :])) for text in _with_a_dot(written.split(".")[-1])
-    )
-    replacements = _valid((*dotted, *guesses))
-    hint = f"; did you mean `{table.split(replacements[0])[0]}`?" if replacements else ""
-    return Problem(
-        "unknown-opcode", f"unknown instruction `{written}`{hint}", (0, len(written)), (), replacements
-    )
+    before, word, after = words[:known], words[known], words[known + 1 :]
+    replacements = _valid(".".join((*before, one, *after)) for one in _respellings(word, _next_words(before)))
+    written = ".".join((*before, word))
+    meant = table.split(replacements[0] if replacements else SYNONYMS.get(written, ""))[0]
+    hint = ADVICE.get(written, meant and f"did you mean `{meant}`?")
+    message = f"unknown instruction `{written}`" + (hint and f"; {hint}")
+    return Problem("unknown-opcode", message, (0, len(written)), (), replacements)
 
 
 class _Mnemonic:
@@ -89,30 +92,31 @@ class _Mnemonic:
         found = [word for word in words if _decodes(self.replaced(position, word))]
         return sorted(found, key=lambda word: TYPE_BITS.get(word) != TYPE_BITS.get(self.words[position]))
 
+    def equivalents(self, position: int) -> list[str]:
+        """The mnemonic with a word of the same meaning here, or with none if this one adds nothing."""
+        word = self.words[position]
+        same = [one for one in self.substitutes(position) if _means_the_same(word, one)]
+        dropped = [self.replaced(position)] if word == "rn" or word in self.words[:position] else []
+        return [self.replaced(position, one) for one in same] + dropped
+
     def unknown(self, position: int) -> Problem:
         word = self.words[position]
+        what = "type" if word in TYPE_BITS else "modifier"
+        message = f"`{self.name}` has no {what} `.{word}`"
+        choices = [*table.vocabulary(self.name), *_next_words(self.name.split("."))]
+        meant = [one for one in _respellings(word, choices) if _decodes(self.replaced(position, one))]
+        if meant and word not in TYPE_BITS:
+            guesses = (self.replaced(position, one) for one in meant)
+            return self.at(position, "unknown-modifier", f"{message}; did you mean `.{meant[0]}`?", guesses)
         if word in TYPE_BITS and (types := self.substitutes(position)):
             message = f"`{self.name}` does not take `.{word}`; use {either_word(types)}"
-            return self.at(position, "unknown-modifier", message, (self.replaced(position, t) for t in types))
-        longer = [
-            name.removeprefix(f"{self.name}.") for name in table.ENTRIES if name.startswith(f"{self.name}.")
-        ]
-        close = _similar(word, (*table.vocabulary(self.name), *longer))
-        # With two letters swapped, a short word looks like no other.
-        swapped = (other for other in table.vocabulary(self.name) if sorted(other) == sorted(word))
-        meant = [
-            guess
-            for guess in dict.fromkeys((*_with_a_dot(word), *swapped, *close))
-            if _decodes(self.replaced(position, guess))
-        ]
-        hint = f"; did you mean `.{meant[0]}`?" if meant else ""
-        guesses = (*(self.replaced(position, guess) for guess in meant), self.replaced(position))
-        what = "type" if word in TYPE_BITS else "modifier"
-        return self.at(position, "unknown-modifier", f"`{self.name}` has no {what} `.{word}`{hint}", guesses)
+        return self.at(position, "unknown-modifier", message, self.equivalents(position))
 
     def missing(self, words: Sequence[str], subject: str) -> Problem:
         what = "a type: " if words[0] in TYPE_BITS else ""
-        replacements = _valid(guess for word in words for guess in self.extended(word))
+        # C truncates when it converts to an integer.
+        likeliest = sorted(words, key=lambda word: word != "rzi" or self.words[-2:-1] == self.words[-1:])
+        replacements = _valid(guess for word in likeliest for guess in self.extended(word))
         message = f"`{subject}` needs {what}{either_word(words)}"
         return Problem("missing-modifier", message, (0, len(self.text)), (), replacements)
 
@@ -124,26 +128,19 @@ class _Mnemonic:
             message = f"`.{word}` cannot be combined with {' and '.join(f'`.{other}`' for other in others)}"
         else:
             message = f"`.{word}` does not belong in `{self.text}`"
-        guesses = [self.replaced(position)]
-        if not _decodes(guesses[0]) and (substitutes := self.substitutes(position)):
+        if not _decodes(self.replaced(position)) and (substitutes := self.substitutes(position)):
             message += f"; use {either_word(substitutes)}"
-            guesses = [self.replaced(position, substitute) for substitute in substitutes]
+        # Of two words that exclude each other, either may be the one that was meant.
+        choices = [self.replaced(position), *(self.replaced(self.words.index(one)) for one in others)]
+        guesses = choices if others and all(map(_decodes, choices)) else self.equivalents(position)
         return self.at(position, "conflicting-modifier", message, guesses)
 
     def rivals(self, position: int, fits: Sequence[table.Fit]) -> list[str]:
         """A word that no form takes together with the one at `position`."""
-        word = self.words[position]
-        for other in self.words[:position] + self.words[position + 1 :]:
-            groups = (parse_groups(found.form.modifiers) for found in fits)
-            if not any(
-                word in a.gates and other in b.gates
-                for form in groups
-                for a in form
-                for b in form
-                if a is not b
-            ):
-                return [other]
-        return []
+        forms = (parse_groups(found.form.modifiers) for found in fits)
+        pairs = (pair for groups in forms for pair in permutations(groups, 2))
+        partners = {word for own, other in pairs if self.words[position] in own.gates for word in other.gates}
+        return [word for at, word in enumerate(self.words) if at != position and word not in partners][:1]
 
     def broken(self, rule: Rule) -> Problem:
         assert rule.then is not None
@@ -165,26 +162,20 @@ class _Mnemonic:
         position = self.words.index(causes[0])
         choices = either("a generic address" if word == "generic" else f"`.{word}`" for word in wanted)
         message = f"{' with '.join(f'`.{word}`' for word in causes)} needs {choices}"
-        guesses = (
-            self.replaced(position, *word) for word in ((), *zip(self.substitutes(position), strict=True))
-        )
-        return self.at(position, "conflicting-modifier", message, guesses)
+        return self.at(position, "conflicting-modifier", message, self.equivalents(position))
 
     def out_of_place(self, position: int, in_order: str) -> Problem:
         message = f"`.{self.words[position]}` is out of place: write `{in_order}`"
         return self.at(position, "conflicting-modifier", message, [in_order])
 
     def swapped(self) -> Problem | None:
-        """Two state spaces or types in the wrong order."""
-        for kind in (SPACES, TYPE_BITS):
-            positions = [position for position, word in enumerate(self.words) if word in kind]
-            if len(positions) == 2:
-                first, second = positions
-                words = list(self.words)
-                words[first], words[second] = words[second], words[first]
-                if _decodes(self.joined(words)):
-                    return self.out_of_place(first, self.joined(words))
-        return None
+        """State spaces in the wrong order. Swapping types would give another conversion."""
+        positions = [position for position, word in enumerate(self.words) if word in SPACES]
+        words = list(self.words)
+        for position, other in zip(positions, reversed(positions), strict=True):
+            words[position] = self.words[other]
+        text = self.joined(words)
+        return self.out_of_place(positions[0], text) if _decodes(text) else None
 
 
 def _distance(found: table.Fit, words: Sequence[str]) -> tuple[int, int]:

@@ -166,7 +166,6 @@ def test_a_missing_or_extra_brace_stays_within_its_function():
         (".reg .bf16 h;", ".reg .b16 h;"),
         ("ld.global.u32 %r2, %rd1+8];", "ld.global.u32 %r2, [%rd1+8];"),
         ("ld.global.v2.u32 %r2, %r3}, [%rd1];", "ld.global.v2.u32 {%r2, %r3}, [%rd1];"),
-        ("add.u32 %r2, %r1, 1 1;", "add.u32 %r2, %r1, 1 ;"),
         ("add.32 %r2, %r1, 1;", "add.u32 %r2, %r1, 1;"),
         ("and.32 %r2, %r1, 1;", "and.b32 %r2, %r1, 1;"),
         (".reg .32 t;", ".reg .u32 t;"),

@@ -21,6 +21,11 @@ class Header(NamedTuple):
     def is_newer_than_table(self) -> bool:
         return self.version is not None and self.version > isa.LATEST_VERSION
 
+    @property
+    def has_abi(self) -> bool:
+        """Whether functions follow the calling convention, which limits what may be declared where."""
+        return not self.predates(3, 0)
+
     def predates(self, major: int, minor: int) -> bool:
         """A file of unknown version gets the benefit of the doubt."""
         return self.version is None or self.version < (major, minor)

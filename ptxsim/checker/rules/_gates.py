@@ -7,6 +7,7 @@ from ptxsim.checker import rewriting
 from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Review
 from ptxsim.checker.rules import removed, target_too_old, version_too_old
+from ptxsim.isa.problem import either
 
 
 def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterator[Finding]:
@@ -20,8 +21,12 @@ def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterat
         elif unmet.code == "version-too-old":
             yield version_too_old.rule.at(where, unmet.message, cause=unmet.version)
         else:
-            repairs = rewriting.modernized(review) if review.shape.kind == "instruction" else ()
-            yield removed.rule.at(where, unmet.message, *repairs, cause=unmet.message)
+            repairs = list(rewriting.modernized(review)) if review.shape.kind == "instruction" else []
+            message = unmet.message
+            if repairs:
+                choices = either(f"`{repair.text}`" for repair in repairs)
+                message = f"`{review.shape.mnemonic}` needs one more modifier: write {choices}"
+            yield removed.rule.at(where, message, *repairs, cause=message)
 
 
 def needs(review: Review, token: int, gate: str, feature: str = "") -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from ptxsim import isa
 from ptxsim.checker import rewriting
 from ptxsim.checker.model.header import version_text
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Repair, Review, Rule
+from ptxsim.checker.rule import Finding, Repair, Review, Rule, write
 
 
 def report_mnemonics(rule: Rule) -> None:
@@ -21,7 +21,7 @@ def report_mnemonics(rule: Rule) -> None:
         ]
         lowered = [text for text in [review.shape.mnemonic.lower()] if not isa.decode(text).problem]
         texts = (lowered or fitting or problem.replacements)[:3]
-        repairs = [Repair(f"Write `{text}`", review.span(opcode), text) for text in texts]
+        repairs = [write(review.span(opcode), text) for text in texts]
         where = _tokens_of(review, problem.span)
         if review.header.is_newer_than_table:
             message = f"{problem.message}, as of PTX {version_text(isa.LATEST_VERSION)}; this file is newer"

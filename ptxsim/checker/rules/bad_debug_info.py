@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 from ptxsim.checker.model.declarations import integer
 from ptxsim.checker.model.module import Module, Span, Unit
-from ptxsim.checker.rule import Finding, Repair, Rule, shorten
+from ptxsim.checker.rule import Finding, Repair, Rule, shorten, write
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.statement import Shape
 from ptxsim.syntax.tokens import INTEGER, NAME
@@ -95,7 +95,7 @@ def _check_keywords(unit: Unit, index: int) -> Iterator[Finding]:
     for position, keyword in zip((3, -4), _KEYWORDS, strict=True):
         if words[position] != keyword:
             where = Span(unit, index, shape.slots[position], shape.slots[position] + 1)
-            yield rule.at(where, f"expected `{keyword}`", Repair(f"Write `{keyword}`", where, keyword))
+            yield rule.at(where, f"expected `{keyword}`", write(where, keyword))
 
 
 @lru_cache(maxsize=16_384)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from ptxsim import isa
+from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.declarations import LANES, Declaration, declared, integer
 from ptxsim.checker.model.kinds import BROKEN, OPAQUE_TYPES
-from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten, write
 from ptxsim.checker.rules._gates import needs
 from ptxsim.isa.directives import gate_of
-from ptxsim.suggest import closest
+from ptxsim.isa.foreign_words import SYNONYMS
+from ptxsim.suggest import is_typo
 from ptxsim.syntax.tree import Node
 
 rule = Rule("bad-declaration", "error", __doc__, example=".shared .align 3 .b8 tile[64];")
@@ -45,7 +47,7 @@ def check_linkage(review: Review) -> Iterator[Finding]:
         remove = Repair(f"Remove `{linkage}`", review.span(0), "")
         if linkage == ".common" and kind.space != "global":
             yield rule.at(review.span(0), "only a `.global` variable can be `.common`", remove)
-        elif review.context == "body" and review.shape.kind == "variables" and not _is_old(review):
+        elif review.context == "body" and review.shape.kind == "variables" and review.header.has_abi:
             yield rule.at(review.span(0), f"a variable inside a function cannot be `{linkage}`", remove)
         elif linkage == ".extern" and review.shape.kind == "definition":
             yield rule.at(review.span(0), "an `.extern` function has its body in another file", remove)
@@ -77,30 +79,27 @@ def _check_type(review: Review, storage: Node) -> Iterator[Finding]:
     for token in qualifiers:
         word, where = review.tokens[token], review.span(token)
         if word not in LANES and word[1:] not in _TYPES:
-            bits = isa.TYPE_BITS.get(word[1:])
-            holder = f".b{bits}" if f"b{bits}" in _TYPES else None
-            guess = holder or closest(word, [*LANES, *(f".{name}" for name in sorted(_TYPES))])
-            reason = (
-                "is a format for instructions; its storage is" if holder else "is not a type; did you mean"
-            )
-            message = (
-                f"`{word}` {reason} `{guess}`{'' if holder else '?'}" if guess else f"`{word}` is not a type"
-            )
-            repairs = [Repair(f"Write `{guess}`", where, guess)] if guess else []
-            yield rule.at(
-                where, message, *repairs, severity="warning" if review.header.is_newer_than_table else None
-            )
+            severity: Severity | None = "warning" if review.header.is_newer_than_table else None
+            message, guess = _explain_type(word)
+            yield rule.at(where, message, *([write(where, guess)] if guess else []), severity=severity)
             return
     if (
         review.tokens[last] in LANES
         or len(before) > 1
-        or any(review.tokens[one] not in LANES for one in before)
+        or any(review.tokens[at] not in LANES for at in before)
     ):
-        yield rule.at(
-            review.span(qualifiers[0], last + 1), "expected one type, with any `.v2` or `.v4` before it"
-        )
+        where = review.span(qualifiers[0], last + 1)
+        yield rule.at(where, "expected one type, with any `.v2` or `.v4` before it")
     elif gate := _TYPE_GATES.get(review.tokens[last][1:]):
         yield from needs(review, last, gate)
+
+
+def _explain_type(word: str) -> tuple[str, str | None]:
+    if (holder := f"b{isa.TYPE_BITS.get(word[1:])}") in _TYPES:
+        return f"`{word}` is a format for instructions; its storage is `.{holder}`", f".{holder}"
+    meant = SYNONYMS.get(word[1:], word[1:])
+    guess = next((f".{name}" for name in ("v2", "v4", *sorted(_TYPES)) if is_typo(meant, name)), None)
+    return f"`{word}` is not a type" + (f"; did you mean `{guess}`?" if guess else ""), guess
 
 
 def _check_storage(review: Review, variable: Declaration, storage: Node) -> Iterator[Finding]:
@@ -133,7 +132,7 @@ def _misfits(review: Review, variable: Declaration, space: Node) -> Iterator[Com
         yield space, "a kernel's parameter is in `.param` space"
     if kind.role and kind.space not in ("param", "reg"):
         yield space, "a parameter is in `.param` or `.reg` space"
-    if is_in_module and (kind.space == "param" or (kind.space in ("reg", "local") and not _is_old(review))):
+    if is_in_module and (kind.space == "param" or (kind.space in ("reg", "local") and review.header.has_abi)):
         yield space, f"`.{kind.space}` can be declared only inside a function"
     if kind.type == "pred" and (kind.space != "reg" or kind.lanes > 1):
         yield name, "a predicate can only be a scalar register"
@@ -157,10 +156,5 @@ def _check_extent(review: Review, variable: Declaration) -> Iterator[Complaint]:
         )
     elif 0 in kind.dimensions[1:]:
         yield variable.token, "only the first dimension may be left out"
-    elif 0 in kind.dimensions and variable.linkage != "extern" and not kind.role and not _is_old(review):
+    elif 0 in kind.dimensions and variable.linkage != "extern" and not kind.role and review.header.has_abi:
         yield variable.token, f"`{name}` needs a size, an initialiser or `.extern`"
-
-
-def _is_old(review: Review) -> bool:
-    """From before the ABI, or of unknown age."""
-    return (review.header.version or (0, 0)) < (3, 0)

@@ -9,7 +9,7 @@ from ptxsim import isa
 from ptxsim.checker.diagnostics import Range, Severity
 from ptxsim.checker.model.header import parse_version, version_text
 from ptxsim.checker.model.module import Module, Span, Unit
-from ptxsim.checker.rule import Finding, Repair, Review, Rule
+from ptxsim.checker.rule import Finding, Repair, Review, Rule, write
 from ptxsim.checker.rules import version_too_old
 from ptxsim.checker.rules._gates import needs
 from ptxsim.checker.rules.syntax_error import is_nameless
@@ -95,7 +95,7 @@ def check_target(review: Review) -> Iterator[Finding]:
         is_known |= name not in isa.TARGET_OPTIONS
         if needed is None:
             guess = closest(name, [*isa.TARGETS, *isa.TARGET_OPTIONS])
-            repairs = [Repair(f"Write `{guess}`", where, guess)] if guess else []
+            repairs = [write(where, guess)] if guess else []
             severity: Severity | None = (
                 "warning" if review.header.is_newer_than_table and name.startswith("sm_") else None
             )
@@ -119,6 +119,4 @@ def check_target(review: Review) -> Iterator[Finding]:
 def check_address_size(review: Review) -> Iterator[Finding]:
     yield from needs(review, 0, gate_of(".address_size"))
     if review.tokens[1] not in ("32", "64"):
-        yield rule.at(
-            review.span(1), "`.address_size` is 32 or 64", Repair("Write `64`", review.span(1), "64")
-        )
+        yield rule.at(review.span(1), "`.address_size` is 32 or 64", write(review.span(1), "64"))

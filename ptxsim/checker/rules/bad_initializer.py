@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from ptxsim.checker.model.declarations import Declaration
 from ptxsim.checker.model.initializers import Reference, values
 from ptxsim.checker.model.kinds import BROKEN, OPAQUE_TYPES, UNKNOWN
-from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rewriting import as_float
+from ptxsim.checker.rule import Finding, Review, Rule, shorten
 from ptxsim.checker.rules._gates import needs
 from ptxsim.syntax.constants import BadConstant
 from ptxsim.syntax.tree import Node
@@ -30,40 +31,30 @@ def check(review: Review) -> Iterator[Finding]:
 
 def _check(review: Review, variable: Declaration, initializer: Node) -> Iterator[Finding]:
     kind, equals = variable.kind, review.span(initializer.first - 1)
-    if kind.space not in ("global", "const") or variable.linkage == "extern" or kind.type in ("f16", "f16x2"):
-        what = (
-            variable.linkage
-            if variable.linkage == "extern"
-            else kind.type
-            if kind.type[:3] == "f16"
-            else kind.space
-        )
+    barred = {
+        "extern": variable.linkage == "extern",
+        kind.type: kind.type in ("f16", "f16x2"),
+        kind.space: kind.space not in ("global", "const"),
+    }
+    if what := next(filter(barred.get, barred), None):
         yield rule.at(equals, f"a variable that is `.{what}` takes no initial value")
     elif (initializer.rule == "fields") != (kind.type in OPAQUE_TYPES):
         yield rule.at(
             equals, "named fields are the initial value of a texture, sampler or surface, and its only one"
         )
     elif initializer.rule == "fields":
-        unknown = (
-            field.first for field in initializer.children if review.tokens[field.first] not in _FIELDS.split()
-        )
-        yield from (
-            rule.at(review.span(token), f"there is no field `{review.tokens[token]}`") for token in unknown
-        )
+        for field in initializer.children:
+            if (name := review.tokens[field.first]) not in _FIELDS.split():
+                yield rule.at(review.span(field.first), f"there is no field `{name}`")
     else:
         cause = (review.unit, review.index, variable.token)
         for node, _, content in values(initializer, kind, review.tokens):
             if isinstance(content, Reference):
                 yield from _check_reference(review, kind.type, node, content)
             elif kind.type[0] != "b" and content.is_float != (kind.type[0] == "f"):
-                where, text = review.span(node), review.text(node)
                 wanted = "an integer" if content.is_float else "a floating-point number"
-                repairs = (
-                    []
-                    if content.is_float
-                    else [Repair(f"Write `{content.value}.0`", where, f"{content.value}.0")]
-                )
-                yield rule.at(where, f"`.{kind.type}` needs {wanted}, not `{text}`", *repairs, cause=cause)
+                message = f"`.{kind.type}` needs {wanted}, not `{review.text(node)}`"
+                yield rule.at(review.span(node), message, *as_float(review, node, kind.type), cause=cause)
 
 
 def _check_reference(review: Review, type_name: str, node: Node, reference: Reference) -> Iterator[Finding]:

@@ -33,7 +33,7 @@ def check(review: Review) -> Iterator[Finding]:
 @rule.on_unit
 def check_listed(unit: Unit) -> Iterator[Finding]:
     """A call's form does not tell which functions its list holds."""
-    lists = (unit.statements[unit.outline.marks[rank - 1]] for rank in unit.outline.target_lists)
+    lists = (unit.statements[unit.marked(rank)] for rank in unit.outline.target_lists)
     if not any(statement.shape.kind == "calltargets" for statement in lists):
         return
     listed = cache(unit.listed_targets)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptxsim.checker.flow import pointers
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Repair, Review, Rule
+from ptxsim.checker.rule import Finding, Review, Rule, write
 
 rule = Rule(
     "converted-twice",
@@ -25,6 +25,6 @@ def check(flow: Flow) -> Iterator[Finding | None]:
             yield rule.at(
                 review.span(term.node),
                 f"`{review.text(term.node)}` is already a {'generic' if is_to_generic else space} address",
-                Repair(f"Write `{move}`", review.span(review.operands.opcode), move),
+                write(review.span(review.operands.opcode), move),
                 related=[(Span(flow.unit, region.origin), "it comes from here")],
             )

@@ -53,7 +53,7 @@ def check(review: Review) -> Iterator[Finding]:
 def check_target_lists(unit: Unit) -> Iterator[Finding]:
     statements = unit.statements
     for rank in unit.outline.target_lists:
-        index = unit.outline.marks[rank - 1]
+        index = unit.marked(rank)
         shape = statements[index][0]
         if index == 0 or statements[index - 1].shape.kind != "label":
             yield rule.at(Span(unit, index, 0, 1), f"`.{shape.kind}` needs a label before it, as its name")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.header import Header
-from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rule import Finding, Review, Rule, shorten, write
 
 rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")
 
@@ -22,7 +22,7 @@ _REFUSED |= {"applypriority.async.bulk", "multimem.ld_reduce", "multimem.st", "m
 def check_directive(review: Review) -> Iterator[Finding]:
     if review.tokens[1] == "32" and _is_64_bit_only(review.header):
         message = "32-bit addresses are gone from PTX 9.0 and sm_90 on"
-        yield rule.at(review.span(1), message, Repair("Write `64`", review.span(1), "64"))
+        yield rule.at(review.span(1), message, write(review.span(1), "64"))
 
 
 @rule.on("instruction")
@@ -61,4 +61,4 @@ def _is_refused(decoded: isa.Decoded) -> bool:
 
 
 def _is_64_bit_only(header: Header) -> bool:
-    return (header.version or (0, 0)) >= (9, 0) or (header.target is not None and header.target.number >= 90)
+    return not header.predates(9, 0) or (header.target is not None and header.target.number >= 90)

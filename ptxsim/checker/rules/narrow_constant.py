@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.forms import Form
-from ptxsim.checker.rule import Finding, Repair, Rule
+from ptxsim.checker.rule import Finding, Rule, write
 from ptxsim.syntax.constants import literal
 
 rule = Rule("narrow-constant", "warning", __doc__, example=".reg .f64 one; mov.f64 one, 0f3F800000;")
@@ -22,7 +22,7 @@ def check(flow: Flow) -> Iterator[Finding]:
             if (constant := literal(word)).value:
                 wide = f"0d{struct.pack('>d', constant.number).hex().upper()}"
                 message = f"`{word}` is not {constant.number:g} in an `.f64`: ptxas only pads its bits"
-                yield rule.at(where, message, Repair(f"Write `{wide}`", where, wide))
+                yield rule.at(where, message, write(where, wide))
 
 
 def _narrow_constants(form: Form) -> list[int]:

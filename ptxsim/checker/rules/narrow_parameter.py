@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ptxsim.checker.model.declarations import Declaration, declared
 from ptxsim.checker.model.kinds import Kind
 from ptxsim.checker.model.module import Module, Span, Unit
-from ptxsim.checker.rule import Finding, Repair, Rule
+from ptxsim.checker.rule import Finding, Rule, write
 
 rule = Rule(
     "narrow-parameter",
@@ -23,8 +23,7 @@ _NARROW = frozenset({"pred", "u8", "s8", "u16", "s16"})
 
 @rule.on_module
 def check(module: Module) -> Iterator[Finding]:
-    # Older assemblers had no calling convention.
-    if (module.header.version or (0, 0)) < (3, 0):
+    if not module.header.has_abi:
         return
     functions = {symbol.kind for symbol in module.names.values() if symbol.kind.category == "function"}
     prototypes = (kind for unit in module.units for kind in _prototypes(unit).values())
@@ -46,7 +45,7 @@ def _has_narrow(signature: Kind) -> bool:
 
 
 def _prototypes(unit: Unit) -> dict[int, Kind]:
-    lists = (unit.outline.marks[rank - 1] for rank in unit.outline.target_lists)
+    lists = (unit.marked(rank) for rank in unit.outline.target_lists)
     return {index: one.kind for index in lists for one in declared(unit.statements[index]).outer}
 
 
@@ -67,4 +66,4 @@ def _finding(unit: Unit, index: int, one: Declaration) -> Finding:
     message = f"a call cannot pass or return a `.{one.kind.type}`; use "
     if one.kind.type == "pred":
         return rule.at(where, message + "a `.b32`")
-    return rule.at(where, message + f"`{untyped}`, or 32 bits", Repair(f"Write `{untyped}`", where, untyped))
+    return rule.at(where, message + f"`{untyped}`, or 32 bits", write(where, untyped))

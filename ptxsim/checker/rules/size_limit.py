@@ -43,7 +43,7 @@ def check_constants(module: Module) -> Iterator[Finding]:
     declarations = (symbol for unit in module.units for symbol in unit.outline.storage)
     constants = [symbol for symbol in declarations if symbol.kind.space == "const" and is_definition(symbol)]
     # Early PTX had eleven banks.
-    if (size := _total(constants)) > _CONSTANT_LIMIT and (module.header.version or (0, 0)) >= (2, 2):
+    if (size := _total(constants)) > _CONSTANT_LIMIT and not module.header.predates(2, 2):
         message = f"the file has {size:,} bytes of `.const` data, and the limit is {_CONSTANT_LIMIT:,}"
         yield rule.at(span_of(max(constants, key=lambda symbol: symbol.kind.size)), message)
 

@@ -3,6 +3,7 @@
 A declaration with no name is only a warning, since ptxas takes it.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -10,7 +11,8 @@ from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.module import Module
 from ptxsim.checker.rewriting import is_sound, is_well_punctuated
-from ptxsim.checker.rule import FLAWED, Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rule import FLAWED, Finding, Repair, Review, Rule, shorten, write
+from ptxsim.isa.problem import either
 from ptxsim.suggest import closest
 from ptxsim.syntax.statement import Flaw, Shape
 from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
@@ -20,6 +22,14 @@ rule = Rule("syntax-error", "error", __doc__, example="ld.global.u32 %r2, [%rd1-
 _PHRASES = {NAME: "a name", INTEGER: "a number", FLOAT: "a number", BITS: "a number", STRING: "a string"}
 _PUNCTUATION = (",", ";", "]", ")", "}", ">", ":", "{", "(", "_")
 _OPENERS = {"]": "[", ")": "(", "}": "{"}
+_MEANINGLESS = frozenset(",;:.#`'\\()[]{}")  # the only strays that a fix may remove
+_C_NUMBER = re.compile(
+    r"""(?<![\w.$%])
+    (?: (?P<real> (?:\d+\.\d*|\.\d+) (?:e[+-]?\d+)? | \d+e[+-]?\d+ ) [fl]
+      | (?P<whole> 0x[\da-f]+ (?:[_'][\da-f]+)* | \d+ (?:[_']\d+)* ) (?P<suffix>[ul]*)
+    ) (?![\w.])""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+)
 _MOST_TRIED = 40  # places for an opening bracket
 
 
@@ -34,14 +44,14 @@ def check(review: Review) -> Iterator[Finding]:
             review.span(flaw.token - 1), f"expected {_phrase(flaw)} after this", *_insertions(review, flaw)
         )
     elif not flaw.is_too_deep(review.shape.template) and not _is_reported_as_foreign(review, flaw):
-        yield _known_slip(review, flaw) or _unexpected(review, flaw)
+        yield _c_number(review, flaw.token) or _known_slip(review, flaw) or _unexpected(review, flaw)
 
 
 @rule.on("line_marker")
 def check_keyword(review: Review) -> Iterator[Finding]:
     """It is a name to the grammar, since a register may bear it too."""
     if review.shape.template[1] == NAME and review.tokens[1] != "line":
-        yield rule.at(review.span(1), "expected `line`", Repair("Write `line`", review.span(1), "line"))
+        yield rule.at(review.span(1), "expected `line`", write(review.span(1), "line"))
 
 
 @rule.on_module
@@ -66,27 +76,22 @@ def is_nameless(shape: Shape) -> bool:
 
 
 def _is_reported_as_foreign(review: Review, flaw: Flaw) -> bool:
-    line = review.span(flaw.token).range.line
-    return (
-        len(found := review.tokens[flaw.token]) == 1
-        and (found == "\0" or not found.isascii())
-        and review.unit.module.source.is_foreign[line - 1] == 1
-    )
+    found, line = review.tokens[flaw.token], review.span(flaw.token).range.line
+    is_foreign = len(found) == 1 and (found == "\0" or not found.isascii())
+    return is_foreign and review.unit.module.source.is_foreign[line - 1] == 1
 
 
 def _unexpected(review: Review, flaw: Flaw) -> Finding:
     found, here = review.tokens[flaw.token], review.span(flaw.token)
     keywords = sorted(word for word in flaw.expected if word[0] == "." and word[1] != ".")
     if keywords and DOTTED not in flaw.expected and (found[0] == "." or terminal(found) == NAME):
-        guess = closest("." + found.removeprefix("."), keywords) or next(
-            (k for k in keywords if k[1:] == found), None
-        )
-        if guess:
+        guess = closest(found, keywords) if found[0] == "." else f".{found}"
+        if guess and guess in keywords:
             message = f"unknown directive `{found}`; did you mean `{guess}`?"
-            return rule.at(here, message, Repair(f"Write `{guess}`", here, guess))
+            return rule.at(here, message, write(here, guess))
     repairs = _insertions(review, flaw) + _opening(review, flaw.token)
-    rest = review.tokens[: flaw.token] + review.tokens[flaw.token + 1 :]
-    if not rest or is_well_punctuated(review, rest):
+    rest = review.replaced(flaw.token, flaw.token + 1)
+    if found in _MEANINGLESS and (not rest or is_well_punctuated(review, rest)):
         repairs.append(Repair(f"Remove `{shorten(found)}`", here, ""))
     shown = f"`{shorten(found)}`" if found.isprintable() else f"U+{ord(found[0]):04X}"
     expected = "a statement" if flaw.token == 0 else _phrase(flaw)
@@ -108,8 +113,12 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         is_cure = not has_operands and is_sound(review, [space, *tokens])
         repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_cure
         return rule.at(here, "a type comes after an instruction's name, or a state space", *repairs)
+    if tokens[:2] == ["!", "@"] and tokens[2:3] != ["!"]:
+        return rule.at(review.span(0, 2), "a negated guard is written `@!`", write(review.span(0, 2), "@!"))
     if at == 0:
         return None
+    if tokens[0] == ".version" and at == 1 and found.isdigit():
+        return rule.at(here, "a version has two parts, as in `8.0`", write(here, f"{found}.0"))
     if is_nameless(review.shape):
         message = "this declares no name, which ptxas lets pass"
         return rule.at(review.span(0, at + 1), message, severity="warning")
@@ -117,25 +126,23 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         return slip
     if template[at] == INTEGER and tokens[at - 1][0] == "." and closest(tokens[at - 1], [".align"]):
         message, word = f"unknown directive `{tokens[at - 1]}`; did you mean `.align`?", review.span(at - 1)
-        return rule.at(word, message, Repair("Write `.align`", word, ".align"))
+        return rule.at(word, message, write(word, ".align"))
     is_joined = review.span(at - 1).range[2:] == here.range[:2]
-    if (
-        found[0] == "."
-        and found[1:]
-        and template[at - 1] == NAME
-        and is_joined
-        and (at > 1 or tokens[-1] == ":")
-    ):
+    is_in_name = is_joined and template[at - 1] == NAME and (at > 1 or tokens[-1] == ":")
+    if is_in_name and found[0] == "." and found[1:]:
         whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
-        return rule.at(whole, "a name cannot hold a dot", Repair(f"Write `{shorten(name)}`", whole, name))
+        return rule.at(whole, "a name cannot hold a dot", write(whole, name))
     if tokens[at - 1] == ".align" and template[at] == INTEGER:
         return rule.at(review.span(at - 1, at + 1), "`.align` goes before the type")
-    if found == "-" and "+" in flaw.expected and template[at - 1] == NAME:
-        return rule.at(here, "a negative offset is written `+-`", Repair("Write `+-`", here, "+-"))
-    if template[at] == BITS and tokens[at - 1] == "-":
+    if "+" in flaw.expected and is_well_punctuated(review, review.replaced(at, at, "+")):
+        if found == "-":
+            return rule.at(here, "a negative offset is written `+-`", write(here, "+-"))
+        if template[at - 1 : at + 2] == (NAME, INTEGER, "]"):
+            return rule.at(here, "expected `+` before an offset", Repair("Add `+`", here, f"+{found}"))
+    if template[at] == BITS and tokens[at - 1] == "-" and tokens[at - 2] not in "+-" and found[0] == "0":
         whole, negated = review.span(at - 1, at + 1), f"0f{int(found[2:], 16) ^ 1 << 31:08X}"
-        return rule.at(whole, "a `0f` literal takes no sign", Repair(f"Write `{negated}`", whole, negated))
-    if template[at - 1] in (INTEGER, FLOAT, BITS) and is_joined and found[0].isalnum():
+        return rule.at(whole, "a `0f` literal takes no sign", write(whole, negated))
+    if template[at - 1] in (INTEGER, FLOAT, BITS) and is_joined and found.lstrip("._")[:1].isalnum():
         hint = (
             "; `0f` takes 8 hexadecimal digits and `0d` takes 16" if found[0] in "fFdD" and found[1:] else ""
         )
@@ -145,14 +152,26 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
     return None
 
 
+def _c_number(review: Review, stuck: int) -> Finding | None:
+    """`0.5f`, `10UL` and `1_000` fall into several tokens, so they are read from the text."""
+    line, column, *_ = review.span(stuck).range
+    code = review.unit.module.source.code[line - 1]
+    for found in _C_NUMBER.finditer(code, max(column - 40, 0), column + 40):
+        plain = found["real"] or re.sub("[_']", "", found["whole"]) + "U" * ("u" in found["suffix"].lower())
+        if found.start() < column <= found.end() and plain != found[0]:
+            where = Range(line, found.start() + 1, line, found.end() + 1)
+            return rule.at(where, f"PTX writes the number `{found[0]}` as `{plain}`", write(where, plain))
+    return None
+
+
 def _bare_width(review: Review, stuck: int) -> Finding | None:
     """The `.32` of `add.32` reads as a number, so an instruction gets stuck only after it."""
     tokens = review.tokens
     for at in (stuck - 1, stuck):
         if at and tokens[at] in (".8", ".16", ".32", ".64") and tokens[at - 1] not in (",", "=", "{", "-"):
             types = [f".{letter}{tokens[at][1:]}" for letter in "ubsf"]
-            fitting = [one for one in types if is_sound(review, [*tokens[:at], one, *tokens[at + 1 :]])]
-            repairs = (Repair(f"Write `{one}`", review.span(at), one) for one in fitting)
+            fitting = [one for one in types if is_sound(review, review.replaced(at, at + 1, one))]
+            repairs = (write(review.span(at), one) for one in fitting)
             return rule.at(review.span(at), f"`{tokens[at]}` is not a type: it lacks its letter", *repairs)
     return None
 
@@ -173,7 +192,7 @@ def _opening(review: Review, stuck: int) -> list[Repair]:
         return []
     before = takewhile(lambda at: tokens[at] != closer, range(stuck - 1, max(stuck - _MOST_TRIED, 0), -1))
     for at in sorted(before):
-        if is_sound(review, [*tokens[:at], opener, *tokens[at:]]):
+        if is_sound(review, review.replaced(at, at, opener)):
             return [Repair(f"Add `{opener}`", review.span(at), opener + tokens[at])]
     return []
 
@@ -198,5 +217,4 @@ def _phrase(flaw: Flaw) -> str:
     elif len(keywords) <= 3:
         phrases += [f"`{word}`" for word in keywords if word != ".ptr"]
     phrases += [f"`{mark}`" for mark in _marks(flaw)]
-    *others, last = phrases or ["a directive"]
-    return f"{', '.join(others)} or {last}" if others else last
+    return either(phrases or ["a directive"])

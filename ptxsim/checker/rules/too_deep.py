@@ -19,4 +19,4 @@ def check_expression(review: Review) -> Iterator[Finding]:
 @rule.on_unit
 def check_braces(unit: Unit) -> Iterator[Finding]:
     if rank := unit.outline.too_deep:
-        yield rule.at(Span(unit, unit.outline.marks[rank - 1]), f"braces nest more than {MAX_NESTING} deep")
+        yield rule.at(Span(unit, unit.marked(rank)), f"braces nest more than {MAX_NESTING} deep")

@@ -12,7 +12,7 @@ rule = Rule("unbalanced-brace", "error", __doc__, example="{ .reg .b32 t;")
 def check(unit: Unit) -> Iterator[Finding]:
     outline = unit.outline
     for rank in outline.stray_braces:
-        where = Span(unit, outline.marks[rank - 1])
+        where = Span(unit, unit.marked(rank))
         if unit.statements[where.statement].shape.kind == "open":
             yield rule.at(
                 where, "a `{` can only open a function's body, or stand inside one", cause=(unit, "{")

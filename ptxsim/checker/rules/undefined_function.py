@@ -12,7 +12,7 @@ rule = Rule("undefined-function", "error", __doc__, example=".func helper(.param
 @rule.on_names
 def check(module: Module) -> Iterator[Finding]:
     # Before separate compilation, a declaration that nothing called was harmless.
-    if (module.header.version or (0, 0)) < (3, 1):
+    if module.header.predates(3, 1):
         return
     # A header that does not parse may be the body that is missing.
     garbled = {

@@ -16,6 +16,7 @@ from ptxsim.checker.model.module import Span, Symbol, Unit, span_of
 from ptxsim.checker.rewriting import is_sound
 from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
 from ptxsim.checker.rules.register_out_of_range import outgrown_range
+from ptxsim.isa.foreign_words import SYNONYMS
 from ptxsim.suggest import closest
 from ptxsim.syntax.tokens import DIGITS
 
@@ -42,7 +43,7 @@ def check(review: Review) -> Iterator[Finding]:
 @rule.on_unit
 def check_branch_targets(unit: Unit) -> Iterator[Finding]:
     for rank in unit.outline.target_lists:
-        index = unit.outline.marks[rank - 1]
+        index = unit.marked(rank)
         if unit.statements[index].shape.kind == "branchtargets":
             for token, name in listed_names(unit.statements[index]):
                 found = unit.scope_of(index).find(name, rank)
@@ -66,7 +67,7 @@ def _may_be_other_than_names(review: Review) -> bool:
 def explain(finding: Finding) -> Finding:
     where = finding.place
     assert isinstance(where, Span)
-    name = where.unit.statements[where.statement].tokens[where.first]
+    name = where.first_token
     if hidden := _hidden_declaration(where, name):
         is_later = span_of(hidden).range > where.range and hidden.kind.category != "label"
         reason = "is declared only after this use" if is_later else "is declared inside other braces"
@@ -82,6 +83,8 @@ def explain(finding: Finding) -> Finding:
 
 def _guess(where: Span, name: str) -> str | None:
     """The closest name that suits the statement, unless that has some other mistake too."""
+    if (special := SYNONYMS.get(name.removeprefix("%"), "")).startswith(("%", "WARP_SZ")):
+        return special
     review, candidates = Review(where.unit, where.statement), list(_visible_names(where, name))
     is_sound_so_far = review.shape.flaw is None and is_sound(review, review.tokens)
     uses = {at for at in mentions(review.statement) if review.tokens[at] == name}
@@ -102,8 +105,7 @@ def _alike(finding: Finding, name: str, guess: str) -> Iterator[tuple[Span, str]
     """
     for place in finding.alike:
         assert isinstance(place, Span)
-        word = place.unit.statements[place.statement].tokens[place.first]
-        if word == name and place.unit.kinds_at(place.statement)[guess] is not UNKNOWN:
+        if place.first_token == name and place.unit.kinds_at(place.statement)[guess] is not UNKNOWN:
             yield place, guess
 
 
