@@ -72,7 +72,7 @@ class Review:
         return Span(self.unit, self.index, where, where + 1 if stop is None else stop)
 
     def spelt(self, node: Node) -> str:
-        return "".join(self.tokens[node.first : node.stop]).replace(",", ", ")
+        return "".join(self.tokens[node.first : node.stop]).replace(", ", ",").replace(",", ", ")
 
     def replaced(self, first: int, stop: int, *tokens: str) -> list[str]:
         return [*self.tokens[:first], *tokens, *self.tokens[stop:]]

@@ -3,8 +3,8 @@
 from functools import cached_property, partial
 from itertools import islice, takewhile
 
-from ptxsim.checker.model.declarations import Declaration, integer
-from ptxsim.checker.model.initializers import Reference, encode, values
+from ptxsim.checker.model.declarations import Declaration, integer, tuning
+from ptxsim.checker.model.initializers import Reference, encoder, values
 from ptxsim.checker.model.module import Module
 from ptxsim.checker.model.scopes import Symbol
 from ptxsim.checker.model.unit import Span, span_of
@@ -123,14 +123,11 @@ class Linker:
     def _function(self, symbol: Symbol) -> Function:
         unit, index = symbol.unit, symbol.statement_index
         statement = unit.statements[index]
-        tree, tokens = statement.shape.tree, statement.tokens
-        assert tree
-        directives = {}
-        for node in tree.find_all("tuning"):
-            name = tokens[node.first][1:]
-            numbers = tuple(integer(tokens, leaf) for leaf in node.leaves[1::2])
-            directives[name] = (*numbers, 1, 1)[:3] if name in _SHAPE_DIRECTIVES else numbers
-        body = unit.outline.body if tree.rule == "definition" else None
+        directives = {
+            name: (*numbers, 1, 1)[:3] if name in _SHAPE_DIRECTIVES else numbers
+            for name, numbers in tuning(statement).items()
+        }
+        body = unit.outline.body if statement.shape.kind == "definition" else None
         last = unit.outline.marks[body.closed - 1] if body and body.closed else index
         is_kernel = symbol.kind.category == "kernel"
         lines = unit.line_of(index), unit.line_of(last)
@@ -148,12 +145,12 @@ class Linker:
         unit, index = symbol.unit, symbol.statement_index
         tokens = unit.statements[index].tokens
         size = symbol.kind.element_size // symbol.kind.lanes
-        content = bytearray()
+        content, encode = bytearray(), encoder(variable.type, size)
         relocations = []
         for _, element, value in values(symbol.declaration.initializer, symbol.kind, tokens):
             content += bytes(element * size - len(content))
             if not isinstance(value, Reference):
-                content += encode(value, variable.type, size)
+                content += encode(value)
                 continue
             name = tokens[value.token]
             found = unit.lookup(name, index)

@@ -47,7 +47,7 @@ def literal(token: str, index: int = 0) -> Constant:
     try:
         if prefix in ("0f", "0d"):
             return Constant(int(token[2:], 16), float_bits=32 if prefix == "0f" else 64)
-        if terminal(token) == FLOAT:
+        if prefix != "0x" and terminal(token) == FLOAT:
             return Constant(float(token))
         digits = token.removesuffix("U")
         base = {"0x": 16, "0b": 2}.get(prefix, 8 if token[0] == "0" else 10)
@@ -60,6 +60,10 @@ def literal(token: str, index: int = 0) -> Constant:
         raise BadConstant(f"`{token[:40]}` does not fit in 64 bits", index, index + 1)
     value %= _WRAP
     return Constant(value, digits != token or value >= _WRAP // 2)
+
+
+def signed_literal(word: str) -> Constant:
+    return _unary("-", literal(word[1:])) if word[0] == "-" else literal(word)
 
 
 def fold(node: Node, tokens: Sequence[str]) -> Constant:

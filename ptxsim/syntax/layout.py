@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from ptxsim.syntax.parser import accepts
 from ptxsim.syntax.statement import Shape, Statement, is_header, well_formed
-from ptxsim.syntax.tokens import INTEGER, columns, terminal, tokenize
+from ptxsim.syntax.tokens import INTEGER, LONG_LINE, columns, terminal, tokenize
 
 # A line holds one whole statement, or no code (False), or something that takes the `Reader` (None).
 Row = Statement | Literal[False] | None
@@ -38,28 +38,29 @@ class Cutter:
             self._layouts, self._others, self._seen_once = {}, {}, set()
         masks = "\n".join(lines).encode("utf-8", "surrogatepass").translate(_ZEROED).split(b"\n")
         rows: list[Row] = []
-        layout_of, new, add = self._layouts.get, tuple.__new__, rows.append
         for line, mask in zip(lines, masks, strict=False):
-            if layout := layout_of(mask):
+            if layout := self._layouts.get(mask):
                 words, keywords, shapes = layout
                 if shape := shapes.get(keywords(line)):
                     cut = words(line)
-                    add(new(Statement, (shape, (*map(intern, cut),) if self.shares_words else cut, 0)))
+                    rows.append(Statement(shape, (*map(intern, cut),) if self.shares_words else cut))
                     continue
-            add(self._others[mask] if mask in self._others else self._parse(line, mask))
+            rows.append(self._others[mask] if mask in self._others else self._parse(line, mask))
         return rows
 
     def _parse(self, line: str, mask: bytes) -> Row:
         if found := _BYTES.fullmatch(line):
             words = tuple(map(intern, found[1].split(",")))
             return Statement(_bytes_shape(len(words)), words)
+        if line.lstrip()[:1].isdigit():  # a row of a table, which the `Reader` will cut
+            return None
         tokens = tokenize(line)
         terminals = list(map(terminal, tokens))
         # A header may look complete, and go on below.
         if not accepts(terminals) or is_header(terminals):
             return self._others.setdefault(mask, None if tokens else False)
         statement = well_formed(tokens, terminals, 0)
-        if mask in self._seen_once and line.isascii():
+        if mask in self._seen_once and line.isascii() and len(line) <= LONG_LINE:
             self._learn(line, mask, statement.shape)
         self._seen_once.add(mask)
         return statement

@@ -36,9 +36,9 @@ class Reader:
         self._terminals: list[str] = []
         self._skip = 0
 
-    def go_to(self, line: int) -> None:
+    def go_to(self, line: int, continues: bool = False) -> None:
         self.line = line
-        self._row = tokenize(self._code[line])
+        self._row = tokenize(self._code[line], continues and "=" in self._terminals)
         self._classes = list(map(terminal, self._row))
         self._at = 0
 
@@ -74,10 +74,7 @@ class Reader:
         self._at = stop
 
     def _next_code_line(self) -> int | None:
-        for line in range(self.line + 1, len(self._code)):
-            if self._code[line].lstrip(" \t\f\v")[:2] not in ("", "//"):
-                return line
-        return None
+        return next((at for at in range(self.line + 1, len(self._code)) if has_code(self._code[at])), None)
 
     def _next_line(self, state: State) -> bool:
         """A directive with no semicolon ends with its line, unless a comma comes next."""
@@ -86,7 +83,7 @@ class Reader:
             return False
         if state.is_complete and not is_header(self._terminals) and not starts_with_comma(self._code[line]):
             return False
-        self.go_to(line)
+        self.go_to(line, continues=True)
         return True
 
     def _is_new_statement(self, state_before_line: State, stuck_at: int) -> bool:
@@ -171,8 +168,12 @@ class Reader:
             is_open = last in (",", "=", "{", "(") or first in (",", "(", ")", ";", "{", "}")
             continues = (is_open and not _starts_statement(classes)) or (first == "{" and last in (",", "="))
         if continues:
-            self.go_to(line)
+            self.go_to(line, continues=True)
         return continues
+
+
+def has_code(line: str) -> bool:
+    return line.lstrip(" \t\f\v")[:2] not in ("", "//")
 
 
 def starts_with_comma(line: str) -> bool:

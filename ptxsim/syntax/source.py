@@ -8,7 +8,7 @@ from operator import is_, ne
 from typing import NamedTuple, cast
 
 from ptxsim.syntax.layout import Cutter, Row
-from ptxsim.syntax.reader import Reader, starts_with_comma
+from ptxsim.syntax.reader import Reader, has_code, starts_with_comma
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import UNCLOSED_STRING, columns
 
@@ -115,9 +115,10 @@ class Source:
             return self._last_places[2]
         places: list[tuple[int, int, int]] = []
         self._last_places = (statement, line, places)
-        skip, wanted = statement.skip, len(statement.shape.template)
-        while len(places) < wanted:
-            spans = _recent_columns(self.code[line])[skip : skip + wanted - len(places)]
+        skip, template = statement.skip, statement.shape.template
+        equals = template.index("=") if "=" in template else len(template)
+        while (wanted := len(template) - len(places)) > 0:
+            spans = _recent_columns(self.code[line], len(places) > equals)[skip : skip + wanted]
             places += [(line, first, stop) for first, stop in spans]
             line, skip = line + 1, 0
         return places
@@ -150,7 +151,7 @@ class Source:
     def _statement_before(self, line: int) -> int:
         """Where the last statement before `line` begins: its end may depend on what follows it."""
         line = max(line - 1, 0)
-        while line > 0 and (self._is_continuation[line] or not columns(self.code[line])):
+        while line > 0 and (self._is_continuation[line] or not has_code(self.code[line])):
             line -= 1
         return line
 

@@ -1,11 +1,12 @@
-"""Cutting a line into tokens. No rule here tells one digit from another, which `layout.py` relies on."""
+"""Cuts a line into tokens. Outside tables, no rule tells one digit from another: `layout.py` needs that."""
 
 import re
 import string
 from functools import lru_cache
 
 NAME, DOTTED, INTEGER, FLOAT, BITS, STRING = "NAME", "DOTTED", "INTEGER", "FLOAT", "BITS", "STRING"
-WORDS = frozenset({NAME, INTEGER, FLOAT, BITS, STRING})
+NUMBERS = "NUMBERS"  # a run of values in a large initialiser, taken as one token
+WORDS = frozenset({NAME, INTEGER, FLOAT, BITS, STRING, NUMBERS})
 DIGITS = string.digits
 
 UNCLOSED_STRING = r'"(?:[^"\\]|\\.)*+'
@@ -23,28 +24,49 @@ _TOKEN = re.compile(
     """,
     re.ASCII | re.VERBOSE,
 )
+# A run is all integers or all floats, and all well formed, so that an error still has a token of its own.
+_PLAIN = (
+    rf"-?(?:[1-9]\d{{0,17}}|0[xX]{_HEX}{{1,16}}|0)",
+    rf"0[fF]{_HEX}{{8}}|0[dD]{_HEX}{{16}}|-?\d+\.\d*(?:[eE][+-]?\d+)?",
+)
+_RUN = "|".join(rf"(?:{one})(?:,[ \t]*(?:{one})){{3,1000}}" for one in _PLAIN)
+_TABLE_TOKEN = re.compile(rf"(?:(?<=,)|(?<=,\ )) (?:{_RUN}) (?=[,}}]) | {_TOKEN.pattern}", _TOKEN.flags)
+_is_table = re.compile(r'\s*\.[^;="]*=\s*\{[^;"]*+;?\s*(?://.*)?').fullmatch
+_is_table_row = re.compile(r"\s*-?\d[\w\s,.+-]*(?://.*)?").fullmatch
+LONG_LINE = 1000  # characters
 _is_float = re.compile(_FLOAT, re.ASCII).fullmatch
 _is_string = re.compile(f'{UNCLOSED_STRING}"').fullmatch
 _LETTERS = frozenset(string.ascii_letters)
 
 
-def tokenize(line: str) -> list[str]:
-    tokens = _TOKEN.findall(line)
+def _pattern(line: str, in_initializer: bool) -> re.Pattern[str]:
+    """A table is a declaration on one long line, or a row of bare numbers that continues an initialiser."""
+    is_table = _is_table_row(line) if in_initializer else len(line) > LONG_LINE and _is_table(line)
+    return _TABLE_TOKEN if is_table else _TOKEN
+
+
+def tokenize(line: str, in_initializer: bool = False) -> list[str]:
+    pattern = _pattern(line, in_initializer)
+    tokens = pattern.findall(line)
     if tokens and tokens[-1].startswith("//"):
         tokens.pop()
+    if pattern is _TABLE_TOKEN:
+        # Runs get the usual spacing, which the formatter then writes.
+        return [one.replace(" ", "").replace("\t", "").replace(",", ", ").rstrip() for one in tokens]
     return tokens
 
 
-def columns(line: str) -> list[tuple[int, int]]:
+def columns(line: str, in_initializer: bool = False) -> list[tuple[int, int]]:
     """Where each token starts and stops, from 0."""
-    spans = [found.span() for found in _TOKEN.finditer(line)]
+    spans = [found.span() for found in _pattern(line, in_initializer).finditer(line)]
     if spans and line.startswith("//", spans[-1][0]):
         spans.pop()
     return spans
 
 
 def comment_start(line: str) -> int | None:
-    return next((found.start() for found in _TOKEN.finditer(line) if found[0].startswith("//")), None)
+    tokens = _TOKEN.finditer(line) if "//" in line else ()
+    return next((found.start() for found in tokens if found[0].startswith("//")), None)
 
 
 @lru_cache(maxsize=8192)
@@ -53,6 +75,8 @@ def terminal(token: str) -> str:
     first = token[0]
     if first in _LETTERS:
         return token if token == "WARP_SZ" else NAME
+    if ", " in token and first != '"':
+        return NUMBERS
     if "0" <= first <= "9":
         return BITS if token[1:2] in ("f", "F") else FLOAT if _is_float(token) else INTEGER
     if len(token) == 1:

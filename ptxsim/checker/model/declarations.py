@@ -97,6 +97,18 @@ def integer(tokens: Sequence[str], index: int) -> int:
         return 1
 
 
+def tuning(header: Statement) -> dict[str, tuple[int, ...]]:
+    """The values of a function's directives, such as `maxntid`."""
+    tree, tokens = header.shape.tree, header.tokens
+    nodes = tree.find_all("tuning") if tree else []
+    return {tokens[node.first][1:]: tuple(integer(tokens, at) for at in node.leaves[1::2]) for node in nodes}
+
+
+def value_count(item: Node, tokens: Sequence[str]) -> int:
+    """How many values one item in an initialiser's braces stands for."""
+    return tokens[item.first].count(",") + 1 if item.rule == "numbers" else 1
+
+
 def _references(node: Node, template: Sequence[str]) -> Iterator[int]:
     if node.rule == "generic":
         yield node.first + 2
@@ -140,7 +152,7 @@ def _variable(
     ]
     initializer = _initializer(node)
     if dimensions[:1] == [0] and initializer and initializer.rule == "braces":
-        dimensions[0] = len(initializer.children)
+        dimensions[0] = sum(value_count(child, tokens) for child in initializer.children)
     category = "register" if space == "reg" else "variable"
     is_known = type_name in isa.REGISTER_TYPES or type_name in isa.VARIABLE_TYPES or type_name in OPAQUE_TYPES
     described = (

@@ -16,11 +16,9 @@ from ptxsim.syntax.tokens import NAME
 
 Picker = Callable[[Sequence[str]], Sequence[str]]
 _MAX_FORMS = 100_000
-_UNCHECKED = frozenset(
-    {"label", "loc", "loc_intermediate", "data", "open", "close"}
-)  # their words make no difference
-_JUMPS = frozenset({"bra", "brx.idx", "ret", "exit", "trap"})
-_COMPUTED = frozenset({"/", "%"})
+# Whatever their words are, these are right or wrong by their shape alone.
+_UNCHECKED = frozenset({"label", "loc", "loc_intermediate", "data", "open", "close"})
+_COMPUTED = frozenset({"/", "%"})  # whether these fold depends on the values
 
 
 class Form:
@@ -32,13 +30,14 @@ class Form:
         shape = statement.shape
         self.is_instruction = shape.kind == "instruction"
         self.kinds = kinds
-        self.operands = operands  # of the first statement met, so its values say nothing of the others
+        self.operands = operands  # those of the first statement met: the others may have other constants
         self.name = operands.decoded.name if operands else ""
         self.modifiers = operands.decoded.modifiers if operands else ()
+        self.effects = operands.decoded.effects if operands else isa.Effects()
         self.position = {slot: position for position, slot in enumerate(shape.slots)} if kinds else {}
         self.is_garbled = shape.tree is None
         self.is_guarded = shape.template[0] == "@"
-        self.is_jump = self.name in _JUMPS or (self.is_instruction and not self.name)
+        self.is_jump = self.effects.jumps or (self.is_instruction and not self.name)
         self.passed_under: object = None  # the header that it last passed under
         self.categories = {kind.category for kind in kinds}
         self.labels = [at for at, kind in enumerate(kinds) if kind is LABEL or kind.type == "branchtargets"]
@@ -87,10 +86,10 @@ def form_of(statement: Statement, context: str, kind_of: Callable[[str], Kind]) 
     if shape.tree is None:
         return Form(statement, kinds)
     if isa.decode(shape.mnemonic).reads_values or not _COMPUTED.isdisjoint(shape.template):
-        key = (
-            key,
-            *[word for slot, word in zip(shape.slots, words, strict=True) if shape.template[slot] != NAME],
+        numbers = (
+            word for slot, word in zip(shape.slots, words, strict=True) if shape.template[slot] != NAME
         )
+        key = (key, *numbers)
     if key not in known:
         known[key] = Form(statement, kinds, Operands(shape.tree, shape.mnemonic, statement.tokens, kind_of))
     return known[key]

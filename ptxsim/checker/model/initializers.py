@@ -1,12 +1,16 @@
 """The values in an initialiser, and where in the variable each belongs."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate
 from math import copysign, inf, prod
 from typing import NamedTuple
 
+from ptxsim.checker.model.declarations import value_count
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.syntax.constants import BadConstant, Constant, fold, fold_integer, literal
+from ptxsim.syntax.constants import BadConstant, Constant, fold, fold_integer, literal, signed_literal
 from ptxsim.syntax.tree import Node
 
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
@@ -21,10 +25,20 @@ class Reference(NamedTuple):
     shift: int | None = None
 
 
+class Run(NamedTuple):
+    """Many plain numbers, left as text until their bytes are needed."""
+
+    text: str
+
+    @property
+    def is_float(self) -> bool:
+        return signed_literal(self.text.partition(",")[0]).is_float
+
+
 class Value(NamedTuple):
     node: Node
     element: int  # counts scalars from the variable's start
-    content: Constant | Reference
+    content: Constant | Run | Reference
 
 
 def values(initializer: Node, kind: Kind, tokens: Sequence[str]) -> Iterator[Value]:
@@ -34,7 +48,18 @@ def values(initializer: Node, kind: Kind, tokens: Sequence[str]) -> Iterator[Val
         yield from _values(initializer, extents, kind.lanes, 0, tokens)
 
 
-def encode(constant: Constant, type_name: str, size: int) -> bytes:
+def encoder(type_name: str, size: int) -> Callable[[Constant | Run], bytes]:
+    encode_word = lru_cache(maxsize=4096)(lambda word: _encode(signed_literal(word), type_name, size))
+
+    def encode(value: Constant | Run) -> bytes:
+        if isinstance(value, Run):
+            return b"".join(map(encode_word, value.text.split(", ")))
+        return _encode(value, type_name, size)
+
+    return encode
+
+
+def _encode(constant: Constant, type_name: str, size: int) -> bytes:
     is_exact = constant.float_bits == size * 8 or not (constant.is_float or type_name[0] == "f")
     if is_exact or size not in _FLOAT_FORMATS:
         return (int(constant.value) % (1 << size * 8)).to_bytes(size, "little")
@@ -52,23 +77,23 @@ def _values(
         return
     if node.rule != "braces":
         raise BadConstant("an array or vector takes its values in braces", node.first, node.stop)
-    if len(node.children) > extents[0]:
-        extra = node.children[extents[0]]
+    starts = [0, *accumulate(value_count(child, tokens) for child in node.children)]
+    if starts[-1] > extents[0]:
+        extra = node.children[bisect_right(starts, extents[0]) - 1]
         raise BadConstant(
-            f"{len(node.children)} values where there is room for {extents[0]}", extra.first, extra.stop
+            f"{starts[-1]} values where there is room for {extents[0]}", extra.first, extra.stop
         )
-    if lanes > 1 and len(extents) == 1 and len(node.children) < lanes:
+    if lanes > 1 and len(extents) == 1 and starts[-1] < lanes:
         raise BadConstant(f"a vector needs all of its {lanes} values", node.first, node.stop)
     stride = prod(extents[1:])
-    for index, child in enumerate(node.children):
-        if len(extents) == 1:
-            yield Value(child, first + index, _content(child, tokens))
-        else:
-            yield from _values(child, extents[1:], lanes, first + index * stride, tokens)
+    for start, child in zip(starts, node.children, strict=False):
+        yield from _values(child, extents[1:], lanes, first + start * stride, tokens)
 
 
-def _content(node: Node, tokens: Sequence[str]) -> Constant | Reference:
+def _content(node: Node, tokens: Sequence[str]) -> Constant | Run | Reference:
     match node.rule:
+        case "numbers":
+            return Run(tokens[node.first])
         case "braces" | "fields":
             raise BadConstant("expected one value here, without braces", node.first, node.stop)
         case "symbol" | "generic":

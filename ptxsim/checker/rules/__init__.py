@@ -14,7 +14,8 @@ _ERRORS = """
     narrow_parameter size_limit narrow_address
 """
 _WARNINGS = """
-    bad_debug_info uninitialized_register misaligned_access out_of_bounds address_space_mismatch
+    bad_debug_info mixed_cta_groups register_limit ignored_setmaxnreg
+    uninitialized_register misaligned_access out_of_bounds address_space_mismatch
     converted_twice divergent_barrier narrow_constant ignored_modifier unreachable_code unused_declaration
 """
 
@@ -26,7 +27,7 @@ def errors() -> tuple[Rule, ...]:
 
 @cache
 def warnings() -> tuple[Rule, ...]:
-    """The rules on data flow and debug information, and the hints. Running a program never loads them."""
+    """The second pass: warnings, hints, and the errors that do not stop the simulator, which skips it."""
     return _load(_WARNINGS)
 
 

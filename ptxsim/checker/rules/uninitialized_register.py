@@ -2,7 +2,8 @@
 
 Compilers pass undefined values around on purpose: as padding, and on paths that never look at them. So it is
 no use of a value to pack or select it, to pass it to or from a call, or to store it as one byte, as part of a
-vector or in `.local`. A copy or a shuffle counts only if its result is used.
+vector or in `.local`. A copy or a shuffle counts only if its result is used. A `wgmma` reads its
+accumulators only if its scale-d is true, so that must be a constant 1.
 """
 
 import re
@@ -15,7 +16,6 @@ from ptxsim.checker.rule import Finding, Rule, shorten
 
 rule = Rule("uninitialized-register", "warning", __doc__, example="add.u32 %r2, %r1, %r5;")
 
-_CARRIERS = ("mov", "selp", "prmt", "bfi", "call")
 _MAX_COPIES = _MAX_READERS = 4  # followed from one read
 _MAX_PASSES = 12  # about one for each level of loops; past that, any write may reach
 _MAX_BITS = 4096  # in a larger function, neighbouring blocks share a bit, which can only hide a finding
@@ -27,23 +27,20 @@ def check(flow: Flow) -> Iterator[Finding | None]:
     """Sets of blocks are bits in an integer. One pass that ignores loops settles nearly every read."""
     share = len(flow.blocks) // _MAX_BITS + 1
     writers = dict.fromkeys(flow.register_parameters, -1)
-    writers_of = writers.get
     through = [0] * len(flow.blocks)  # each block, and those that lead to it
     doubtful: list[tuple[int, int, str]] = []
-    pause = SLICE
-    for block in flow.order:
+    for number, block in enumerate(flow.order, 1):
         own = seen = 1 << block // share
         for predecessor in flow.predecessors[block]:
             seen |= through[predecessor]
         through[block] = seen
         for index, form, keys in flow.blocks[block]:
             for key in form.pick_reads(keys):
-                if (found := writers_of(key, 0)) is not own and not found & seen:
+                if not writers.get(key, 0) & seen:
                     doubtful.append((block, index, key))
             for key in form.pick_writes(keys):
                 writers[key] = writers[key] | own if key in writers else own
-        if (pause := pause - len(flow.blocks[block]) - 1) < 0:
-            pause = SLICE
+        if number % (SLICE // 10) == 0:
             yield None
     doubtful = [(block, index, key) for block, index, key in sorted(doubtful) if _is_use(flow, index, key)]
     if doubtful:
@@ -78,28 +75,34 @@ def _settle(
         # Old PTX has registers in the module, which any function may write.
         if unit.scope_of(index).find(name, unit.rank_of(index)):
             reason = "is read before anything writes it" if found else "is read, but never written"
-            yield rule.at(flow.word_span(index, position), f"`{shorten(name)}` {reason}", cause=(unit, key))
+            # A matrix lies in many registers, and is one mistake.
+            cause = (unit, index if flow.forms[index].effects.multiplies_matrices else key)
+            yield rule.at(flow.word_span(index, position), f"`{shorten(name)}` {reason}", cause=cause)
 
 
 def _is_use(flow: Flow, index: int, key: str, copies: int = 0) -> bool:
     form, keys = flow.forms[index], flow.keys[index]
     assert form.operands
-    terms = form.operands.terms
+    terms, effects = form.operands.terms, form.effects
     if (form.is_guarded and keys[0] == key) or len(terms) < 2:
         return True
+    if effects.accumulates and form.operands.match and key in form.pick_writes(keys):
+        names = [operand.name for operand in form.operands.match.operands]
+        return terms[names.index("keep_d")].argument.value == 1
     is_source = any(
         keys[form.position[part.name]] == key for part in terms[1].walk() if part.name is not None
     )
-    if form.name == "st" and is_source:
+    if effects.stores and effects.data and not effects.loads and is_source:
         is_padding = len(terms[1].items) > 1 or form.operands.decoded.types[0] in ("b8", "u8", "s8")
         is_private = "%SP" in keys or any(word.startswith(("param", "local")) for word in form.modifiers)
         return not (is_padding or is_private)
-    if form.name in ("mov", "cvt", "shfl") and is_source and not terms[1].items:
-        results = form.pick_writes(keys)[: 1 if form.name == "shfl" else None] if copies < _MAX_COPIES else ()
+    if (effects.copies == (1,) or form.name == "cvt") and is_source and not terms[1].items:
+        results = form.pick_writes(keys)[: 1 if effects.collective else None] if copies < _MAX_COPIES else ()
         return any(
             _is_use(flow, reader, result, copies + 1)
             for result in results
             if result not in flow.rewritten
             for reader in flow.readers.get(result, [])[:_MAX_READERS]
         )
-    return form.name not in _CARRIERS or (form.name == "selp" and keys[-1] == key)
+    is_selector = len(effects.copies) > 1 and keys[-1] == key
+    return is_selector or not (effects.copies or effects.packs or effects.calls)
