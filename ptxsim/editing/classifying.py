@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ptxsim import isa
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.editing.names import named_tokens, text_of
 from ptxsim.syntax.statement import Shape
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME

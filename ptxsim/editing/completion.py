@@ -1,18 +1,16 @@
 """What can follow the cursor, by the same grammar, instruction table and scopes as a check."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
 from ptxsim import isa
 from ptxsim.checker.model.kinds import UNKNOWN, Kind, kind
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.scopes import Scope, Symbol
-from ptxsim.checker.model.unit import Work
+from ptxsim.checker.model.module import Module, Scope, Symbol
 from ptxsim.checker.rules.bad_directive import TUNINGS
 from ptxsim.editing.cursor import Cursor, Operand
-from ptxsim.editing.fitting import lacks_brackets, suits
+from ptxsim.editing.fitting import is_predicate, lacks_brackets, suits
 from ptxsim.editing.names import resolve
 from ptxsim.isa import help as isa_help
 from ptxsim.isa.directives import gate_of
@@ -51,12 +49,6 @@ def platform(module: Module) -> tuple[tuple[int, int], isa.Target]:
     return header.version or isa.LATEST_VERSION, header.target or isa.TARGETS["sm_90"]
 
 
-def prepare(module: Module) -> Work:
-    """Done in idle time, this spares the first completion the reading of the whole table."""
-    isa_help.opcodes(*platform(module))
-    yield
-
-
 def complete(cursor: Cursor) -> Offers:
     """Editors take Enter as choosing the first offer, so a word that is whole already must not change."""
     found = _offers(cursor)
@@ -73,9 +65,7 @@ def _offers(cursor: Cursor) -> Offers:
     word, tokens = cursor.word, cursor.after_guard
     last_dot = len(word) - word.rfind(".")
     if tokens is None:
-        return _names(
-            cursor, lambda described, _: (described.category, described.type) == ("register", "pred")
-        )
+        return _names(cursor, lambda described, _: is_predicate(described))
     if tokens and tokens[0] in _LISTED:
         return _names(cursor, lambda described, _: described.category == _LISTED[tokens[0]])
     if (tokens[0] if tokens else word).startswith(".") or cursor.context != "body":
@@ -101,8 +91,7 @@ def _in_operand(cursor: Cursor, place: Operand) -> Offers:
     vector, dot, _ = cursor.word.partition(".")
     if dot and cursor.statement is not None and (name := resolve(cursor.unit, cursor.statement, vector)):
         described = name.symbol.kind
-        is_vector = described.category == "register" and described.lanes > 1
-        axes = "xyzw"[: described.lanes * is_vector]
+        axes = "xyzw"[: described.lanes] if described.category == "register" and described.lanes > 1 else ""
         component = kind("register", described.type, "reg")
         return Offers(len(cursor.word), [Offer(f"{vector}.{axis}", "name", kind=component) for axis in axes])
     if not lacks_brackets(place):
@@ -132,35 +121,29 @@ def _directive(word: str) -> Offer:
     return Offer(word, "directive", description.summary if description else "")
 
 
+def _values(cursor: Cursor, texts: Iterable[str]) -> Offers:
+    return Offers(len(cursor.word), [Offer(text, "value") for text in texts])
+
+
 def _in_directive(cursor: Cursor) -> Offers:
     *finished, typed = cursor.word.split(".")
     tokens = [*cursor.tokens, *(f".{word}" for word in finished[1:])]
     version, target = platform(cursor.unit.module)
     if tokens[:1] == [".target"]:
-        names = (
-            isa.TARGET_OPTIONS
-            if tokens[1:]
-            else [one.name for one in reversed(isa.TARGETS.values()) if one.version <= version]
-        )
-        return Offers(len(cursor.word), [Offer(name, "value") for name in names])
+        targets = [one.name for one in reversed(isa.TARGETS.values()) if one.version <= version]
+        return _values(cursor, isa.TARGET_OPTIONS if tokens[1:] else targets)
     if cursor.tokens == [".version"]:
-        return Offers(
-            len(cursor.word),
-            [Offer(f"{major}.{minor}", "value") for major, minor in sorted(isa.VERSIONS)[::-1]],
-        )
+        return _values(cursor, (f"{major}.{minor}" for major, minor in sorted(isa.VERSIONS, reverse=True)))
     state, taken = run(start(), list(map(terminal, tokens)))
     if taken < len(tokens) or (cursor.word and finished[:1] != [""]):
         return Offers(0, [])
     words = {word for word in state.expected if word[0] == "." and word != "..."}
-    if not tokens:
-        by_context = {
-            "section": _DATA,
-            "body": _ONLY_IN_BODY | _IN_BOTH,
-            "module": words - _ONLY_IN_BODY - _DATA,
-        }
-        words = by_context[cursor.context]
-    else:
+    if tokens:
         words = {word for word in words if not _is_misplaced(word, tokens)}
+    elif cursor.context == "module":
+        words -= _ONLY_IN_BODY | _DATA
+    else:
+        words = _DATA if cursor.context == "section" else _ONLY_IN_BODY | _IN_BOTH
     offers = [_directive(word) for word in sorted(words) if is_open(gate_of(word), version, target)]
     if tokens[-1:] == [".ptr"]:
         offers += map(_directive, (".const", ".global", ".local", ".shared"))
@@ -201,7 +184,6 @@ def _names(cursor: Cursor, accepts: Callable[[Kind, str], bool]) -> Offers:
     if cursor.statement is None:
         return Offers(0, [])
     typed = cursor.word.lower()
-
     is_accepted = cache(accepts)
 
     def is_wanted(name: str, described: Kind) -> bool:

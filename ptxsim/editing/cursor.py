@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from ptxsim import isa
 from ptxsim.checker.document import Document
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Unit
-from ptxsim.editing.names import statement_of
+from ptxsim.checker.model.module import Symbol, Unit
 from ptxsim.syntax.statement import is_header
 from ptxsim.syntax.tokens import NAME, comment_start, terminal
 
@@ -98,7 +96,7 @@ def cursor_at(document: Document, line: int, column: int) -> Cursor | None:
     anchor = document.token_before(line, column - len(word) - 1)
     if anchor is None:
         return Cursor(module.units[0], None, [], word)
-    statement = statement_of(anchor)
+    statement = anchor.content
     tokens = statement.tokens[: anchor.first + 1]
     is_finished = len(tokens) == len(statement.shape.template) and not statement.shape.flaw
     is_left_behind = anchor.range.line < line and tokens[-1] not in (",", *_CLOSERS) and statement.shape.flaw

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from ptxsim.checker.model.unit import Unit
+from ptxsim.checker.model.module import Unit
 
 _BYTES = re.compile(r"\s*\.b8\s+(\d{1,3}(?:,\s*\d{1,3})*)\s*(?://.*)?", re.ASCII)
 # DW_OP_regx, then a register's name as a LEB128 number. Its last character, a digit, comes first.

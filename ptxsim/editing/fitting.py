@@ -18,6 +18,10 @@ def _expected(place: Operand) -> list[isa.Operand]:
     ]
 
 
+def is_predicate(described: Kind) -> bool:
+    return (described.category, described.type) == ("register", "pred")
+
+
 def lacks_brackets(place: Operand) -> bool:
     """Whether the operand must be an address, and its `[` has not been typed."""
     expected = _expected(place)
@@ -83,7 +87,7 @@ def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bo
     if place.decoded.effects.calls:
         return _suits_call(cursor, place, described)
     if cursor.tokens[-1] == "|":
-        return (described.category, described.type) == ("register", "pred")
+        return is_predicate(described)
     argument = argument_for(described, name, "")
     if argument is None or not _is_legal(place, argument):
         return False
@@ -92,11 +96,11 @@ def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bo
         return is_source and place.decoded.name in ("mov", "cvt")
     if described.category in ("function", "kernel"):
         width = cursor.unit.module.header.address_size or 32
-        return (
-            is_source
-            and place.decoded.name == "mov"
-            and place.decoded.types in [(f"u{width}",), (f"b{width}",)]
-        )
+        takes_address = place.decoded.name == "mov" and place.decoded.types in [
+            (f"u{width}",),
+            (f"b{width}",),
+        ]
+        return is_source and takes_address
     if described.role in ("kernel parameter", "parameter") and place.decoded.effects.stores:
         return described.category == "register"
     return place.brackets != "[" or place.item > 0 or _is_address(cursor, place, described)

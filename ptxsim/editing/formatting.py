@@ -50,7 +50,7 @@ def _gaps(shape: Shape) -> list[str]:
         ends_word = is_word(before) or (before in ")];" and shape.kind != "instruction")
         return index in spaced or before == "," or (ends_word and is_word(token))
 
-    return [" " * (not index or gap(index)) for index in range(len(shape.template))]
+    return [" " if not index or gap(index) else "" for index in range(len(shape.template))]
 
 
 def one_line(statement: Statement) -> str:

@@ -9,9 +9,9 @@ import zlib
 from collections import Counter
 from collections.abc import Container, Iterator
 
-from ptxsim.checker.model.scopes import DIGITS
-from ptxsim.checker.model.unit import Unit
+from ptxsim.checker.model.module import Unit
 from ptxsim.editing.names import shared_words
+from ptxsim.syntax.tokens import DIGITS
 
 _REGISTER_STEM = re.compile(r"%(?:r[cdhlqs]?|f[dl]?|p|hh?)")
 # A block's first number is its function's place in the module.

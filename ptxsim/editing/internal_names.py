@@ -2,8 +2,7 @@
 
 import re
 
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.scopes import Symbol
+from ptxsim.checker.model.module import Module, Symbol
 from ptxsim.editing.names import Name, is_section, occurrences, shared_words
 
 # `33_INTERNAL_c213f2dd_4_k_cu__Z1kPfi`: a length, a marker, the hash, the file's name, and more that varies.

@@ -4,14 +4,12 @@ import re
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress
-from operator import itemgetter
+from itertools import chain
 from typing import Literal, NamedTuple, cast
 
 from ptxsim.checker.model.declarations import declared, mentions
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span, Unit, Work, span_of
+from ptxsim.checker.model.module import Module, Span, Symbol, Unit, span_of
+from ptxsim.checker.model.work import Work
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import NAME
 
@@ -19,7 +17,6 @@ Role = Literal["declaration", "read", "write", "mention"]
 DEBUG_STATEMENTS = ("loc", "data")
 _ALL_LINES = range(sys.maxsize)
 _NEAR = 2000  # lines
-_words_of = itemgetter(1)
 
 
 class Name(NamedTuple):
@@ -36,14 +33,11 @@ class Name(NamedTuple):
     def spelling(self) -> re.Pattern[str]:
         """ptxas reads `%r01` as `%r1`."""
         stem = self.symbol.name
-        number = (
-            ""
-            if self.symbol.size is None
-            else r"\d*"
-            if self.is_whole_range
-            else f"0*{self.text[len(stem) :]}"
+        if self.symbol.size is None:
+            return word_pattern(re.escape(stem))
+        return word_pattern(
+            re.escape(stem) + (r"\d*" if self.is_whole_range else f"0*{self.text[len(stem) :]}")
         )
-        return word_pattern(re.escape(stem) + number)
 
 
 class Occurrence(NamedTuple):
@@ -60,13 +54,9 @@ def is_section(unit: Unit) -> bool:
     return bool(unit.statements) and unit.statements[0].shape.kind == "section"
 
 
-def statement_of(span: Span) -> Statement:
-    return span.unit.statements[span.statement]
-
-
 def text_of(span: Span) -> str:
-    """The span's first token."""
-    shape, words, _ = statement_of(span)
+    """As `span.first_token`, without spelling out a statement that may have a million."""
+    shape, words, _ = span.content
     at = bisect_left(shape.slots, span.first)
     return words[at] if shape.slots[at : at + 1] == (span.first,) else shape.template[span.first]
 
@@ -86,11 +76,9 @@ def written_tokens(unit: Unit, index: int) -> list[int]:
 
 def referring_tokens(statement: Statement) -> list[int]:
     shape = statement.shape
-    return (
-        [slot for slot in shape.slots if shape.template[slot] == NAME]
-        if shape.kind == "junk"
-        else mentions(statement)
-    )
+    if shape.kind == "junk":
+        return [slot for slot in shape.slots if shape.template[slot] == NAME]
+    return mentions(statement)
 
 
 def _labels_and_locals(module: Module) -> dict[str, Symbol]:
@@ -141,15 +129,12 @@ def named_tokens(unit: Unit, index: int, tokens: Iterable[int]) -> Iterator[tupl
             if name := _declared_here(unit, index, token):
                 yield Occurrence(span, "declaration"), name
         elif name := resolve(unit, index, text_of(span)):
-            is_register = name.symbol.kind.category == "register"
-            yield (
-                Occurrence(span, "write" if token in written else "read" if is_register else "mention"),
-                name,
-            )
+            use: Role = "read" if name.symbol.kind.category == "register" else "mention"
+            yield Occurrence(span, "write" if token in written else use), name
 
 
 def name_at(span: Span) -> Name | None:
-    is_name = statement_of(span).shape.template[span.first] == NAME
+    is_name = span.content.shape.template[span.first] == NAME
     found = named_tokens(span.unit, span.statement, [span.first]) if is_name else ()
     return next((name for _, name in found), None)
 
@@ -177,7 +162,7 @@ def statements_with(unit: Unit, spelling: re.Pattern[str], lines: range = _ALL_L
 def shared_words(unit: Unit) -> frozenset[str]:
     """The words by which a unit may refer to another. Registers and numbers are left out, to save memory."""
     if "shared words" not in unit.results:
-        words = set(chain.from_iterable(map(_words_of, unit.statements)))
+        words = {word for statement in unit.statements for word in statement.words}
         unit.results["shared words"] = frozenset(word for word in words if word[0] not in "%0123456789")
     return cast(frozenset[str], unit.results["shared words"])
 
@@ -220,9 +205,8 @@ def occurrences(name: Name, near: Span | None = None, limit: int = 0) -> Iterato
             candidates, (near.unit.number, near.statement), key=lambda one: (one[0].number, one[1])
         )
         candidates = candidates[max(middle - limit // 2, 0) :][:limit]
-    is_spelt = name.spelling.fullmatch
+    spelling = name.spelling
     for unit, index in candidates:
         shape, words, _ = unit.statements[index]
-        for occurrence, found in named_tokens(unit, index, compress(shape.slots, map(is_spelt, words))):
-            if found.symbol == name.symbol:
-                yield occurrence
+        tokens = (slot for slot, word in zip(shape.slots, words, strict=True) if spelling.fullmatch(word))
+        yield from (one for one, found in named_tokens(unit, index, tokens) if found.symbol == name.symbol)

@@ -1,12 +1,12 @@
 """Takes out of PTX what differs between two builds of the same code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
 
 from ptxsim.checker.document import Document
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Unit
+from ptxsim.checker.model.module import Module, Unit
 from ptxsim.editing import debug_sections
 from ptxsim.editing.generated_names import new_names
 from ptxsim.editing.internal_names import InternalNames
@@ -51,49 +51,41 @@ def _banner_lines(module: Module) -> Iterator[int]:
 
 
 def _shares_a_line(unit: Unit) -> bool:
-    """With another function. No compiler writes that, and lines are rewritten whole."""
+    """Whether another function is on one of its lines. Each line is rewritten with one function's names."""
     pair = unit.module.units[unit.number : unit.number + 2]
     return any(one.statements and one.statements[0].skip for one in pair)
 
 
-class _Rewriter:
-    """Rewrites the lines of one unit."""
+def _rewritten(original: str, code: str, names: dict[str, str], comment: Callable[[str], str]) -> str:
+    """`code` is the same line with its block comments blanked."""
+    pieces: list[str] = []
+    done = 0
+    for found in _PIECE.finditer(code):
+        start, end = found.span()
+        if name := found["name"]:
+            new = names.get(name if end == found.end("name") else f"{name}<>")
+        elif path := found["path"]:
+            # The time stamp and the size go with the folder.
+            new = f'{found["file"]}"{file_name(path)}"'
+        else:
+            new = comment(original[start:end]) if found["comment"] else None
+        if new is not None:
+            pieces += (original[done:start], new)
+            done = end
+    return "".join(pieces) + original[done:]
 
-    def __init__(self, module: Module, names: dict[str, str], internal: InternalNames) -> None:
-        self._module, self._names, self._internal = module, names, internal
-        self._blocks = {
-            old[old.find("BB") :]: new[new.find("BB") :] for old, new in names.items() if "BB" in old
-        }
 
-    def line(self, number: int) -> str:
-        original = self._module.source.lines[number]
-        pieces: list[str] = []
-        done = 0
-        for found in _PIECE.finditer(self._module.source.code[number]):
-            start, end = found.span()
-            if name := found["name"]:
-                new = self._names.get(name if end == found.end("name") else f"{name}<>")
-            elif path := found["path"]:
-                # The time stamp and the size go with the folder.
-                new = f'{found["file"]}"{file_name(path)}"'
-            else:
-                new = self._comment(original[start:end]) if found["comment"] else None
-            if new is not None:
-                pieces += (original[done:start], new)
-                done = end
-        return "".join(pieces) + original[done:]
-
-    def _comment(self, text: str) -> str:
-        # `nvcc -src-in-ptx` quotes the source as `//PATH:LINE code`.
-        if (quoted := _QUOTED_PATH.match(text)) and quoted[1] in files(self._module).values():
-            return text.replace(quoted[1], file_name(quoted[1]), 1)
-        text = _COUNTER_IN_COMMENT.sub(r"\g<1>0", self._internal.rename_within(text))
-        return _BLOCK_IN_COMMENT.sub(lambda found: self._blocks.get(found[0], found[0]), text)
+def _comment(paths: set[str], internal: InternalNames, blocks: dict[str, str], text: str) -> str:
+    # `nvcc -src-in-ptx` quotes the source as `//PATH:LINE code`.
+    if (quoted := _QUOTED_PATH.match(text)) and quoted[1] in paths:
+        return text.replace(quoted[1], file_name(quoted[1]), 1)
+    text = _COUNTER_IN_COMMENT.sub(r"\g<1>0", internal.rename_within(text))
+    return _BLOCK_IN_COMMENT.sub(lambda found: blocks.get(found[0], found[0]), text)
 
 
 def normalized_lines(module: Module) -> Iterator[tuple[int, str | None] | None]:
     """Each changed line, from 0, with its new text or None to drop it. Yields None where it may pause."""
-    lines = module.source.lines
+    lines, code, paths = module.source.lines, module.source.code, set(files(module).values())
     yield from index_words(module)
     sections = list(filter(is_section, module.units))
     # Debug information names labels from outside their function. That of `nvcc -G` spells out more names.
@@ -108,9 +100,11 @@ def normalized_lines(module: Module) -> Iterator[tuple[int, str | None] | None]:
         names = {word: new for word in shared_words(unit) if (new := internal.rename(word)) != word}
         if unit.function and not _shares_a_line(unit):
             names |= new_names(unit, pinned, names, keeps_registers=is_debug_build)
-        rewriter = _Rewriter(module, names, internal)
+        # Comments name a block without its prefix.
+        blocks = {old[old.find("BB") :]: new[new.find("BB") :] for old, new in names.items() if "BB" in old}
+        comment = partial(_comment, paths, internal, blocks)
         for line in range(unit.line, stop):
-            text = settled[line] if line in settled else rewriter.line(line)
+            text = settled[line] if line in settled else _rewritten(lines[line], code[line], names, comment)
             yield None if text == lines[line] else (line, text)
 
 

@@ -8,29 +8,30 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 
 from ptxsim.checker.model.declarations import listed_names
-from ptxsim.checker.model.module import Module
+from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.model.operands import COMPONENTS
-from ptxsim.checker.model.unit import SLICE, Span, Unit, Work
-from ptxsim.editing.names import Name, named_tokens, statement_of, written_tokens
+from ptxsim.checker.model.work import SLICE, Work
+from ptxsim.editing.names import Name, named_tokens, written_tokens
 
 # After so many blocks, a register's only write is taken to reach a use below it.
 _LONGEST_PROOF = 300
 _MOST_PADDING = 18  # ptxas reads `%r01` as `%r1`
 
 
-def find_landmarks(module: Module) -> Work:
-    """Done in idle time, this spares the first question in a long function the reading of it."""
+def index_flow(module: Module) -> Work:
+    """Reads long functions in idle time, so that the first question about one need not."""
     for unit in module.units:
-        for _ in unit.landmarks.pieces() if len(unit.statements) > SLICE else ():
+        for _ in unit.flow_index.pieces() if len(unit.statements) > SLICE else ():
             yield
 
 
 class _Paths:
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
-        self._pieces = list(unit.landmarks.pieces())
+        self._pieces = list(unit.flow_index.pieces())
         self._searches = 0
         # Inline assembly repeats its labels, each in braces of its own.
         self._has_inner_scopes = len(set(unit.outline.scopes)) > 2
@@ -42,6 +43,7 @@ class _Paths:
         self._table_names = {name for names in self._tables.values() for name in names}
 
     def turns(self) -> list[int]:
+        """The labels, and the statements that control never passes."""
         return [start + index for start, piece in self._pieces for index in piece.turns]
 
     @cached_property
@@ -49,11 +51,11 @@ class _Paths:
         jumps: dict[str, list[int]] = {}
         for start, piece in self._pieces:
             for word, indices in piece.jumps.items():
-                jumps.setdefault(word, []).extend(map(start.__add__, indices))
+                jumps.setdefault(word, []).extend(start + at for at in indices)
         return jumps
 
     def _naming(self, word: str) -> list[int]:
-        """Joining the pieces pays only in a long walk."""
+        """The branches that name it. A short walk asks each piece of the index; a long one joins them."""
         self._searches += 1
         if self._searches > _LONGEST_PROOF:
             return self._all_jumps.get(word, [])
@@ -74,17 +76,13 @@ class _Paths:
         """The statements that may write it."""
         stem, number = name.symbol.name, name.text[len(name.symbol.name) :]
         spellings = [stem + "0" * zeros + number for zeros in range(_MOST_PADDING + 1 if number else 1)]
-        return [
-            start + at
-            for word in spellings
-            for start, piece in self._pieces
-            for at in piece.writers.get(word, ())
-        ]
+        pairs = product(spellings, self._pieces)
+        return [start + at for word, (start, piece) in pairs for at in piece.writers.get(word, ())]
 
 
 def _components(mention: Span, name: Name) -> Sequence[int]:
     """Those of a vector that it reads or writes. A scalar has one."""
-    selector = "".join(statement_of(mention).tokens[mention.first + 1 : mention.first + 2])
+    selector = "".join(mention.content.tokens[mention.first + 1 : mention.first + 2])
     lanes = name.symbol.kind.lanes
     return [COMPONENTS[selector[1:]]] if lanes > 1 and selector[1:] in COMPONENTS else range(lanes)
 
@@ -119,8 +117,10 @@ def _reaching(paths: _Paths, use: Span, name: Name, component: int) -> list[Span
             visited -= writers
         elif index in writers:
             write = _write_in(unit, index, name, component)
-            found += [write] if write else []
-            waiting += [] if write and statement_of(write).shape.template[0] != "@" else [index]
+            if write:
+                found.append(write)
+            if not write or write.content.shape.template[0] == "@":  # A guarded write may not happen.
+                waiting.append(index)
         elif unit.statements[index].shape.kind == "label":
             # The earliest jump goes on top: most writes are above their uses.
             waiting += sorted([index, *paths.jumps_to(index)], reverse=True)

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Edit, Range
 from ptxsim.checker.model.declarations import listed_names
-from ptxsim.checker.model.module import is_definition
-from ptxsim.checker.model.scopes import DIGITS, Symbol
-from ptxsim.checker.model.unit import Span, Unit, span_of
+from ptxsim.checker.model.module import Span, Symbol, Unit, is_definition, span_of
 from ptxsim.editing.names import (
     Name,
     Occurrence,
@@ -18,7 +16,7 @@ from ptxsim.editing.names import (
     text_of,
     word_pattern,
 )
-from ptxsim.syntax.tokens import NAME, terminal, tokenize
+from ptxsim.syntax.tokens import DIGITS, NAME, terminal, tokenize
 
 _KEYWORDS = ("function_name", "inlined_at")  # of `.loc`, but ptxas reserves them everywhere
 
@@ -59,20 +57,15 @@ def _check(name: Name, new: str, found: list[Occurrence]) -> None:
     if is_in_module(symbol) and _is_defined_elsewhere(symbol):
         raise CannotRename(f"`{name.text}` is defined outside this file, and is found by its name.")
     for index in unit.outline.marks:
-        statement = unit.statements[index]
-        if name.text not in statement.words and any(
-            listed == name.text for _, listed in listed_names(statement)
-        ):
+        listed = (text for _, text in listed_names(unit.statements[index]))
+        if name.text not in unit.statements[index].words and name.text in listed:
             raise CannotRename(f"Line {unit.line_of(index)} names `{name.text}` as part of a range.")
 
     is_seen_outside = is_in_module(symbol) or any(one.span.unit is not unit for one in found)
     units = module.units if is_seen_outside else [unit]
     hides_another = any(other.rstrip(DIGITS) == new for other in (*module.names, *module.ranges)) and is_stem
-    if (
-        module.first_declaration(new)
-        or hides_another
-        or any(_is_taken_in(one, new, is_stem) for one in units)
-    ):
+    is_taken = any(_is_taken_in(one, new, is_stem) for one in units)
+    if is_taken or hides_another or module.first_declaration(new):
         raise CannotRename(f"`{new}` is already in use.")
 
 
@@ -85,8 +78,8 @@ def _declaration_beside(name: Name, new: str) -> Edit:
         end = len(line) + 1
         return Edit(Range(whole.line, end, whole.line, end), f"\n{line[: stem.column - 1]}{new};")
     assert declaration
-    count = Span(unit, index, declaration.token + 4, declaration.token + 4).range
-    return Edit(count, f", {new}")
+    after = declaration.token + len(("%r", "<", "8", ">"))
+    return Edit(Span(unit, index, after, after).range, f", {new}")
 
 
 def rename(name: Name, new: str) -> Iterator[Edit]:

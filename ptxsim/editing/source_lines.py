@@ -1,12 +1,10 @@
 """From `.loc` and `.file` to the source that PTX was compiled from."""
 
 from pathlib import PureWindowsPath
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import integer
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import Span
-from ptxsim.editing.names import statement_of
+from ptxsim.checker.model.module import Module, Span
 from ptxsim.syntax.tokens import unquoted
 
 
@@ -22,16 +20,12 @@ def file_name(path: str) -> str:
 
 
 def files(module: Module) -> dict[int, str]:
-    if "files" not in module.results:
-        marked = (unit.statements[index] for unit in module.units for index in unit.outline.marks)
-        found = [words for shape, words, _ in marked if shape.kind == "file" and shape.tree]
-        module.results["files"] = {integer(words, 0): unquoted(words[1]) for words in found}
-    return cast(dict[int, str], module.results["files"])
+    return {integer(span.words, 0): unquoted(span.words[1]) for span in module.statements_of("file")}
 
 
 def places_named(span: Span) -> list[SourcePlace]:
     """What a `.loc` or `.file` points to. Inlined code has a second place: its call."""
-    statement = statement_of(span)
+    statement = span.content
     tree, tokens, paths = statement.shape.tree, statement.tokens, files(span.unit.module)
     if tree is None or tree.rule not in ("loc", "file"):
         return []
@@ -43,7 +37,7 @@ def places_named(span: Span) -> list[SourcePlace]:
 
 def place_of(span: Span) -> SourcePlace | None:
     """Where to go from a token: the place that it names, or that of the `.loc` in force."""
-    statements, tokens = span.unit.statements, statement_of(span).tokens
+    statements, tokens = span.unit.statements, span.content.tokens
     if statements[span.statement].shape.kind == "instruction":
         above = (index for index in range(span.statement, 0, -1) if statements[index].shape.kind == "loc")
         span = Span(span.unit, next(above, span.statement))

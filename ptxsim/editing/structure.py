@@ -5,25 +5,16 @@ from typing import NamedTuple
 
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
-from ptxsim.checker.model.declarations import declared
+from ptxsim.checker.model.declarations import Declaration, declared
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span, Unit
-from ptxsim.editing.names import (
-    Name,
-    occurrences,
-    referring_tokens,
-    resolve,
-    shared_words,
-    statement_of,
-    text_of,
-)
+from ptxsim.checker.model.module import Module, Span, Symbol, Unit
+from ptxsim.editing.names import Name, occurrences, referring_tokens, resolve, shared_words, text_of
 
 CODE = ("kernel", "function")
+_MOST_LAID_OUT = 4096  # of a range such as `p<N>`
 
 
-class Slot(NamedTuple):
+class Placement(NamedTuple):
     name: str
     kind: Kind
     offset: int
@@ -62,15 +53,10 @@ def folds(unit: Unit) -> Iterator[tuple[int, int]]:
     outline = unit.outline
     for scope in dict.fromkeys(outline.scopes):
         if scope.parent and scope.closed:
-            yield (
-                unit.line_of(outline.marks[scope.opened - 1]),
-                unit.line_of(outline.marks[scope.closed - 1]) - 1,
-            )
-    labels = [
-        symbol.statement_index
-        for symbol in branch_labels(unit)
-        if unit.scope_of(symbol.statement_index) is outline.body
-    ]
+            opening, closing = outline.marks[scope.opened - 1], outline.marks[scope.closed - 1]
+            yield unit.line_of(opening), unit.line_of(closing) - 1
+    indices = (symbol.statement_index for symbol in branch_labels(unit))
+    labels = [index for index in indices if unit.scope_of(index) is outline.body]
     for label, following in zip(labels, [*labels[1:], last_statement(unit)], strict=False):
         yield unit.line_of(label), Span(unit, following - 1).range.end_line
 
@@ -80,18 +66,14 @@ def branch_labels(unit: Unit) -> list[Symbol]:
     targets = {
         word
         for shape, words, _ in unit.statements
-        if isa.decode(shape.mnemonic).effects.branches or shape.kind == "branchtargets"
+        if shape.kind == "branchtargets" or isa.decode(shape.mnemonic).effects.branches
         for word in words
     }
-    return [
-        symbol
-        for symbol in unit.outline.symbols
-        if symbol.kind.category == "label" and symbol.name in targets
-    ]
+    return [one for one in unit.outline.symbols if one.kind.category == "label" and one.name in targets]
 
 
 def is_call(span: Span) -> bool:
-    shape = statement_of(span).shape
+    shape = span.content.shape
     return isa.decode(shape.mnemonic).effects.calls or shape.kind == "calltargets"
 
 
@@ -112,21 +94,22 @@ def calls_to(function: Symbol) -> Iterator[tuple[Symbol, Span]]:
             yield span.unit.function, span
 
 
-def _laid_out(items: Iterable[tuple[str, Kind]]) -> Iterator[Slot]:
+def _laid_out(variables: Iterable[Declaration | Symbol]) -> Iterator[Placement]:
     offset = 0
-    for name, kind in items:
-        offset += -offset % max(kind.align, 1)
-        yield Slot(name, kind, offset)
-        offset += kind.size
+    for one in variables:
+        for suffix in [""] if one.size is None else range(min(one.size, _MOST_LAID_OUT)):
+            offset += -offset % max(one.kind.align, 1)
+            yield Placement(f"{one.name}{suffix}", one.kind, offset)
+            offset += one.kind.size
 
 
-def parameter_layout(function: Symbol) -> list[Slot]:
+def size_of(layout: list[Placement]) -> int:
+    return layout[-1].offset + layout[-1].kind.size if layout else 0
+
+
+def parameter_layout(function: Symbol) -> list[Placement]:
     parameters = declared(function.unit.statements[function.statement_index]).parameters
-    symbols = (
-        Symbol(one.name, one.kind, function.unit, 0, 0, one.size and min(one.size, 4096))
-        for one in parameters
-    )
-    return list(_laid_out((name, symbol.kind) for symbol in symbols for name in symbol.names))
+    return list(_laid_out(parameters))
 
 
 def shared_memory(function: Symbol) -> SharedMemory:
@@ -146,6 +129,4 @@ def shared_memory(function: Symbol) -> SharedMemory:
     shared = [symbol for symbol in variables if symbol.kind.space == "shared"]
     # ptxas places them in the order of the text.
     fixed = sorted((one for one in shared if one.kind.size), key=lambda one: (one.unit.number, one.rank))
-    slots = list(_laid_out((one.name, one.kind) for one in fixed for _ in range(min(one.size or 1, 4096))))
-    static = slots[-1].offset + slots[-1].kind.size if slots else 0
-    return SharedMemory(static, [one.name for one in shared if not one.kind.size])
+    return SharedMemory(size_of(list(_laid_out(fixed))), [one.name for one in shared if not one.kind.size])

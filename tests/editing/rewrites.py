@@ -5,7 +5,7 @@ import struct
 import subprocess
 
 from ptxsim.checker.document import Document
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.editing.formatting import format_lines
 from ptxsim.editing.names import name_at, referring_tokens
 from ptxsim.editing.normalizing import normalize

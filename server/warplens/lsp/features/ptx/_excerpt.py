@@ -8,8 +8,8 @@ from lsprotocol import types
 
 from ptxsim import isa
 from ptxsim.checker.document import Document as Analysis
-from ptxsim.checker.model.unit import Span
-from ptxsim.editing.names import is_in_module, name_at, statement_of, text_of
+from ptxsim.checker.model.module import Span
+from ptxsim.editing.names import is_in_module, name_at, text_of
 from ptxsim.syntax.tokens import NAME
 from warplens.lsp.diagnostics import LONG_FROM_LINES
 from warplens.lsp.document import Document
@@ -45,9 +45,9 @@ async def _early_token(document: Document, position: types.Position, excerpts: E
     first, stop = _function_around(lines, line)
     near = max(line - _NEARBY, first or 0), line + _NEARBY
     span = await token_among(*near, [], [])
-    if span is None or statement_of(span).shape.kind == "data":
+    if span is None or span.content.shape.kind == "data":
         return None
-    if statement_of(span).shape.kind == "loc":
+    if span.content.shape.kind == "loc":
         return await token_among(line, line + 1, [], [text for text in lines if ".file" in text])
     if not _is_name(span):
         return span
@@ -84,7 +84,7 @@ def _declaration_of(name: str, lines: list[str], user: int) -> list[str]:
 
 
 def _is_name(span: Span) -> bool:
-    shape = statement_of(span).shape
+    shape = span.content.shape
     return span.first in shape.slots and shape.template[span.first] == NAME and not isa.special(text_of(span))
 
 

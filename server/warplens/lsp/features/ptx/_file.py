@@ -8,8 +8,9 @@ from lsprotocol import types
 
 from ptxsim.checker import diagnostics
 from ptxsim.checker.document import Document as Analysis
-from ptxsim.checker.model.unit import Span, shared_ends
+from ptxsim.checker.model.module import Span
 from ptxsim.editing.names import Name, name_at
+from ptxsim.syntax.source import shared_ends
 from warplens.lsp.document import Document
 from warplens.lsp.slices import collect
 
@@ -18,6 +19,8 @@ LONG_FILE_LINES = 20_000
 
 
 class Follower:
+    """Reads the document in slices, and keeps the edits that come meanwhile for afterwards."""
+
     def __init__(self, document: Document) -> None:
         self.analysis = Analysis()
         self.is_loaded = False

@@ -6,10 +6,8 @@ from collections.abc import Iterable
 from lsprotocol import types
 
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span, Symbol
 from ptxsim.editing.formatting import one_line
-from ptxsim.editing.names import statement_of
 from traceformats import symbols
 
 _LONGEST_QUOTE = 160
@@ -32,7 +30,7 @@ def shortened(text: str, length: int = _LONGEST_QUOTE) -> str:
 
 
 def quoted(span: Span) -> str:
-    return shortened(one_line(statement_of(span)))
+    return shortened(one_line(span.content))
 
 
 def type_of(kind: Kind, name: str = "") -> str:

@@ -6,10 +6,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from ptxsim.checker.document import Document as Analysis
-from ptxsim.checker.model.unit import Span
+from ptxsim.checker.model.module import Span
 from ptxsim.editing.classifying import Token, classify
 from ptxsim.editing.literals import decimal
-from ptxsim.editing.names import statement_of
 from ptxsim.editing.structure import is_call
 from ptxsim.syntax.constants import BadConstant, literal
 from warplens.lsp.document import Document
@@ -23,23 +22,11 @@ from warplens.lsp.slices import collect, sliced
 _MOST_HINTS = 2000
 _LONGEST_HINT = 60
 _BITS = {name: 1 << at for at, name in enumerate(TOKEN_LEGEND.token_modifiers)}
-_TOKENS = {
-    meaning: (TOKEN_LEGEND.token_types.index(kind), sum(_BITS[modifier] for modifier in modifiers))
-    for meaning, (kind, *modifiers) in {
-        "opcode": ["keyword"],
-        "modifier": ["modifier"],
-        "type": ["type"],
-        "number": ["number"],
-        "register": ["variable"],
-        "variable": ["variable", "static"],
-        "special": ["variable", "readonly", "defaultLibrary"],
-        "parameter": ["parameter"],
-        "kernel": ["function"],
-        "function": ["function"],
-        "label": ["label"],
-        "targets": ["label"],
-    }.items()
-}
+_TYPES = {name: at for at, name in enumerate(TOKEN_LEGEND.token_types)}
+# The legend's names for the meanings that it calls otherwise.
+_TYPES |= {"opcode": _TYPES["keyword"], "kernel": _TYPES["function"], "targets": _TYPES["label"]}
+_TYPES |= {"register": _TYPES["variable"], "special": _TYPES["variable"]}
+_MEANINGS = {"variable": _BITS["static"], "special": _BITS["readonly"] | _BITS["defaultLibrary"]}
 _ROLES = {"declaration": _BITS["declaration"], "write": _BITS["modification"]}
 
 
@@ -56,9 +43,9 @@ async def _encoded(document: Document, tokens: Iterable[Token | None]) -> types.
     last_line = last_column = 0
     async for line, column, stop, meaning, role in sliced(tokens):
         start = column if document.lines[line].isascii() else document.position(line, column).character
-        kind, modifiers = _TOKENS[meaning]
+        modifiers = _MEANINGS.get(meaning, 0) | _ROLES.get(role, 0)
         step = start - last_column if line == last_line else start
-        data += (line - last_line, step, stop - column, kind, modifiers | _ROLES.get(role, 0))
+        data += (line - last_line, step, stop - column, _TYPES[meaning], modifiers)
         last_line, last_column = line, start
     return types.SemanticTokens(data)
 
@@ -92,7 +79,7 @@ def _hinted(
 ) -> Iterator[tuple[types.Position, str] | None]:
     """Hexadecimal floats and the mangled names in calls, each with where it ends."""
     for span in statements:
-        shape, words, _ = statement_of(span)
+        shape, words, _ = span.content
         hinted = [
             (slot, word)
             for slot, word in zip(shape.slots, words, strict=True)

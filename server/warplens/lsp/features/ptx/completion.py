@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from lsprotocol import types
 
-from ptxsim.checker.model.scopes import Symbol
+from ptxsim.checker.model.module import Symbol
 from ptxsim.editing.completion import Offer, complete
 from ptxsim.editing.cursor import Cursor, Operand, cursor_at
 from ptxsim.editing.structure import parameter_layout
@@ -75,10 +75,8 @@ def _signature(mnemonic: str, labels: list[str], summary: str) -> types.Signatur
 
 
 def _signature_of(function: Symbol, names: Demangled) -> types.SignatureInformation:
-    labels = [
-        f"{slot.name.removeprefix(f'{function.name}_')}: {type_of(slot.kind)}"
-        for slot in parameter_layout(function)
-    ]
+    prefix = f"{function.name}_"
+    labels = [f"{one.name.removeprefix(prefix)}: {type_of(one.kind)}" for one in parameter_layout(function)]
     source = markdown.code(shortened(names[function.name].detailed)) if names else ""
     return _signature(shortened(names[function.name].short if names else function.name), labels, source)
 

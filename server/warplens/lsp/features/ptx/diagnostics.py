@@ -6,19 +6,14 @@ from itertools import islice
 from lsprotocol import types
 
 from ptxsim.checker.diagnostics import Diagnostic
-from ptxsim.editing.completion import prepare
+from ptxsim.editing.completion import platform
 from ptxsim.editing.names import index_words
-from ptxsim.editing.reaching import find_landmarks
+from ptxsim.editing.reaching import index_flow
+from ptxsim.isa import help as isa_help
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import Follower, to_edit, to_location, to_range
 from warplens.lsp.registry import IDLE, Checking, checks, provides
 from warplens.lsp.server import Server
-
-_SEVERITIES = {
-    "error": types.DiagnosticSeverity.Error,
-    "warning": types.DiagnosticSeverity.Warning,
-    "hint": types.DiagnosticSeverity.Hint,
-}
 
 
 def _found(document: Document) -> list[Diagnostic]:
@@ -33,7 +28,7 @@ def _converted(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
     return types.Diagnostic(
         to_range(document, diagnostic.range),
         diagnostic.message,
-        _SEVERITIES[diagnostic.severity],
+        types.DiagnosticSeverity[diagnostic.severity.title()],
         diagnostic.code,
         source="warplens",
         tags=[types.DiagnosticTag.Unnecessary] if diagnostic.severity == "hint" else None,
@@ -80,6 +75,7 @@ async def quick_fixes(
 @provides(IDLE)
 def warm_up(server: Server, document: Document) -> Iterator[None]:
     module = document.kept(Follower).analysis.module
-    yield from prepare(module)
+    isa_help.opcodes(*platform(module))  # The first completion would read the whole table.
+    yield
     yield from index_words(module)
-    yield from find_landmarks(module)
+    yield from index_flow(module)

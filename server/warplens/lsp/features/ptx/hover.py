@@ -3,21 +3,11 @@
 from lsprotocol import types
 
 from ptxsim import isa
-from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.operands import Operands
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.checker.model.module import Span, Symbol, span_of
 from ptxsim.editing import literals, structure
-from ptxsim.editing import source_lines as sources
-from ptxsim.editing.names import (
-    Name,
-    name_at,
-    occurrences,
-    statement_of,
-    text_of,
-    written_tokens,
-)
+from ptxsim.editing.names import Name, name_at, occurrences, text_of, written_tokens
 from ptxsim.editing.reaching import reaching_writes
+from ptxsim.editing.source_lines import places_named
 from ptxsim.isa import help as isa_help
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, without_bank
@@ -42,7 +32,7 @@ async def hover(server: Server, document: Document, params: types.HoverParams) -
 
 
 def _hover_on(server: Server, document: Document, span: Span) -> types.Hover | None:
-    shape = statement_of(span).shape
+    shape = span.content.shape
     opcode = _opcode_of(span)
     if opcode:
         span, paragraphs = opcode, _instruction(opcode)
@@ -61,6 +51,10 @@ def _hover_on(server: Server, document: Document, span: Span) -> types.Hover | N
     return types.Hover(markdown.content(*paragraphs), to_range(document, span)) if paragraphs else None
 
 
+def _ptx(text: str) -> str:
+    return markdown.code_block(text, "ptx")
+
+
 def _footer(description: isa_help.Description) -> str:
     needs = f"Needs {description.needs}. " if description.needs else ""
     return f"{needs}[PTX manual]({description.url})"
@@ -68,13 +62,14 @@ def _footer(description: isa_help.Description) -> str:
 
 def _listed(spans: list[Span]) -> str:
     lines = [f"{span.unit.line_of(span.statement)}: {quoted(span)}" for span in spans[:_MOST_LISTED]]
-    more = [f"// and {len(spans) - _MOST_LISTED} more"] * (len(spans) > _MOST_LISTED)
-    return markdown.code_block("\n".join(lines + more), "ptx")
+    if len(spans) > _MOST_LISTED:
+        lines.append(f"// and {len(spans) - _MOST_LISTED} more")
+    return _ptx("\n".join(lines))
 
 
 def _opcode_of(span: Span) -> Span | None:
     """The mnemonic that the token is part of, found by its tokens: a broken statement has no tree."""
-    shape = statement_of(span).shape
+    shape = span.content.shape
     if shape.kind != "instruction":
         return None
     template = (*shape.template, "", "", "")
@@ -84,7 +79,7 @@ def _opcode_of(span: Span) -> Span | None:
 
 
 def _instruction(opcode: Span) -> list[str]:
-    decoded = isa.decode("".join(map(without_bank, statement_of(opcode).tokens[opcode.first : opcode.stop])))
+    decoded = isa.decode("".join(map(without_bank, opcode.content.tokens[opcode.first : opcode.stop])))
     operands = opcode.unit.form_at(opcode.statement).operands
     match = operands.match if operands else None
     # An operand, such as a special register, may need more than the form does.
@@ -94,7 +89,7 @@ def _instruction(opcode: Span) -> list[str]:
         return []
     labels = ", ".join(map(isa_help.operand_label, description.operands))
     return [
-        markdown.code_block(f"{decoded.text} {labels}".strip(), "ptx"),
+        _ptx(f"{decoded.text} {labels}".strip()),
         description.summary,
         "\n".join(f"- `.{word}`: {meaning}" for word, meaning in dict.fromkeys(description.words)),
         _footer(description),
@@ -104,16 +99,16 @@ def _instruction(opcode: Span) -> list[str]:
 def _directive(span: Span) -> list[str]:
     word = without_bank(text_of(span))
     if description := isa_help.describe_directive(word):
-        return [markdown.code_block(word, "ptx"), description.summary, _footer(description)]
+        return [_ptx(word), description.summary, _footer(description)]
     is_type = word[1:] in isa.TYPE_BITS or word in (".v2", ".v4", ".v8")
-    return [markdown.code_block(word, "ptx"), isa_help.meaning("", word[1:])] if is_type else []
+    return [_ptx(word), isa_help.meaning("", word[1:])] if is_type else []
 
 
 def _source(server: Server, document: Document, span: Span) -> list[str]:
     paragraphs = []
-    is_file = statement_of(span).shape.kind == "file"
-    for number, place in enumerate([] if is_file else sources.places_named(span)):
-        where = markdown.code(f"{place.path}:{place.line}" + f":{place.column}" * bool(place.column))
+    is_file = span.content.shape.kind == "file"
+    for number, place in enumerate([] if is_file else places_named(span)):
+        where = markdown.code(f"{place.path}:{place.line}" + (f":{place.column}" if place.column else ""))
         text = source_line(server, document, place)
         language = "python" if place.path.endswith(".py") else "cpp"
         paragraphs.append(f"{'Inlined at' if number else 'From'} {where}")
@@ -122,7 +117,7 @@ def _source(server: Server, document: Document, span: Span) -> list[str]:
 
 
 def _operand_type(span: Span) -> str | None:
-    operands: Operands | None = span.unit.form_at(span.statement).operands
+    operands = span.unit.form_at(span.statement).operands
     if operands is None or operands.match is None:
         return None
     pairs = zip(operands.terms, operands.match.operand_types, strict=False)
@@ -134,33 +129,29 @@ def _number(span: Span) -> list[str]:
         constant = literal(text_of(span))
     except BadConstant:
         return []
-    template = statement_of(span).shape.template
-    if (
-        template[span.first - 1] == "-"
-        and template[span.first - 2] in (",", "+", "{", "=")
-        and not constant.float_bits
-    ):
+    template = span.content.shape.template
+    is_negated = template[span.first - 1] == "-" and template[span.first - 2] in (",", "+", "{", "=")
+    if is_negated and not constant.float_bits:
         constant = constant._replace(value=-constant.value)
-    return [
-        "  \n".join(f"{name}: `{text}`" for name, text in literals.readings(constant, _operand_type(span)))
-    ]
+    readings = literals.readings(constant, _operand_type(span))
+    return ["  \n".join(f"{name}: `{text}`" for name, text in readings)]
 
 
 def _with_selector(span: Span) -> Span:
     """`%tid.x` is two tokens, and one thing."""
-    template = (*statement_of(span).shape.template, "")
+    template = (*span.content.shape.template, "")
     first = span.first - (template[span.first].startswith(".") and template[span.first - 1] == NAME)
-    has_selector = statement_of(span).shape.kind == "instruction" and template[first + 1].startswith(".")
+    has_selector = span.content.shape.kind == "instruction" and template[first + 1].startswith(".")
     return span._replace(first=first, stop=first + 1 + has_selector)
 
 
 def _special(span: Span) -> list[str]:
-    register = isa.special("".join(statement_of(span).tokens[span.first : span.stop]))
+    register = isa.special("".join(span.content.tokens[span.first : span.stop]))
     if register is None:
         return []
     description = isa_help.describe_special(register)
-    heading = f".sreg {'.v4 ' * register.is_vector}.{register.type} {register.name}"
-    return [markdown.code_block(heading, "ptx"), description.summary, _footer(description)]
+    heading = f".sreg {'.v4 ' if register.is_vector else ''}.{register.type} {register.name}"
+    return [_ptx(heading), description.summary, _footer(description)]
 
 
 def _named(span: Span, name: Name) -> list[str]:
@@ -169,42 +160,35 @@ def _named(span: Span, name: Name) -> list[str]:
     if category in structure.CODE:
         return _function(symbol)
     if category in ("register", "variable"):
-        heading = declaration(symbol.kind, name.text + f"<{symbol.size}>" * name.is_whole_range)
+        heading = declaration(
+            symbol.kind, f"{name.text}<{symbol.size}>" if name.is_whole_range else name.text
+        )
         details = _values(span, name) if category == "register" else [_storage(symbol, name.text)]
-        return [markdown.code_block(heading, "ptx"), *details]
+        return [_ptx(heading), *details]
     if category == "label":
-        jumps = [
-            one.span
-            for one in occurrences(name)
-            if one.role != "declaration" and one.span.unit is symbol.unit
-        ]
+        mentions = (span for span, role in occurrences(name) if role != "declaration")
+        jumps = [one for one in mentions if one.unit is symbol.unit]
         line = f"Label on line {span_of(symbol).range.line}"
         return [f"{line}, the target of:", _listed(jumps)] if jumps else [f"{line}. No instruction names it."]
     if category == "targets":
-        return [markdown.code_block(quoted(Span(symbol.unit, symbol.statement_index + 1)), "ptx")]
+        return [_ptx(quoted(Span(symbol.unit, symbol.statement_index + 1)))]
     return []
 
 
 def _values(span: Span, name: Name) -> list[str]:
-    if name.is_whole_range and name.symbol.size:
-        return [
-            f"{plural(name.symbol.size, 'register')}, `{name.text}0` to `{name.text}{name.symbol.size - 1}`."
-        ]
-    if statement_of(span).shape.kind != "instruction":
+    unit, shape, size = span.unit, span.content.shape, name.symbol.size
+    if name.is_whole_range and size:
+        return [f"{plural(size, 'register')}, `{name.text}0` to `{name.text}{size - 1}`."]
+    if shape.kind != "instruction":
         return []
-    shape, form = statement_of(span).shape, span.unit.form_at(span.statement)
-    if (
-        span.first in written_tokens(span.unit, span.statement)
-        and shape.slots.index(span.first) not in form.reads
-    ):
+    is_written = span.first in written_tokens(unit, span.statement)
+    if is_written and shape.slots.index(span.first) not in unit.form_at(span.statement).reads:
         return ["Written here."]
     if writes := reaching_writes(span, name):
         return ["Its value here comes from:", _listed(writes)]
-    return [
-        "Its value comes from the caller."
-        if name.symbol.kind.role == "parameter"
-        else "No write reaches here."
-    ]
+    if name.symbol.kind.role == "parameter":
+        return ["Its value comes from the caller."]
+    return ["No write reaches here."]
 
 
 def _storage(symbol: Symbol, name: str) -> str:
@@ -212,44 +196,36 @@ def _storage(symbol: Symbol, name: str) -> str:
     if kind.type not in isa.TYPE_BITS:
         return f"A `.{kind.type}` handle."
     what = kind.role.capitalize() or f"Variable in {_SPACES.get(kind.space, kind.space)} memory"
-    size = (
-        plural(kind.size, "byte")
-        if kind.size
-        else "sized by the launch"
-        if kind.space == "shared"
-        else "of unknown size"
-    )
-    slots = (
-        structure.parameter_layout(symbol.unit.function)
-        if kind.role == "kernel parameter" and symbol.unit.function
-        else []
-    )
-    offset = next((f", at offset {slot.offset}" for slot in slots if slot.name == name), "")
-    return f"{what}: {size}, aligned to {kind.align}{offset}."
+    unsized = "sized by the launch" if kind.space == "shared" else "of unknown size"
+    kernel = symbol.unit.function if kind.role == "kernel parameter" else None
+    layout = structure.parameter_layout(kernel) if kernel else []
+    offset = next((f", at offset {one.offset}" for one in layout if one.name == name), "")
+    return f"{what}: {plural(kind.size, 'byte') if kind.size else unsized}, aligned to {kind.align}{offset}."
 
 
 def _function(symbol: Symbol) -> list[str]:
-    slots = structure.parameter_layout(symbol)
+    layout = structure.parameter_layout(symbol)
     is_kernel = symbol.kind.category == "kernel"
-
-    def row(label: str, kind: Kind, offset: int) -> list[str]:
-        return [markdown.code(label), f"`{type_of(kind)}`", str(kind.size), *[str(offset)] * is_kernel]
-
+    header = ["Parameter", "Type", "Bytes", "Offset"] if is_kernel else ["Parameter", "Type", "Bytes"]
     rows = [
-        row(slot.name.removeprefix(f"{symbol.name}_"), slot.kind, slot.offset)
-        for slot in slots[:_MOST_PARAMETERS]
+        [
+            markdown.code(name.removeprefix(f"{symbol.name}_")),
+            f"`{type_of(kind)}`",
+            str(kind.size),
+            str(offset),
+        ]
+        for name, kind, offset in layout[:_MOST_PARAMETERS]
     ]
-    rows += [["result", *row("", kind, 0)[1:]] for kind in symbol.kind.results]
-    table = markdown.table(["Parameter", "Type", "Bytes", *["Offset"] * is_kernel], rows) if rows else ""
+    rows += [["result", f"`{type_of(kind)}`", str(kind.size)] for kind in symbol.kind.results]
+    table = markdown.table(header, [row[: len(header)] for row in rows]) if rows else ""
     if symbol is not symbol.unit.function:
         return [f"{symbol.kind.category.capitalize()}, not defined in this module.", table]
     if not is_kernel:
         return ["Function, defined in this module.", table]
-    total = slots[-1].offset + slots[-1].kind.size if slots else 0
     shared = structure.shared_memory(symbol)
-    parts = [plural(shared.static, "byte")] * bool(shared.static)
+    parts = [plural(shared.static, "byte")] if shared.static else []
     parts += [f"{markdown.code(name)}, sized by the launch" for name in shared.dynamic]
     # A mangled name has its signature above.
     name = "" if symbol.name.startswith("_Z") else f"{markdown.code(symbol.name)} "
     memory = f"Shared memory: {' and '.join(parts) or 'none'}."
-    return [f"Kernel {name}with {plural(total, 'byte')} of parameters.", table, memory]
+    return [f"Kernel {name}with {plural(structure.size_of(layout), 'byte')} of parameters.", table, memory]

@@ -2,8 +2,8 @@
 
 from lsprotocol import types
 
-from ptxsim.checker.model.unit import Span, span_of
-from ptxsim.editing.names import name_at, occurrences, statement_of, written_tokens
+from ptxsim.checker.model.module import Span, span_of
+from ptxsim.editing.names import name_at, occurrences, written_tokens
 from ptxsim.editing.reaching import reaching_writes
 from ptxsim.editing.source_lines import place_of
 from warplens.lsp.document import Document
@@ -35,19 +35,14 @@ async def definition(
     span = await token_at(document, params.position)
     if span is None:
         return []
-    name = name_at(span)
+    name, shape = name_at(span), span.content.shape
     if name is None:
-        is_operand = (
-            span.first in statement_of(span).shape.slots and statement_of(span).shape.kind == "instruction"
-        )
+        is_operand = shape.kind == "instruction" and span.first in shape.slots
         return [] if is_operand else _in_source(document, span)
-    is_use = statement_of(span).shape.kind == "instruction" and span.first not in written_tokens(
-        span.unit, span.statement
-    )
+    is_use = shape.kind == "instruction" and span.first not in written_tokens(span.unit, span.statement)
     writes = reaching_writes(span, name) if is_use and name.symbol.kind.category == "register" else []
-    return [
-        to_location(document, one) for one in writes or [span_of(span.unit.module.definition(name.symbol))]
-    ]
+    places = writes or [span_of(span.unit.module.definition(name.symbol))]
+    return [to_location(document, one) for one in places]
 
 
 @provides(types.TEXT_DOCUMENT_DECLARATION)

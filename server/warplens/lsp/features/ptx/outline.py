@@ -6,8 +6,7 @@ from itertools import islice
 
 from lsprotocol import types
 
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.checker.model.module import Span, Symbol, span_of
 from ptxsim.editing import structure
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, named_at, to_range
@@ -36,17 +35,17 @@ async def outline(
     members = {id(one): _members(one) for one in declared if is_short and one is one.unit.function}
     names = await demangled(one.name for group in (declared, *members.values()) for one in group)
 
-    def entry(symbol: Symbol) -> types.DocumentSymbol:
+    def outlined(symbol: Symbol) -> types.DocumentSymbol:
         return types.DocumentSymbol(
             name=shown_name(symbol, names),
             kind=symbol_kind(symbol),
             range=to_range(document, structure.extent(symbol)),
             selection_range=to_range(document, span_of(symbol)),
             detail=summary_of(symbol.kind),
-            children=[entry(member) for member in members.get(id(symbol), ())] or None,
+            children=[outlined(member) for member in members.get(id(symbol), ())] or None,
         )
 
-    return await collect(map(entry, declared))
+    return await collect(map(outlined, declared))
 
 
 @provides(types.TEXT_DOCUMENT_FOLDING_RANGE)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
-from ptxsim.checker.model.unit import span_of
+from ptxsim.checker.model.module import span_of
 from ptxsim.editing.structure import declarations
 from warplens.lsp.document import Document, path_of
 from warplens.lsp.features.ptx._file import analysis_of, to_location
