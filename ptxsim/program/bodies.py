@@ -6,8 +6,8 @@ from typing import Protocol
 
 from ptxsim import isa
 from ptxsim.checker.model.declarations import TARGET_LISTS, Declaration, declared, integer
+from ptxsim.checker.model.module import Symbol
 from ptxsim.checker.model.operands import COMPONENTS, Operands, Term
-from ptxsim.checker.model.scopes import Symbol
 from ptxsim.program import model as program
 from ptxsim.program.model import Body, Instruction, Operand, Register, SourceLocation, Variable, Vector
 from ptxsim.program.registers import registers_in

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.diagnostics import Diagnostic
 from ptxsim.checker.document import Document
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.unit import span_of
+from ptxsim.checker.model.module import Module, span_of
 from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.linker import Linker
 from ptxsim.program.model import Program
