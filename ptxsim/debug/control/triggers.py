@@ -70,7 +70,7 @@ class Triggers:
             self._history.settle()
             accesses, event = [finish() for finish in begun], Event.ATTENTION
         else:
-            accesses = self._accesses.of_next_host_write()
+            accesses = self._accesses.of_next_host_write() if self._watchpoints else []
             event = self._history.advance(instructions, trace)
         accesses += self._accesses.logged()
         # A request that was answered meanwhile may have removed a watchpoint.
@@ -84,7 +84,7 @@ class Triggers:
         return replace(stops[0], description=description, breakpoints=(*numbers,)), may_have_findings
 
     def breakpoint_stop(self, log: Callable[[str], None] | None, *, passing: bool = False) -> Stop | None:
-        if self._execution.now.phase != Phase.ARRIVED:
+        if not self._breakpoints or self._execution.now.phase != Phase.ARRIVED:
             return None
         warp, breakpoints = self._execution.running, self._breakpoints.items()
         stops = {n: stop for n, one in breakpoints if (stop := one.stop_for(warp, log, passing=passing))}
