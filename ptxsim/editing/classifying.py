@@ -8,7 +8,7 @@ from ptxsim import isa
 from ptxsim.checker.model.module import Span
 from ptxsim.editing.names import named_tokens, text_of
 from ptxsim.syntax.statement import Shape
-from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME
+from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, NUMBERS
 
 
 class Token(NamedTuple):
@@ -34,7 +34,7 @@ def _meanings(shape: Shape) -> list[tuple[int, str]]:
             meanings[index] = "type"
         elif in_opcode or token == NAME:
             meanings[index] = "modifier" if in_opcode else NAME
-        elif token in (INTEGER, FLOAT, BITS):
+        elif token in (INTEGER, FLOAT, BITS, NUMBERS):
             meanings[index] = "number"
     return list(meanings.items())
 

@@ -1,7 +1,7 @@
 """From `.loc` and `.file` to the source that PTX was compiled from."""
 
 from pathlib import PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ptxsim.checker.model.declarations import integer
 from ptxsim.checker.model.module import Module, Span
@@ -20,7 +20,10 @@ def file_name(path: str) -> str:
 
 
 def files(module: Module) -> dict[int, str]:
-    return {integer(span.words, 0): unquoted(span.words[1]) for span in module.statements_of("file")}
+    if "files" not in module.results:
+        found = (span.words for span in module.statements_of("file"))
+        module.results["files"] = {integer(words, 0): unquoted(words[1]) for words in found}
+    return cast(dict[int, str], module.results["files"])
 
 
 def places_named(span: Span) -> list[SourcePlace]:

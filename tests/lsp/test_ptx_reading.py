@@ -241,3 +241,16 @@ async def test_inlay_hints(editor, text):
     ]
     await editor.configure(inlayHints=False)
     assert await buffer.ask("inlayHint", range=buffer.whole()) == []
+
+
+async def test_each_number_of_a_table_is_read_on_its_own(editor):
+    floats = "0f3F800000,0f3FC00000, 0f40000000,0f40400000,0f40800000,0f40A00000"
+    buffer = editor.open(
+        f".version 8.0\n.target sm_80\n.global .f32 t[] = {{\n{floats},\n0.0}};\n"
+        ".global .s32 u[] = {\n1,2,-17,4,5,6,7,\n8};\n"
+    )
+    assert "`2.0`" in await buffer.hover("0f40000000")
+    assert "0xFFFFFFEF" in await buffer.hover("17")
+    hints = await buffer.ask("inlayHint", range=types.Range(types.Position(0, 0), types.Position(5, 0)))
+    assert [hint.label for hint in hints] == ["1.0", "1.5", "2.0", "3.0", "4.0", "5.0"]
+    assert hints[2].position == types.Position(3, floats.index(",0f40400000"))

@@ -1,5 +1,6 @@
 """The analysis that follows an open PTX document. It counts from 1, and the document from 0."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import takewhile
@@ -16,6 +17,7 @@ from warplens.lsp.slices import collect
 
 # Past this, answers that would list every statement are left out: an editor asks for them after each edit.
 LONG_FILE_LINES = 20_000
+_WORD = re.compile(r"[^,\s]+")
 
 
 class Follower:
@@ -64,6 +66,13 @@ async def named_at(document: Document, position: types.Position) -> tuple[Span, 
     span = await token_at(document, position)
     name = name_at(span) if span else None
     return (span, name) if span and name else None
+
+
+def words_of(document: Document, place: tuple[int, int, int]) -> Iterator[tuple[str, types.Range]]:
+    """Those of the token at this line, start and stop. In a table, one token holds a run of numbers."""
+    line, start, stop = place
+    for found in _WORD.finditer(document.lines[line], start, stop):
+        yield found[0], document.range(line, found.start(), line, found.end())
 
 
 def to_range(document: Document, where: diagnostics.Range | Span) -> types.Range:

@@ -12,7 +12,7 @@ from ptxsim.editing.literals import decimal
 from ptxsim.editing.structure import is_call
 from ptxsim.syntax.constants import BadConstant, literal
 from warplens.lsp.document import Document
-from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of
+from warplens.lsp.features.ptx._file import LONG_FILE_LINES, analysis_of, words_of
 from warplens.lsp.features.ptx._wording import demangled, shortened
 from warplens.lsp.methods import TOKEN_LEGEND
 from warplens.lsp.registry import provides
@@ -81,15 +81,14 @@ def _hinted(
     for span in statements:
         shape, words, _ = span.content
         hinted = [
-            (slot, word)
+            slot
             for slot, word in zip(shape.slots, words, strict=True)
             if word[:2] in ("0f", "0F", "0d", "0D") or ("_Z" in word and is_call(span))
         ]
         places = span.unit.places(span.statement) if hinted else []
-        for slot, word in hinted:
-            line, _, stop = places[slot]
-            position = document.position(line, stop)
-            yield (position, word) if where.start <= position <= where.end else None
+        for slot in hinted:
+            for word, place in words_of(document, places[slot]):
+                yield (place.end, word) if where.start <= place.end <= where.end else None
         yield None
 
 

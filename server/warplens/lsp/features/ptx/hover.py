@@ -10,11 +10,11 @@ from ptxsim.editing.reaching import reaching_writes
 from ptxsim.editing.source_lines import places_named
 from ptxsim.isa import help as isa_help
 from ptxsim.syntax.constants import BadConstant, literal
-from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, without_bank
+from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER, NAME, NUMBERS, without_bank
 from warplens.lsp import markdown
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._excerpt import soonest_token
-from warplens.lsp.features.ptx._file import to_range
+from warplens.lsp.features.ptx._file import to_range, words_of
 from warplens.lsp.features.ptx._sources import source_line
 from warplens.lsp.features.ptx._wording import declaration, plural, quoted, type_of
 from warplens.lsp.registry import provides
@@ -28,6 +28,10 @@ _SPACES = {"const": "constant", "param": "parameter", "tex": "texture"}
 @provides(types.TEXT_DOCUMENT_HOVER, order=10)
 async def hover(server: Server, document: Document, params: types.HoverParams) -> types.Hover | None:
     async with soonest_token(document, params.position) as span:
+        if span and span.content.shape.template[span.first] == NUMBERS:
+            numbers = words_of(document, span.unit.places(span.statement)[span.first])
+            word, where = [one for one in numbers if one[1].start <= params.position][-1]
+            return types.Hover(markdown.content(*_readings(word.lstrip("-"), word[0] == "-", None)), where)
         return _hover_on(server, document, span) if span else None
 
 
@@ -125,16 +129,19 @@ def _operand_type(span: Span) -> str | None:
 
 
 def _number(span: Span) -> list[str]:
-    try:
-        constant = literal(text_of(span))
-    except BadConstant:
-        return []
     template = span.content.shape.template
     is_negated = template[span.first - 1] == "-" and template[span.first - 2] in (",", "+", "{", "=")
+    return _readings(text_of(span), is_negated, _operand_type(span))
+
+
+def _readings(number: str, is_negated: bool, operand_type: str | None) -> list[str]:
+    try:
+        constant = literal(number)
+    except BadConstant:
+        return []
     if is_negated and not constant.float_bits:
         constant = constant._replace(value=-constant.value)
-    readings = literals.readings(constant, _operand_type(span))
-    return ["  \n".join(f"{name}: `{text}`" for name, text in readings)]
+    return ["  \n".join(f"{name}: `{text}`" for name, text in literals.readings(constant, operand_type))]
 
 
 def _with_selector(span: Span) -> Span:
