@@ -1,0 +1,48 @@
+"""The end of a run and Restart, in code-server."""
+
+# ruff: noqa: F811  (tests take the imported fixtures by name)
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors.test_vscode import browser, open_window, trusted_window, vsix, window  # noqa: F401
+from tests.editors.workbench import eventually
+
+pytestmark = pytest.mark.timeout(600)
+
+
+def type_in_console(window, text):
+    window.page.locator(".repl-input-wrapper .monaco-editor").click()
+    window.page.keyboard.insert_text(text)
+    window.press("Enter")
+
+
+def test_buffers_are_seen_and_saved_after_run(window):
+    window.go_to("overwrite.ptx", ".entry")
+    window.lens("Run").click()
+    expect(window.console).to_contain_text("Continue leaves")
+    expect(window.page.locator(".tab.active")).to_contain_text("overwrite.launch.json")
+    type_in_console(window, "y[6:9]")
+    expect(window.console).to_contain_text("{25.0, 36.0, 49.0}")
+    type_in_console(window, "save results")
+    expect(window.console).to_contain_text("y.npy")
+    assert np.load(window.folder / "results" / "y.npy")[:6].tolist() == [0, 1, 4, 9, 0, 14]
+    window.command("Run and Debug: Focus on Variables View")
+    eventually(lambda timeout: window._fold("Buffers", "true", timeout))
+    expect(window.variables).to_contain_text("{0.0, 1.0, 4.0, 9.0, 0.0, 14.0")
+
+
+def test_restart_keeps_a_watchpoint(window):
+    window.open("overwrite.launch.json")
+    window.press("F5")
+    window.command("Run and Debug: Focus on Call Stack View")
+    window.expect_stop("overwrite.ptx", 29)
+    type_in_console(window, "watch y[5]")
+    expect(window.console).to_contain_text("Watchpoint")
+    window.debug_button("Step Over").click()
+    window.expect_stop("overwrite.ptx", 30)
+    window.debug_button("Restart").click()
+    window.expect_stop("overwrite.ptx", 29)
+    window.debug_button("Continue").click()
+    window.expect_stop("overwrite.ptx", 67)
