@@ -22,7 +22,8 @@ from ptxsim.debug.session import Session
 from ptxsim.report import LaunchError
 from warplens.dap import messages
 from warplens.dap.client import Client, Handles, LastingHandles
-from warplens.dap.transport import Closed, Malformed, Transport
+from warplens.dap.transport import Closed, Transport
+from warplens.framing import Malformed
 from warplens.preview import previews
 
 Body = dict[str, Any] | None

@@ -1,39 +1,18 @@
-"""The protocol's framing over stdio. A thread reads, so that a pause gets through while a launch runs."""
+"""Messages over stdio. A thread reads, so that a pause gets through while a launch runs."""
 
 import json
 import os
 import queue
 import sys
 import threading
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import suppress
+from typing import Any
 
-_LONGEST_MESSAGE = 256 << 20
-_LONGEST_HEADER = 1 << 16
-
-
-class Malformed(NamedTuple):
-    reason: str
+from warplens.framing import read_messages
 
 
 class Closed(Exception):
     """The client has gone, or has asked the adapter to."""
-
-
-def _next_message(stream: BinaryIO) -> object:
-    length = None
-    while (line := stream.readline(_LONGEST_HEADER)).strip():
-        # After a body that was longer than announced, its rest comes first.
-        _, found, value = line.lower().rpartition(b"content-length:")
-        if found and value.strip().isdigit() and len(value) < 20:
-            length = int(value)
-    if not line:
-        raise Closed
-    if length is None or length > _LONGEST_MESSAGE:
-        return Malformed(f"a message needs a Content-Length of at most {_LONGEST_MESSAGE}")
-    try:
-        return json.loads(stream.read(length))
-    except (ValueError, RecursionError) as error:
-        return Malformed(f"a message is not valid JSON: {error}")
 
 
 class Transport:
@@ -47,12 +26,10 @@ class Transport:
 
     def _read(self) -> None:
         # Not `sys.stdin`, whose lock the interpreter wants at exit while this thread still holds it.
-        with os.fdopen(sys.stdin.fileno(), "rb", closefd=False) as stream:
-            try:
-                while True:
-                    self._inbox.put(_next_message(stream))
-            except (Closed, OSError):
-                self._inbox.put(Closed)
+        with suppress(OSError), os.fdopen(sys.stdin.fileno(), "rb", closefd=False) as stream:
+            for message in read_messages(stream):
+                self._inbox.put(message)
+        self._inbox.put(Closed)
 
     @property
     def has_message(self) -> bool:
