@@ -38,7 +38,7 @@ async def test_error_is_on_the_operand_and_goes_when_it_is_mended(editor, uri):
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize(
     ("right", "wrong"),
-    [("setp.lt", "sepp.lt"), ("[table+4];", "[table+4]"), ("[count]", "[cuont]"), ("%rd<3>", "%rd<1>")],
+    [("setp.lt", "estp.lt"), ("[table+4];", "[table+4]"), ("[count]", "[cuont]"), ("%rd<3>", "%rd<1>")],
 )
 async def test_quick_fix_mends_the_file(editor, right, wrong, ending):
     buffer = editor.open(VALID.replace(right, wrong).replace("\n", ending))
