@@ -6,6 +6,7 @@ An error is dropped only in favour of another that stays, and comes back if it o
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ptxsim import isa
 from ptxsim.checker.model.module import Span, Unit
 from ptxsim.checker.rule import Finding
 from ptxsim.syntax.statement import Statement
@@ -55,7 +56,7 @@ def _lost_bodies(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
 
 
 def _semicolons(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
-    """Of statements that are unfinished, or whose last token is wrong and may have taken the `;`'s place."""
+    """A missing `;` does not count if the statement is unfinished, or its last token may be a slip for it."""
     for unit, index in flawed:
         end = len(unit.statements[index].shape.template)
         semicolons = [one for one in errors[unit, index] if one.rule.code in _UNTERMINATED]
@@ -66,7 +67,7 @@ def _semicolons(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
 
 
 def _fragments(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
-    """A stray `;` or brace cuts a statement into pieces on one line. The first flawed one speaks for all."""
+    """A stray `;` or brace cuts a statement into pieces on one line. Only the first flawed one counts."""
     silenced: set[Position] = set()
     for unit, index in flawed:
         for step in () if (unit, index) in silenced else (-1, 1):
@@ -87,9 +88,8 @@ def _braces(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
     for unit, index in flawed:
         shape = unit.statements[index].shape
         is_unbalanced = shape.template.count("{") != shape.template.count("}")
-        if len(shape.template) == 1 or (
-            not shape.tree and (is_unbalanced or shape.kind in ("junk", "section"))
-        ):
+        may_hide_brace = not shape.tree and (is_unbalanced or shape.kind in ("junk", "section"))
+        if len(shape.template) == 1 or may_hide_brace:
             doubtful.add(unit)
     for (unit, _), own in errors.items():
         if unit in doubtful:
@@ -102,7 +102,7 @@ def _lost_names(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
     for position in sorted(errors, key=lambda position: (position[0].number, position[1])):
         for one in errors[position]:
             if one.rule.code == "unknown-name" and not _is_flawed(one):
-                unknown[_name(one)].append(one)
+                unknown[_span(one).first_token].append(one)
     for unit, index in flawed[:_MAX_DECLARATIONS] if unknown else ():
         statement = unit.statements[index]
         is_local = unit.context_of(index) == "body" or statement.shape.kind == "definition"
@@ -126,13 +126,12 @@ def _meant(statement: Statement, unknown: dict[str, Finding]) -> list[str]:
     spelt = {spelling for word in words for spelling in (word, word[:-1], word.rstrip(DIGITS))}
     meant = [name for name in unknown if name in spelt or (name[0] == "%" and name.rstrip(DIGITS) in spelt)]
     if is_label:
-        return meant or [name for name, use in unknown.items() if _mnemonic(use).startswith("bra")][:1]
+        return meant or [name for name, use in unknown.items() if _is_branch(use)][:1]
     return meant or (list(unknown)[:1] if is_declaration and NAME in shape.flaw.expected else [])
 
 
-def _mnemonic(finding: Finding) -> str:
-    unit, index, *_ = _span(finding)
-    return unit.statements[index].shape.mnemonic
+def _is_branch(finding: Finding) -> bool:
+    return isa.decode(_span(finding).content.shape.mnemonic).effects.branches
 
 
 def _span(finding: Finding) -> Span:
@@ -140,11 +139,5 @@ def _span(finding: Finding) -> Span:
     return finding.place
 
 
-def _name(finding: Finding) -> str:
-    unit, index, token, *_ = _span(finding)
-    return unit.statements[index].tokens[token]
-
-
 def _is_flawed(finding: Finding) -> bool:
-    unit, index, *_ = _span(finding)
-    return unit.statements[index].shape.flaw is not None
+    return _span(finding).content.shape.flaw is not None

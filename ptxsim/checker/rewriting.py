@@ -22,7 +22,7 @@ _ONCE_IMPLIED = ("rn", "approx", "full", "sync")
 def of_operand(review: Review, problem: isa.Problem) -> Iterator[Repair]:
     if not problem.path or problem.path[0] >= len(review.operands.terms):
         return
-    term, arguments = review.operands.terms[problem.path[0]], _arguments(review)
+    term, arguments = review.operands.terms[problem.path[0]], list(review.operands.arguments)
 
     def fits(argument: isa.Argument) -> bool:
         arguments[problem.path[0]] = argument
@@ -50,23 +50,21 @@ def as_float(review: Review, node: Node, type_name: str | None) -> Iterator[Repa
 
 def swapped(review: Review) -> Iterator[Repair]:
     """As in a store that is written like a load."""
-    terms, arguments = review.operands.terms, _arguments(review)
+    terms, arguments = review.operands.terms, review.operands.arguments
     has_address = any(argument.kind is isa.Kind.ADDRESS for argument in arguments)
     if len(terms) == 2 and has_address and _is_valid(review, review.shape.mnemonic, arguments[::-1]):
-        first, second = (
-            (review.span(one.node), review.spelt(other.node)) for one, other in (terms, terms[::-1])
-        )
-        yield Repair("Swap the operands", *first, (second,))
+        first, second = (term.node for term in terms)
+        other_edit = (review.span(second), review.spelt(first))
+        yield Repair("Swap the operands", review.span(first), review.spelt(second), (other_edit,))
 
 
 def respaced(review: Review, space: str) -> Iterator[Repair]:
     """The same access, in the space that its address is in; "" is the generic one."""
     if review.operands.decoded.effects.data:
-        head, *words = (
-            word for word in review.shape.mnemonic.split(".") if word.partition(":")[0] not in _SPACES
-        )
-        text = ".".join(filter(None, (head, space, *words)))
-        if _is_valid(review, text, _arguments(review)):
+        head, *words = review.shape.mnemonic.split(".")
+        kept = (word for word in words if word.partition(":")[0] not in _SPACES)
+        text = ".".join(filter(None, (head, space, *kept)))
+        if _is_valid(review, text, review.operands.arguments):
             yield write(review.span(review.operands.opcode), text)
 
 
@@ -76,7 +74,7 @@ def modernized(review: Review) -> Iterator[Repair]:
     for word in _ONCE_IMPLIED:
         text = f"{head}.{word}{dot}{rest}"
         mask = [isa.Argument(isa.Kind.INTEGER)] * (word == "sync")
-        if _is_valid(review, text, _arguments(review) + mask):
+        if _is_valid(review, text, [*review.operands.arguments, *mask]):
             title = f"Write `{text}`" + ", for the whole warp" * len(mask)
             edits = ((review.span(last, last), ", 0xffffffff"),) * len(mask)
             yield Repair(title, review.span(review.operands.opcode), text, edits)
@@ -104,10 +102,6 @@ def _faults(review: Review, tokens: Sequence[str]) -> set[str]:
     faults = {one.code for one in problems} | {one.code for one in operands.mistakes}
     guard = review.kinds[tokens[operands.guard.stop - 1]] if operands.guard else UNKNOWN
     return faults if guard in (UNKNOWN, BROKEN) or guard.type == "pred" else faults | {"operand-kind"}
-
-
-def _arguments(review: Review) -> list[isa.Argument]:
-    return [term.argument for term in review.operands.terms]
 
 
 def _is_valid(review: Review, mnemonic: str, arguments: Sequence[isa.Argument]) -> bool:

@@ -1,8 +1,9 @@
 """What a file in `rules/` is written with."""
 
-from collections.abc import Callable, Hashable, Iterable
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 from ptxsim.checker.diagnostics import Range, Severity
 from ptxsim.checker.flow.graph import Flow
@@ -87,7 +88,9 @@ def shorten(text: str) -> str:
 
 
 Findings = Iterable[Finding]
-StatementCheck = TypeVar("StatementCheck", bound=Callable[[Review], Findings])
+# A statement check may give just the place and the message of a finding of its own rule.
+Complaints = Iterator[Finding | tuple[Node | int, str]]
+StatementCheck = Callable[[Review], Complaints]
 FlowCheck = Callable[[Flow], Iterable[Finding | None]]
 FLAWED = "flawed"
 
@@ -95,9 +98,12 @@ FLAWED = "flawed"
 class Rule:
     """One diagnostic: its code, its page in the manual, and the checks that raise it."""
 
+    by_code: ClassVar[dict[str, "Rule"]] = {}  # those loaded so far
+
     def __init__(self, code: str, severity: Severity, explanation: str | None, example: str) -> None:
         self.code, self.severity, self.example = code, severity, example
-        self.explanation = (explanation or "").strip()
+        self.by_code[code] = self
+        self.explanation = re.sub(r"\n +", "\n", explanation or "").strip()
         self.statement_checks: list[tuple[str, Callable[[Review], Findings]]] = []
         self.unit_checks: list[Callable[[Unit], Findings]] = []
         self.module_checks: list[Callable[[Module], Findings]] = []
@@ -123,7 +129,11 @@ class Rule:
         """
 
         def register(check: StatementCheck) -> StatementCheck:
-            self.statement_checks += [(kind, check) for kind in kinds]
+            def run(review: Review) -> Findings:
+                for one in check(review):
+                    yield one if isinstance(one, Finding) else self.at(review.span(one[0]), one[1])
+
+            self.statement_checks += [(kind, run) for kind in kinds]
             return check
 
         return register
@@ -137,15 +147,15 @@ class Rule:
         self.module_checks.append(check)
 
     def on_names(self, check: Callable[[Module], Findings]) -> None:
-        """Like `on_module`, but after finding nothing it rests until declarations or imports change."""
+        """Like `on_module`, but if it finds nothing, it is skipped until a declaration or import changes."""
 
-        def unless_resting(module: Module) -> Findings:
+        def unless_clean(module: Module) -> Findings:
             findings = [] if check in module.results else list(check(module))
             if not findings:
                 module.results[check] = None
             return findings
 
-        self.module_checks.append(unless_resting)
+        self.module_checks.append(unless_clean)
 
     def on_flow(self, check: FlowCheck) -> None:
         """Runs on a changed function once its errors are out. Yields None where it may be paused."""

@@ -3,7 +3,7 @@
 from functools import cached_property, partial
 from itertools import islice, takewhile
 
-from ptxsim.checker.model.declarations import Declaration, integer, tuning
+from ptxsim.checker.model.declarations import Declaration, integer, tuning_of
 from ptxsim.checker.model.initializers import Reference, encoder, values
 from ptxsim.checker.model.module import Module
 from ptxsim.checker.model.scopes import Symbol
@@ -125,7 +125,7 @@ class Linker:
         statement = unit.statements[index]
         directives = {
             name: (*numbers, 1, 1)[:3] if name in _SHAPE_DIRECTIVES else numbers
-            for name, numbers in tuning(statement).items()
+            for name, numbers in tuning_of(statement).items()
         }
         body = unit.outline.body if statement.shape.kind == "definition" else None
         last = unit.outline.marks[body.closed - 1] if body and body.closed else index

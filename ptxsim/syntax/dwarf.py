@@ -1,4 +1,4 @@
-"""The encoding of DWARF 2 to 4, for what reads debug sections and what rewrites them."""
+"""The encoding of DWARF 2 to 4."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptxsim.syntax.constants import literal
 
 # An attribute's forms, with the size of a number or of a block's length. 0 is for LEB128.
-ADDRESS, STRING, STRING_OFFSET, SECTION_REFERENCE = 0x01, 0x08, 0x0E, 0x10
+ADDRESS, STRING, STRING_OFFSET = 0x01, 0x08, 0x0E
 REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8}  # from the start of their unit
 _NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0F: 0, 0x17: 4, 0x20: 8, STRING_OFFSET: 4}
 _BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}
@@ -42,19 +42,16 @@ def encoded(datum: str, size: int) -> bytes | None:
 
 
 class Reader:
+    """Numbers past the end are 0, and one that is too long is cut."""
+
     def __init__(self, data: bytes | bytearray, at: int = 0) -> None:
         self._data, self.at = data, at
 
     def __bool__(self) -> bool:
         return self.at < len(self._data)
 
-    def damaged(self) -> None:
-        """Reading goes on: numbers past the end are 0, and one that is too long is cut."""
-
     def take(self, size: int) -> bytes | bytearray:
         self.at += size
-        if self.at > len(self._data):
-            self.damaged()
         return self._data[self.at - size : self.at]
 
     def number(self, size: int = 0) -> int:
@@ -64,8 +61,6 @@ class Reader:
         value = shift = 0
         while (byte := self.number(1)) & 0x80 and shift < _MOST_BITS:
             value, shift = value | (byte & 0x7F) << shift, shift + 7
-        if byte & 0x80:
-            self.damaged()
         return value | byte << shift
 
     def string(self) -> bytes | bytearray:

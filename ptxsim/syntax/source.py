@@ -12,7 +12,7 @@ from ptxsim.syntax.reader import Reader, has_code, starts_with_comma
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import UNCLOSED_STRING, columns
 
-_OPENINGS = ("", "/*", ".source_begin ")
+OPENINGS = ("", "/*", ".source_begin ")
 _NOT_CODE = re.compile(
     rf"""(?P<kept> {UNCLOSED_STRING} "? | //.* )
     | /\* .*? (?: \*/ | (?P<in_comment>$) )
@@ -211,8 +211,8 @@ def _may_need_blanking(text: str) -> bool:
 
 
 def _blanked(line: str, state: int) -> tuple[str, int]:
-    """The line without what is not code, and which of `_OPENINGS` is still open at its end."""
-    opening, state = _OPENINGS[state], 0
+    """The line without what is not code, and which of `OPENINGS` is still open at its end."""
+    opening, state = OPENINGS[state], 0
 
     def blank(found: re.Match[str]) -> str:
         nonlocal state

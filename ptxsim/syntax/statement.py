@@ -10,6 +10,8 @@ from ptxsim.syntax.tree import Node
 
 SPACES = frozenset({".reg", ".param", ".local", ".shared", ".const", ".global", ".tex"})
 _NEVER_OPEN = (".loc", ".file", ".pragma", ".version", ".target", ".b8", ".b16", ".b32", ".b64")
+_TARGET_LISTS = (".branchtargets", ".calltargets", ".callprototype")
+_NAMED_KINDS = (".version", ".target", ".address_size", ".section", *_TARGET_LISTS)
 _LONGEST_CACHED = 600  # tokens; longer statements are tables of data, and seldom repeat
 
 
@@ -79,15 +81,7 @@ def resembled_kind(terminals: Sequence[str]) -> str:
     first, last = terminals[0], terminals[-1]
     if is_header(terminals):
         return "prototype" if last == ";" or first == ".extern" else "definition"
-    if first in (
-        ".section",
-        ".version",
-        ".address_size",
-        ".target",
-        ".branchtargets",
-        ".calltargets",
-        ".callprototype",
-    ):
+    if first in _NAMED_KINDS:
         return first[1:]
     if first[0] == ".":
         # A misspelt `.entry` still opens a body, and a misspelt `.reg` still declares its names.

@@ -1,11 +1,13 @@
 """What holds for every rule."""
 
 import pkgutil
+from importlib import import_module
 
 import pytest
 
 from ptxsim.checker import rules
 from ptxsim.checker.document import Document
+from ptxsim.checker.rule import Rule
 from tests.checker import diagnostics_page
 from tests.checker.programs import assembles, codes, example, fixed, kernel
 
@@ -13,11 +15,10 @@ RULES = [*rules.errors(), *rules.warnings()]
 every_rule = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
 
 
-def test_each_file_holds_the_rule_that_it_is_named_after():
-    files = {
-        module.name for module in pkgutil.iter_modules(rules.__path__) if not module.name.startswith("_")
-    }
-    assert {rule.code.replace("-", "_") for rule in RULES} == files
+def test_every_rule_of_every_file_is_run_under_a_code_of_its_own():
+    modules = [import_module(f"{rules.__name__}.{one.name}") for one in pkgutil.iter_modules(rules.__path__)]
+    assert {one for module in modules for one in vars(module).values() if isinstance(one, Rule)} == set(RULES)
+    assert len({rule.code for rule in RULES}) == len(RULES)
 
 
 @every_rule

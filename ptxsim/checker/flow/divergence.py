@@ -9,7 +9,7 @@ from ptxsim.checker.flow.tracking import Tracker
 from ptxsim.checker.model.forms import Form
 
 _THREAD_INDICES = ("%tid", "%laneid", "%warpid")
-# What these make of the thread index still differs between threads. A load or a shuffle may not.
+# What these make of the thread index still differs between threads. A load, a shuffle or a `min` may not.
 _PASSES_ON = frozenset(
     {"mov", "cvt", "add", "sub", "mul", "mad", "shl", "shr", "and", "or", "xor", "not", "rem", "setp"}
 )
@@ -76,7 +76,6 @@ def reads_thread_index(form: Form) -> bool:
 
 def _may_be_private(form: Form) -> bool:
     """A debug build keeps its variables on the stack, behind generic addresses."""
-    is_shared_by_all = any(word.startswith(("global", "shared", "const")) for word in form.modifiers) or any(
-        kind.role == "kernel parameter" for kind in form.kinds
-    )
-    return form.name in ("call", "atom") or (form.name == "ld" and not is_shared_by_all)
+    has_common_space = any(word.startswith(("global", "shared", "const")) for word in form.modifiers)
+    is_common = has_common_space or any(kind.role == "kernel parameter" for kind in form.kinds)
+    return form.effects.calls or form.effects.is_atomic or (bool(form.effects.loads) and not is_common)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ptxsim.checker.flow.graph import reverse_postorder
+from ptxsim.graphs import postorder
 
 
 def backwards(successors: Sequence[Sequence[int]]) -> list[list[int]]:
@@ -19,7 +19,7 @@ def post_dominators(successors: Sequence[Sequence[int]]) -> dict[int, int]:
     """Each block's nearest, by Cooper, Harvey and Kennedy's method. `len(successors)` stands for the exit."""
     exit_block = len(successors)
     onward = [following or [exit_block] for following in successors]
-    order = reverse_postorder(exit_block, backwards(successors))
+    order = postorder(exit_block, backwards(successors).__getitem__, set())[::-1]
     place = {block: number for number, block in enumerate(order)}
     nearest = {exit_block: exit_block}
 

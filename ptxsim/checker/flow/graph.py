@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Sequence
 from functools import cache, cached_property
 from itertools import chain, compress, count, pairwise
-from operator import attrgetter, call, itemgetter
+from operator import attrgetter, call
 
 from ptxsim.checker.model.declarations import declared
 from ptxsim.checker.model.forms import Form
 from ptxsim.checker.model.kinds import LABEL
 from ptxsim.checker.model.module import Scope, Span, Unit
 from ptxsim.checker.model.work import SLICE, Work
+from ptxsim.graphs import postorder
 from ptxsim.syntax.tokens import DIGITS
 
 Step = tuple[int, Form, Sequence[str]]  # an instruction's index among the statements, its form and its keys
@@ -25,7 +26,7 @@ class Flow:
         self.forms = unit.forms
         self.distinct_forms = [form for form in set(self.forms) if form.is_instruction]
         # Each statement's words, with the registers of inner braces renamed, so that one key is one register.
-        self.keys: list[Sequence[str]] = list(map(itemgetter(1), unit.statements))
+        self.keys: list[Sequence[str]] = list(map(attrgetter("words"), unit.statements))
         self.starts = [0]  # each block's first statement
         self.blocks: list[list[Step]] = []
         self.successors: list[list[int]] = []
@@ -49,9 +50,8 @@ class Flow:
     @cached_property
     def rewritten(self) -> set[str]:
         """The registers with more than one write. A parameter counts as written on entry."""
-        counts = Counter(
-            chain.from_iterable(map(call, map(attrgetter("pick_writes"), self.forms), self.keys))
-        )
+        pickers = map(attrgetter("pick_writes"), self.forms)
+        counts = Counter(chain.from_iterable(map(call, pickers, self.keys)))
         counts.update(self.register_parameters)
         return {key for key, writes in counts.items() if writes > 1}
 
@@ -113,30 +113,25 @@ class Flow:
         cuts = [bisect_left(indices, start) for start in (*self.starts, stop)]
         self.blocks = [steps[first:end] for first, end in pairwise(cuts)]
         yield
-        self.order = reverse_postorder(0, self.successors)
+        self.order = postorder(0, self.successors.__getitem__, set())[::-1]
         return True
 
     def _key(self, name: str, scope: Scope, index: int) -> str:
         if name not in scope.names and name.rstrip(DIGITS) not in scope.ranges:
             return name
         symbol = self.unit.lookup(name, index)
-        is_own = symbol and symbol.kind.space == "reg" and symbol.unit is self.unit
-        return (
-            f"{name}@{scope.opened}"
-            if is_own and symbol and self.unit.outline.scopes[symbol.rank] is scope
-            else name
-        )
+        if symbol and symbol.kind.space == "reg" and symbol.unit is self.unit:
+            return f"{name}@{scope.opened}" if self.unit.outline.scopes[symbol.rank] is scope else name
+        return name
 
     def _targets(self, index: int) -> list[int] | None:
         form, unit = self.forms[index], self.unit
-        outline = unit.outline
-        labels = []
+        rank, labels = unit.rank_of(index), []
         for position in form.labels:
-            rank = bisect_right(outline.marks, index)
-            symbol = outline.scopes[rank].find(self.keys[index][position], rank)
+            symbol = unit.outline.scopes[rank].find(self.keys[index][position], rank)
             labels += self._listed(symbol) if symbol and symbol.kind is not LABEL else [symbol]
-        targets = [outline.marks[label.rank - 1] for label in labels if label and label.kind is LABEL]
-        return None if form.name in ("bra", "brx.idx") and not 0 < len(targets) == len(labels) else targets
+        targets = [label.statement_index for label in labels if label and label.kind is LABEL]
+        return None if form.effects.branches and not 0 < len(targets) == len(labels) else targets
 
 
 def build_flow(unit: Unit) -> Generator[None, None, Flow | None]:
@@ -150,17 +145,3 @@ def build_flow(unit: Unit) -> Generator[None, None, Flow | None]:
         return None
     yield from flow.rename()
     return flow if (yield from flow.connect()) else None
-
-
-def reverse_postorder(root: int, successors: Sequence[Sequence[int]]) -> list[int]:
-    order, seen = [], {root}
-    stack = [(root, iter(successors[root]))]
-    while stack:
-        for successor in stack[-1][1]:
-            if successor not in seen:
-                seen.add(successor)
-                stack.append((successor, iter(successors[successor])))
-                break
-        else:
-            order.append(stack.pop()[0])
-    return order[::-1]

@@ -1,6 +1,6 @@
 """Follows addresses through registers: which space each is in, and where in which variable it points."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, cast
 
@@ -10,14 +10,11 @@ from ptxsim.checker.flow.tracking import Tracker
 from ptxsim.checker.model.forms import Form
 from ptxsim.checker.model.kinds import Kind
 from ptxsim.checker.model.operands import Operands, Term
-from ptxsim.checker.model.work import Work
 from ptxsim.syntax.constants import BadConstant, fold_integer, literal
 from ptxsim.syntax.tree import Node
 
-_SIZED = frozenset({"ld", "ldu", "st", "atom", "red"})
 _LANES = {"v2": 2, "v4": 4, "v8": 8}
 _SPACES = ("global", "shared", "local", "const", "param")
-_WHOLE_NUMBERS = frozenset({"u32", "u64", "s32", "s64"})
 
 
 class Region(NamedTuple):
@@ -31,10 +28,23 @@ class Region(NamedTuple):
 
 
 Pointer = tuple[Region, int | None]
-# The statement, its operand, where that points, the instruction's space or "generic", and its size or 0.
-Access = tuple[int, Term, Region, int | None, str, int]
-# A `cvta`: the statement, its operand, where that points, the space named, and whether it converts from it.
-Conversion = tuple[int, Term, Region, str, bool]
+
+
+class Access(NamedTuple):
+    statement: int
+    term: Term
+    region: Region
+    offset: int | None
+    space: str  # that the instruction takes the address to be in, or "generic"
+    size: int = 0  # if known
+
+
+class Conversion(NamedTuple):
+    statement: int
+    term: Term
+    region: Region
+    space: str  # that the `cvta` names
+    is_to_generic: bool
 
 
 class Uses(NamedTuple):
@@ -42,15 +52,11 @@ class Uses(NamedTuple):
     conversions: list[Conversion]
 
 
-def trace(flow: Flow) -> Work:
+def trace(flow: Flow) -> Generator[None, None, Uses]:
     if "pointers" not in flow.results:
         tracer = _Tracer(flow)
         yield from tracer.run(_is_source)
         flow.results["pointers"] = tracer.uses
-
-
-def uses(flow: Flow) -> Uses:
-    """Comes after `trace`."""
     return cast(Uses, flow.results["pointers"])
 
 
@@ -59,7 +65,7 @@ def _is_source(form: Form) -> bool:
 
 
 class _Value(NamedTuple):
-    """Where a statement of some form has a name and a constant."""
+    """An operand such as `name+4`, by position, so that it can be read from any statement of its form."""
 
     term: Term
     name: int | None  # positions among the words
@@ -87,11 +93,11 @@ class _Tracer(Tracker[Pointer]):
         addresses, effect, sources, bits = _plan(form)
         for term, value, space, size in addresses:
             if pointer := self._pointer(index, keys, value):
-                self.uses.accesses.append((index, term, *pointer, space, size))
+                self.uses.accesses.append(Access(index, term, *pointer, space, size))
         if not effect:
             return None
         pointer = self._pointer(index, keys, sources[0])
-        if effect == "mov":
+        if form.effects.copies:
             return pointer
         if effect == "cvt":
             # The low half of a generic address is sometimes used as a shared one, on purpose.
@@ -111,7 +117,7 @@ class _Tracer(Tracker[Pointer]):
             return pointer
         if other.name is not None:
             return pointer[0], None
-        half = 1 << bits - 1
+        half = 1 << bits - 1  # a constant wraps round to a signed number of the instruction's width
         amount = (self._constant(index, keys, other) + half) % (2 * half) - half
         return pointer[0], pointer[1] + (-amount if effect == "sub" else amount)
 
@@ -122,7 +128,7 @@ class _Tracer(Tracker[Pointer]):
             # A global address is the same in both forms, so there is nothing to get wrong about it.
             return None if space == "global" else (Region(space, is_to_generic, index), None)
         region, offset = pointer
-        self.uses.conversions.append((index, term, region, space, is_to_generic))
+        self.uses.conversions.append(Conversion(index, term, region, space, is_to_generic))
         is_sound = region.space == space and (region.is_generic != is_to_generic or space == "global")
         return (Region(space, is_to_generic, index, region.name, region.kind), offset) if is_sound else None
 
@@ -130,11 +136,9 @@ class _Tracer(Tracker[Pointer]):
         _, name, _, variable, constant, scale = value
         if name is None:
             return None
-        pointer = (
-            (Region(variable.space, False, index, keys[name], variable), 0)
-            if variable
-            else self.facts.get(keys[name])
-        )
+        pointer = self.facts.get(keys[name])
+        if variable:
+            pointer = Region(variable.space, False, index, keys[name], variable), 0
         if pointer is None or constant is None or pointer[1] is None:
             return pointer
         return pointer[0], None if scale is None else pointer[1] + scale * self._constant(index, keys, value)
@@ -144,9 +148,8 @@ class _Tracer(Tracker[Pointer]):
         try:
             if value.number is not None:
                 return _integer(keys[value.number])
-            return (
-                fold_integer(value.constant, self.flow.unit.statements[index].tokens) if value.constant else 0
-            )
+            tokens = self.flow.unit.statements[index].tokens
+            return fold_integer(value.constant, tokens) if value.constant else 0
         except BadConstant:
             return 0
 
@@ -168,9 +171,11 @@ def _plan(form: Form) -> _Plan:
         if term.argument.kind == isa.Kind.ADDRESS
         and (space := (operand.space or "").partition(":")[0]) in (*_SPACES, "generic")
     ]
-    types = operands.decoded.types
-    is_arithmetic = form.name in ("cvt", "add", "sub", "mad") and _WHOLE_NUMBERS.issuperset(types)
-    if len(form.writes) == 1 and (is_arithmetic or form.name in ("mov", "cvta")):
+    types, effects = operands.decoded.types, form.effects
+    is_wide = bool(types) and all(isa.TYPE_BITS[name] >= 32 for name in types)
+    # A selection, a shuffle and `mapa` pass an address on too, but not one that is certain.
+    is_certain = len(effects.copies) < 2 and not effects.collective and form.name != "mapa"
+    if effects.bases and len(form.writes) == 1 and is_wide and is_certain:
         sources = [_value(form, term) for term in operands.terms[1:]]
         return _Plan(addresses, form.name, sources, isa.TYPE_BITS[types[0]])
     return _Plan(addresses, "", [], 0)
@@ -190,7 +195,7 @@ def _size(operands: Operands) -> int:
     decoded = operands.decoded
     # A compiler may load a vector that is longer than its data, and drop the rest into `_`.
     has_sink = any(part.argument.kind == isa.Kind.SINK for term in operands.terms for part in term.walk())
-    if decoded.name not in _SIZED or not decoded.types or has_sink:
+    if not decoded.effects.data or not decoded.types or has_sink:
         return 0
     lanes = next((_LANES[modifier] for modifier in decoded.modifiers if modifier in _LANES), 1)
     return isa.TYPE_BITS[decoded.types[-1]] // 8 * lanes

@@ -10,9 +10,10 @@ from typing import Generic, TypeVar
 
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.forms import Form
-from ptxsim.checker.model.work import SLICE, Work
+from ptxsim.checker.model.work import Work
 
 Fact = TypeVar("Fact")
+_VISITS_BETWEEN_PAUSES = 500
 
 
 class Tracker(ABC, Generic[Fact]):
@@ -28,8 +29,8 @@ class Tracker(ABC, Generic[Fact]):
         flow, facts, visit = self.flow, self.facts, self.visit
         sources = set(filter(is_source, flow.distinct_forms))
         is_unrelated = facts.keys().isdisjoint
-        fleeting: list[str] = []
-        previous, pause = -1, SLICE
+        fleeting: list[str] = []  # registers with several writes, whose facts end where paths join
+        previous, visits = -1, 0
         for block in flow.order if sources else ():
             if fleeting and flow.predecessors[block] != [previous]:
                 for key in fleeting:
@@ -46,6 +47,5 @@ class Tracker(ABC, Generic[Fact]):
                             facts[key] = fact
                             if key in flow.rewritten:
                                 fleeting.append(key)
-                    if not (pause := pause - 4):
-                        pause = SLICE
+                    if (visits := visits + 1) % _VISITS_BETWEEN_PAUSES == 0:
                         yield

@@ -97,7 +97,7 @@ def integer(tokens: Sequence[str], index: int) -> int:
         return 1
 
 
-def tuning(header: Statement) -> dict[str, tuple[int, ...]]:
+def tuning_of(header: Statement) -> dict[str, tuple[int, ...]]:
     """The values of a function's directives, such as `maxntid`."""
     tree, tokens = header.shape.tree, header.tokens
     nodes = tree.find_all("tuning") if tree else []

@@ -43,9 +43,7 @@ class Form:
         self.labels = [at for at, kind in enumerate(kinds) if kind is LABEL or kind.type == "branchtargets"]
         registers = [position for position, kind in enumerate(kinds) if kind.category == "register"]
         # An instruction that is not understood may write whatever it names.
-        self.is_understood = (
-            operands is not None and operands.match is not None and not operands.match.problems
-        )
+        self.is_understood = operands is not None and operands.is_valid
         self.reads, self.writes = self._accesses(registers) if self.is_understood else ([], registers)
         self.pick_reads, self.pick_writes = _picker(self.reads), _picker(self.writes)
 

@@ -1,12 +1,16 @@
 """All that a check may know of a name or a number, short of its spelling and its value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from math import prod
+from operator import attrgetter
+from typing import ParamSpec
 
 from ptxsim import isa
 from ptxsim.syntax.constants import BadConstant, literal
 
+Fields = ParamSpec("Fields")
 OPAQUE_TYPES = frozenset({"texref", "samplerref", "surfref"})
 
 
@@ -44,29 +48,21 @@ class Kind:
     @property
     def layout(self) -> object:
         """What two declarations of one function must agree on."""
-        sides = (self.results, self.parameters)
-        return [
-            [(one.space, one.type, one.lanes, one.dimensions, one.align) for one in side] for side in sides
-        ]
+        fields = attrgetter("space", "type", "lanes", "dimensions", "align")
+        return list(map(fields, self.results)), list(map(fields, self.parameters))
 
 
-_interned = cache(Kind)
+def _interning(make: Callable[Fields, Kind]) -> Callable[Fields, Kind]:
+    by_value: dict[tuple[object, ...], Kind] = {}
+
+    def interned(*values: Fields.args, **named: Fields.kwargs) -> Kind:
+        made = make(*values, **named)
+        return by_value.setdefault(tuple(vars(made).values()), made)
+
+    return interned
 
 
-def kind(
-    category: str,
-    type: str = "",
-    space: str = "",
-    lanes: int = 1,
-    dimensions: tuple[int, ...] = (),
-    alignment: int = 0,
-    role: str = "",
-    results: tuple[Kind, ...] = (),
-    parameters: tuple[Kind, ...] = (),
-) -> Kind:
-    return _interned(category, type, space, lanes, dimensions, alignment, role, results, parameters)
-
-
+kind = _interning(Kind)
 UNKNOWN, BROKEN, LABEL, INTEGER = kind("unknown"), kind("broken"), kind("label"), kind("integer")
 
 

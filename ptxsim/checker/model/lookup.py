@@ -1,7 +1,6 @@
 """Finds the form of every statement of a unit, looking each word up once for as long as its meaning holds."""
 
 from collections.abc import Callable, Generator, Sequence
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any, cast
 
@@ -11,10 +10,8 @@ from ptxsim.checker.model.kinds import Kind, number_kind
 from ptxsim.checker.model.outline import Outline, ScopeIn
 from ptxsim.checker.model.work import SLICE
 from ptxsim.syntax.statement import Statement
-from ptxsim.syntax.tokens import DIGITS
 
 Outside = Callable[[str, int], Kind]  # of a name that no braces around this rank declare
-_LONGEST_SPELT_RANGE = 16_000
 _NUMBER_STARTS = frozenset('0123456789."')
 
 
@@ -23,7 +20,6 @@ class Kinds(dict[str, Kind]):
 
     def __init__(self, scope: ScopeIn[Any], rank: int, outside: Outside) -> None:
         self.scope, self.rank, self._outside = scope, rank, outside
-        self._may_hold_outer_names = scope.depth > 1
 
     def __missing__(self, word: str) -> Kind:
         if word[0] in _NUMBER_STARTS:
@@ -31,7 +27,7 @@ class Kinds(dict[str, Kind]):
         elif symbol := self.scope.find(word, self.rank):
             kind = symbol.kind
         else:
-            kind, self._may_hold_outer_names = self._outside(word, self.rank), True
+            kind = self._outside(word, self.rank)
         self[word] = kind
         return kind
 
@@ -47,26 +43,13 @@ class Kinds(dict[str, Kind]):
             for statement in statements
         ]
 
-    def declare(self, declarations: Sequence[Declaration], budget: int) -> int:
-        """Forgets what they hide. Entering a range's names at once beats looking each up, within a budget."""
+    def declare(self, declarations: Sequence[Declaration]) -> None:
+        """Forgets what they may hide."""
         for one in declarations:
             if one.size is None:
                 self.pop(one.name, None)
-                continue
-            is_spelt = one.size <= min(budget, _LONGEST_SPELT_RANGE) and one.name[-1] not in DIGITS
-            if self._may_hold_outer_names or not is_spelt:
+            else:
                 self.clear()
-            if is_spelt and self.scope.context == "body":
-                names = _spelt_out(one.name, 1 << one.size.bit_length())
-                self.update(dict.fromkeys(names[: one.size], one.kind))
-                budget -= one.size
-        return budget
-
-
-@lru_cache(maxsize=64)
-def _spelt_out(stem: str, count: int) -> list[str]:
-    """Ask for a power of two, so that functions share the list."""
-    return [f"{stem}{number}" for number in range(count)]
 
 
 def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None, list[Form]]:
@@ -79,7 +62,6 @@ def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None,
     ]
     forms: list[Form] = []
     nested = [Kinds(outline.scopes[0], 0, outside)]  # one for each open scope
-    budget = -1 if outline.clashes else 4 * len(statements)
     for number, (index, rank) in enumerate([*changes, (len(statements), 0)], 1):
         kinds = nested[-1]
         while len(forms) < index:
@@ -95,7 +77,7 @@ def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None,
             if len(nested) == scope.depth:
                 nested.append(Kinds(scope, rank, outside))
         elif statement.shape.kind in ("variables", "prototype"):
-            budget = kinds.declare(declared(statement).outer, budget)
+            kinds.declare(declared(statement).outer)
         elif statement.shape.kind == "label":
             kinds.pop(statement.words[0], None)
         elif statement.shape.kind in TARGET_LISTS:

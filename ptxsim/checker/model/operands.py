@@ -51,9 +51,17 @@ class Operands:
         self.guard = tree.children[0] if tree.children[0].rule == "guard" else None
         self.opcode, *nodes = tree.children[1:] if self.guard else tree.children
         self.terms = [self._term(node) for node in nodes]
-        if self.decoded.name == "call":
-            self.terms = [_as_list(term) if term.node.rule == "group" else term for term in self.terms]
+        if self.decoded.effects.calls:
+            self.terms = self._wrapping("group", isa.Kind.LIST)
         self.match = None if self.decoded.problem else self._match()
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        return tuple(term.argument for term in self.terms)
+
+    @property
+    def is_valid(self) -> bool:
+        return self.match is not None and not self.match.problems
 
     def at(self, path: Sequence[int]) -> Term | None:
         """The term that one of the table's problems points to."""
@@ -66,14 +74,18 @@ class Operands:
         return term
 
     def _match(self) -> isa.Match:
-        match = isa.match(self.decoded, tuple(term.argument for term in self.terms))
+        match = isa.match(self.decoded, self.arguments)
         if match.problems and any(term.node.rule == "element" for term in self.terms):
             # `table[2]` is a value to `mov`, and an address to `ld`.
-            terms = [_as_address(term) if term.node.rule == "element" else term for term in self.terms]
+            terms = self._wrapping("element", isa.Kind.ADDRESS)
             second = isa.match(self.decoded, tuple(term.argument for term in terms))
             if len(second.problems) <= len(match.problems):
                 self.terms, match = terms, second
         return match
+
+    def _wrapping(self, rule: str, kind: isa.Kind) -> list[Term]:
+        """The terms, with each of this rule as the one item of a list or an address."""
+        return [_holding(one.node, kind, (one,)) if one.node.rule == rule else one for one in self.terms]
 
     def _term(self, node: Node) -> Term:
         try:
@@ -88,9 +100,8 @@ class Operands:
                 return self._named(node, self._tokens[node.first + 1][1:] if len(node.leaves) > 1 else "")
             case "signed":
                 term = self._term(node.children[0])
-                return term._replace(
-                    node=node, argument=term.argument._replace(sign=self._tokens[node.first])
-                )
+                sign = self._tokens[node.first]
+                return term._replace(node=node, argument=term.argument._replace(sign=sign))
             case "offset" | "element":
                 return self._displaced(node)
             case "sink":
@@ -98,24 +109,20 @@ class Operands:
             case "address":
                 if (suffix := self._tokens[node.stop - 1]) not in ("]", ".unified"):
                     self._mistake(f"`{suffix}` cannot follow an address", node.stop - 1)
-                term = self._list(node, isa.Kind.ADDRESS)
-                return term._replace(
-                    argument=term.argument._replace(selector="unified" * (suffix == ".unified"))
-                )
+                term, selector = self._list(node, isa.Kind.ADDRESS), "unified" if suffix == ".unified" else ""
+                return term._replace(argument=term.argument._replace(selector=selector))
             case "vector" | "pair" | "arguments":
                 return self._list(node, _LISTS[node.rule])
         constant = fold(node, self._tokens)
         if constant.is_float:
             argument = Argument(isa.Kind.FLOAT, "f32" if constant.float_bits == 32 else "f64")
         else:
-            argument = Argument(
-                isa.Kind.INTEGER, value=int(constant.value) if self.decoded.reads_values else None
-            )
+            value = int(constant.value) if self.decoded.reads_values else None
+            argument = Argument(isa.Kind.INTEGER, value=value)
         return Term(node, argument, constant=constant)
 
     def _list(self, node: Node, kind: isa.Kind) -> Term:
-        items = tuple(map(self._term, node.children))
-        return Term(node, Argument(kind, items=tuple(item.argument for item in items)), items=items)
+        return _holding(node, kind, tuple(map(self._term, node.children)))
 
     def _displaced(self, node: Node) -> Term:
         term = self._named(node, "")
@@ -148,6 +155,10 @@ class Operands:
         self.mistakes.append(Mistake("operand-kind", message, token, token + 1, missing))
 
 
+def _holding(node: Node, kind: isa.Kind, items: tuple[Term, ...]) -> Term:
+    return Term(node, Argument(kind, items=tuple(item.argument for item in items)), items=items)
+
+
 def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
     match kind.category:
         case "unknown" | "broken":
@@ -174,11 +185,3 @@ def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
         case "targets":
             return Argument(isa.Kind.TARGETS, kind.type)
     return Argument(isa.Kind.FUNCTION, "entry" if kind.category == "kernel" else "")
-
-
-def _as_list(term: Term) -> Term:
-    return Term(term.node, Argument(isa.Kind.LIST, items=(term.argument,)), items=(term,))
-
-
-def _as_address(term: Term) -> Term:
-    return Term(term.node, Argument(isa.Kind.ADDRESS, items=(term.argument,)), items=(term,))

@@ -1,4 +1,4 @@
-"""One module for each diagnostic, named after its code. It has a `rule`, and its docstring is the manual."""
+"""The diagnostics, with one module for each subject. Every `Rule` in a module that is listed here is run."""
 
 from functools import cache
 from importlib import import_module
@@ -6,18 +6,10 @@ from importlib import import_module
 from ptxsim.checker.rule import Rule
 
 _ERRORS = """
-    non_ascii syntax_error missing_semicolon unbalanced_brace too_deep misplaced_statement bad_constant
-    unknown_opcode unknown_modifier missing_modifier conflicting_modifier
-    unknown_name register_out_of_range operand_count operand_kind operand_type operand_value state_space
-    version_too_old target_too_old removed bad_header
-    bad_declaration bad_initializer bad_directive duplicate_declaration undefined_function call_mismatch
-    narrow_parameter size_limit narrow_address
+    non_ascii grammar braces misplaced_statement mnemonics names operands gates bad_header bad_declaration
+    bad_initializer bad_directive duplicate_declaration calls size_limit narrow_address
 """
-_WARNINGS = """
-    bad_debug_info mixed_cta_groups register_limit ignored_setmaxnreg
-    uninitialized_register misaligned_access out_of_bounds address_space_mismatch
-    converted_twice divergent_barrier narrow_constant ignored_modifier unreachable_code unused_declaration
-"""
+_WARNINGS = "bad_debug_info kernels uninitialized_register addresses divergent_barrier surprises dead_code"
 
 
 @cache
@@ -32,4 +24,5 @@ def warnings() -> tuple[Rule, ...]:
 
 
 def _load(names: str) -> tuple[Rule, ...]:
-    return tuple(import_module(f"{__name__}.{name}").rule for name in names.split())
+    values = (value for name in names.split() for value in vars(import_module(f"{__name__}.{name}")).values())
+    return tuple(dict.fromkeys(value for value in values if isinstance(value, Rule)))

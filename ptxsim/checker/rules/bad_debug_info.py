@@ -7,11 +7,11 @@ and a number in a `.section` fits its size. The simulator runs such a file all t
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from operator import itemgetter
-from typing import NamedTuple, cast
+from operator import attrgetter
+from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import integer
-from ptxsim.checker.model.module import Module, Span, Unit
+from ptxsim.checker.model.module import Module, Span, Unit, per_unit
 from ptxsim.checker.rule import Finding, Repair, Rule, shorten, write
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.statement import Shape
@@ -39,9 +39,7 @@ class _Locations(NamedTuple):
 def check(module: Module) -> Iterator[Finding]:
     sections = [unit for unit in module.units[1:] if unit.statements[0].shape.kind == "section"]
     for unit in sections:
-        if "numbers" not in unit.results:
-            unit.results["numbers"] = list(_check_numbers(unit))
-        yield from cast(list[Finding], unit.results["numbers"])
+        yield from _check_numbers(unit)
     inlining = [unit for unit in module.units if _is_inlining(unit)]
     # A line that does not parse has its own error, and may be the one that is needed.
     if not inlining or any(unit.results["errors"] for unit in module.units):
@@ -65,29 +63,28 @@ def check(module: Module) -> Iterator[Finding]:
             yield rule.at(Span(unit, names[name], 6, 7), message, cause="label" if not sections else name)
 
 
+@per_unit
 def _is_inlining(unit: Unit) -> bool:
-    if "is inlining" not in unit.results:
-        shapes = set(map(itemgetter(0), unit.statements))
-        unit.results["is inlining"] = any(shape.kind == "loc" and NAME in shape.template for shape in shapes)
-    return bool(unit.results["is inlining"])
+    shapes = set(map(attrgetter("shape"), unit.statements))
+    return any(shape.kind == "loc" and NAME in shape.template for shape in shapes)
 
 
+@per_unit
 def _locations(unit: Unit) -> _Locations:
-    if "locations" not in unit.results:
-        found = unit.results["locations"] = _Locations(set(), {}, {}, [])
-        seen = set()
-        for index, (shape, words, _) in enumerate(unit.statements):
-            if shape.kind == "loc" and words not in seen:
-                seen.add(words)
-                if len(words) > 3 and (words[3], words[-4]) != _KEYWORDS:
-                    found.misspelt.extend(_check_keywords(unit, index))
-                elif len(words) > 3:
-                    if (caller := _position(words[-3:])) not in found.given:
-                        found.callers.setdefault(caller, index)
-                    if shape.template[6] == NAME:
-                        found.labels.setdefault(words[4], index)
-                found.given.add(_position(words[:3]))
-    return cast(_Locations, unit.results["locations"])
+    """The words of a full `.loc` are three numbers, `function_name`, a label, `inlined_at` and three more."""
+    found, seen = _Locations(set(), {}, {}, []), set()
+    for index, (shape, words, _) in enumerate(unit.statements):
+        if shape.kind == "loc" and words not in seen:
+            seen.add(words)
+            if len(words) > 3 and (words[3], words[-4]) != _KEYWORDS:
+                found.misspelt.extend(_check_keywords(unit, index))
+            elif len(words) > 3:
+                if (caller := _position(words[-3:])) not in found.given:
+                    found.callers.setdefault(caller, index)
+                if shape.template[6] == NAME:
+                    found.labels.setdefault(words[4], index)
+            found.given.add(_position(words[:3]))
+    return found
 
 
 def _check_keywords(unit: Unit, index: int) -> Iterator[Finding]:
@@ -103,15 +100,15 @@ def _position(words: tuple[str, ...]) -> Position:
     return tuple(integer(words, at) for at in range(3))
 
 
-def _check_numbers(unit: Unit) -> Iterator[Finding]:
+@per_unit
+def _check_numbers(unit: Unit) -> list[Finding]:
     """Judges each distinct word once, since a debug build has a million."""
     words_by_shape: dict[Shape, set[str]] = defaultdict(set)
     for shape, words, _ in set(unit.statements):
         words_by_shape[shape].update(words)
     suspects = {shape for shape, words in words_by_shape.items() if _is_suspect(shape, words)}
-    for index, statement in enumerate(unit.statements if suspects else ()):
-        if statement.shape in suspects:
-            yield from _check_row(unit, index)
+    rows = (at for at, one in enumerate(unit.statements if suspects else ()) if one.shape in suspects)
+    return [finding for index in rows for finding in _check_row(unit, index)]
 
 
 def _is_suspect(shape: Shape, words: set[str]) -> bool:

@@ -1,13 +1,11 @@
 """The parts of a declaration do not go together, or the thing cannot be declared in this place."""
 
-from collections.abc import Iterator
-
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.declarations import LANES, Declaration, declared, integer
 from ptxsim.checker.model.kinds import BROKEN, OPAQUE_TYPES
-from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten, write
-from ptxsim.checker.rules._gates import needs
+from ptxsim.checker.rule import Complaints, Repair, Review, Rule, shorten, write
+from ptxsim.checker.rules.gates import needs
 from ptxsim.isa.directives import gate_of
 from ptxsim.isa.foreign_words import SYNONYMS
 from ptxsim.suggest import is_typo
@@ -19,11 +17,10 @@ _TYPES = isa.REGISTER_TYPES | OPAQUE_TYPES
 _TYPE_GATES = {"b128": "8.3/sm_70", "f16x2": "4.2/sm_53"} | {name: gate_of(name) for name in OPAQUE_TYPES}
 _POINTEES = {"const", "global", "local", "shared"} | OPAQUE_TYPES
 _HEADERS = ("definition", "prototype", "callprototype")
-Complaint = tuple[Node | int, str]
 
 
 @rule.on("variables", *_HEADERS)
-def check(review: Review) -> Iterator[Finding]:
+def check(review: Review) -> Complaints:
     seen = None
     for variable in review.variables:
         assert variable.storage
@@ -34,13 +31,11 @@ def check(review: Review) -> Iterator[Finding]:
                 yield findings[0]
                 return
         if variable.kind is not BROKEN:
-            yield from (
-                rule.at(review.span(where), message) for where, message in _check_extent(review, variable)
-            )
+            yield from _check_extent(review, variable)
 
 
 @rule.on("variables", "definition", "prototype")
-def check_linkage(review: Review) -> Iterator[Finding]:
+def check_linkage(review: Review) -> Complaints:
     if review.tree.children and review.tree.children[0].rule == "linkage":
         linkage, kind = review.tokens[0], declared(review.statement).outer[0].kind
         yield from needs(review, 0, gate_of(linkage))
@@ -54,26 +49,24 @@ def check_linkage(review: Review) -> Iterator[Finding]:
 
 
 @rule.on(*_HEADERS)
-def check_signature(review: Review) -> Iterator[Finding]:
+def check_signature(review: Review) -> Complaints:
     (function,), results, parameters = declared(review.statement)
     if function.kind.category == "kernel":
         if node := review.tree.find("results"):
-            yield rule.at(review.span(node), "a kernel returns nothing")
+            yield node, "a kernel returns nothing"
         if parameters:
             yield from needs(review, parameters[0].token, "1.4", "a kernel's parameter list")
     elif len(results) > 1 and any(result.kind.space == "param" for result in results):
-        yield rule.at(review.span(results[1].token), "a function has only one `.param` result")
+        yield results[1].token, "a function has only one `.param` result"
     for parameter in parameters:
         if parameter.kind.dimensions[:1] == (0,):
             if function.kind.category == "kernel" or parameter is not parameters[-1]:
-                yield rule.at(
-                    review.span(parameter.token), "only a `.func`'s last parameter may have no size"
-                )
+                yield parameter.token, "only a `.func`'s last parameter may have no size"
             else:
                 yield from needs(review, parameter.token, "6.0/sm_30", "a parameter with no size")
 
 
-def _check_type(review: Review, storage: Node) -> Iterator[Finding]:
+def _check_type(review: Review, storage: Node) -> Complaints:
     qualifiers = [node.first for node in storage.children if node.rule == "qualifier"]
     *before, last = qualifiers
     for token in qualifiers:
@@ -102,22 +95,19 @@ def _explain_type(word: str) -> tuple[str, str | None]:
     return f"`{word}` is not a type" + (f"; did you mean `{guess}`?" if guess else ""), guess
 
 
-def _check_storage(review: Review, variable: Declaration, storage: Node) -> Iterator[Finding]:
+def _check_storage(review: Review, variable: Declaration, storage: Node) -> Complaints:
     kind, tokens = variable.kind, review.tokens
     space, pointer = storage.find("space"), storage.find("pointer")
     assert space
-    for where, message in _misfits(review, variable, space):
-        yield rule.at(review.span(where), message)
+    yield from _misfits(review, variable, space)
     for node in storage.find_all("alignment") + (pointer.find_all("alignment") if pointer else []):
         if integer(tokens, node.first + 1).bit_count() != 1:
-            yield rule.at(review.span(node.first + 1), "an alignment is a power of two")
+            yield node.first + 1, "an alignment is a power of two"
     if pointer:
         if kind.role != "kernel parameter":
-            yield rule.at(review.span(pointer), "only a kernel's parameter takes `.ptr`")
+            yield pointer, "only a kernel's parameter takes `.ptr`"
         elif len(pointer.leaves) > 1 and tokens[pointer.first + 1][1:] not in _POINTEES:
-            yield rule.at(
-                review.span(pointer.first + 1), "expected `.global`, `.shared`, `.const` or `.local`"
-            )
+            yield pointer.first + 1, "expected `.global`, `.shared`, `.const` or `.local`"
         yield from needs(review, pointer.first, gate_of(".ptr"))
     if kind.space == "tex":
         yield from needs(review, space.first, "<1.5")
@@ -125,7 +115,7 @@ def _check_storage(review: Review, variable: Declaration, storage: Node) -> Iter
         yield from needs(review, space.first, "2.0/sm_20", "a `.param` parameter of a `.func`")
 
 
-def _misfits(review: Review, variable: Declaration, space: Node) -> Iterator[Complaint]:
+def _misfits(review: Review, variable: Declaration, space: Node) -> Complaints:
     kind, name = variable.kind, variable.token
     is_in_module = review.context == "module" and not kind.role
     if kind.role == "kernel parameter" and kind.space != "param":
@@ -147,13 +137,11 @@ def _misfits(review: Review, variable: Declaration, space: Node) -> Iterator[Com
         yield name, "a vector cannot be in `.param` space; use an array of `.b8`"
 
 
-def _check_extent(review: Review, variable: Declaration) -> Iterator[Complaint]:
+def _check_extent(review: Review, variable: Declaration) -> Complaints:
     kind, name = variable.kind, shorten(variable.name)
     if kind.space == "reg" and kind.dimensions:
-        yield (
-            variable.token,
-            f"a register cannot be an array; `{name}<{kind.dimensions[0]}>` declares several",
-        )
+        several = f"{name}<{kind.dimensions[0]}>"
+        yield variable.token, f"a register cannot be an array; `{several}` declares several"
     elif 0 in kind.dimensions[1:]:
         yield variable.token, "only the first dimension may be left out"
     elif 0 in kind.dimensions and variable.linkage != "extern" and not kind.role and review.header.has_abi:

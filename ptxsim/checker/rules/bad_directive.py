@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ptxsim.checker.model.declarations import declared, integer, mentions
+from ptxsim.checker.model.declarations import declared, integer, mentions, tuning_of
 from ptxsim.checker.model.kinds import BROKEN, UNKNOWN
 from ptxsim.checker.model.module import Module, Unit, is_definition, span_of
-from ptxsim.checker.rule import Finding, Review, Rule, shorten
-from ptxsim.checker.rules._gates import needs
+from ptxsim.checker.rule import Complaints, Finding, Review, Rule, shorten
+from ptxsim.checker.rules.gates import needs
 from ptxsim.isa.directives import gate_of
 from ptxsim.syntax.tokens import INTEGER
-from ptxsim.syntax.tree import Node
 
 rule = Rule("bad-directive", "error", __doc__, example=".entry k() .maxntid 128 .reqntid 128 { ret; }")
 
@@ -36,17 +35,7 @@ TUNINGS = {
     ".abi_preserve_control": Tuning(False, 1),
 }
 _MAY_BE_ZERO = (".maxclusterrank", ".minperctamemory")
-_LANGUAGES = (
-    "unknown",
-    "ptx",
-    "nvvm",
-    "cuda c++",
-    "cuda c++ tile",
-    "tile ir",
-    "python-cutile",
-    "fortran",
-    "optix",
-)
+_LANGUAGES = "unknown|ptx|nvvm|cuda c++|cuda c++ tile|tile ir|python-cutile|fortran|optix"
 _LAST_LANGUAGE_CODE = 10
 _PER_CTA_REGISTERS = ("%perctamemoryoffset", "%perctamemorysize")
 _EXCLUSIVE = ((".maxntid", ".reqntid"), (".reqnctapercluster", ".maxclusterrank"))
@@ -62,79 +51,69 @@ def check_gate(review: Review) -> Iterator[Finding]:
 
 
 @rule.on("definition", "prototype", "callprototype")
-def check_tuning(review: Review) -> Iterator[Finding]:
+def check_tuning(review: Review) -> Complaints:
     (function,), results, _ = declared(review.statement)
     is_kernel = function.kind.category == "kernel"
     given = {review.tokens[node.first]: node for node in review.tree.find_all("tuning")}
     for node in review.tree.find_all("tuning"):
         name = review.tokens[node.first]
-        tuning, where, numbers = TUNINGS[name], review.span(node), node.leaves[1::2]
+        tuning, numbers = TUNINGS[name], node.leaves[1::2]
         if tuning.is_for_kernel != is_kernel or (is_kernel and review.shape.kind == "prototype"):
-            yield rule.at(
-                where,
-                f"`{name}` is for {'the definition of a kernel' if tuning.is_for_kernel else 'a `.func`'}",
-            )
+            owner = "the definition of a kernel" if tuning.is_for_kernel else "a `.func`"
+            yield node, f"`{name}` is for {owner}"
         elif not min(tuning.most_values, 1) <= len(numbers) <= tuning.most_values:
             wanted = {0: "no value", 1: "one value", 3: "one to three values"}[tuning.most_values]
-            yield rule.at(where, f"`{name}` takes {wanted}")
+            yield node, f"`{name}` takes {wanted}"
         elif is_kernel and name not in _MAY_BE_ZERO and not all(integer(review.tokens, at) for at in numbers):
-            yield rule.at(where, f"`{name}` cannot be 0")
+            yield node, f"`{name}` cannot be 0"
         elif name == ".noreturn" and results:
-            yield rule.at(where, "a function with a result cannot be `.noreturn`")
+            yield node, "a function with a result cannot be `.noreturn`"
         elif name == ".blocksareclusters" and not given.keys() >= {".reqntid", ".reqnctapercluster"}:
-            yield rule.at(where, "`.blocksareclusters` needs `.reqntid` and `.reqnctapercluster`")
+            yield node, "`.blocksareclusters` needs `.reqntid` and `.reqnctapercluster`"
         else:
             yield from needs(review, node.first, gate_of(name))
     for first, second in _EXCLUSIVE:
         if first in given and second in given:
-            yield rule.at(review.span(given[second]), f"a kernel cannot have both `{first}` and `{second}`")
+            yield given[second], f"a kernel cannot have both `{first}` and `{second}`"
     if review.shape.kind == "definition" and not is_kernel and (pragma := review.tree.find("pragma")):
-        yield rule.at(review.span(pragma), "a `.func` takes its `.pragma` inside the body")
+        yield pragma, "a `.func` takes its `.pragma` inside the body"
 
 
 @rule.on("definition")
-def check_language(review: Review) -> Iterator[Finding]:
+def check_language(review: Review) -> Complaints:
     for node in review.tree.find_all("language"):
         yield from needs(review, node.first, gate_of(".language"))
         for token in node.leaves[1::2] if not review.header.is_newer_than_table else ():
             word = review.tokens[token]
-            is_known = (
-                word[1:-1].lower() in _LANGUAGES
-                if word[0] == '"'
-                else integer([word], 0) <= _LAST_LANGUAGE_CODE
-            )
-            if not is_known:
-                yield rule.at(review.span(token), f"there is no language {shorten(word)}")
+            is_name = word[1:-1].lower() in _LANGUAGES.split("|")
+            if not (is_name if word[0] == '"' else integer([word], 0) <= _LAST_LANGUAGE_CODE):
+                yield token, f"there is no language {shorten(word)}"
 
 
 @rule.on_unit
 def check_per_cta_memory(unit: Unit) -> Iterator[Finding]:
     name = next(filter(unit.imports.__contains__, _PER_CTA_REGISTERS), None)
     kernel = unit.function if name else None
-    if (
-        kernel
-        and kernel.kind.category == "kernel"
-        and ".minperctamemory" not in unit.statements[0].shape.template
-    ):
+    if kernel and kernel.kind.category == "kernel" and "minperctamemory" not in tuning_of(unit.statements[0]):
         yield rule.at(span_of(kernel), f"a kernel that reads `{name}` needs `.minperctamemory`")
 
 
 @rule.on("variables", "definition", "prototype")
-def check_attributes(review: Review) -> Iterator[Finding]:
+def check_attributes(review: Review) -> Complaints:
     for node in (node for attribute in review.tree.find_all("attribute") for node in attribute.children):
         name, kind = review.tokens[node.first], declared(review.statement).outer[0].kind
         if name not in _ATTRIBUTES:
-            yield rule.at(review.span(node.first), "expected `.managed` or `.unified`")
+            yield node.first, "expected `.managed` or `.unified`"
         elif kind.space != "global" and (name, kind.category) != (".unified", "function"):
-            yield rule.at(review.span(node.first), f"`{name}` is for a `.global` variable")
+            yield node.first, f"`{name}` is for a `.global` variable"
         elif len(node.leaves) != (1 if name == ".managed" else 6):
-            yield rule.at(review.span(node), "`.managed` takes no value, and `.unified` takes two")
+            yield node, "`.managed` takes no value, and `.unified` takes two"
         else:
             yield from needs(review, node.first, gate_of(name))
 
 
 @rule.on("alias", "calltargets")
-def check_functions(review: Review) -> Iterator[Finding]:
+def check_functions(review: Review) -> Complaints:
     allowed = ("function",) if review.shape.kind == "alias" else ("function", "kernel")
     tokens = mentions(review.statement)
     names = [review.tokens[token] for token in tokens]
@@ -143,18 +122,16 @@ def check_functions(review: Review) -> Iterator[Finding]:
         if kind in (UNKNOWN, BROKEN):
             return
         if kind.category not in allowed:
-            yield rule.at(review.span(token), f"`{shorten(name)}` is not a `.func`")
+            yield token, f"`{shorten(name)}` is not a `.func`"
             return
     if review.shape.kind == "alias" and kinds[0].layout != kinds[1].layout:
-        yield rule.at(review.span(1), "an alias has the same parameters and result as its function")
+        yield 1, "an alias has the same parameters and result as its function"
 
 
 @rule.on_names
 def check_aliases(module: Module) -> Iterator[Finding]:
     for alias in module.statements_of("alias"):
-        own, other = (
-            module.definition(symbol) if symbol else None for symbol in map(module.names.get, alias.words)
-        )
+        own, other = (symbol and module.definition(symbol) for symbol in map(module.names.get, alias.words))
         if own and own is other:
             yield rule.at(alias._replace(first=3, stop=4), "a function cannot be its own alias")
         elif own and own.kind.category == "function" and is_definition(own):
@@ -176,13 +153,10 @@ def check_metadata(review: Review) -> Iterator[Finding]:
 
 
 @rule.on("data")
-def check_data(review: Review) -> Iterator[Finding]:
+def check_data(review: Review) -> Complaints:
     for node in review.tree.children:
         if "-" in review.tokens[node.first : node.stop]:
             yield from needs(review, node.first, "7.5", "a minus sign in a `.section`")
-        if _is_symbolic(review, node) and review.tokens[0] in (".b8", ".b16"):
-            yield rule.at(review.span(node), "an address needs `.b32` or `.b64`")
-
-
-def _is_symbolic(review: Review, datum: Node) -> bool:
-    return review.shape.template[datum.first] not in (INTEGER, "-")
+        is_address = review.shape.template[node.first] not in (INTEGER, "-")
+        if is_address and review.tokens[0] in (".b8", ".b16"):
+            yield node, "an address needs `.b32` or `.b64`"

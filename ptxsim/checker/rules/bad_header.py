@@ -6,13 +6,12 @@ A target that is unknown is only a warning if the `.version` is newer than the i
 from collections.abc import Iterator
 
 from ptxsim import isa
-from ptxsim.checker.diagnostics import Range, Severity
+from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.header import parse_version, version_text
 from ptxsim.checker.model.module import Module, Span, Unit
-from ptxsim.checker.rule import Finding, Repair, Review, Rule, write
-from ptxsim.checker.rules import version_too_old
-from ptxsim.checker.rules._gates import needs
-from ptxsim.checker.rules.syntax_error import is_nameless
+from ptxsim.checker.rule import Complaints, Finding, Repair, Review, Rule, write
+from ptxsim.checker.rules.gates import needs, version_too_old
+from ptxsim.checker.rules.grammar import is_nameless
 from ptxsim.isa.directives import gate_of
 from ptxsim.suggest import closest
 
@@ -35,16 +34,13 @@ def check_order(module: Module) -> Iterator[Finding]:
     expected = ["version", *["target"] * kinds.count("target"), *["address_size"] * ("address_size" in kinds)]
     for kind, wanted in zip(kinds, expected, strict=False):
         if kind != wanted:
-            place = (
-                "be the first statement"
-                if wanted == "version"
-                else f"follow `.{_ORDER[_ORDER.index(wanted) - 1]}`"
-            )
+            place = f"follow `.{_ORDER[_ORDER.index(wanted) - 1]}`" if wanted != "version" else "come first"
             yield rule.at(module.directives(wanted)[-1], f"`.{wanted}` must {place}")
             return
     for index in opening[len(expected) :]:
         if (kind := first.statements[index].shape.kind) in _ORDER:
-            yield _repeated(Span(first, index), kind)
+            where = Span(first, index)
+            yield rule.at(where, f"a file has only one `.{kind}`", Repair("Remove it", where, ""))
 
 
 @rule.on_unit
@@ -54,10 +50,6 @@ def check_late(unit: Unit) -> Iterator[Finding]:
             yield rule.at(Span(unit, index), f"`.{kind}` belongs at the top of the file, once")
 
 
-def _repeated(where: Span, kind: str) -> Finding:
-    return rule.at(where, f"a file has only one `.{kind}`", Repair("Remove it", where, ""))
-
-
 def _missing(module: Module, missing: list[str]) -> Finding:
     target = module.header.target
     version = version_text(max((8, 0), target.version if target else (0, 0)))
@@ -65,11 +57,7 @@ def _missing(module: Module, missing: list[str]) -> Finding:
     names = " and ".join(f"`.{kind}`" for kind in missing)
     if missing == ["target"]:
         where = module.directives("version")[0]
-        repair = Repair(
-            "Add `.target`",
-            where._replace(first=len(where.unit.statements[where.statement].tokens)),
-            f"\n{text}",
-        )
+        repair = Repair("Add `.target`", where._replace(first=len(where.content.tokens)), f"\n{text}")
         return rule.at(where, "`.target` must follow `.version`", repair)
     text += "\n.address_size 64" if len(missing) == 2 and not module.directives("address_size") else ""
     start = Range(1, 1, 1, 1)
@@ -78,14 +66,14 @@ def _missing(module: Module, missing: list[str]) -> Finding:
 
 
 @rule.on("version")
-def check_version(review: Review) -> Iterator[Finding]:
+def check_version(review: Review) -> Complaints:
     version = parse_version(review.tokens[1])
     if version is None or (version not in isa.VERSIONS and version < isa.LATEST_VERSION):
-        yield rule.at(review.span(1), f"there is no PTX version {review.tokens[1]}")
+        yield 1, f"there is no PTX version {review.tokens[1]}"
 
 
 @rule.on("target")
-def check_target(review: Review) -> Iterator[Finding]:
+def check_target(review: Review) -> Complaints:
     version = review.header.version
     is_known = False
     for token in review.shape.slots:
@@ -96,23 +84,21 @@ def check_target(review: Review) -> Iterator[Finding]:
         if needed is None:
             guess = closest(name, [*isa.TARGETS, *isa.TARGET_OPTIONS])
             repairs = [write(where, guess)] if guess else []
-            severity: Severity | None = (
-                "warning" if review.header.is_newer_than_table and name.startswith("sm_") else None
+            is_newer = review.header.is_newer_than_table and name.startswith("sm_")
+            yield rule.at(
+                where, f"unknown target `{name}`", *repairs, severity="warning" if is_newer else None
             )
-            yield rule.at(where, f"unknown target `{name}`", *repairs, severity=severity)
         elif version and version < needed:
             have = version_text(version)
             message = f"`{name}` needs PTX {version_text(needed)}, but the file's version is {have}"
-            yield version_too_old.rule.at(where, message, cause=needed)
+            yield version_too_old.at(where, message, cause=needed)
     tokens, header = review.tokens, review.header
     if "map_f64_to_f32" in tokens and header.target and header.target.number >= 13:
-        yield rule.at(
-            review.span(tokens.index("map_f64_to_f32")), "`map_f64_to_f32` is for targets before sm_13"
-        )
+        yield tokens.index("map_f64_to_f32"), "`map_f64_to_f32` is for targets before sm_13"
     if "texmode_independent" in tokens and "texmode_unified" in header.options:
-        yield rule.at(review.span(tokens.index("texmode_independent")), "a file has only one texture mode")
+        yield tokens.index("texmode_independent"), "a file has only one texture mode"
     if not is_known and review.header.target is None:
-        yield rule.at(review.span(review.tree), "`.target` must name an architecture, such as `sm_80`")
+        yield review.tree, "`.target` must name an architecture, such as `sm_80`"
 
 
 @rule.on("address_size")

@@ -1,13 +1,11 @@
 """The initial value does not fit the variable, or the variable cannot have one."""
 
-from collections.abc import Iterator
-
 from ptxsim.checker.model.declarations import Declaration
 from ptxsim.checker.model.initializers import Reference, values
 from ptxsim.checker.model.kinds import BROKEN, OPAQUE_TYPES, UNKNOWN
 from ptxsim.checker.rewriting import as_float
-from ptxsim.checker.rule import Finding, Review, Rule, shorten
-from ptxsim.checker.rules._gates import needs
+from ptxsim.checker.rule import Complaints, Review, Rule, shorten
+from ptxsim.checker.rules.gates import needs
 from ptxsim.syntax.constants import BadConstant
 from ptxsim.syntax.tree import Node
 
@@ -20,7 +18,7 @@ _FIELDS = """
 
 
 @rule.on("variables")
-def check(review: Review) -> Iterator[Finding]:
+def check(review: Review) -> Complaints:
     for variable in review.variables:
         if variable.initializer and variable.kind is not BROKEN:
             try:
@@ -29,7 +27,7 @@ def check(review: Review) -> Iterator[Finding]:
                 yield rule.at(review.span(error.first, error.stop), str(error))
 
 
-def _check(review: Review, variable: Declaration, initializer: Node) -> Iterator[Finding]:
+def _check(review: Review, variable: Declaration, initializer: Node) -> Complaints:
     kind, equals = variable.kind, review.span(initializer.first - 1)
     barred = {
         "extern": variable.linkage == "extern",
@@ -45,7 +43,7 @@ def _check(review: Review, variable: Declaration, initializer: Node) -> Iterator
     elif initializer.rule == "fields":
         for field in initializer.children:
             if (name := review.tokens[field.first]) not in _FIELDS.split():
-                yield rule.at(review.span(field.first), f"there is no field `{name}`")
+                yield field.first, f"there is no field `{name}`"
     else:
         cause = (review.unit, review.index, variable.token)
         for node, _, content in values(initializer, kind, review.tokens):
@@ -57,7 +55,7 @@ def _check(review: Review, variable: Declaration, initializer: Node) -> Iterator
                 yield rule.at(review.span(node), message, *as_float(review, node, kind.type), cause=cause)
 
 
-def _check_reference(review: Review, type_name: str, node: Node, reference: Reference) -> Iterator[Finding]:
+def _check_reference(review: Review, type_name: str, node: Node, reference: Reference) -> Complaints:
     name, where = review.tokens[reference.token], review.span(reference.token)
     target = review.kinds[name]
     if target in (UNKNOWN, BROKEN):
@@ -70,9 +68,7 @@ def _check_reference(review: Review, type_name: str, node: Node, reference: Refe
     elif is_code and reference.is_generic:
         yield rule.at(where, "`generic` takes a variable")
     elif type_name not in ("u32", "u64") and (reference.shift is None or type_name != "u8"):
-        yield rule.at(
-            review.span(node), f"an address needs `.u64` or `.u32`, or a mask and `.u8`, not `.{type_name}`"
-        )
+        yield node, f"an address needs `.u64` or `.u32`, or a mask and `.u8`, not `.{type_name}`"
     elif reference.shift is not None:
         yield from needs(review, node.first, "7.1", "a mask in an initialiser")
     elif reference.is_generic:

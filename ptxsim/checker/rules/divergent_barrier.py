@@ -14,10 +14,11 @@ from collections.abc import Iterator
 
 from ptxsim.checker.flow.divergence import ThreadDependence, reads_thread_index
 from ptxsim.checker.flow.dominators import backwards, post_dominators
-from ptxsim.checker.flow.graph import Flow, reverse_postorder
+from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.forms import Form
 from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Review, Rule
+from ptxsim.graphs import postorder
 
 rule = Rule(
     "divergent-barrier",
@@ -26,7 +27,6 @@ rule = Rule(
     example="setp.gt.u32 %p1, %r1, 15; @%p1 bra DONE; bar.sync 0; DONE: bar.sync 1;",
 )
 
-_ENDS = ("ret", "exit", "trap")
 _MAX_STEPS = 200_000  # blocks visited in one function
 _MAX_LOOPS = 20  # told apart under one branch
 
@@ -41,10 +41,9 @@ def check(flow: Flow) -> Iterator[Finding | None]:
     guarded = set(tracker.guarded)
     # Guarded barriers often come in pairs, one for each value of the predicate.
     if len(lone := [index for index in barriers if flow.forms[index].is_guarded]) == 1 and lone[0] in guarded:
-        yield _finding(
-            flow, lone[0], lone[0], "its guard depends on the thread index, so some threads skip it"
-        )
-    branches = [index for index in tracker.guarded if flow.forms[index].name == "bra"]
+        reason = "its guard depends on the thread index, so some threads skip it"
+        yield _finding(flow, lone[0], lone[0], reason)
+    branches = [index for index in tracker.guarded if flow.forms[index].effects.branches]
     if branches:
         yield from _check_branches(tracker, branches, barriers)
 
@@ -54,7 +53,9 @@ def _check_branches(
 ) -> Iterator[Finding | None]:
     flow = tracker.flow
     barrier_in = {flow.block_of(index): index for index in reversed(barriers)}
-    may_wait = set(map(flow.block_of, flow.where(lambda form: form.name in ("bar", "barrier", "call"))))
+    may_wait = set(
+        map(flow.block_of, flow.where(lambda form: form.effects.block_barrier or form.effects.calls))
+    )
     successors = _without_exits(flow)
     yield None
     joins = post_dominators(successors)
@@ -65,12 +66,8 @@ def _check_branches(
     for branch in branches:
         block = flow.block_of(branch)
         join = joins.get(block, len(successors))
-        if (
-            len(successors[block]) != 2
-            or join == len(successors)
-            or _only_exits(flow, join)
-            or steps > _MAX_STEPS
-        ):
+        has_join = join < len(successors) and not _only_exits(flow, join)
+        if len(successors[block]) != 2 or not has_join or steps > _MAX_STEPS:
             continue
         sides = [_region(successors, [start], join) for start in successors[block]]
         steps += len(sides[0]) + len(sides[1])
@@ -111,19 +108,13 @@ def _loop_exits(flow: Flow, blocks: set[int], place: dict[int, int]) -> set[int]
 
 
 def _finding(flow: Flow, barrier: int, branch: int, reason: str) -> Finding:
-    review = Review(flow.unit, barrier)
-    related = (
-        [(Span(flow.unit, branch), "this branch depends on the thread index")] if branch != barrier else []
-    )
-    return rule.at(
-        review.span(review.operands.opcode),
-        f"this barrier waits for the whole block, but {reason}",
-        related=related,
-    )
+    review, message = Review(flow.unit, barrier), f"this barrier waits for the whole block, but {reason}"
+    related = [(Span(flow.unit, branch), "this branch depends on the thread index")]
+    return rule.at(review.span(review.operands.opcode), message, related=related if branch != barrier else [])
 
 
 def _is_full_barrier(form: Form) -> bool:
-    if form.name not in ("bar", "barrier") or not form.operands or "arrive" in form.modifiers:
+    if not (form.operands and form.effects.block_barrier and form.effects.waits):
         return False
     return len(form.operands.terms) == (3 if "red" in form.modifiers else 1)
 
@@ -136,17 +127,14 @@ def _without_exits(flow: Flow) -> list[list[int]]:
     staying = [[one for one in following if one not in leaving] for following in flow.successors]
     staying = [kept or following for kept, following in zip(staying, flow.successors, strict=True)]
     # The way out of a last loop stays, or its blocks would have no end in common.
-    ending = set(reverse_postorder(len(staying), backwards(staying)))
+    ending = set(postorder(len(staying), backwards(staying).__getitem__, set()))
     return [kept if block in ending else flow.successors[block] for block, kept in enumerate(staying)]
 
 
 def _only_exits(flow: Flow, block: int) -> bool:
     """Through any few jumps."""
     for _ in range(8):
-        if (
-            any(form.name not in (*_ENDS, "bra") for _, form, _ in flow.blocks[block])
-            or len(flow.successors[block]) > 1
-        ):
+        if len(flow.successors[block]) > 1 or not all(form.is_jump for _, form, _ in flow.blocks[block]):
             return False
         if not flow.successors[block]:
             return True
@@ -155,10 +143,8 @@ def _only_exits(flow: Flow, block: int) -> bool:
 
 
 def _region(successors: list[list[int]], starts: list[int], join: int) -> set[int]:
-    seen, pending = {join}, list(starts)
-    while pending:
-        block = pending.pop()
-        if block not in seen:
-            seen.add(block)
-            pending += successors[block]
-    return seen - {join}
+    """The blocks that `starts` lead to, short of `join`."""
+    seen = {join}
+    return {
+        one for start in starts if start not in seen for one in postorder(start, successors.__getitem__, seen)
+    }

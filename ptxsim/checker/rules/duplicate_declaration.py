@@ -64,15 +64,14 @@ def _conflict(first: Symbol, second: Symbol) -> str | None:
     if "extern" not in (linkage, earlier):
         return "is already declared"
     is_unsized = 0 in old.dimensions + new.dimensions
-    if (old.space, old.type, old.lanes) != (new.space, new.type, new.lanes) or (
-        not is_unsized and old.size != new.size
-    ):
+    is_alike = (old.space, old.type, old.lanes) == (new.space, new.type, new.lanes)
+    if not (is_alike and (is_unsized or old.size == new.size)):
         return "is declared above with another space, type or size"
     return None if linkage else "is declared above as `.extern`, so its definition must be `.visible`"
 
 
 def _is_noreturn(function: Symbol) -> bool:
-    return ".noreturn" in function.unit.statements[function.statement_index].shape.template
+    return ".noreturn" in span_of(function).content.shape.template
 
 
 def _finding(first: Symbol, second: Symbol, complaint: str) -> Finding:
@@ -81,6 +80,5 @@ def _finding(first: Symbol, second: Symbol, complaint: str) -> Finding:
     statements = (symbol.unit.statements[symbol.statement_index] for symbol in (first, second))
     is_copy = first.rank != second.rank and second.kind.category == "register" and len(set(statements)) == 1
     repairs = [Repair("Remove this declaration", Span(where.unit, where.statement), "")] if is_copy else []
-    return rule.at(
-        where, f"`{shorten(name)}` {complaint}", *repairs, related=[(span_of(first), "declared here")]
-    )
+    related = [(span_of(first), "declared here")]
+    return rule.at(where, f"`{shorten(name)}` {complaint}", *repairs, related=related)

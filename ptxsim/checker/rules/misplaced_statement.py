@@ -8,42 +8,18 @@ from ptxsim.checker.rule import Finding, Review, Rule
 
 rule = Rule("misplaced-statement", "error", __doc__, example='.file 1 "kernel.cu"')
 
+_IN_MODULE = {"version", "target", "address_size", "alias", "file", "intermediate_source", "metadata"}
+_IN_BODY = {"instruction", "label", "loc", "loc_intermediate", "target", *TARGET_LISTS}
+_IN_BOTH = {"variables", "prototype", "pragma"}
 _ANYWHERE = {"open", "close", "definition", "section", "line_marker"}
-_ALLOWED = {
-    "module": {
-        *_ANYWHERE,
-        "variables",
-        "prototype",
-        "pragma",
-        "alias",
-        "file",
-        "intermediate_source",
-        "metadata",
-        "version",
-        "target",
-        "address_size",
-    },
-    "body": {
-        *_ANYWHERE,
-        *TARGET_LISTS,
-        "variables",
-        "prototype",
-        "pragma",
-        "instruction",
-        "label",
-        "loc",
-        "loc_intermediate",
-        "target",
-    },
-    "section": {*_ANYWHERE, "label", "data"},
-}
+_ALLOWED = {"module": _IN_MODULE | _IN_BOTH, "body": _IN_BODY | _IN_BOTH, "section": {"label", "data"}}
 _PLACES = {"module": "outside a function", "body": "inside a function", "section": "inside a `.section`"}
 
 
 def check(review: Review) -> Iterator[Finding]:
     """The checker calls this first, and no other check on a statement that fails it."""
     kind = review.shape.kind
-    if kind not in _ALLOWED[review.context]:
+    if kind not in _ALLOWED[review.context] and kind not in _ANYWHERE:
         what = {"instruction": "an instruction", "label": "a label"}.get(kind, f"`{review.tokens[0]}`")
         place = "outside a `.section`" if kind == "data" else _PLACES[review.context]
         yield rule.at(review.span(review.tree), f"{what} cannot stand {place}", cause=(review.unit, place))
@@ -54,6 +30,6 @@ def check_target_lists(unit: Unit) -> Iterator[Finding]:
     statements = unit.statements
     for rank in unit.outline.target_lists:
         index = unit.marked(rank)
-        shape = statements[index][0]
+        shape = statements[index].shape
         if index == 0 or statements[index - 1].shape.kind != "label":
             yield rule.at(Span(unit, index, 0, 1), f"`.{shape.kind}` needs a label before it, as its name")

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.header import Header
-from ptxsim.checker.rule import Finding, Review, Rule, shorten, write
+from ptxsim.checker.rule import Complaints, Finding, Review, Rule, shorten, write
 
 rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")
 
+# Where ptxas checks the width. This follows from nothing that the instructions do.
 _REFUSED = {"ld", "ldu", "st", "atom", "red", "prefetch", "prefetchu", "discard", "applypriority"}
 _REFUSED |= {"applypriority.async.bulk", "multimem.ld_reduce", "multimem.st", "multimem.red"}
 
@@ -26,14 +27,14 @@ def check_directive(review: Review) -> Iterator[Finding]:
 
 
 @rule.on("instruction")
-def check(review: Review) -> Iterator[Finding]:
+def check(review: Review) -> Complaints:
     header, operands = review.header, review.operands
     is_wide = header.address_size == 64 or (header.address_size is None and _is_64_bit_only(header))
-    if not is_wide or not operands.match or operands.match.problems:
+    if not is_wide or not operands.match or not operands.is_valid:
         return
     decoded = operands.decoded
     if decoded.name == "cvta" and decoded.types == ("u32",):
-        yield rule.at(review.span(operands.opcode), "a generic address has 64 bits, so `cvta` needs `.u64`")
+        yield operands.opcode, "a generic address has 64 bits, so `cvta` needs `.u64`"
     for term, operand in zip(operands.terms, operands.match.operands, strict=False):
         base = term.items[0] if term.argument.kind == isa.Kind.ADDRESS else term
         if base.name is None:
@@ -50,9 +51,9 @@ def check(review: Review) -> Iterator[Finding]:
         elif (
             decoded.name == "mov"
             and base.argument.space == "global"
-            and isa.TYPE_BITS.get(operand.type or "") == 32
+            and isa.TYPE_BITS[decoded.types[0]] == 32
         ):
-            yield rule.at(review.span(base.name), f"the address of `{name}` has 64 bits, and this keeps 32")
+            yield base.name, f"the address of `{name}` has 64 bits, and this keeps 32"
 
 
 def _is_refused(decoded: isa.Decoded) -> bool:

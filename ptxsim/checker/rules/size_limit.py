@@ -15,8 +15,8 @@ from ptxsim import isa
 from ptxsim.checker.model.declarations import declared
 from ptxsim.checker.model.kinds import Kind
 from ptxsim.checker.model.module import Module, Symbol, is_definition, span_of
-from ptxsim.checker.rule import Finding, Review, Rule
-from ptxsim.checker.rules._gates import needs
+from ptxsim.checker.rule import Complaints, Finding, Review, Rule
+from ptxsim.checker.rules.gates import needs
 
 rule = Rule("size-limit", "error", __doc__, example=".shared .f32 tile[128][128];")
 
@@ -26,16 +26,15 @@ _PARAMETER_LIMIT, _OLD_PARAMETER_LIMIT = 32_764, 4352
 
 
 @rule.on("definition")
-def check_parameters(review: Review) -> Iterator[Finding]:
+def check_parameters(review: Review) -> Complaints:
     (function,), _, _ = declared(review.statement)
     size = _packed(function.kind.parameters) if function.kind.category == "kernel" else 0
     if size > _PARAMETER_LIMIT:
         message = f"the parameters take {size:,} bytes, and the limit is {_PARAMETER_LIMIT:,}"
-        yield rule.at(review.span(function.token), message)
+        yield function.token, message
     elif size > _OLD_PARAMETER_LIMIT:
-        yield from needs(
-            review, function.token, "8.1/sm_70", f"having over {_OLD_PARAMETER_LIMIT:,} bytes of parameters"
-        )
+        feature = f"having over {_OLD_PARAMETER_LIMIT:,} bytes of parameters"
+        yield from needs(review, function.token, "8.1/sm_70", feature)
 
 
 @rule.on_names
@@ -55,19 +54,17 @@ def check_shared(module: Module) -> Iterator[Finding]:
     if _total(symbol for symbol in stored if symbol.kind.space == "shared") <= limit:
         return
     for kernel in module.kernels:
-        variables = shared_variables(kernel)
+        variables = _shared_variables(kernel)
         if (size := _total(variables)) > limit:
             message = f"this kernel has {size:,} bytes of `.shared` data, and the limit is {limit:,}"
             related = [(span_of(symbol), f"{_total([symbol]):,} bytes") for symbol in variables[:20]]
             yield rule.at(span_of(kernel), message, related=related)
 
 
-def shared_variables(kernel: Symbol) -> list[Symbol]:
+def _shared_variables(kernel: Symbol) -> list[Symbol]:
     """Those of fixed size that the kernel or any function that it reaches declares or names."""
     units, named = kernel.unit.module.reached([kernel])
-    own = [
-        symbol for unit in units for symbol in unit.outline.storage if unit.outline.scopes[symbol.rank].parent
-    ]
+    own = [one for unit in units for one in unit.outline.storage if unit.outline.scopes[one.rank].parent]
     return [symbol for symbol in own + named if symbol.kind.space == "shared" and is_definition(symbol)]
 
 

@@ -1,7 +1,4 @@
-"""The statement does not follow PTX's grammar. The statements around it are still checked.
-
-A declaration with no name is only a warning, since ptxas takes it.
-"""
+"""Statements that do not parse."""
 
 import re
 from collections.abc import Iterator
@@ -14,10 +11,34 @@ from ptxsim.checker.rewriting import is_sound, is_well_punctuated
 from ptxsim.checker.rule import FLAWED, Finding, Repair, Review, Rule, shorten, write
 from ptxsim.isa.problem import either
 from ptxsim.suggest import closest
+from ptxsim.syntax.source import OPENINGS
 from ptxsim.syntax.statement import Flaw, Shape
 from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, NAME, STRING, terminal
 
-rule = Rule("syntax-error", "error", __doc__, example="ld.global.u32 %r2, [%rd1-4];")
+missing_semicolon = Rule(
+    "missing-semicolon",
+    "error",
+    "The statement is complete but for its `;`. ptxas reports this on the line after.",
+    example="add.u32 %r2, %r1, 1",
+)
+
+
+@missing_semicolon.on(FLAWED)
+def check_missing_semicolon(review: Review) -> Iterator[Finding]:
+    if review.shape.tree and review.shape.kind not in ("definition", "label"):
+        end = len(review.tokens)
+        repair = Repair("Add `;`", review.span(end, end), ";")
+        yield missing_semicolon.at(review.span(end - 1), "expected `;` after this", repair)
+
+
+syntax_error = Rule(
+    "syntax-error",
+    "error",
+    """The statement does not follow PTX's grammar. The statements around it are still checked.
+
+    A declaration with no name is only a warning, since ptxas takes it.""",
+    example="ld.global.u32 %r2, [%rd1-4];",
+)
 
 _PHRASES = {NAME: "a name", INTEGER: "a number", FLOAT: "a number", BITS: "a number", STRING: "a string"}
 _PUNCTUATION = (",", ";", "]", ")", "}", ">", ":", "{", "(", "_")
@@ -33,39 +54,36 @@ _C_NUMBER = re.compile(
 _MOST_TRIED = 40  # places for an opening bracket
 
 
-@rule.on(FLAWED)
-def check(review: Review) -> Iterator[Finding]:
+@syntax_error.on(FLAWED)
+def check_syntax_error(review: Review) -> Iterator[Finding]:
     flaw, tokens = review.shape.flaw, review.tokens
     assert flaw
     if review.shape.tree and review.shape.kind not in ("definition", "label"):
         return
     if flaw.token == len(tokens):
-        yield rule.at(
+        yield syntax_error.at(
             review.span(flaw.token - 1), f"expected {_phrase(flaw)} after this", *_insertions(review, flaw)
         )
     elif not flaw.is_too_deep(review.shape.template) and not _is_reported_as_foreign(review, flaw):
         yield _c_number(review, flaw.token) or _known_slip(review, flaw) or _unexpected(review, flaw)
 
 
-@rule.on("line_marker")
+@syntax_error.on("line_marker")
 def check_keyword(review: Review) -> Iterator[Finding]:
     """It is a name to the grammar, since a register may bear it too."""
     if review.shape.template[1] == NAME and review.tokens[1] != "line":
-        yield rule.at(review.span(1), "expected `line`", write(review.span(1), "line"))
+        yield syntax_error.at(review.span(1), "expected `line`", write(review.span(1), "line"))
 
 
-@rule.on_module
+@syntax_error.on_module
 def check_comment(module: Module) -> Iterator[Finding]:
     source = module.source
     if source.ends_in_comment[-1]:
         line = source.ends_in_comment.rfind(0) + 1
-        opening, closing = (
-            ("/*", "*/") if source.ends_in_comment[-1] == 1 else (".source_begin", ".source_end")
-        )
+        opening = OPENINGS[source.ends_in_comment[-1]].strip()
         column = max(source.lines[line].find(opening, len(source.code[line].rstrip())), 0) + 1
-        yield rule.at(
-            Range(line + 1, column, line + 1, column + len(opening)), f"this `{opening}` has no `{closing}`"
-        )
+        message = f"this `{opening}` has no `{'*/' if opening == '/*' else '.source_end'}`"
+        yield syntax_error.at(Range(line + 1, column, line + 1, column + len(opening)), message)
 
 
 def is_nameless(shape: Shape) -> bool:
@@ -88,14 +106,14 @@ def _unexpected(review: Review, flaw: Flaw) -> Finding:
         guess = closest(found, keywords) if found[0] == "." else f".{found}"
         if guess and guess in keywords:
             message = f"unknown directive `{found}`; did you mean `{guess}`?"
-            return rule.at(here, message, write(here, guess))
+            return syntax_error.at(here, message, write(here, guess))
     repairs = _insertions(review, flaw) + _opening(review, flaw.token)
     rest = review.replaced(flaw.token, flaw.token + 1)
     if found in _MEANINGLESS and (not rest or is_well_punctuated(review, rest)):
         repairs.append(Repair(f"Remove `{shorten(found)}`", here, ""))
     shown = f"`{shorten(found)}`" if found.isprintable() else f"U+{ord(found[0]):04X}"
     expected = "a statement" if flaw.token == 0 else _phrase(flaw)
-    return rule.at(here, f"expected {expected}, found {shown}", *repairs)
+    return syntax_error.at(here, f"expected {expected}, found {shown}", *repairs)
 
 
 def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
@@ -103,52 +121,54 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
     found, here = tokens[at], review.span(at)
     if tokens[0] == "#":
         message = "ptxas has no preprocessor: only `#line` with a number and a file name may begin with `#`"
-        return rule.at(review.span(0, min(2, len(tokens))), message)
+        return syntax_error.at(review.span(0, min(2, len(tokens))), message)
     if found[0] == '"' and template[at] != STRING:
-        return rule.at(here, "this string has no closing quote")
+        return syntax_error.at(here, "this string has no closing quote")
     if at == 0 and found[1:] in isa.TYPE_BITS:
         space = ".reg" if review.context == "body" else ".global"
         # Names that are declared already are operands, and what is missing is an opcode.
         has_operands = any(review.unit.lookup(word, review.index - 1) for word in review.statement.words)
         is_cure = not has_operands and is_sound(review, [space, *tokens])
         repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_cure
-        return rule.at(here, "a type comes after an instruction's name, or a state space", *repairs)
+        return syntax_error.at(here, "a type comes after an instruction's name, or a state space", *repairs)
     if tokens[:2] == ["!", "@"] and tokens[2:3] != ["!"]:
-        return rule.at(review.span(0, 2), "a negated guard is written `@!`", write(review.span(0, 2), "@!"))
+        return syntax_error.at(
+            review.span(0, 2), "a negated guard is written `@!`", write(review.span(0, 2), "@!")
+        )
     if at == 0:
         return None
     if tokens[0] == ".version" and at == 1 and found.isdigit():
-        return rule.at(here, "a version has two parts, as in `8.0`", write(here, f"{found}.0"))
+        return syntax_error.at(here, "a version has two parts, as in `8.0`", write(here, f"{found}.0"))
     if is_nameless(review.shape):
         message = "this declares no name, which ptxas lets pass"
-        return rule.at(review.span(0, at + 1), message, severity="warning")
+        return syntax_error.at(review.span(0, at + 1), message, severity="warning")
     if slip := _bare_width(review, at):
         return slip
     if template[at] == INTEGER and tokens[at - 1][0] == "." and closest(tokens[at - 1], [".align"]):
         message, word = f"unknown directive `{tokens[at - 1]}`; did you mean `.align`?", review.span(at - 1)
-        return rule.at(word, message, write(word, ".align"))
+        return syntax_error.at(word, message, write(word, ".align"))
     is_joined = review.span(at - 1).range[2:] == here.range[:2]
     is_in_name = is_joined and template[at - 1] == NAME and (at > 1 or tokens[-1] == ":")
     if is_in_name and found[0] == "." and found[1:]:
         whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
-        return rule.at(whole, "a name cannot hold a dot", write(whole, name))
+        return syntax_error.at(whole, "a name cannot hold a dot", write(whole, name))
     if tokens[at - 1] == ".align" and template[at] == INTEGER:
-        return rule.at(review.span(at - 1, at + 1), "`.align` goes before the type")
+        return syntax_error.at(review.span(at - 1, at + 1), "`.align` goes before the type")
     if "+" in flaw.expected and is_well_punctuated(review, review.replaced(at, at, "+")):
         if found == "-":
-            return rule.at(here, "a negative offset is written `+-`", write(here, "+-"))
+            return syntax_error.at(here, "a negative offset is written `+-`", write(here, "+-"))
         if template[at - 1 : at + 2] == (NAME, INTEGER, "]"):
-            return rule.at(here, "expected `+` before an offset", Repair("Add `+`", here, f"+{found}"))
+            return syntax_error.at(
+                here, "expected `+` before an offset", Repair("Add `+`", here, f"+{found}")
+            )
     if template[at] == BITS and tokens[at - 1] == "-" and tokens[at - 2] not in "+-" and found[0] == "0":
         whole, negated = review.span(at - 1, at + 1), f"0f{int(found[2:], 16) ^ 1 << 31:08X}"
-        return rule.at(whole, "a `0f` literal takes no sign", write(whole, negated))
+        return syntax_error.at(whole, "a `0f` literal takes no sign", write(whole, negated))
     if template[at - 1] in (INTEGER, FLOAT, BITS) and is_joined and found.lstrip("._")[:1].isalnum():
-        hint = (
-            "; `0f` takes 8 hexadecimal digits and `0d` takes 16" if found[0] in "fFdD" and found[1:] else ""
-        )
-        return rule.at(
-            review.span(at - 1, at + 1), f"`{shorten(tokens[at - 1] + found)}` is not a number{hint}"
-        )
+        is_bits = found[0] in "fFdD" and len(found) > 1
+        hint = "; `0f` takes 8 hexadecimal digits and `0d` takes 16" if is_bits else ""
+        message = f"`{shorten(tokens[at - 1] + found)}` is not a number{hint}"
+        return syntax_error.at(review.span(at - 1, at + 1), message)
     return None
 
 
@@ -160,7 +180,9 @@ def _c_number(review: Review, stuck: int) -> Finding | None:
         plain = found["real"] or re.sub("[_']", "", found["whole"]) + "U" * ("u" in found["suffix"].lower())
         if found.start() < column <= found.end() and plain != found[0]:
             where = Range(line, found.start() + 1, line, found.end() + 1)
-            return rule.at(where, f"PTX writes the number `{found[0]}` as `{plain}`", write(where, plain))
+            return syntax_error.at(
+                where, f"PTX writes the number `{found[0]}` as `{plain}`", write(where, plain)
+            )
     return None
 
 
@@ -172,7 +194,9 @@ def _bare_width(review: Review, stuck: int) -> Finding | None:
             types = [f".{letter}{tokens[at][1:]}" for letter in "ubsf"]
             fitting = [one for one in types if is_sound(review, review.replaced(at, at + 1, one))]
             repairs = (write(review.span(at), one) for one in fitting)
-            return rule.at(review.span(at), f"`{tokens[at]}` is not a type: it lacks its letter", *repairs)
+            return syntax_error.at(
+                review.span(at), f"`{tokens[at]}` is not a type: it lacks its letter", *repairs
+            )
     return None
 
 
@@ -198,9 +222,9 @@ def _opening(review: Review, stuck: int) -> list[Repair]:
 
 
 def _marks(flaw: Flaw) -> list[str]:
-    is_within_constant = "<<" in flaw.expected
+    """Within a constant, `>` is an operator."""
     return [
-        mark for mark in _PUNCTUATION if mark in flaw.expected and not (is_within_constant and mark == ">")
+        mark for mark in _PUNCTUATION if mark in flaw.expected and (mark != ">" or "<<" not in flaw.expected)
     ]
 
 

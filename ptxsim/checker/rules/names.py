@@ -1,9 +1,4 @@
-"""Nothing of this name is declared here.
-
-A label may be used before it appears, unless its name means something else there. Anything else is
-declared first, in the same braces or around them. The `_optix_*` functions, which OptiX supplies, need no
-declaration.
-"""
+"""Names that nothing declares."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -15,32 +10,86 @@ from ptxsim.checker.model.kinds import LABEL, UNKNOWN
 from ptxsim.checker.model.module import Span, Symbol, Unit, span_of
 from ptxsim.checker.rewriting import is_sound
 from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
-from ptxsim.checker.rules.register_out_of_range import outgrown_range
 from ptxsim.isa.foreign_words import SYNONYMS
 from ptxsim.suggest import closest
 from ptxsim.syntax.tokens import DIGITS
 
-rule = Rule("unknown-name", "error", __doc__, example="bra DONNE; DONE:")
+register_out_of_range = Rule(
+    "register-out-of-range",
+    "error",
+    "`%r<8>` declares `%r0` to `%r7`, and this register lies past that. The fix grows the range.",
+    example="add.u32 %r8, %r1, 1;",
+)
+_MAX_DIGITS = 9
+
+
+def _outgrown_range(review: Review, name: str) -> Symbol | None:
+    """The range that an undeclared name would belong to."""
+    stem, rank = name.rstrip(DIGITS), review.unit.rank_of(review.index)
+    if not 0 < len(name) - len(stem) <= _MAX_DIGITS:
+        return None
+    ranges = (scope.ranges.get(stem) for scope in review.unit.scope_of(review.index).outwards())
+    return next((symbol for symbol in ranges if symbol and symbol.rank <= rank), None)
+
+
+@register_out_of_range.on("instruction")
+def check_register_out_of_range(review: Review) -> Iterator[Finding]:
+    for token in mentions(review.statement):
+        name = review.tokens[token]
+        symbol = _outgrown_range(review, name) if review.kinds[name] is UNKNOWN else None
+        if symbol and symbol.size is not None:
+            declared = f"{symbol.name}<{symbol.size}>"
+            extent = f"ends at `{symbol.name}{symbol.size - 1}`" if symbol.size else "is empty"
+            declaration = Span(review.unit, symbol.statement_index, symbol.token, symbol.token + 4)
+            message = f"`{name}` is not declared: `{declared}` {extent}"
+            yield register_out_of_range.at(
+                review.span(token), message, related=[(declaration, "declared here")], cause=declaration
+            )
+
+
+@register_out_of_range.on_report
+def grow(finding: Finding) -> Finding:
+    """Far enough for every register of the range that the function uses."""
+    declaration = finding.cause
+    assert isinstance(declaration, Span)
+    unit = declaration.unit
+    stem = declaration.first_token
+    numbers = [name[len(stem) :] for name in unit.imports if name.rstrip(DIGITS) == stem]
+    size = max((int(number) for number in numbers if 0 < len(number) <= _MAX_DIGITS), default=0) + 1
+    count = declaration._replace(first=declaration.first + 2, stop=declaration.first + 3)
+    return finding._replace(repairs=(Repair(f"Declare `{stem}<{size}>`", count, str(size)),))
+
+
+unknown_name = Rule(
+    "unknown-name",
+    "error",
+    """Nothing of this name is declared here.
+
+    A label may be used before it appears, unless its name means something else there. Anything else is
+    declared first, in the same braces or around them. The `_optix_*` functions, which OptiX supplies, need
+    no declaration.""",
+    example="bra DONNE; DONE:",
+)
 _MAX_SEARCHED, _MAX_LOOKED_UP = 20_000, 1000  # names, for one suggestion
 _MAX_GUESSES = 4
 
 
-@rule.on("instruction", "variables", "alias", "calltargets")
-def check(review: Review) -> Iterator[Finding]:
+@unknown_name.on("instruction", "variables", "alias", "calltargets")
+def check_unknown_name(review: Review) -> Iterator[Finding]:
     if review.shape.kind == "instruction" and _may_be_other_than_names(review):
         return
     for token in mentions(review.statement):
         name = review.tokens[token]
-        if review.kinds[name] is UNKNOWN and not outgrown_range(review, name):
+        if review.kinds[name] is UNKNOWN and not _outgrown_range(review, name):
             # Without its `.reg`, every register of a range is unknown, for one reason.
             family = name.rstrip(DIGITS) if name[0] == "%" else name
             is_newer = review.header.is_newer_than_table and name[0] == "%" and name[-1] not in DIGITS
             message = f"`{shorten(name)}` is not declared"
             severity: Severity | None = "warning" if is_newer and len(name) > 6 else None
-            yield rule.at(review.span(token), message, cause=(review.unit, family), severity=severity)
+            yield unknown_name.at(review.span(token), message, cause=(review.unit, family), severity=severity)
 
 
-@rule.on_unit
+@unknown_name.on_unit
 def check_branch_targets(unit: Unit) -> Iterator[Finding]:
     for rank in unit.outline.target_lists:
         index = unit.marked(rank)
@@ -49,7 +98,7 @@ def check_branch_targets(unit: Unit) -> Iterator[Finding]:
                 found = unit.scope_of(index).find(name, rank)
                 if found is None or found.kind is not LABEL:
                     where = Span(unit, index, token, token + 1)
-                    yield rule.at(where, f"there is no label `{shorten(name)}`")
+                    yield unknown_name.at(where, f"there is no label `{shorten(name)}`")
                     # A range such as `L<900>` may lack them all.
                     if name not in where.words:
                         break
@@ -63,7 +112,7 @@ def _may_be_other_than_names(review: Review) -> bool:
     return review.header.is_newer_than_table or not (decoded.name or "." in decoded.text)
 
 
-@rule.on_report
+@unknown_name.on_report
 def explain(finding: Finding) -> Finding:
     where = finding.place
     assert isinstance(where, Span)
@@ -124,6 +173,5 @@ def _visible_names(where: Span, name: str) -> Iterator[str]:
     named = chain(*(scope.names for scope in scopes), unit.module.names)
     specials = {special.partition(".")[0]: None for special in isa.SPECIAL_NAMES}
     alike = (one for one in islice(chain(in_ranges, named), _MAX_SEARCHED) if abs(len(one) - len(name)) <= 2)
-    return chain(
-        specials, (one for one in islice(alike, _MAX_LOOKED_UP) if unit.lookup(one, where.statement))
-    )
+    visible = (one for one in islice(alike, _MAX_LOOKED_UP) if unit.lookup(one, where.statement))
+    return chain(specials, visible)

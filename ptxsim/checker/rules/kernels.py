@@ -1,0 +1,132 @@
+"""The rules for a kernel together with the functions that it reaches. The figures are ptxas's own."""
+
+from collections.abc import Iterator
+from math import ceil, prod
+from typing import NamedTuple
+
+from ptxsim.checker.model.declarations import tuning_of
+from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.module import Module, Span, Symbol, Unit, per_unit, span_of
+from ptxsim.checker.rule import Finding, Review, Rule
+
+_FEWEST, _MOST = 24, 255  # registers of a thread
+_PARTITIONS, _LANE_REGISTERS = 4, 512  # a multiprocessor deals its warps out among its partitions
+_MOST_BLOCKS = 32
+_OVERHEAD = {"wgmma.mma_async": 26, "tcgen05.ld": 18, "tcgen05.st": 18}  # registers beside the operands
+
+
+class Use(NamedTuple):
+    """An instruction that bears on its whole kernel."""
+
+    opcode: Span
+    form: Form
+    needs: int  # registers at once
+    sets: int  # the count of a `setmaxnreg`
+
+
+def _kernels(module: Module) -> Iterator[tuple[Symbol, list[Use]]]:
+    target = module.header.target
+    if target and target.suffix and any(map(_uses, module.units)):
+        for kernel in module.kernels:
+            yield kernel, [use for unit in module.reached([kernel])[0] for use in _uses(unit)]
+
+
+@per_unit
+def _uses(unit: Unit) -> list[Use]:
+    names = ("wgmma.mma_async", "tcgen05.", "setmaxnreg")
+    wanted = {form for form in set(unit.forms) if form.is_understood and form.name.startswith(names)}
+    return [_use(Review(unit, index), form) for index, form in enumerate(unit.forms) if form in wanted]
+
+
+def _use(review: Review, form: Form) -> Use:
+    terms = review.operands.terms
+    held = sum(len(term.items) for term in terms if term.node.rule == "vector")
+    held += "sp" in form.modifiers or "red" in form.modifiers  # the metadata, or the reduced value
+    count = terms[0].constant if form.name == "setmaxnreg" else None
+    needs = held + _OVERHEAD[form.name] if form.name in _OVERHEAD else 0
+    return Use(review.span(review.operands.opcode), form, needs, int(count.value) if count else 0)
+
+
+def _register_budget(kernel: Symbol) -> tuple[int, bool]:
+    """The most registers that its directives leave a thread, and whether ptxas takes that as the count."""
+    given, target = tuning_of(kernel.unit.statements[0]), kernel.unit.module.header.target
+    most_warps = 64 if target and target.number <= 103 else 48
+    warps = (prod(given.get("maxntid") or given.get("reqntid") or [0]) + 31) // 32
+    blocks, maxnreg = prod(given.get("minnctapersm", [0])), prod(given.get("maxnreg", [0]))
+    has_blocks = blocks <= _MOST_BLOCKS and 0 < warps * blocks <= most_warps
+    if has_blocks:
+        warps *= blocks
+    elif maxnreg or not 0 < warps <= most_warps:
+        warps = 1
+    room = _LANE_REGISTERS // ceil(warps / _PARTITIONS) // 8 * 8
+    return max(min(room, maxnreg or _MOST, _MOST), _FEWEST), has_blocks or maxnreg > 0
+
+
+mixed_cta_groups = Rule(
+    "mixed-cta-groups",
+    "error",
+    "The `tcgen05` instructions of a kernel, and of all that it calls, must name the same `.cta_group`.",
+    example=".version 8.8\n.target sm_100a\n.entry k() {\n"
+    "tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;\n"
+    "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;\n}",
+)
+
+
+@mixed_cta_groups.on_module
+def check_mixed_cta_groups(module: Module) -> Iterator[Finding]:
+    for kernel, uses in _kernels(module):
+        named = [(word, use.opcode) for use in uses for word in use.form.modifiers if "cta_group" in word]
+        for group, where in named:
+            first, first_place = named[0]
+            if group != first:
+                message = f"`.{group}` in a kernel that also uses `.{first}`"
+                related = [(first_place, f"`.{first}` is here")]
+                yield mixed_cta_groups.at(where, message, related=related, cause=kernel.name)
+
+
+register_limit = Rule(
+    "register-limit",
+    "error",
+    """A kernel's directives leave each thread too few registers for one `wgmma.mma_async`, `tcgen05.ld` or
+    `tcgen05.st`, or fewer than a `setmaxnreg.dec` lowers the count to.
+
+    The threads of `.maxntid` or `.reqntid`, times `.minnctapersm`, share 65,536 registers, and `.maxnreg`
+    sets a limit itself. `setmaxnreg.inc` makes no room for an instruction.""",
+    example=".version 8.0\n.target sm_90a\n.entry k() .maxnreg 64 { setmaxnreg.dec.sync.aligned.u32 96; }",
+)
+
+
+@register_limit.on_module
+def check_register_limit(module: Module) -> Iterator[Finding]:
+    for kernel, uses in _kernels(module):
+        budget, _ = _register_budget(kernel)
+        peak = max([budget, *(use.sets for use in uses if "inc" in use.form.modifiers)])
+        related = [(span_of(kernel), f"this kernel's directives leave each thread {budget} registers")]
+        for use in uses:
+            if use.needs > budget:
+                message = f"this instruction needs {use.needs} registers, and a thread has {budget}"
+                yield register_limit.at(use.opcode, message, related=related, cause=kernel.name)
+            elif use.sets > peak:
+                message = f"this lowers the registers to {use.sets}, but a thread never has more than {peak}"
+                yield register_limit.at(use.opcode, message, related=related, cause=kernel.name)
+
+
+ignored_setmaxnreg = Rule(
+    "ignored-setmaxnreg",
+    "warning",
+    """ptxas drops every `setmaxnreg` of this kernel, and says so only in a note.
+
+    It must know how many registers the kernel starts with: from `.maxnreg`, or from `.minnctapersm`
+    together with `.maxntid` or `.reqntid`, as both arguments of `__launch_bounds__` give.""",
+    example=".version 8.0\n.target sm_90a\n.entry k() .maxntid 384 { setmaxnreg.dec.sync.aligned.u32 40; }",
+)
+
+
+@ignored_setmaxnreg.on_module
+def check_ignored_setmaxnreg(module: Module) -> Iterator[Finding]:
+    message = "ptxas ignores this: the kernel needs `.maxnreg`, or `.minnctapersm` with its number of threads"
+    for kernel, uses in _kernels(module):
+        _, is_known = _register_budget(kernel)
+        for use in uses:
+            if use.sets and not is_known:
+                yield ignored_setmaxnreg.at(use.opcode, message, cause=kernel.name)
