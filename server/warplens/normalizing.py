@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import NamedTuple
 
-from traceformats.normalize import Edit, Result, atp, csv, json, log, opari2
+from traceformats.normalize import Edit, Problem, Result, atp, csv, json, log, opari2
 
 
 class Kind(NamedTuple):
     name: str
     title: str
     """What the code action for a whole file is called."""
-    recognize: Callable[[str], bool]
+    recognize: Callable[[str], object]
     normalize: Callable[[str, bool], Result]
     """Takes the text, and whether short names are wanted."""
     demangles: bool = True
@@ -24,22 +24,16 @@ _PTX_OPENING = re.compile(r"\ufeff?(?:\s++|//[^\r\n]*+|/\*.*?\*/|#[^\r\n]*+)*+\.
 
 
 def _normalize_ptx(text: str, short: bool) -> Result:
-    from ptxsim.editing.normalizing import normalize
+    from ptxsim.editing.normalizing import normalize, warnings
 
-    return Result([Edit(*edit) for edit in normalize(text)], [])
+    return Result([Edit(*edit) for edit in normalize(text)], [Problem(*one) for one in warnings(text)])
 
 
 # A file is of the first kind that recognises it.
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind(
-            "ptx",
-            "Normalise PTX",
-            lambda text: bool(_PTX_OPENING.match(text)),
-            _normalize_ptx,
-            demangles=False,
-        ),
+        Kind("ptx", "Normalise PTX", _PTX_OPENING.match, _normalize_ptx, demangles=False),
         Kind("atp", "Demangle all kernel names", atp.recognize, atp.normalize),
         Kind("json", "Demangle all names", json.recognize, json.normalize),
         Kind(

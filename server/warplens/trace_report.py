@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +19,7 @@ _TITLES = {
     "markers": "Markers",
     "operators": "Operators",
 }
-_CSV_COLUMNS = (
-    "name",
+_FIGURES = (
     "calls",
     "total_ns",
     "min_ns",
@@ -93,17 +92,10 @@ def tables(summary: "Summary", limit: int | None = None) -> Iterator[Table]:
     lists: Mapping[str, Any] = summary
     sections = [(title, key, _TIMES) for key, title in _TITLES.items()]
     for title, key, columns in [*sections, ("GPUs", "gpus", _GPUS), ("Counters", "counters", _COUNTERS)]:
-        if lists[key]:
-            yield _table(title, lists[key], columns, limit)
-
-
-def _table(
-    title: str, entries: Sequence[Mapping[str, Any]], columns: list[_Column], limit: int | None
-) -> Table:
-    shown = entries[:limit]
-    used = [column for column in columns if any(entry.get(column[1]) is not None for entry in shown)]
-    rows = [["" if entry.get(key) is None else show(entry[key]) for _, key, show in used] for entry in shown]
-    return Table(title, [heading for heading, _, _ in used], rows, len(entries) - len(shown))
+        if shown := lists[key][:limit]:
+            used = [column for column in columns if any(row.get(column[1]) is not None for row in shown)]
+            rows = [["" if row.get(at) is None else show(row[at]) for _, at, show in used] for row in shown]
+            yield Table(title, [heading for heading, _, _ in used], rows, len(lists[key]) - len(shown))
 
 
 def as_text(summary: "Summary", limit: int | None = None, width: int | None = None) -> str:
@@ -126,10 +118,10 @@ def as_csv(summary: "Summary") -> str:
     lists: Mapping[str, Any] = summary
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("kind", *_CSV_COLUMNS))
+    writer.writerow(("kind", "name", *_FIGURES))
     for kind in _TITLES:
         for entry in lists[kind]:
-            writer.writerow((kind, _no_formula(entry["name"]), *map(entry.get, _CSV_COLUMNS[1:])))
+            writer.writerow((kind, _no_formula(entry["name"]), *map(entry.get, _FIGURES)))
     return text.getvalue()
 
 

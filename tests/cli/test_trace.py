@@ -113,7 +113,7 @@ def test_an_output_that_cannot_be_written_is_no_crash(tmp_path):
 
 
 def test_a_long_read_shows_progress(tmp_path, monkeypatch):
-    monkeypatch.setattr(trace, "_LINE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(trace, "_LOG_SECONDS", 0)
     assert "Reading run_kernel_trace.csv: 100%" in run("summary", write_run(tmp_path)).stderr
 
 

@@ -431,3 +431,8 @@ def test_a_trace_may_start_at_zero():
 def test_a_column_added_in_a_spreadsheet_changes_nothing(header, row, title, first):
     trace = read_text(f"{title},{header}\n0.5,{row}\n" if first else f"{header},{title}\n{row},0.5\n")
     assert (times(trace), trace.markers.height, trace.counters.height) == ({"k": (1, 3000)}, 0, 0)
+
+
+def test_a_file_that_ends_as_a_quoted_number_opens():
+    trace = read_text('Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n1,k,"1","5"\n1,k,"7","')
+    assert (times(trace), problems(trace)) == ({"k": (1, 4)}, [(3, "broken-record")])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from traceformats.analyses.lanes import lanes
-from traceformats.analyses.output import arrows, require_events, write_whole
+from traceformats.analyses.output import arrows, write_whole
 from traceformats.model.columns import relabel
 from traceformats.model.tables import Trace
 
@@ -28,8 +28,7 @@ _CATEGORIES = {
 
 def write_chrome_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
     """Times count from `baseTimeNanoseconds`, so that a viewer's floats keep every nanosecond."""
-    require_events(trace)
-    write_whole(trace, path, (piece.encode() for piece in _document(trace)))
+    write_whole(trace, path, _document(trace))
 
 
 def _document(trace: Trace) -> Iterator[str]:
@@ -53,7 +52,7 @@ def _document(trace: Trace) -> Iterator[str]:
     for batch in events.with_columns(correlation=correlation).iter_slices(_BATCH_ROWS):
         yield _slices(batch)
     for batch in links.with_row_index("id", 1).iter_slices(_BATCH_ROWS):
-        yield _flows(batch, events)
+        yield from _flows(batch, events)
     for batch in _counters(trace, events, base).iter_slices(_BATCH_ROWS):
         template = '{{"ph":"C","name":{},"pid":{},"ts":{},"args":{{"value":{}}}}}'
         yield _lines(batch, pl.format(template, _quoted(batch["counter"]), "pid", _micros("start"), "value"))
@@ -75,23 +74,19 @@ def _slices(events: pl.DataFrame) -> str:
     arguments = pl.format(',"args":{{"correlation":{}}}', "correlation").fill_null("")
     template = '{{{},"cat":"{}","name":{},"pid":{},"tid":{},"ts":{}{}}}'
     name = _quoted(events["name"])
-    return _lines(
-        events, pl.format(template, phase, category, name, "pid", "tid", _micros("start"), arguments)
-    )
+    event = pl.format(template, phase, category, name, "pid", "tid", _micros("start"), arguments)
+    return _lines(events, event)
 
 
-def _flows(links: pl.DataFrame, events: pl.DataFrame) -> str:
+def _flows(links: pl.DataFrame, events: pl.DataFrame) -> Iterator[str]:
     """A launch joins two starts. A wait joins two ends, a nanosecond early so as to lie inside the events."""
     moment = pl.when("is_wait").then(pl.max_horizontal("start", pl.col("end") - 1)).otherwise("start")
     kind = pl.when("is_wait").then(pl.lit("wait")).otherwise(pl.lit("launch"))
     template = '{{{},"cat":"{}","name":"{}","id":{},"pid":{},"tid":{},"ts":{}}}'
-    return "".join(
-        _lines(
-            links.hstack(events.select("pid", "tid", "start", "end")[links[end]]),
-            pl.format(template, pl.lit(phase), kind, kind, "id", "pid", "tid", _micros(moment)),
-        )
-        for end, phase in (("source", '"ph":"s"'), ("target", '"ph":"f","bp":"e"'))
-    )
+    time = _micros(moment)
+    for end, phase in (("source", '"ph":"s"'), ("target", '"ph":"f","bp":"e"')):
+        rows = links.hstack(events.select("pid", "tid", "start", "end")[links[end]])
+        yield _lines(rows, pl.format(template, pl.lit(phase), kind, kind, "id", "pid", "tid", time))
 
 
 def _counters(trace: Trace, events: pl.DataFrame, base: int) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import re
 
 import polars as pl
 
-from traceformats.model.columns import relabel, spread
+from traceformats.model.columns import matches, relabel, spread
 from traceformats.model.tables import Trace
 
 _MAX_CALLS_WITH_ONE_ID = 64
@@ -24,48 +24,35 @@ _WAIT = re.compile(
 
 def launches(trace: Trace) -> pl.DataFrame:
     """`operation`, `call`, and the `latency` from the start of the call to the start of the operation."""
-    operations, calls = trace.gpu, trace.api
-    pairs = _same_id(operations, calls)
-    if pairs.is_empty():
-        return pairs.with_columns(latency=pl.lit(None, pl.Int64))
-    columns = ("correlation", "pid", "tid", "start")
-    call_columns = calls.select(columns)[pairs["call"]].rename(lambda name: f"{name}_call")
-    one_each = pairs["operation"].equals(pl.int_range(operations.height, dtype=pl.UInt32, eager=True))
-    pairs = pairs.hstack(
-        operations.select(columns) if one_each else operations.select(columns)[pairs["operation"]]
-    )
+    pairs = _same_id(trace.gpu, trace.api)
+
+    def own(column: str) -> pl.Series:
+        return trace.gpu[column].gather(pairs["operation"])
+
+    def calls(column: str) -> pl.Series:
+        return trace.api[column].gather(pairs["call"])
+
     # Not every format gives an operation its process; some give the thread that launched it.
-    related = (
-        _agree("correlation") & (pl.col("correlation") != 0) & pl.coalesce(_agree("pid"), _agree("tid"), True)
-    )
-    latency = pl.col("start") - pl.col("start_call")
-    found = pairs.hstack(call_columns).select(
-        "operation", "call", "pid_call", latency=latency, related=related
-    )
-    found = found.filter("related")
+    related = pl.coalesce(own("pid") == calls("pid"), own("tid") == calls("tid"), True)
+    found = pairs.with_columns(latency=own("start") - calls("start"), pid=calls("pid")).filter(related)
     if (found["operation"] == found["operation"].shift()).any():
         # Of nested calls that share an id the outermost counts. No process is guessed at.
-        found = found.filter(pl.col("pid_call").n_unique().over("operation") == 1)
-        found = found.sort("operation", -pl.col("latency")).unique(
-            "operation", keep="first", maintain_order=True
-        )
+        found = found.filter(pl.col("pid").n_unique().over("operation") == 1)
+        found = found.sort("operation", -pl.col("latency")).filter(pl.col("operation").is_first_distinct())
     return found.select("operation", "call", "latency")
 
 
 def _same_id(operations: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
-    """Candidates, by operation. Ids come nearly in order, so a search is ten times as fast as a join."""
+    """Candidates, by operation. Ids come nearly in order, so a search is several times as fast as a join."""
     key: pl.Expr = pl.when(pl.col("correlation") != 0).then("correlation")
     if not (operations["pid"].has_nulls() or calls["pid"].has_nulls()):
-        key += pl.col("pid") * 2**40
-    called = calls.select(key=key).with_row_index("call").drop_nulls()
-    if called.is_empty():
-        return pl.DataFrame(schema={"operation": pl.UInt32, "call": pl.UInt32})
-    called = called if called["key"].is_sorted() else called.sort("key")
+        key += pl.col("pid") * 2**40  # One number for both, since a search takes one column.
+    called = calls.select(key=key).with_row_index("call").drop_nulls().sort("key")
     wanted = operations.select(key=key).with_row_index("operation").drop_nulls()
     first, last = (called["key"].search_sorted(wanted["key"], side) for side in ("left", "right"))
     pairs = wanted.select("operation", first=first, last=last).filter(first < last)
     if ((last - first) > 1).any():
-        # Beyond any real number of processes that share an id, pairs would only multiply.
+        # The limit keeps a file in which every id is the same from pairing all with all.
         last_tried = pl.min_horizontal("last", pl.col("first") + _MAX_CALLS_WITH_ONE_ID)
         pairs = pairs.with_columns(first=pl.int_ranges("first", last_tried)).explode("first")
     return pairs.select("operation", call=called["call"].gather(pairs["first"]))
@@ -81,9 +68,7 @@ def launched_operations(trace: Trace) -> pl.DataFrame:
     call = spread(links["call"], links["operation"], trace.gpu.height)
     streams = trace.api["stream"]
     if streams.count():
-        uses_default = relabel(
-            trace.api["name"], lambda name: bool(_ON_DEFAULT_STREAM.fullmatch(name)), pl.Boolean()
-        )
+        uses_default = matches(trace.api["name"], _ON_DEFAULT_STREAM.fullmatch)
         streams = streams.set(uses_default & streams.is_null(), 0)
     return trace.gpu.with_row_index("operation").with_columns(
         call=call,
@@ -121,24 +106,19 @@ def waits(trace: Trace) -> pl.DataFrame:
     operations = operations.sort("end")
     backlogs = {scope: _backlog(operations, scope) for scope in ("device", "lane")}
     calls = calls.sort("began", maintain_order=True)
-    under_way = pl.int_range(pl.len(), dtype=pl.Int64) - pl.col("returned").sort().search_sorted(
-        pl.col("began"), "right"
-    )
-    calls = calls.filter(under_way < _MAX_WAITS_AT_ONCE)
+    over = pl.col("returned").sort().search_sorted(pl.col("began"), "right")
+    calls = calls.filter(pl.int_range(pl.len(), dtype=pl.Int64) - over < _MAX_WAITS_AT_ONCE)
     first, last = (operations["end"].search_sorted(calls[time], "right") for time in ("began", "returned"))
     calls = calls.with_columns(first=first, last=last).filter(first < last)
     # Each waiting thread is paired with all that ends meanwhile, so the pairs are made a batch at a time.
-    batches = calls.with_columns(
-        batch=(pl.col("last") - pl.col("first")).cast(pl.Int64).cum_sum() // _BATCH_PAIRS
-    )
+    pairs_so_far = (pl.col("last") - pl.col("first")).cast(pl.Int64).cum_sum()
     found = pl.DataFrame(schema={"operation": pl.UInt32, "wait": pl.UInt32})
-    for batch in batches.partition_by("batch"):
+    for batch in calls.with_columns(batch=pairs_so_far // _BATCH_PAIRS).partition_by("batch"):
         spans = batch.with_columns(row=pl.int_ranges("first", "last", dtype=pl.UInt32)).explode("row")
         pairs = _awaited(spans.hstack(operations[spans["row"]]), backlogs)
         # Of nested waits the outermost counts, which began first.
-        found = pl.concat([found, pairs.sort("began").select(found.columns)]).unique(
-            "operation", keep="first"
-        )
+        found = pl.concat([found, pairs.sort("began").select(found.columns)])
+        found = found.unique("operation", keep="first")
     return found.sort("operation").rename({"wait": "call"})
 
 
@@ -171,8 +151,5 @@ def _backlog(operations: pl.DataFrame, scope: str) -> pl.DataFrame:
 def _drained(pairs: pl.DataFrame, backlog: pl.DataFrame, scope: str) -> pl.DataFrame:
     """The pairs whose device or lane had nothing left to do when the wait returned."""
     checked = pairs.join_asof(backlog, on="began", by=scope, check_sortedness=False)
-    return (
-        checked.filter(pl.col("busy_until") <= pl.col("returned"))
-        .drop("busy_until")
-        .with_columns(scope=scope)
-    )
+    drained = checked.filter(pl.col("busy_until") <= pl.col("returned"))
+    return drained.drop("busy_until").with_columns(scope=scope)

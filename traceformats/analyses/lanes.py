@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 
 from traceformats.analyses.dependencies import launched_operations
+from traceformats.model.columns import distinct
 from traceformats.model.tables import IS_COPY, Trace
 
 
@@ -17,7 +18,6 @@ def lanes(trace: Trace, by: Literal["stream", "queue"] = "stream") -> pl.DataFra
     """
     process = pl.format("Process {}", "pid").fill_null("Host")
     thread = pl.format("Thread {}", "tid").fill_null("Thread")
-    is_span = pl.col("kind") == "span"
     other = "queue" if by == "stream" else "stream"
     gpu_lane = pl.coalesce(
         pl.format(f"{by.title()} {{}}", by),
@@ -28,23 +28,15 @@ def lanes(trace: Trace, by: Literal["stream", "queue"] = "stream") -> pl.DataFra
     if operations["pid"].drop_nulls().n_unique() > 1:
         gpu_lane = pl.coalesce(pl.format("{} of process {}", gpu_lane, "pid"), gpu_lane)
 
-    def placed(
-        rows: pl.DataFrame, group: pl.Expr, lane: pl.Expr, kind: pl.Expr, on_gpu: bool
-    ) -> pl.DataFrame:
-        text = {"group": group, "lane": lane, "kind": kind}
+    def placed(rows: pl.DataFrame, on_gpu: bool, **text: pl.Expr) -> pl.DataFrame:
         labels = {name: value.cast(pl.String).cast(pl.Categorical) for name, value in text.items()}
         return rows.with_columns(**labels, on_gpu=on_gpu).select("name", "start", "end", *text, "on_gpu")
 
-    marker_lane = pl.when(is_span).then(pl.lit("Ranges")).otherwise(thread)
-    events = pl.concat(
-        [
-            placed(_with_process(trace.api, trace), process, thread, pl.col("domain"), False),
-            placed(
-                operations, pl.col("device").cast(pl.String).fill_null("GPU"), gpu_lane, pl.col("kind"), True
-            ),
-            placed(_with_process(trace.markers, trace), process, marker_lane, pl.col("kind"), False),
-        ]
-    )
+    kind, gpu = pl.col("kind"), pl.col("device").cast(pl.String).fill_null("GPU")
+    marker_lane = pl.when(kind == "span").then(pl.lit("Ranges")).otherwise(thread)
+    calls = placed(_with_process(trace.api, trace), False, group=process, lane=thread, kind=pl.col("domain"))
+    markers = placed(_with_process(trace.markers, trace), False, group=process, lane=marker_lane, kind=kind)
+    events = pl.concat([calls, placed(operations, True, group=gpu, lane=gpu_lane, kind=kind), markers])
     order = events.select("on_gpu", "group", "lane").unique()
     order = order.sort("on_gpu", *_naturally("group"), *_naturally("lane")).with_row_index("rank")
     events = events.join(order, ["on_gpu", "group", "lane"], maintain_order="left")
@@ -53,11 +45,7 @@ def lanes(trace: Trace, by: Literal["stream", "queue"] = "stream") -> pl.DataFra
 
 def _with_process(rows: pl.DataFrame, trace: Trace) -> pl.DataFrame:
     """Some formats name the process only on the GPU's side."""
-    pids = (
-        pl.concat([table["pid"].unique() for table in (trace.api, trace.gpu, trace.markers)])
-        .drop_nulls()
-        .unique()
-    )
+    pids = distinct(pl.concat([table["pid"] for table in (trace.api, trace.gpu, trace.markers)]))
     return rows.with_columns(pl.col("pid").fill_null(pids.item())) if len(pids) == 1 else rows
 
 

@@ -20,7 +20,7 @@ _LISTS: dict[TableName, pl.Expr] = {
     .then("part")
     .otherwise(pl.lit("api")),
 }
-
+_TABLES: dict[str, TableName] = {"kernels": "gpu", "copies": "gpu", "api": "api"}
 
 Place = tuple[int, int]
 """A line, counted from 1, and a number of bytes into it."""
@@ -50,10 +50,9 @@ class Navigator:
 
     def starting_before(self, place: Place) -> list[Record]:
         """The records that start last at or before a place. One line may be a call and its kernel too."""
-        last = (pl.col("line") == pl.col("line").last()) & pl.col("offset").eq_missing(
-            pl.col("offset").last()
-        )
-        return _as_records(self._own.head(self._count_up_to(place)).tail(1000).filter(last))
+        places = pl.col("line", "offset")
+        nearby = self._own.head(self._count_up_to(place)).tail(1000)
+        return _as_records(nearby.filter(pl.all_horizontal(places.eq_missing(places.last()))))
 
     def kernels_in(self, start: Place, end: Place, limit: int) -> list[Record]:
         """Includes the record that `start` may be inside."""
@@ -76,15 +75,11 @@ class Navigator:
 
     def occurrences(self, listed_in: str, name: str, limit: int) -> list[Record]:
         """A kernel's dispatches, or the like for a copy, a call or a marker."""
-        table: TableName = (
-            "gpu" if listed_in in ("kernels", "copies") else "api" if listed_in == "api" else "markers"
-        )
-        return _as_records(
-            self._records(table, pl.col("name") == name).filter(listed_in=listed_in).head(limit)
-        )
+        found = self._records(_TABLES.get(listed_in, "markers"), pl.col("name") == name)
+        return _as_records(found.filter(listed_in=listed_in).head(limit))
 
     def statistics(self, listed_in: str, name: str) -> Timing | None:
-        return self._entries.get((listed_in, name))
+        return self._timings.get((listed_in, name))
 
     @cached_property
     def kernel_names(self) -> dict[str, str]:
@@ -94,10 +89,10 @@ class Navigator:
         return {name: name for name in names.values()} | names
 
     @cached_property
-    def _entries(self) -> dict[tuple[str, str], Timing]:
+    def _timings(self) -> dict[tuple[str, str], Timing]:
         summary = summarize(self.trace)
         lists = ("kernels", "api", "copies", "markers", "operators")
-        return {(key, entry["name"]): entry for key in lists for entry in summary[key]}  # type: ignore[literal-required]
+        return {(key, row["name"]): row for key in lists for row in summary[key]}  # type: ignore[literal-required]
 
     def _rows(self, table: TableName, rows: pl.Series) -> list[Record]:
         return _as_records(self._records(table, pl.col("row").is_in(rows.implode())))

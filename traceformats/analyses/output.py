@@ -1,7 +1,7 @@
-"""What the timeline and the export share: the events in their lanes, the arrows, and a safe write."""
+"""What the timeline and the export share: the arrows, and a safe write."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -23,17 +23,12 @@ def arrows(trace: Trace) -> pl.DataFrame:
     )
 
 
-def require_events(trace: Trace) -> None:
+def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterator[str]) -> None:
+    """Leaves either the whole new file or the old one, and never replaces a file of the trace."""
     if not (trace.api.height or trace.gpu.height or trace.markers.height):
         raise TraceError(f"{trace.files[0]}: it holds statistics or counters, but no times to draw")
-
-
-def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
-    """Leaves either the whole new file or the old one, and never replaces a file of the trace."""
-    target = Path(path)
-    if target.exists() and any(
-        file.exists() and target.samefile(file) for file in trace.files + trace.siblings
-    ):
+    target, own = Path(path), filter(Path.exists, trace.files + trace.siblings)
+    if target.exists() and any(map(target.samefile, own)):
         raise TraceError(f"{target} is a file of the trace itself; choose another name")
     with replacing(target) as file:
-        file.writelines(pieces)
+        file.writelines(piece.encode(errors="replace") for piece in pieces)

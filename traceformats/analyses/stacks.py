@@ -21,38 +21,27 @@ def call_stacks(trace: Trace) -> pl.DataFrame:
             trace.api.with_row_index("row").select("row", *_FRAME, table=pl.lit("api", table)),
         ]
     )
-    frames = _by_thread_and_time(frames)
-    new_thread = pl.col("pid").ne_missing(pl.col("pid").shift()) | pl.col("tid").ne_missing(
-        pl.col("tid").shift()
-    )
-    thread = frames.select(new_thread.cum_sum()).to_series()
-    duration = pl.col("end") - pl.col("start")
-    overlaps = (pl.col("start") < pl.col("end").shift()) & ~new_thread
-    if not frames.select(overlaps.any()).item():
-        return frames.with_columns(
-            parent=pl.lit(None, pl.Int64), depth=pl.lit(0, pl.Int64), self_time=duration
-        )
-    return frames.hstack(_nest(frames["start"], frames["end"], thread))
-
-
-def _by_thread_and_time(frames: pl.DataFrame) -> pl.DataFrame:
-    """Of two that start together, the longer encloses the other."""
-    one_thread = frames["tid"].n_unique() <= 1 and frames["pid"].n_unique() <= 1
-    if one_thread and (frames["start"].diff() > 0).all():
-        return frames
-    return frames.sort(
-        "pid", "tid", "start", "end", descending=[False, False, False, True], maintain_order=True
+    ids = pl.col("pid", "tid")
+    if max(frames.select(ids.n_unique()).row(0)) > 1 or not (frames["start"].diff() > 0).all():
+        # Of two that start together, the longer encloses the other.
+        frames = frames.sort(ids, "start", -pl.col("end"), maintain_order=True)
+    new_thread = frames.select(pl.any_horizontal(ids.ne_missing(ids.shift()))).to_series()
+    starts, ends = frames["start"], frames["end"]
+    if ((starts < ends.shift()) & ~new_thread).any():
+        return frames.hstack(_nest(starts, ends, new_thread))
+    return frames.with_columns(
+        parent=pl.lit(None, pl.Int64), depth=pl.lit(0, pl.Int64), self_time=ends - starts
     )
 
 
-def _nest(starts: pl.Series, ends: pl.Series, threads: pl.Series) -> pl.DataFrame:
+def _nest(starts: pl.Series, ends: pl.Series, new_thread: pl.Series) -> pl.DataFrame:
     import numpy as np
 
-    start, end, thread = starts.to_numpy(), ends.to_numpy(), threads.to_numpy()
+    start, end = starts.to_numpy(), ends.to_numpy()
     # A frame's parent is the nearest earlier one that outlasts it. If the candidate does not, neither does
     # anything between the candidate and the candidate's own candidate, so all frames jump there at once.
     parent = np.arange(-1, len(start) - 1)
-    parent[np.flatnonzero(thread[1:] != thread[:-1]) + 1] = -1
+    parent[new_thread.to_numpy()] = -1
     searching = np.flatnonzero(parent >= 0)
     while len(searching):
         until = end[parent[searching]]

@@ -57,9 +57,6 @@ class Summary(TypedDict):
     counters: list[CounterTotal]
 
 
-_DURATION = pl.col("end") - pl.col("start")
-
-
 def summarize(trace: Trace) -> Summary:
     operations, totals = _operation_statistics(trace), trace.totals
     frames = call_stacks(trace).select("table", "row", "self_time")
@@ -69,7 +66,7 @@ def summarize(trace: Trace) -> Summary:
         return rows.with_columns(self_time=spread(found["self_time"], found["row"], rows.height))
 
     def measured_or_saved(statistics: pl.DataFrame, part: str) -> list[Timing]:
-        return _entries(statistics, totals.clear() if statistics.height else totals.filter(part=part))
+        return _timings(statistics, totals.clear() if statistics.height else totals.filter(part=part))
 
     own = {"self_ns": _sum_if_any("self_time")}
     markers = own_time("markers", trace.markers)
@@ -82,7 +79,7 @@ def summarize(trace: Trace) -> Summary:
         skipped=[{**vars(problem), "file": str(problem.file)} for problem in trace.skipped],
         notes=list(trace.notes),
         kernels=measured_or_saved(operations.filter(~pl.col("is_copy")).drop("bytes"), "kernels"),
-        api=_entries(api_calls, totals.filter(~pl.col("part").is_in(covered))),
+        api=_timings(api_calls, totals.filter(~pl.col("part").is_in(covered))),
         copies=measured_or_saved(operations.filter("is_copy"), "copies"),
         markers=measured_or_saved(_statistics(ranges, **own), "markers"),
         operators=measured_or_saved(_statistics(markers.filter(kind="operator"), **own), "operators"),
@@ -95,47 +92,36 @@ def _operation_statistics(trace: Trace) -> pl.DataFrame:
     links = launches(trace)
     latency = spread(links["latency"], links["operation"], trace.gpu.height)
     operations = trace.gpu.select("name", "start", "end", "bytes", is_copy=IS_COPY, latency=latency)
-    return _statistics(
-        operations, "is_copy", mean_latency_ns=pl.col("latency").mean(), bytes=_sum_if_any("bytes")
-    )
+    more = {"mean_latency_ns": pl.col("latency").mean(), "bytes": _sum_if_any("bytes")}
+    return _statistics(operations, "is_copy", **more)
 
 
 def gpu_time(trace: Trace) -> list[GpuTime]:
     """A GPU is busy while any kernel or copy runs on it; overlaps count once."""
-    is_barrier = trace.gpu["kind"] == "barrier"
-    work = trace.gpu.select("device", "start", "end")
-    work = work.filter(~is_barrier) if is_barrier.any() else work
+    work = trace.gpu.select("device", "start", "end").filter(trace.gpu["kind"] != "barrier")
     devices = work["device"]
     results = []
-    for device in [*distinct(devices), *[None] * devices.has_nulls()]:
+    for device in devices.unique():
         on_device = devices.eq_missing(device)
         # Sorted apart, the nth end comes before the next start only when nothing is running.
         starts, ends = (work[time].filter(on_device).sort() for time in ("start", "end"))
         span, idle = ends[-1] - starts[0], int((starts[1:] - ends[:-1]).clip(0).sum())
         utilization = (span - idle) / span if span else 0.0
-        results.append(
-            GpuTime(
-                name=device or "GPU",
-                operations=len(starts),
-                busy_ns=span - idle,
-                idle_ns=idle,
-                utilization=utilization,
-            )
-        )
+        times = {"busy_ns": span - idle, "idle_ns": idle, "utilization": utilization}
+        results.append(cast(GpuTime, {"name": device or "GPU", "operations": len(starts), **times}))
     return sorted(results, key=lambda gpu: (len(gpu["name"]), gpu["name"]))
 
 
 def counter_statistics(trace: Trace) -> list[CounterTotal]:
     """A dispatch may have several rows for a counter, one for each unit of hardware. They add up."""
+    # Where a dispatch has neither a number nor a time, its place in the file tells it from the others.
     place = pl.col("line").cast(pl.Int64) * 2**32 + pl.col("offset").fill_null(0)
     dispatch = pl.struct("pid", id=pl.coalesce("dispatch", "start", place))
     statistics = (
         trace.counters.filter(pl.col("value").is_finite())
         .group_by(kernel="name", gpu="device", counter="counter")
         .agg(dispatches=dispatch.n_unique(), total=pl.col("value").sum())
-        .with_columns(
-            pl.col("kernel", "gpu", "counter").cast(pl.String), mean=pl.col("total") / pl.col("dispatches")
-        )
+        .with_columns(pl.col(pl.Categorical).cast(pl.String), mean=pl.col("total") / pl.col("dispatches"))
     )
     return cast("list[CounterTotal]", statistics.sort("kernel", "gpu", "counter").to_dicts())
 
@@ -146,14 +132,14 @@ def _sum_if_any(column: str) -> pl.Expr:
 
 def _statistics(events: pl.DataFrame, *keys: str, **more: pl.Expr) -> pl.DataFrame:
     duration = pl.col("duration")
-    groups = events.lazy().with_columns(duration=_DURATION).group_by("name", *keys)
+    groups = events.lazy().with_columns(duration=pl.col("end") - pl.col("start")).group_by("name", *keys)
     calls = pl.len().cast(pl.Int64)
     return groups.agg(
         calls=calls, total_ns=duration.sum(), min_ns=duration.min(), max_ns=duration.max(), **more
     ).collect()
 
 
-def _entries(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Timing]:
+def _timings(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Timing]:
     statistics = statistics.drop("is_copy", strict=False)
     if totals.height:
         only_call = pl.when(pl.col("calls") == 1).then("total")
@@ -165,9 +151,9 @@ def _entries(statistics: pl.DataFrame, totals: pl.DataFrame) -> list[Timing]:
         )
         statistics = pl.concat([statistics, saved], how="diagonal")
     total = pl.col("total_ns")
-    entries = statistics.with_columns(
+    timings = statistics.with_columns(
         pl.col("name").cast(pl.String),
         mean_ns=total / pl.col("calls"),
         share=(total / total.sum()).fill_nan(0),
     )
-    return cast("list[Timing]", entries.sort("total_ns", "name", descending=[True, False]).to_dicts())
+    return cast("list[Timing]", timings.sort("total_ns", "name", descending=[True, False]).to_dicts())

@@ -6,6 +6,7 @@ import html
 import json
 import os
 import zlib
+from collections.abc import Iterator
 from importlib import resources
 from string import Template
 from typing import Any
@@ -13,28 +14,26 @@ from typing import Any
 import polars as pl
 
 from traceformats.analyses.lanes import lanes
-from traceformats.analyses.output import arrows, require_events, write_whole
+from traceformats.analyses.output import arrows, write_whole
 from traceformats.model.columns import relabel
 from traceformats.model.tables import Trace
 from traceformats.symbols import abbreviations, short_name
 
 _SCRIPTS = ("data.js", "drawing.js", "controls.js")
 _LONGEST_LABEL = 120
-_MAX_PROBLEMS_SHOWN = 20
 
 
 def write_timeline(trace: Trace, path: str | os.PathLike[str]) -> None:
-    require_events(trace)
-    write_whole(trace, path, [_page(trace).encode(errors="replace")])
+    write_whole(trace, path, _page(trace))
 
 
-def _page(trace: Trace) -> str:
+def _page(trace: Trace) -> Iterator[str]:
     def part(name: str) -> str:
         return (resources.files(__package__) / "page" / name).read_text(encoding="utf-8")
 
     script = "\n".join(map(part, _SCRIPTS))
     named = trace.files[0].resolve().parent if trace.format == "ctf" else trace.files[0]
-    return Template(part("timeline.html")).substitute(
+    yield Template(part("timeline.html")).substitute(
         title=html.escape(named.name),
         style=part("timeline.css"),
         script=script,
@@ -74,7 +73,6 @@ def _pack(trace: Trace) -> bytes:
     symbols = dict(trace.gpu.group_by("name").agg(pl.col("symbol").unique()).iter_rows())
     short = [short_name(name) if name in symbols else name for name in names]
     labels = abbreviations(short, _LONGEST_LABEL)
-    problems = [*map(str, trace.skipped[:_MAX_PROBLEMS_SHOWN]), *trace.notes]
     header = {
         "names": names,
         "labels": [labels[name] for name in short],
@@ -82,14 +80,13 @@ def _pack(trace: Trace) -> bytes:
         "kinds": kinds,
         "layouts": rows,
         "skipped": len(trace.skipped),
-        "problems": problems,
+        "problems": trace.complaints(),
         "arrays": [(name, len(values), values.dtype.is_float()) for name, values in arrays.items()],
     }
     text = json.dumps(header).encode()
+    # A browser maps an array of doubles only at a multiple of 8 bytes.
     text += b" " * (-(len(text) + 4) % 8)
-    packed = (
-        values.to_numpy().astype("<f8" if values.dtype.is_float() else "<u4") for values in arrays.values()
-    )
+    packed = (each.to_numpy().astype("<f8" if each.dtype.is_float() else "<u4") for each in arrays.values())
     return b"".join([len(text).to_bytes(4, "little"), text, *(array.tobytes() for array in packed)])
 
 

@@ -1,7 +1,7 @@
 """Work on a column of names costs only as much as it has distinct values."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
@@ -9,11 +9,7 @@ _TEXT = pl.Categorical()
 
 
 def distinct(column: pl.Series) -> pl.Series:
-    """Without nulls. Categories are quicker to hash than to sort, and many columns hold only one."""
-    codes = column.to_physical()
-    if column.dtype == _TEXT and codes.min() == codes.max():
-        return column.drop_nulls().head(1)
-    return column.unique(maintain_order=column.dtype == _TEXT).drop_nulls()
+    return column.unique(maintain_order=True).drop_nulls()
 
 
 def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType = _TEXT) -> pl.Series:
@@ -25,18 +21,17 @@ def relabel(column: pl.Series, label: Callable[[Any], Any], dtype: pl.DataType =
     return lookup(column, values, pl.Series(labels, dtype=dtype))
 
 
+def matches(column: pl.Series, test: Callable[[str], object]) -> pl.Series:
+    """Whether each value passes the test. A null does not."""
+    return relabel(column, lambda value: bool(test(value)), pl.Boolean()).fill_null(False)
+
+
 def lookup(column: pl.Series, keys: pl.Series, values: pl.Series) -> pl.Series:
     """The value of each row's key, or null."""
     if keys.is_empty():
         return values.extend_constant(None, len(column)).alias(column.name)
     positions = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
-    codes, key_codes = column.to_physical(), keys.to_physical()
-    # Categories are small numbers, for which indexing a table is several times faster than hashing.
-    highest = cast(int, pl.concat([codes, key_codes]).max()) if column.dtype == _TEXT else None
-    if highest is not None and highest < len(column):
-        found = spread(positions, key_codes, highest + 1).gather(codes)
-    else:
-        found = codes.replace_strict(key_codes, positions, default=None)
+    found = column.to_physical().replace_strict(keys.to_physical(), positions, default=None)
     return values.gather(found).alias(column.name)
 
 

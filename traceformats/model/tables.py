@@ -81,5 +81,11 @@ class Trace:
     def tables(self) -> dict[TableName, pl.DataFrame]:
         return {name: getattr(self, name) for name in SCHEMAS}
 
+    def complaints(self, most: int = 20) -> list[str]:
+        """The notes and the first records that were skipped, for showing beside a result."""
+        rest = "; `warplens trace summary --format json` lists more" if len(self.skipped) > most else ""
+        in_part = [f"The trace was read in part{rest}."] if self.skipped else []
+        return [*self.notes, *map(str, self.skipped[:most]), *in_part]
+
     def is_empty(self) -> bool:
         return not any(table.height for table in self.tables().values())

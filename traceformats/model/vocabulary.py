@@ -17,10 +17,11 @@ _DOMAIN = re.compile(
 )
 _SIDE = "(?:Host|Device|Image|Buffer)"
 _OPERATION = re.compile(
-    rf"(?P<copy>Copy(?:{_SIDE}To{_SIDE}\w*|Buffer|Image)?|{ASYNC_COPY}\d*"
-    r"|MEMORY_COPY_\w+|\[CUDA .*(?i:memcpy).*\])"
-    r"|(?P<fill>Fill(?:Buffer|Image)|\[CUDA memset\])"
-    r"|(?P<barrier>Marker|InternalMarker|Barrier|<barrier packet>|Unknown command type)"
+    r"(?P<fill>Fill(?:Buffer|Image)|\[CUDA memset\]|CL_COMMAND_\w*FILL\w*)"
+    rf"|(?P<copy>Copy(?:{_SIDE}To{_SIDE}\w*|Buffer|Image)?|{ASYNC_COPY}\d*"
+    r"|MEMORY_COPY_\w+|\[CUDA .*(?i:memcpy).*\]|CL_COMMAND_\w*(?:READ|WRITE|COPY|MAP|MEMCPY|MIGRATE)\w*)"
+    r"|(?P<barrier>Marker|InternalMarker|Barrier|<barrier packet>|Unknown command type"
+    r"|CL_COMMAND_(?!\w+_KERNEL|TASK)\w+)"
 )
 _CUPTI_VERSION = re.compile(r"_v\d{4,}$")
 

@@ -23,7 +23,7 @@ def recognize(text: str) -> bool:
 def normalize(text: str, short: bool = True) -> Result:
     """Shortens the first field of each kernel row. `short` is ignored: ATP's viewers expect short names."""
     starts, heads = _kernel_rows(text)
-    # A row costs one look-up. All other work is done once for each distinct head, at its first row.
+    # Most rows repeat a name, so the work is done once for each distinct head, at its first row.
     first_starts = dict(zip(reversed(heads), reversed(starts), strict=True))
     fields = {head: field for head in first_starts if (field := _FIELD.search(head))}
     offsets = {
@@ -46,7 +46,7 @@ def normalize(text: str, short: bool = True) -> Result:
 
 
 def _kernel_rows(text: str) -> tuple[list[int], list[str]]:
-    """Where each line of the kernel sections starts, and a head of it that holds its first field."""
+    """Where each line of the kernel sections starts, and its head: the text up to its first space."""
     starts: list[int] = []
     heads: list[str] = []
     end = 0

@@ -49,13 +49,8 @@ def recognize(text: str) -> bool:
         named = any(map(_NAME_COLUMN.fullmatch, header))
         if named and (len(header) > 1 or index == 0) and _is_mostly_labels(header):
             return True
-        below = rows[index + 1 :]
-        if (
-            len(header) > 1
-            and all(header)
-            and all(map(_LABEL.fullmatch, header))
-            and _is_table(header, below)
-        ):
+        is_all_labels = len(header) > 1 and all(header) and all(map(_LABEL.fullmatch, header))
+        if is_all_labels and _is_table(header, rows[index + 1 :]):
             return True
     return False
 
@@ -72,9 +67,8 @@ def _is_table(header: list[str], rows: list[list[str]]) -> bool:
 
 def normalize(text: str, short: bool = False) -> Result:
     dialect = _dialect(_head(text))
-    taken = (
-        {field[1] or field[2].rstrip() for field in dialect.worded_field.finditer(text)} if short else set()
-    )
+    worded = dialect.worded_field.finditer(text) if short else ()
+    taken = {field[1] or field[2].rstrip() for field in worded}
     names, problems = rename_everywhere(text, short=short, taken=taken)
     edits: list[Edit] = []
     position, index = int(text.startswith("\ufeff")), 0
@@ -83,9 +77,7 @@ def normalize(text: str, short: bool = False) -> Result:
         assert before  # It can match nothing.
         field = dialect.field.match(text, before.end())
         if not field or field.end() < names[index].end:
-            problems.append(
-                Problem(before.end(), "this quote is never closed, so names after it stay mangled")
-            )
+            problems.append(Problem(before.end(), "this quote is never closed, so later names stay mangled"))
             break
         first, position = index, field.end()
         while index < len(names) and names[index].start < position:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 from traceformats.normalize.edits import Edit, Problem, Result
 from traceformats.symbols import Symbol, demangle_all, demangle_found, distinct_names, find_names
@@ -11,15 +10,10 @@ _SURELY_MANGLED = re.compile(r"_Z[NZL]*\d")
 _QUOTED_CHARACTERS = 60
 
 
-class Renaming(NamedTuple):
-    new_names: dict[str, str]
-    problems: list[Problem]
-
-
 def choose_names(
     offsets: Mapping[str, int], symbols: Mapping[str, Symbol], *, short: bool, taken: Iterable[str]
-) -> Renaming:
-    """`offsets` says where each name that might be mangled first occurs."""
+) -> tuple[dict[str, str], list[Problem]]:
+    """The new names. `offsets` says where each name that might be mangled first occurs."""
     inner = {name: [found.name for found in find_names(symbols[name].signature)] for name in symbols}
     readable = demangle_all(name for names in inner.values() for name in names)
     usable, problems = {}, []
@@ -32,7 +26,7 @@ def choose_names(
             usable[name] = symbol
         elif _SURELY_MANGLED.match(name):
             problems.append(_left(name, offset, "is cut short, malformed or too complex"))
-    return Renaming(distinct_names(usable, short=short, taken=taken), problems)
+    return distinct_names(usable, short=short, taken=taken), problems
 
 
 def _left(name: str, offset: int, why: str) -> Problem:

@@ -5,7 +5,7 @@ from typing import cast
 
 import polars as pl
 
-from traceformats.model.columns import distinct, relabel
+from traceformats.model.columns import distinct, matches, relabel
 from traceformats.model.problems import Code, Skipped
 from traceformats.model.tables import SCHEMAS, TableName, Trace
 
@@ -45,9 +45,8 @@ class Collector:
         if events.is_empty() or (is_complete and not (end < start).any() and _is_plausible(start, end)):
             return events
         for column in ("name", "start", "end"):
-            events = self.without(
-                events, pl.col(column).is_null(), "broken-record", f"the record has no {column}"
-            )
+            is_missing = pl.col(column).is_null()
+            events = self.without(events, is_missing, "broken-record", f"the record has no {column}")
         first, last = pl.col("start"), pl.col("end")
         message = "the record ends at {end}, before its start at {start}"
         events = self.without(events, last < first, "end-before-start", message)
@@ -67,15 +66,14 @@ class Collector:
             return
         schema = SCHEMAS[table]
         rows = rows.with_columns(**columns)
+        if "source" in rows.columns and "device" in rows.columns:
+            # A copy belongs to the GPU, at whichever end that is.
+            to_host = matches(rows["name"], lambda name: name.endswith("TO_HOST"))
+            rows = rows.with_columns(device=pl.when(to_host).then("source").otherwise("device"))
         if "device" in schema and "device" in rows.columns:
             rows = rows.with_columns(relabel(rows["device"], _device_label))
-        defaults = {"file": self.file}
-        rows = rows.select(
-            (pl.col(name) if name in rows.columns else pl.lit(defaults.get(name)))
-            .cast(dtype, strict=False)
-            .alias(name)
-            for name, dtype in schema.items()
-        )
+        absent = {name: pl.lit(self.file if name == "file" else None) for name in schema if name not in rows}
+        rows = rows.with_columns(**absent).select(*schema).cast(pl.Schema(schema), strict=False)
         self._frames[table].append(self.sound(rows) if "end" in schema else rows)
 
     def distinct(self, table: TableName, column: str) -> set[str]:
@@ -90,9 +88,8 @@ class Collector:
         tables["gpu"] = self._timed(tables["gpu"])
         skipped = sorted(self.skipped, key=lambda problem: (problem.file, problem.line or 0))
         if self._unlisted:
-            skipped.append(
-                Skipped(self.files[0], None, "broken-record", f"{self._unlisted:,} more were skipped")
-            )
+            more = f"{self._unlisted:,} more were skipped"
+            skipped.append(Skipped(self.files[0], None, "broken-record", more))
         return Trace(format_name, self.files, skipped=skipped, notes=self.notes, siblings=[], **tables)
 
     def _timed(self, operations: pl.DataFrame) -> pl.DataFrame:
@@ -111,6 +108,12 @@ def _is_plausible(start: pl.Series, end: pl.Series) -> bool:
     return first >= -_YEAR_NS and last - first <= _YEAR_NS
 
 
-def _device_label(device: int | str) -> str:
+def with_agents(rows: pl.DataFrame) -> pl.DataFrame:
+    """rocprofv3 numbers its CPUs and GPUs together, as agents."""
+    ends = (rows[end] for end in ("device", "source") if end in rows)
+    return rows.with_columns(relabel(end, lambda agent: _device_label(agent, "Agent")) for end in ends)
+
+
+def _device_label(device: int | str, word: str = "GPU") -> str:
     label = str(device).strip().removesuffix(".0")
-    return f"GPU {label}" if label.isdecimal() else label
+    return f"{word} {label}" if label.isdecimal() else label

@@ -105,7 +105,5 @@ def pair_unlabelled_markers(records: pl.DataFrame, out: Collector) -> None:
     )
     records = records.with_columns(step=step)
     if records["step"].has_nulls():
-        out.notes.append(
-            "This format does not tell a roctx mark from a push, so some ranges are shown as marks."
-        )
+        out.notes.append("This format does not tell a roctx mark from a push, so some ranges show as marks.")
     pair_markers(records.drop_nulls("step"), out)

@@ -20,14 +20,13 @@ ATP = Format("atp")
 CTF_METADATA_MAGICS = {b"\x57\x1d\xd1\x75": "<", b"\x75\xd1\x1d\x57": ">"}
 """How metadata that is cut into packets opens, in each byte order."""
 
+# An empty first event and no category but rocprof's own, or else rocprof's arguments.
+_ROCPROF_EVENTS = r'(?:\s*\{\s*\}(?!.*?"cat"\s*:\s*"(?!DataFlow))|.*?"BeginNs")'
 _SIGNS = [
     (r"\ATraceFileVersion\s*=", ATP),
     (r'\A\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json")),
     (r'\A,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json")),
-    (
-        r'(?s)\A\{(?>.*?"traceEvents"\s*:\s*\[)(?:\s*\{\s*\}(?!.*?"cat"\s*:\s*"(?!DataFlow))|.*?"BeginNs")',
-        Format("rocprof", "json"),
-    ),
+    (r'(?s)\A\{(?>.*?"traceEvents"\s*:\s*\[)' + _ROCPROF_EVENTS, Format("rocprof", "json")),
     (
         r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[',
         Format("kineto", "json"),
@@ -50,13 +49,8 @@ _LINE_SIGNS = [
 ]
 
 
-def without_preamble(head: str) -> str:
-    """Text that was pasted from somewhere may start with a comment or a code fence."""
-    return re.sub(r"\A\ufeff?(?:\s*(?://|```).*)*+\s*", "", head)
-
-
 def recognize(head: str) -> Format | None:
-    head = without_preamble(head)
+    head = head.lstrip("\ufeff \t\r\n")
     if "\n" not in head:
         head = head.replace("\r", "\n")
     if format_ := _first_match(_SIGNS, head):

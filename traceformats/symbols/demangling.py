@@ -12,7 +12,7 @@ from traceformats.symbols.truncated import leading_name
 from traceformats.symbols.wrappers import Peeled, peel, without_descriptor
 
 LONGEST_NAME = 1 << 15
-_CACHE_CHARACTERS = 1 << 24
+_MOST_CACHED = 20_000
 
 # Nothing else may reach a demangler: LLVM's reads a bare `i` as `int`.
 _MANGLED = re.compile(r"_[ZR][^\s\x00-\x1f\ud800-\udfff]+")
@@ -38,18 +38,7 @@ class Symbol(NamedTuple):
     """Only the start could be read, and the signature ends in `…`."""
 
 
-class _Cache(dict[tuple[str, Spelling], Symbol | None]):
-    _characters = 0
-
-    def keep(self, name: str, spelling: Spelling, symbol: Symbol | None) -> None:
-        self._characters += 100 + len(name) + (len(symbol.signature) if symbol else 0)
-        if self._characters > _CACHE_CHARACTERS:
-            self.clear()
-            self._characters = 0
-        self[name, spelling] = symbol
-
-
-_cache = _Cache()
+_cache: dict[tuple[str, Spelling], Symbol | None] = {}
 
 
 def demangle(name: str, spelling: Spelling = "llvm") -> Symbol | None:
@@ -75,8 +64,9 @@ def demangle_all(names: Iterable[str], spelling: Spelling = "llvm") -> dict[str,
                 pending[name] = peel(name.removesuffix("...").removesuffix("…"))
     texts = _texts([peeled.core for peeled in pending.values()], spelling)
     for name, peeled in pending.items():
-        symbols[name] = _symbol(name, peeled, texts[peeled.core], spelling)
-        _cache.keep(name, spelling, symbols[name])
+        symbols[name] = _cache[name, spelling] = _symbol(name, peeled, texts[peeled.core], spelling)
+    if len(_cache) > _MOST_CACHED:
+        _cache.clear()
     return {name: symbol for name, symbol in symbols.items() if symbol}
 
 

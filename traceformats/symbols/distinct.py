@@ -35,7 +35,7 @@ def _identity(symbol: Symbol) -> str:
 
 
 def _choices(symbol: Symbol, short: bool, taken: Container[str]) -> list[str]:
-    """Ever more specific names. All symbols climb in step, so a name that helps no one is passed over."""
+    """The names to try in turn, each more specific than the last."""
     brief = [name for name in (symbol.short, symbol.detailed) if name not in taken] if short else []
     checksum = zlib.crc32(_identity(symbol).encode(errors="replace"))
     # A variant that holds a mangled name would be demangled by the next run.

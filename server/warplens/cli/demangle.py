@@ -47,5 +47,4 @@ def _filter(short: bool) -> None:
 
 
 def _write(text: str) -> None:
-    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
-    sys.stdout.buffer.flush()
+    click.echo(text.encode(errors="surrogateescape"), nl=False)

@@ -33,9 +33,7 @@ class _Refused(Exception):
 @click.option("--check", is_flag=True, help="List the files that would change, and exit with 1 if any would.")
 @click.option("--diff", is_flag=True, help="Print the changes as a unified diff.")
 @click.option("--short", is_flag=True, help="Leave out return types and parameters, as ATP always does.")
-@click.option(
-    "--as", "kind_name", type=click.Choice(list(KINDS), case_sensitive=False), help="The kind of file."
-)
+@click.option("--as", "kind_name", type=click.Choice(KINDS, case_sensitive=False), help="The kind of file.")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 def command(
     files: tuple[str, ...], in_place: bool, check: bool, diff: bool, short: bool, kind_name: str | None
@@ -49,7 +47,7 @@ def command(
         raise click.UsageError("Give only one of --in-place, --check and --diff.")
     if in_place and _STDIN in files:
         raise click.UsageError("Standard input cannot be changed in place.")
-    # Edits hold no cycles, and searching a million of them for some takes an eighth of the run.
+    # With a million edits, the garbage collector would take an eighth of the run and find nothing.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
     status, cautions = CLEAN, set()
@@ -67,7 +65,7 @@ def command(
             elif not in_place:
                 _print(apply_edits(text, edits))
             elif edits:
-                _replace(name, _encode(apply_edits(text, edits)), version)
+                _replace(name, apply_edits(text, edits), version)
         except BrokenPipeError:
             raise  # click ends quietly.
         except (OSError, _Refused) as error:
@@ -97,9 +95,8 @@ def _kind(text: str, name: str, kind_name: str | None) -> Kind:
     if not text or text.isspace():  # OPARI2 writes an empty file for a source with no regions.
         return KINDS["log"]
     kind = KINDS[kind_name] if kind_name else recognize(text, name)
-    if (kind is None or kind.demangles) and any(
-        is_program(text, it) for it in (name, os.path.realpath(name))
-    ):
+    paths = (name, os.path.realpath(name))
+    if (kind is None or kind.demangles) and any(is_program(text, path) for path in paths):
         raise _Refused("names in PTX and source code are never rewritten: the program would no longer link")
     if kind is None:
         raise _Refused("cannot tell what kind of file this is; say so with --as, or --as log for plain text")
@@ -107,19 +104,12 @@ def _kind(text: str, name: str, kind_name: str | None) -> Kind:
     if kind_name and kind.demangles and (trace := traces.recognize(text[:_TRACE_HEAD])):
         fitting = {"": "atp", "text": "log"}.get(trace.container, trace.container)
         if kind.name != fitting:
-            raise _Refused(
-                f"this is a trace in {trace}, which --as {kind.name} could damage; use --as {fitting}"
-            )
+            raise _Refused(f"--as {kind.name} could damage this {trace} trace; use --as {fitting}")
     return kind
 
 
-def _encode(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
-
-
 def _print(text: str) -> None:
-    sys.stdout.buffer.write(_encode(text))
-    sys.stdout.buffer.flush()
+    click.echo(text.encode(errors="surrogateescape"), nl=False)
 
 
 def _version(name: str) -> tuple[int, int]:
@@ -127,11 +117,11 @@ def _version(name: str) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _replace(name: str, data: bytes, version: tuple[int, int] | None) -> None:
+def _replace(name: str, text: str, version: tuple[int, int] | None) -> None:
     if not Path(name).is_file():
         raise _Refused("only a regular file can be changed in place")
     with replacing(name) as file:
-        file.write(data)
+        file.write(text.encode(errors="surrogateescape"))
         # A writer would go on adding to the old file, which nobody could open any more.
         if _is_open_for_writing(name) or _version(name) != version:
             raise _Refused("another program is writing this file; try again when it has finished")

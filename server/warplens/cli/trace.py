@@ -8,7 +8,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -18,29 +18,22 @@ from traceformats.symbols import DemanglerUnavailable
 from warplens import trace_report
 from warplens.cli import PROBLEMS_FOUND, BadInput
 
-_MAX_PROBLEMS_SHOWN = 20
-# How long a read lasts before a terminal gets a bar, and how often a log gets a line.
-_BAR_AFTER_SECONDS = 0.5
-_LINE_EVERY_SECONDS = 3
+# How often progress is shown, and so how long a read may last in silence.
+_TERMINAL_SECONDS, _LOG_SECONDS = 0.5, 3
 
 _trace_argument = click.argument("path", metavar="TRACE", type=click.Path(path_type=Path))
-_output_option = click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The file to write.",
-)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_output_option = click.option("-o", "--output", required=True, type=_FILE, help="The file to write.")
 
 
 @click.group()
 def command() -> None:
     """Read a GPU profiler's output.
 
-    TRACE is a file from rocprof (v1, v2 or v3), roctracer, Nsight Systems, PyTorch or CodeXL, gzipped or not,
-    or a folder that holds one run. The other files of the same run are read with it.
+    TRACE is a file from rocprof (v1, v2 or v3), roctracer, RPD, Nsight Systems, PyTorch or CodeXL, gzipped
+    or not, or a folder that holds one run. The other files of the same run are read with it.
     """
-    # Reading makes no cycles. Looking for them, here and at exit, would add a tenth to a second's run.
+    # The garbage collector would find nothing, and add a tenth to the time of a large trace.
     gc.disable()
     atexit.register(gc.freeze)
     click.get_current_context().call_on_close(gc.enable)
@@ -52,12 +45,8 @@ def command() -> None:
 
 @command.command()
 @_trace_argument
-@click.option(
-    "--format", "format_", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True
-)
-@click.option(
-    "--top", type=click.IntRange(min=1), metavar="N", help="In text, show only N rows of each table."
-)
+@click.option("--format", "format_", type=click.Choice(["text", "json", "csv"]), default="text")
+@click.option("--top", type=click.IntRange(min=1), metavar="N", help="In text, show N rows of each table.")
 def summary(path: Path, format_: str, top: int | None) -> None:
     """Time per kernel, API call, copy and marker range."""
     with _reading(path) as trace, _writing("the summary"):
@@ -99,12 +88,7 @@ def _reading(path: Path) -> Iterator["traceformats.Trace"]:
         yield trace
     except (traceformats.TraceError, DemanglerUnavailable) as error:
         raise BadInput(trace_report.printable(str(error))) from None
-    complaints = [*trace.notes, *map(str, trace.skipped[:_MAX_PROBLEMS_SHOWN])]
-    if len(trace.skipped) > _MAX_PROBLEMS_SHOWN:
-        complaints.append("There are more; `warplens trace summary --format json` lists them.")
-    if trace.skipped:
-        complaints.append("The trace was read in part.")
-    for complaint in complaints:
+    for complaint in trace.complaints():
         click.echo(trace_report.printable(complaint), err=True)
     if trace.skipped:
         sys.exit(PROBLEMS_FOUND)
@@ -122,33 +106,20 @@ def _writing(output: Path | str) -> Iterator[None]:
 
 @contextmanager
 def _progress() -> Iterator[Callable[[Path, float], None]]:
-    """A short read shows nothing, and does not pay for importing Rich."""
-    is_terminal = sys.stderr.isatty()
-    due = time.monotonic() + (_BAR_AFTER_SECONDS if is_terminal else _LINE_EVERY_SECONDS)
-    move_bar = None
+    """A terminal gets one line that changes and then goes, and a log a line now and then."""
+    clear, end, pause = (
+        ("\r\x1b[K", "", _TERMINAL_SECONDS) if sys.stderr.isatty() else ("", "\n", _LOG_SECONDS)
+    )
+    due = time.monotonic() + pause
 
     def report(file: Path, fraction: float) -> None:
-        nonlocal due, move_bar
-        if time.monotonic() < due:
-            return
-        title = f"Reading {trace_report.printable(file.name)}"
-        if is_terminal:
-            move_bar = move_bar or stack.enter_context(_bar())
-            move_bar(title, fraction)
-        else:
-            click.echo(f"{title}: {fraction:.0%}", err=True)
-            due = time.monotonic() + _LINE_EVERY_SECONDS
+        nonlocal due
+        if time.monotonic() >= due:
+            line = f"Reading {trace_report.printable(file.name)}: {fraction:.0%}"
+            click.echo(clear + line + end, nl=False, err=True)
+            due = time.monotonic() + pause
 
-    with ExitStack() as stack:
+    try:
         yield report
-
-
-@contextmanager
-def _bar() -> Iterator[Callable[[str, float], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
-
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=1)
-        yield lambda title, fraction: progress.update(task, description=title, completed=fraction)
+    finally:
+        click.echo(clear, nl=False, err=True)

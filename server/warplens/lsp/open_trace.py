@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from lsprotocol import types
 
 from traceformats.model.problems import TraceError
+from traceformats.readers.profilers.atp_sections import escape
+from traceformats.readers.recognize import Format, recognize
 from traceformats.readers.runs.siblings import siblings_of
 from warplens.lsp.document import Document
 from warplens.lsp.server import Server
 
 if TYPE_CHECKING:
     from traceformats.analyses.navigation import Navigator, Record
-    from traceformats.readers.recognize import Format
 
 # A program or an article may quote a trace without being one.
 _TRACE_LANGUAGES = re.compile(r"atp|csv|tsv|json|log|te?xt|^$")
@@ -59,15 +60,11 @@ def _version(document: Document) -> object:
     return object()
 
 
-def _recognize(document: Document) -> "Format | None":
-    if not _TRACE_LANGUAGES.search(document.language):
-        return None
-    from traceformats.readers.recognize import recognize
-
-    return recognize(document.text[:_HEAD_CHARACTERS])
+def _recognize(document: Document) -> Format | None:
+    return recognize(document.text[:_HEAD_CHARACTERS]) if _TRACE_LANGUAGES.search(document.language) else None
 
 
-def format_of(document: Document) -> "Format | None":
+def format_of(document: Document) -> Format | None:
     return document.cached(_recognize)
 
 
@@ -124,9 +121,8 @@ class Ruler:
 
     def __init__(self, document: Document, line: int) -> None:
         self._line, self._text, self._width = line, document.lines[line], document.width
-        pieces = [
-            self._text[at : at + self._STEP] for at in range(0, len(self._text) - self._STEP, self._STEP)
-        ]
+        starts = range(0, len(self._text) - self._STEP, self._STEP)
+        pieces = [self._text[at : at + self._STEP] for at in starts]
         self._bytes = list(itertools.accumulate(map(len, map(_utf8, pieces)), initial=0))
         self._units = list(itertools.accumulate(map(self._width, pieces), initial=0))
 
@@ -186,8 +182,6 @@ def extent(document: Document, record: "Record") -> Iterator[Span]:
 @functools.lru_cache(4096)
 def _spellings(symbol: str) -> dict[str, None]:
     """As plain text, CSV, JSON and ATP write it."""
-    from traceformats.readers.profilers.atp_sections import escape
-
     atp = escape(symbol)
     escaped = (json.dumps(symbol, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))
     return dict.fromkeys((symbol, symbol.replace('"', '""'), *escaped, atp, atp.replace("&nbsp;", "&nbsp")))
@@ -219,7 +213,6 @@ def records_at(document: Document, navigator: "Navigator", line: int, column: in
         return span is not None and span.line == line and span.start <= column <= span.end
 
     offset = ruler(document, line).offset(column)
-    records = [
-        r for r in navigator.starting_before((line + 1, offset)) if any(map(covers, extent(document, r)))
-    ]
+    nearest = navigator.starting_before((line + 1, offset))
+    records = [record for record in nearest if any(map(covers, extent(document, record)))]
     return sorted(records, key=lambda record: not covers(name_span(document, record)))

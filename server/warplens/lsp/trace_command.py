@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import itertools
 import threading
+import uuid
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import TypeVar
@@ -20,8 +20,6 @@ from warplens.lsp.registry import Refusal
 from warplens.lsp.server import Server
 
 T = TypeVar("T")
-
-_tokens = (f"warplens-trace-{number}" for number in itertools.count())
 
 
 def path_of(place: object) -> Path:
@@ -57,7 +55,7 @@ async def with_trace(server: Server, place: object, work: Callable[["traceformat
 
 @contextlib.asynccontextmanager
 async def _progress(server: Server, title: str) -> AsyncIterator[Callable[[str, float], None]]:
-    token, shown = next(_tokens), False
+    token, shown = str(uuid.uuid4()), False
     if server.supports("window.work_done_progress"):
         with contextlib.suppress(JsonRpcException):
             await server.window_work_done_progress_create_async(types.WorkDoneProgressCreateParams(token))

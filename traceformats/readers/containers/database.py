@@ -24,16 +24,10 @@ class Database:
     def __init__(self, connection: sqlite3.Connection, source: Source, size: int) -> None:
         self._connection, self._source, self._size = connection, source, size
         self._rows_read = 0
-        self.tables: set[str] = {
-            str(name) for (name,) in connection.execute("SELECT name FROM sqlite_master")
-        }
+        self.tables = {str(name) for (name,) in connection.execute("SELECT name FROM sqlite_master")}
 
     def columns(self, table: str) -> list[str]:
-        if table not in self.tables:
-            return []
-        return [
-            name for (name,) in self._connection.execute("SELECT name FROM pragma_table_info(?)", [table])
-        ]
+        return [row[0] for row in self._connection.execute("SELECT name FROM pragma_table_info(?)", [table])]
 
     def select(self, table: str, out: Collector, **wanted: str | tuple[str, ...]) -> pl.DataFrame:
         """Gives each result column from the first of its candidates that the table has, or else as null.
@@ -41,13 +35,8 @@ class Database:
         A profiler leaves out a table that has no rows, and its versions differ in their columns.
         """
         present = {*self.columns(table), "rowid"}
-        expressions = [
-            next(
-                (quoted(name) for name in ((names,) if isinstance(names, str) else names) if name in present),
-                "NULL",
-            )
-            for names in wanted.values()
-        ]
+        candidates = ([names] if isinstance(names, str) else names for names in wanted.values())
+        expressions = [next((quoted(n) for n in names if n in present), "NULL") for names in candidates]
         schema = {
             name: pl.String if name in _TEXT_COLUMNS else pl.Float64 if name == "value" else pl.Int64
             for name in wanted
@@ -55,17 +44,13 @@ class Database:
         frames = [pl.DataFrame(schema=schema)]
         if table in self.tables:
             for rows in self._batches(f"SELECT {', '.join(expressions)} FROM {quoted(table)}", table, out):
-                columns = zip(schema.items(), zip(*rows, strict=True), strict=True)
-                frames.append(
-                    pl.DataFrame(
-                        [pl.Series(name, cells, dtype, strict=False) for (name, dtype), cells in columns]
-                    )
-                )
+                columns = dict(zip(schema, zip(*rows, strict=True), strict=True))
+                frames.append(pl.DataFrame(columns, schema, strict=False))
         return pl.concat(frames)
 
     def _batches(self, query: str, table: str, out: Collector) -> Iterator[list[tuple[object, ...]]]:
         rows: list[tuple[object, ...]] = []
-        # A view is a program, which might never end. SQLite gives up once the handler returns true.
+        # The query of a view might never end. SQLite gives up once the handler returns true.
         steps = _SPARE_STEPS + _STEPS_PER_BYTE * self._size
         turns = iter(range(steps // _SPARE_STEPS))
         self._connection.set_progress_handler(lambda: next(turns, None) is None, _SPARE_STEPS)
@@ -76,7 +61,7 @@ class Database:
                 rows.extend(islice(cursor, _BATCH_ROWS))  # Keeps the rows that came before an error.
                 if not rows:
                     return
-                # Counting the rows first would cost a second pass; one takes some 64 bytes.
+                # Counting the rows first would cost a second pass, so each is guessed to take 64 bytes.
                 self._rows_read += len(rows)
                 self._source.report(min(0.99, 64 * self._rows_read / self._size))
                 yield rows
@@ -94,7 +79,7 @@ def quoted(name: str) -> str:
 def open_database(source: Source) -> Iterator[Database]:
     with ExitStack() as stack:
         path = source.path.resolve()
-        # A crash leaves rows in a log, which SQLite reads only where it can make one more file.
+        # A crash leaves rows in a log. SQLite needs a writable folder to read that, so both are copied.
         log = Path(f"{path}-wal")
         log_size = log.stat().st_size if log.exists() else 0
         if source.gzipped or log_size:

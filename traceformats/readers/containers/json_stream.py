@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -86,7 +86,7 @@ class JsonStream:
 
     def ends_properly(self) -> bool:
         """After a `seek` that found nothing."""
-        return self._buffer.rstrip(b" \t\r\n\x1a\0`").endswith((b"}", b"]"))
+        return self._buffer.rstrip(b" \t\r\n\x1a\0").endswith((b"}", b"]"))
 
     def keys(self) -> Iterator[str]:
         """Walks an object. The caller takes or skips each value."""
@@ -152,6 +152,7 @@ class JsonStream:
 
     def _decode_together(self, decoder: msgspec.json.Decoder[list[T]]) -> Batch[T] | None:
         window = np.frombuffer(self._buffer, np.uint8)[self._at : self._at + _WINDOW]
+        # Only `{`, `|`, `}` and rarer bytes are this high, so one comparison finds the braces.
         candidates = np.flatnonzero(window >= ord("{"))
         steps = _NESTING.take(window.take(candidates))
         depth = np.cumsum(steps)
@@ -159,7 +160,7 @@ class JsonStream:
         count = min(len(starts), len(ends))
         # The array is over at the first record that no comma follows, if that is in this window.
         following = np.minimum(ends[:count], len(window) - 1)
-        for _ in b"\r\n":
+        for _ in range(2):  # Past a line end, which may be CRLF.
             following = np.minimum(following + (window[following] <= ord(" ")), len(window) - 1)
         for index in np.flatnonzero(window[following] != ord(",")):
             gap = _GAP.match(self._buffer, self._at + ends[index])
@@ -202,17 +203,12 @@ class JsonStream:
         for record, line in zip(records, lines.tolist(), strict=True):
             if isinstance(record, str):
                 self._out.skip(line, "broken-record", record)
-        good = [not isinstance(record, str) for record in records]
-        return Batch(
-            [record for record in records if not isinstance(record, str)], lines[good], offsets[good]
-        )
+        return Batch(cast("list[T]", records), lines, offsets).where([type(r) is not str for r in records])
 
     def _places(self, starts: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The line of each index into the buffer, and its offset in that line."""
         text = np.frombuffer(self._buffer, np.uint8)[self._counted : starts[-1]]
-        line_starts = np.concatenate(
-            ([self._line_start], np.flatnonzero(text == ord("\n")) + self._counted + 1)
-        )
+        line_starts = np.append(self._line_start, np.flatnonzero(text == ord("\n")) + self._counted + 1)
         passed = np.searchsorted(line_starts, starts, side="right") - 1
         places = self._line + passed, starts - line_starts[passed]
         self._line += len(line_starts) - 1
@@ -236,8 +232,7 @@ class JsonStream:
         while True:
             self._fill(4096)
             gap = _GAP.match(self._buffer, self._at)
-            assert gap is not None
-            if gap.end() == self._at:
+            if not gap or gap.end() == self._at:
                 break
             self._at = gap.end()
         if self._at >= len(self._buffer):
@@ -315,8 +310,7 @@ def integers(values: list[Any]) -> pl.Series:
         text = pl.Series(values, dtype=pl.String)
     except (TypeError, OverflowError):
         text = pl.Series(
-            [str(value) if isinstance(value, int | float | str) else None for value in values],
-            dtype=pl.String,
+            [str(v) if isinstance(v, int | float | str) else None for v in values], dtype=pl.String
         )
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() == text.null_count():

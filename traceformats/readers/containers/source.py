@@ -62,7 +62,9 @@ class Source:
         with self._open() as file:
             total = file.seek(0, io.SEEK_END)
             file.seek(0)
-            for block in self._unzip(file, size) if self.gzipped else _plain_blocks(file, size):
+            # A block that ends with its line need not be copied to cut it there.
+            plain = iter(lambda: file.read(size) + file.readline(1 << 16), b"")
+            for block in self._unzip(file, size) if self.gzipped else plain:
                 if not quiet:
                     self.report(min(file.tell() / max(total, 1), 1))
                 yield block
@@ -108,15 +110,3 @@ class Source:
             self.gzip_error = str(error)
         if block:
             yield bytes(block)
-
-
-def _plain_blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """Looks ahead for a line end, so that a reader of lines need not copy the block to cut it there."""
-    while True:
-        start = file.tell()
-        file.seek(start + size)
-        overhang = len(file.readline(1 << 16))
-        file.seek(start)
-        if not (block := file.read(size + overhang)):
-            return
-        yield block

@@ -3,74 +3,52 @@
 A kernel or a marker may be called `sum` or `Total` too, so a label alone proves nothing.
 """
 
-import math
 import re
-from collections.abc import Callable
-from typing import Any
 
 import polars as pl
 
 from traceformats.model.columns import distinct
 from traceformats.readers.collector import Collector
 
-_FORMULAS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
-    r"(sub)?totals?|sums?": pl.Expr.sum,
-    r"averages?|avg|means?": pl.Expr.mean,
-    r"median": pl.Expr.median,
-    r"min|minimum": pl.Expr.min,
-    r"max|maximum": pl.Expr.max,
-    r"std ?dev|stdev|standard deviation": pl.Expr.std,
-    r"count": pl.Expr.count,
-}
-_LABEL = r"(?i)\W*(?:grand |overall )?(?:{})(?: time| duration| of .*| \(.*\))?\W*"
-is_label = re.compile(_LABEL.format("|".join(_FORMULAS))).fullmatch
+# Each group has the name of the Polars method that computes it.
+LABEL = re.compile(
+    r"(?i)\W*(?:grand |overall )?(?:(?P<sum>(?:sub)?totals?|sums?)|(?P<mean>averages?|avg|means?)"
+    r"|(?P<median>median)|(?P<min>min|minimum)|(?P<max>max|maximum)|(?P<count>count)"
+    r"|(?P<std>std ?dev|stdev|standard deviation))(?: time| duration| of .*| \(.*\))?\W*"
+)
 _MAX_ADDED_ROWS = 20
 
 
 def without_added_rows(rows: pl.DataFrame, out: Collector) -> pl.DataFrame:
-    labels = [name for name in distinct(rows["name"]) if is_label(name)]
-    suspects = rows.filter(pl.col("name").is_in(labels)) if labels else rows.clear()
-    suspects = suspects.filter(pl.len().over("name") <= _MAX_ADDED_ROWS).tail(_MAX_ADDED_ROWS)
+    formulas = {name: found.lastgroup for name in distinct(rows["name"]) if (found := LABEL.fullmatch(name))}
+    is_labelled, line = pl.col("name").is_in(list(formulas)), pl.col("line")
+    suspects = rows.filter(is_labelled).filter(pl.len().over("name") <= _MAX_ADDED_ROWS)
     added: list[int] = []
-    for row in suspects.iter_rows(named=True):
-        line = pl.col("line")
-        above = rows.filter(line < row["line"], ~line.is_in(added))
-        unsuspected = rows.filter(~line.is_in(suspects["line"].to_list()))
-        if _is_made_from(row, above) or _is_made_from(row, unsuspected):
-            added.append(row["line"])
+    for row in suspects.tail(_MAX_ADDED_ROWS).iter_slices(1):
+        above = rows.filter(line < row["line"].item(), ~line.is_in(added))
+        formula = str(formulas[row["name"].item()])
+        if any(_is_made_from(row, others, formula) for others in (above, rows.remove(is_labelled))):
+            added.append(row["line"].item())
     if "total" in rows.columns:
-        added += _sums_of_all(rows.filter(~pl.col("line").is_in(added)))
-    if not added:
-        return rows
-    is_added = pl.col("line").is_in(added)
-    for number, name in rows.filter(is_added).select("line", "name").iter_rows():
+        # A row that holds half of all the calls and time is their sum, in whatever language its label is.
+        halves = [2 * pl.col(name) == pl.col(name).sum() for name in ("calls", "total")]
+        added += rows.remove(line.is_in(added)).filter(*halves, pl.len() > 2)["line"].to_list()
+    for number, name in rows.filter(line.is_in(added)).select("line", "name").iter_rows():
         note_added_row(name, number, out)
-    return rows.filter(~is_added)
+    return rows.remove(line.is_in(added)) if added else rows
 
 
 def note_added_row(label: str, line: int, out: Collector) -> None:
     out.notes.append(f"Left out {label!r} at {out.files[0].name}:{line}: it sums up the other rows.")
 
 
-def _is_made_from(row: dict[str, Any], others: pl.DataFrame) -> bool:
+def _is_made_from(row: pl.DataFrame, others: pl.DataFrame, formula: str) -> bool:
     """True if it has blanks where a profiler leaves none, or if its figures are what its label says."""
-    if others.is_empty():
-        return False
-    if any(row[name] is None and not others[name].has_nulls() for name in row.keys() - {"bytes"}):
-        return True
-    counters = [name for name in row if name.startswith(("counter ", "dispatch"))]
-    measures: list[str] = next(([name] for name in ("total", "value", "start") if name in row), counters)
-    formula = next(
-        each for label, each in _FORMULAS.items() if re.fullmatch(_LABEL.format(label), row["name"])
+    blanks = (cell.name for cell in row.drop("bytes", strict=False) if cell.has_nulls())
+    measures = [name for name in ("total", "value", "start") if name in row][:1] or ["^(counter|dispatch).*$"]
+    figures = pl.col(measures).cast(pl.Float64)
+    results = zip(row.select(figures), others.select(getattr(figures, formula)()), strict=True)
+    return not others.is_empty() and (
+        any(not others[name].has_nulls() for name in blanks)
+        or all(cell.is_close(result, rel_tol=1e-14, abs_tol=0.5).item() for cell, result in results)
     )
-    results = others.select(formula(pl.col(measures).cast(pl.Float64))).row(0, named=True)
-    return all(
-        None not in (row[name], result) and math.isclose(row[name], result, rel_tol=1e-14, abs_tol=0.5)
-        for name, result in results.items()
-    )
-
-
-def _sums_of_all(statistics: pl.DataFrame) -> list[int]:
-    """Under any label, in any language."""
-    halves = [2 * pl.col(name) == pl.col(name).sum() for name in ("calls", "total")]
-    return statistics.filter(*halves, pl.len() > 2)["line"].to_list()

@@ -40,7 +40,7 @@ _TITLES = {
     "max": "maxns max maximum",
 }
 _KNOWN_TITLES = {title for titles in _TITLES.values() for title in titles.split()}
-# In rocprof v1 and v2, any other column of kernels is a counter. Joining passes numbers repeated titles.
+# In rocprof v1 and v2, any other column of kernels is a counter. A title that repeats gets a number.
 _NOT_COUNTERS = (
     rf"(?:|{'|'.join(_KNOWN_TITLES)}|queueindex|grd|wgr|lds|scr|(?:arch|accum)?[vs]gpr(?:count)?|fbar|sig|obj"
     r"|(?:lds|scratch)(?:per\w+|(?:block)?size)|wavesize|(?:grid|workgroup)size.?|(?:dispatch|complete|duration)ns"
@@ -48,15 +48,8 @@ _NOT_COUNTERS = (
 )
 _UNIT = re.compile(r"\(([^\W\d]+)\)\s*$")
 _TIME_UNITS = {"ns nsec": 1, "us µs μs usec": 10**3, "ms msec": 10**6, "s sec seconds": 10**9}
-_SIZE_UNITS = {
-    "b byte bytes": 1,
-    "kb": 10**3,
-    "mb": 10**6,
-    "gb": 10**9,
-    "kib": 2**10,
-    "mib": 2**20,
-    "gib": 2**30,
-}
+_SIZE_UNITS = {"b byte bytes": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+_SIZE_UNITS |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 _SCALES = {unit: scale for units, scale in (_TIME_UNITS | _SIZE_UNITS).items() for unit in units.split()}
 
 _STATISTICS_ROLES = {"calls", "total", "min", "max"}
@@ -133,9 +126,8 @@ def layout_of(titles: list[str], header_line: int = 0, delimiter: str = ",") -> 
     if found is None:
         return None
     profiler, content = found
-    unused = (
-        set(columns) - {"name", "domain", *_STATISTICS_ROLES} if content == "totals" else _STATISTICS_ROLES
-    )
+    of_events = columns.keys() - {"name", "domain", *_STATISTICS_ROLES}
+    unused = of_events if content == "totals" else _STATISTICS_ROLES
     if {"end", "duration"} <= columns.keys():
         unused = unused | {max("duration", "end", key=lambda role: coarseness(columns[role]))}
     columns = {role: position for role, position in columns.items() if role not in unused}

@@ -12,21 +12,16 @@ _OPENING = "Processing ["
 
 
 def reports(source: Source, first: Layout) -> Iterator[tuple[Source, Layout]]:
-    """Each comes with the lines above it left blank."""
+    """Each report as a file of its own, in which blank lines keep the rows at their line numbers."""
     is_announced = _OPENING in source.head_text
-    if first.content != "totals" and not (is_announced and _count_openings(source) > 1):
+    openings = (block.count(_OPENING.encode()) for block in source.line_blocks())
+    if first.content != "totals" and not (is_announced and sum(openings) > 1):
         yield source, first  # A long list of events is not held as text without need.
         return
     text = decode(b"".join(source.line_blocks()))
     line = 0
     for report in re.split(f"\n(?={re.escape(_OPENING) if is_announced else _HEADER}|SKIPPED: )", text):
         if layout := find_layout(report):
-            yield (
-                Source(source.path, "\n" * line + report),
-                replace(layout, header_line=layout.header_line + line),
-            )
+            layout = replace(layout, header_line=layout.header_line + line)
+            yield Source(source.path, "\n" * line + report), layout
         line += report.count("\n") + 1
-
-
-def _count_openings(source: Source) -> int:
-    return sum(block.count(_OPENING.encode()) for block in source.line_blocks())

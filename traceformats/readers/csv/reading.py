@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from traceformats.model.columns import relabel
+from traceformats.model.columns import matches, relabel
 from traceformats.model.problems import TraceError
 from traceformats.model.vocabulary import kinds, without_cupti_version
-from traceformats.readers.collector import Collector
+from traceformats.readers.collector import Collector, with_agents
 from traceformats.readers.containers.source import Source
 from traceformats.readers.csv.added_rows import without_added_rows
 from traceformats.readers.csv.layout import Layout, find_layout
@@ -22,7 +22,7 @@ def read(source: Source, out: Collector) -> None:
     assert layout is not None
     headers = []
     for table, its_layout in reports(source, layout) if layout.profiler == "nsys" else [(source, layout)]:
-        # A second list under the same header has the same events, with their names in another style.
+        # `nsys stats` may list the same events twice, with mangled names and with readable ones.
         if its_layout.content == "totals" or its_layout.titles not in headers:
             _read_table(table, its_layout, out)
         headers.append(its_layout.titles)
@@ -49,8 +49,7 @@ def _read_table(source: Source, layout: Layout, out: Collector) -> None:
 
 def add_rows(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
     if layout.profiler == "rocprofv3":
-        agents = [role for role in ("device", "source") if role in rows.columns]
-        rows = rows.with_columns(relabel(rows[role], _agent_label) for role in agents)
+        rows = with_agents(rows)
     if "bytes" in rows.columns:
         rows = rows.with_columns((pl.col("bytes") * layout.scale("bytes")).round())
     match layout.content:
@@ -59,7 +58,7 @@ def add_rows(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
         case "operations":
             _add_operations(rows, out)
         case "copies":
-            _add_copies(rows, out)
+            out.add("gpu", rows, kind=pl.lit("copy"))
         case "api":
             _add_calls(rows, out)
         case "ranges":
@@ -68,11 +67,6 @@ def add_rows(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
             pair_unlabelled_markers(rows.rename({"start": "time"}), out)
         case "counters":
             _add_counters(rows, out)
-
-
-def _agent_label(agent: str) -> str:
-    number = agent.strip().removesuffix(".0")
-    return f"Agent {number}" if number.isdecimal() else agent
 
 
 def _add_kernels(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
@@ -95,17 +89,9 @@ def _add_operations(rows: pl.DataFrame, out: Collector) -> None:
     out.add("gpu", rows, kind=kinds(rows["name"]))
 
 
-def _add_copies(rows: pl.DataFrame, out: Collector) -> None:
-    if {"source", "device"} <= set(rows.columns):
-        to_host = relabel(rows["name"], lambda name: name.endswith("TO_HOST"), pl.Boolean())
-        rows = rows.with_columns(device=pl.when(to_host).then("source").otherwise("device"))
-    out.add("gpu", rows, kind=pl.lit("copy"))
-
-
 def _add_calls(rows: pl.DataFrame, out: Collector) -> None:
     if "domain" in rows.columns:
-        is_marker = relabel(rows["domain"], lambda domain: "MARKER" in domain.upper(), pl.Boolean())
-        is_marker = is_marker.fill_null(False)
+        is_marker = matches(rows["domain"], lambda domain: "MARKER" in domain.upper())
         if is_marker.any():
             add_roctx_intervals(rows.filter(is_marker), out)
             rows = rows.filter(~is_marker)
@@ -114,9 +100,7 @@ def _add_calls(rows: pl.DataFrame, out: Collector) -> None:
 
 def _add_counters(rows: pl.DataFrame, out: Collector) -> None:
     valueless = pl.col("value").is_null() | pl.col("counter").is_null()
-    out.add(
-        "counters", out.without(rows, valueless, "broken-record", "the row lacks a counter's name or value")
-    )
+    out.add("counters", out.without(rows, valueless, "broken-record", "the row lacks a counter or a value"))
     if "end" in rows.columns:
         key = [role for role in ("pid", "dispatch", "start") if role in rows.columns]
         out.add("gpu", rows.unique(key, keep="first", maintain_order=True), kind=pl.lit("kernel"))

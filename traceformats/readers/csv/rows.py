@@ -18,7 +18,7 @@ from traceformats.model.columns import distinct
 from traceformats.model.problems import Code
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.source import Source, decode
-from traceformats.readers.csv.added_rows import is_label, note_added_row
+from traceformats.readers.csv.added_rows import LABEL, note_added_row
 from traceformats.readers.csv.layout import TIME_ROLES, Layout
 
 _TEXT_ROLES = {"name", "operation", "device", "source", "domain", "counter"}
@@ -73,7 +73,7 @@ def _body(source: Source, layout: Layout) -> Iterator[bytes]:
 def _parsed_ahead(
     blocks: Iterator[bytes], parse: Callable[[bytes], pl.DataFrame | None]
 ) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
-    """One block is too small to keep every core busy."""
+    """Parses a few blocks at once, since Polars cannot keep every core busy with one."""
     workers = min(pl.thread_pool_size(), _MAX_WORKERS)
     pending: deque[tuple[bytes, Future[pl.DataFrame | None]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
@@ -104,6 +104,8 @@ class _Parser:
         """None unless every line is one well-formed row."""
         if any(self.layout.scale(role) != 1 for role in TIME_ROLES & self.columns.keys()):
             return None
+        if block.count(b'"', block.rfind(b"\n") + 1) % 2:
+            return None  # Polars panics if the file ends just after an opening quote.
         # One column more than the file has, which only a row that is too long can fill.
         schema: dict[str, pl.DataType] = {str(position): pl.String() for position in range(self.width + 1)}
         schema |= {str(position): self.types[role] for role, position in self.columns.items()}
@@ -117,16 +119,12 @@ class _Parser:
                 missing_columns="insert",
                 null_values="None" if self.layout.profiler == "nsys" else None,
             )
-            rows = scan.select(
-                **{role: str(at) for role, at in self.columns.items()}, ragged=ragged
-            ).collect()
+            roles = {role: str(position) for role, position in self.columns.items()}
+            rows = scan.select(**roles, ragged=ragged).collect()
         except (pl.exceptions.PolarsError, OSError):
             return None
-        if (
-            rows["ragged"].any()
-            or rows["name"].has_nulls()
-            or not self._names_are_intact(rows["name"], block)
-        ):
+        names = rows["name"]
+        if rows["ragged"].any() or names.has_nulls() or not self._names_are_intact(names, block):
             return None
         if self.layout.delimiter != "," and re.search(rb"\.(?<=\d\.)\d{3}\b", block):
             return None  # The dot may be grouping thousands.
@@ -137,6 +135,7 @@ class _Parser:
         new = set(distinct(names).to_list()) - self.checked_names
         if any(name != name.strip() or "\n" in name for name in new):
             return False
+        # A few names are quickest to look for one by one. With many, any stray quote counts.
         if len(new) <= _MAX_NAMES_LOOKED_UP:
             intact = all(name.replace('"', '""').encode() in block for name in new)
             if intact:
@@ -159,9 +158,7 @@ class _Parser:
                 fields, used = self._next_record(lines, index)
                 index += used - 1
                 if fields:
-                    rows.append(
-                        (number, *[convert(fields[position].strip()) for position, convert in converters])
-                    )
+                    rows.append((number, *[convert(fields[at].strip()) for at, convert in converters]))
             except _BadRow as error:
                 self.out.skip(number, error.code, str(error))
             index += 1
@@ -171,7 +168,7 @@ class _Parser:
         """The `Total` that opens a row with no name."""
         delimiter, position = self.layout.delimiter, self.columns["name"]
         label = line.lstrip(f' "{delimiter}').partition(delimiter)[0].strip(' "\r')
-        if not is_label(label):
+        if not LABEL.fullmatch(label):
             return None
         fields = self._split(line.rstrip("\r")) or []
         return None if "".join(fields[position : position + 1]).strip() else label
@@ -192,10 +189,7 @@ class _Parser:
             del fields[self.width :]
         if fields is None or len(fields) != self.width:
             fields = self._repair(line, fields)
-        is_header = (
-            fields[-1].strip() == self.layout.titles[-1]
-            and list(map(str.strip, fields)) == self.layout.titles
-        )
+        is_header = [field.strip() for field in fields] == self.layout.titles
         return [] if is_header else fields, 1
 
     def _split(self, line: str) -> list[str] | None:
@@ -226,11 +220,8 @@ class _Parser:
         else:
             intact = len(fields) > self.width and _is_one_signature(name, layout.delimiter)
         if intact:
-            return [
-                *(p.strip('" ') for p in pieces[:position]),
-                name,
-                *(p.strip('" ') for p in pieces[after:]),
-            ]
+            others = [piece.strip('" ') for piece in pieces]
+            return [*others[:position], name, *others[after:]]
         if fields is None:
             raise _BadRow("a quoted field is never closed")
         raise _BadRow(f"the row has {len(fields)} fields, but the header has {self.width} columns")

@@ -13,16 +13,11 @@ _API_NAME = re.compile(r"_*(?:(?:hip|cuda|cu|cl|[nr]ccl|rocDec|rocJpeg)[A-Z]|hsa
 
 
 def add_totals(rows: pl.DataFrame, layout: Layout, out: Collector) -> None:
-    unusable = (
-        pl.any_horizontal(pl.col("name", "calls", "total").is_null())
-        | (pl.col("calls") < 1)
-        | (pl.col("total") < 0)
-    )
+    calls, total = pl.col("calls"), pl.col("total")
+    unusable = pl.col("name").is_null() | (calls < 1).fill_null(True) | (total < 0).fill_null(True)
     rows = out.without(rows, unusable, "broken-record", "the row lacks a name, a count or a total")
     if "domain_stats" in out.files[0].name.lower():
-        raise TraceError(
-            f"{out.files[0]}: it sums whole domains; name the run's kernel_stats or a trace file"
-        )
+        raise TraceError(f"{out.files[0]}: it sums whole domains; name the kernel_stats or a trace file")
     rows = rows.with_columns(part=pl.Series(_parts(rows, layout, out.files[0].name.lower()), dtype=pl.String))
     # Reports overlap, as `cuda_gpu_sum` does with `cuda_gpu_kern_sum`. Those of unknown APIs do not.
     out.add("totals", rows.filter(~pl.col("part").is_in(out.distinct("totals", "part") - {"API"})))

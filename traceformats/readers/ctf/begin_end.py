@@ -21,6 +21,7 @@ FIELDS = {
 }
 
 _EDGE = re.compile(r"(?:\w+:)?(_*(?:hip|hsa)\w*?)(?:(Begin|_begin|_entry)|End|_end|_exit)")
+_NO_END, _NO_BEGIN = "{name} begins at {start}, but never ends", "{name} ends at {start}, but never began"
 # By hipMemcpyKind. An operation that is no kernel has no name of its own.
 _COPIES = {0: "CopyHostToHost", 1: "CopyHostToDevice", 2: "CopyDeviceToHost", 3: "CopyDeviceToDevice"}
 
@@ -78,22 +79,18 @@ def pair(
     begins: pl.DataFrame | None, ends: pl.DataFrame | None, key: list[str], out: Collector
 ) -> pl.DataFrame | None:
     """The begins, each with the `end` that has its key. The last of the key's columns is an id."""
-    if begins is None:
-        if ends is not None:
-            out.skip_rows(ends, "cut-short", "{name} ends at {start}, but never began")
+    if begins is None or ends is None:
+        out.skip_rows(pl.DataFrame(begins), "cut-short", _NO_END)
+        out.skip_rows(pl.DataFrame(ends), "cut-short", _NO_BEGIN)
         return None
-    ends = begins.clear() if ends is None else ends
     # Several operations of one graph share a correlation id, and Exatracer's calls have none.
     if begins[key[-1]].n_unique() < begins.height or ends[key[-1]].n_unique() < ends.height:
         turn = pl.col("start").rank("ordinal").over(key)
         begins, ends, key = begins.with_columns(turn=turn), ends.with_columns(turn=turn), [*key, "turn"]
     pairs = begins.join(ends.select(*key, end="start"), key, "left", nulls_equal=True, maintain_order="left")
-    pairs = out.without(
-        pairs, pl.col("end").is_null(), "cut-short", "{name} begins at {start}, but never ends"
-    )
+    pairs = out.without(pairs, pl.col("end").is_null(), "cut-short", _NO_END)
     if pairs.height < ends.height:
-        alone = ends.join(begins, key, "anti", nulls_equal=True)
-        out.skip_rows(alone, "cut-short", "{name} ends at {start}, but never began")
+        out.skip_rows(ends.join(begins, key, "anti", nulls_equal=True), "cut-short", _NO_BEGIN)
     return pairs
 
 

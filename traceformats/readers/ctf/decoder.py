@@ -10,7 +10,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from traceformats.readers.ctf.model import Array, MetadataError, Number, String, Struct, Type, Variant
+from traceformats.readers.ctf.model import (
+    Array,
+    MetadataError,
+    Number,
+    String,
+    Struct,
+    Type,
+    Variant,
+    shape_of,
+)
 
 _CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 _MAX_FIELDS = 20_000
@@ -134,11 +143,8 @@ class Decoder:
         return self._fields[-1:]
 
     def _order(self, number: Number) -> str:
-        return (
-            "<"
-            if (self._default_order if number.byte_order == "native" else number.byte_order) == "le"
-            else ">"
-        )
+        order = self._default_order if number.byte_order == "native" else number.byte_order
+        return "<" if order == "le" else ">"
 
     def _code(self, number: Number) -> str | None:
         if self._bits % 8 or number.size not in _CODES:
@@ -182,11 +188,7 @@ class Decoder:
         """The nearest earlier field that the path ends in."""
         leaf = path.rpartition(".")[2].removeprefix("_")
         for field in reversed(self._fields):
-            if (
-                field.name.rpartition(".")[2] == leaf
-                and isinstance(field.type, Number)
-                and not field.type.real
-            ):
+            if field.name.rpartition(".")[2] == leaf and shape_of(field.type) == "integer":
                 return field
         raise MetadataError(f"`{path}` names no integer earlier in the same event")
 
@@ -218,9 +220,7 @@ class Decoder:
                 self.line(f"{variable}.append({self._value(name, element)})")
                 self._emit("if p == r: break")
             if self._bits != phase:
-                raise MetadataError(
-                    f"the elements of `{name}` do not fill whole bytes, which is not supported"
-                )
+                raise MetadataError(f"elements that do not fill whole bytes are not supported: `{name}`")
 
     def _variant(self, name: str, variant: Variant, variable: str) -> None:
         tag = self._earlier(variant.tag or name)
@@ -236,6 +236,4 @@ class Decoder:
             ends.add(self._bits)
         self._emit("else: raise ValueError")
         if len(ends) > 1:
-            raise MetadataError(
-                f"the options of `{name}` end at different bits of a byte, which is not supported"
-            )
+            raise MetadataError(f"options that end at different bits of a byte are not supported: `{name}`")

@@ -8,7 +8,6 @@ from traceformats.model.columns import relabel
 from traceformats.model.vocabulary import ASYNC_COPY, kinds
 from traceformats.readers.collector import Collector
 from traceformats.readers.ctf.model import Clock
-from traceformats.readers.ctf.streams import nanoseconds
 from traceformats.readers.markers import Step, pair_markers, pair_unlabelled_markers
 
 _IDS = {"cid", "pid", "tid", "correlation_id", "device_id", "queue_id", "gpu_id", "rid", "id"}
@@ -21,22 +20,15 @@ FIELDS = {
 
 # `args` is the values joined by commas, then a launch's kernel, then the correlation id.
 _VALUES = r"^(?:(?:\{[^}]*\}|[0-9-][^,]*|\(nil\))?, )*"
-_STREAM_ARGUMENT = {
-    "hipStreamSynchronize": 0,
-    "hipGraphLaunch": 1,
-    "hipMemcpyDtoDAsync": 3,
-    "hipMemcpyDtoHAsync": 3,
-    "hipMemcpyHtoDAsync": 3,
-    "hipMemsetAsync": 3,
-    "hipMemcpyAsync": 4,
-    "hipMemcpyWithStream": 4,
-    "hipExtLaunchKernel": 5,
-    "hipLaunchCooperativeKernel": 5,
-    "hipLaunchKernel": 5,
-    "hipExtModuleLaunchKernel": 8,
-    "hipHccModuleLaunchKernel": 8,
-    "hipModuleLaunchKernel": 8,
+_FUNCTIONS_BY_STREAM_ARGUMENT = {
+    0: "hipStreamSynchronize",
+    1: "hipGraphLaunch",
+    3: "hipMemcpyDtoDAsync hipMemcpyDtoHAsync hipMemcpyHtoDAsync hipMemsetAsync",
+    4: "hipMemcpyAsync hipMemcpyWithStream",
+    5: "hipExtLaunchKernel hipLaunchCooperativeKernel hipLaunchKernel",
+    8: "hipExtModuleLaunchKernel hipHccModuleLaunchKernel hipModuleLaunchKernel",
 }
+_STREAM_ARGUMENT = {name: at for at, names in _FUNCTIONS_BY_STREAM_ARGUMENT.items() for name in names.split()}
 
 
 def declared_in(event_names: set[str]) -> bool:
@@ -45,7 +37,7 @@ def declared_in(event_names: set[str]) -> bool:
 
 def reduce(name: str, rows: pl.DataFrame, clock: Clock) -> tuple[str, pl.DataFrame]:
     if "end" in rows.columns:
-        rows = rows.with_columns(nanoseconds(pl.col("end"), clock))
+        rows = rows.with_columns(clock.nanoseconds(pl.col("end")))
     rows = _split_arguments(rows) if name == "hip_api" else rows.drop("args", strict=False)
     if name == "hip_activity":
         rows = rows.with_columns(pl.col("name").cast(pl.Categorical))
@@ -115,10 +107,7 @@ def _add_activities(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collect
     if calls is not None:
         key = ["pid", "correlation"]
         launches = calls.select(*key, "kernel").drop_nulls()
-        joined = rows.select(key).join(launches, key, "left", maintain_order="left")
-        if joined.height > rows.height:
-            joined = rows.select(key).join(launches.unique(key), key, "left", maintain_order="left")
-        rows = rows.with_columns(joined["kernel"])
+        rows = rows.join(launches.unique(key), key, "left", maintain_order="left")
         rows = rows.with_columns(name=pl.coalesce(pl.when(is_kernel).then("kernel"), "name"))
     out.add("gpu", rows, device=pl.col("device_id"), queue=pl.col("queue_id"))
     return bool(rows.select(is_kernel.any()).item())
@@ -130,9 +119,8 @@ def _add_counters(events: dict[str, pl.DataFrame], out: Collector) -> None:
     if "id" not in rows.columns:
         # ROCm 4.5 lists the counters once, and writes each dispatch's values in that order.
         rows = rows.sort("file", "offset").with_columns(id=pl.int_range(pl.len()).over("dispatch", "gpu_id"))
-        titles = (
-            dict(enumerate(events["metrics_table"]["metrics_names"][0])) if "metrics_table" in events else {}
-        )
+        if "metrics_table" in events:
+            titles = dict(enumerate(events["metrics_table"]["metrics_names"][0]))
     if kernels is not None:
         key = ["dispatch", "gpu_id"]
         dispatches = kernels.select(*key, "pid", "start", name="kernel_name").unique(key)

@@ -218,11 +218,7 @@ class _Parser:
 
 
 def _number(attributes: dict[str, Any], *, real: bool) -> Number:
-    size = (
-        _get(attributes, "exp_dig", 0) + _get(attributes, "mant_dig", 0)
-        if real
-        else _get(attributes, "size", 0)
-    )
+    size = sum(_get(attributes, key, 0) for key in (("exp_dig", "mant_dig") if real else ("size",)))
     if not 0 < size <= 64 or (real and size not in (32, 64)):
         raise MetadataError(f"a number of {size} bits is not supported")
     return Number(

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import polars as pl
+
 
 class MetadataError(Exception):
     """Metadata that is malformed, or declares something that is not supported."""
@@ -69,6 +71,12 @@ class Clock:
     frequency: int = 10**9
     offset_seconds: int = 0
     offset_cycles: int = 0
+
+    def nanoseconds(self, cycles: pl.Expr) -> pl.Expr:
+        total = cycles.cast(pl.Int128) + self.offset_cycles
+        if self.frequency != 10**9:
+            total = total * 10**9 // self.frequency
+        return (total + self.offset_seconds * 10**9).cast(pl.Int64, strict=False)
 
 
 @dataclass(frozen=True)

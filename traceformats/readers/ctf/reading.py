@@ -47,6 +47,4 @@ def read(source: Source, out: Collector) -> None:
         raise TraceError(f"{source.path}: the CTF metadata cannot be used: {error}") from None
     except pl.exceptions.ColumnNotFoundError as error:
         cause = str(error).splitlines()[0]
-        raise TraceError(
-            f"{folder}: a field that ROCm writes is missing or of another type: {cause}"
-        ) from None
+        raise TraceError(f"{folder}: a field of ROCm's is missing or of another type: {cause}") from None

@@ -4,12 +4,12 @@ import re
 
 import polars as pl
 
-from traceformats.readers.collector import Collector
+from traceformats.readers.collector import Collector, with_agents
 from traceformats.readers.ctf.begin_end import pair
 from traceformats.readers.ctf.model import Clock
-from traceformats.readers.profilers.rocprofv3_sqlite import AGENT, add_operations, add_regions
+from traceformats.readers.profilers.rocprofv3_sqlite import add_regions
 
-_AGENTS = {"agent_abs_index": "agent", "dst_agent_abs_index": "agent", "src_agent_abs_index": "source"}
+_AGENTS = {"agent_abs_index": "device", "dst_agent_abs_index": "device", "src_agent_abs_index": "source"}
 _IDS = {"stack_id": "correlation", "queue_id": "queue", "stream_id": "stream", "dispatch_id": "dispatch"}
 _COLUMNS = {**_AGENTS, **_IDS, "size": "bytes", "extdata": "message", "counter_name": "counter"}
 _ROW_IDS = {"region": "region_id", "kernel_dispatch": "kernel_id", "memory_copy": "copy_id"}
@@ -37,6 +37,6 @@ def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
         if rows is not None and table == "region":
             add_regions(rows, out)
         elif rows is not None:
-            add_operations(rows, "copy" if table == "memory_copy" else "kernel", out)
+            out.add("gpu", with_agents(rows), kind=pl.lit("copy" if table == "memory_copy" else "kernel"))
     if "counter_collection_event" in events:
-        out.add("counters", events["counter_collection_event"], device=AGENT)
+        out.add("counters", with_agents(events["counter_collection_event"]))

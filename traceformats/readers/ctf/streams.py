@@ -1,6 +1,8 @@
 """Reads the packets of a CTF trace's stream files into a table for each class of event."""
 
 import contextlib
+import functools
+import mmap
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,17 +14,7 @@ import polars as pl
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.source import Progress, decode
 from traceformats.readers.ctf.decoder import Decoder, Field
-from traceformats.readers.ctf.model import (
-    Array,
-    Clock,
-    EventClass,
-    Metadata,
-    Number,
-    StreamClass,
-    Struct,
-    Type,
-    shape_of,
-)
+from traceformats.readers.ctf.model import Array, Metadata, Number, StreamClass, Struct, Type, shape_of
 
 _MAGIC = 0xC1FC1FC1
 _MAX_PACKET_HEAD_BYTES = 1024
@@ -42,13 +34,6 @@ def stream_files(folder: Path) -> list[Path]:
 def _may_be_stream(path: Path) -> bool:
     with path.open("rb") as file:
         return not path.suffix or file.read(4) in (_MAGIC.to_bytes(4, "little"), _MAGIC.to_bytes(4, "big"))
-
-
-def nanoseconds(cycles: pl.Expr, clock: Clock) -> pl.Expr:
-    total = cycles.cast(pl.Int128) + clock.offset_cycles
-    if clock.frequency != 10**9:
-        total = total * 10**9 // clock.frequency
-    return (total + clock.offset_seconds * 10**9).cast(pl.Int64, strict=False)
 
 
 def read_events(
@@ -79,23 +64,12 @@ class _Rows:
     values: list[Any] = field(default_factory=list)
 
 
-class _EventDecoders(dict[int, Callable[..., int]]):
-    """Compiles a class when its first event turns up: ROCm declares a thousand, and a run uses a few."""
-
-    def __init__(self, compile_: Callable[[int], Callable[..., int]]) -> None:
-        self._compile = compile_
-
-    def __missing__(self, event_id: int) -> Callable[..., int]:
-        self[event_id] = self._compile(event_id)
-        return self[event_id]
-
-
 class _Reader:
     def __init__(self, metadata: Metadata, out: Collector, wanted: Wanted) -> None:
         self._metadata, self._out, self._wanted = metadata, out, wanted
         self._rows: list[_Rows] = []
         self._header = self._compile_scope(metadata.packet_header)
-        self._streams: dict[int, tuple[Callable[..., Any], Callable[..., Any], _EventDecoders]] = {}
+        self._streams: dict[int, tuple[Callable[..., Any], ...]] = {}
 
     def read_file(self, file: BinaryIO, size: int) -> Iterator[int]:
         """Pauses, with its position, whenever there is a batch to drain."""
@@ -117,9 +91,7 @@ class _Reader:
             _, decode_events, decoders = self._streams[stream_id]
             stopped, clock = decode_events(packet, start, values.get("timestamp_begin", clock), at, decoders)
             if len(packet) < used:
-                self._out.skip(
-                    None, "cut-short", f"the file ends inside a packet; read up to byte {at + stopped}"
-                )
+                self._out.skip(None, "cut-short", f"the file ends inside a packet, after byte {at + stopped}")
             elif stopped < used:
                 lost = f"{used - stopped} bytes of its packet were skipped"
                 self._out.skip(None, "broken-record", f"the event at byte {at + stopped} is broken; {lost}")
@@ -144,7 +116,7 @@ class _Reader:
             for index, leaf in enumerate(rows.fields, 2):
                 columns[leaf.name] = _column(rows.values[index::step], leaf.type)
             rows.values.clear()
-            time = nanoseconds(pl.col("@time"), self._metadata.clock)
+            time = self._metadata.clock.nanoseconds(pl.col("@time"))
             yield rows.name, pl.DataFrame(columns).with_columns(time, pl.lit(self._out.file).alias("@file"))
 
     def _packet_head(self, head: bytes) -> tuple[dict[str, int], int, int]:
@@ -154,29 +126,22 @@ class _Reader:
             raise ValueError
         if stream_id not in self._streams:
             stream = self._metadata.streams[stream_id]
-            decoders = _EventDecoders(lambda event_id: self._compile_event(stream, stream.events[event_id]))
-            self._streams[stream_id] = (
-                self._compile_scope(stream.packet_context),
-                self._compile_loop(stream),
-                decoders,
-            )
+            # ROCm declares a thousand classes of event, and only the few that a run has are compiled.
+            decoders = functools.cache(functools.partial(self._compile_event, stream))
+            read_context = self._compile_scope(stream.packet_context)
+            self._streams[stream_id] = read_context, self._compile_loop(stream), decoders
         context, start = self._streams[stream_id][0](head, start)
         return context, start, stream_id
 
     def _next_packet(self, file: BinaryIO, at: int, size: int) -> int:
         magic = _MAGIC.to_bytes(4, "little" if self._metadata.byte_order == "le" else "big")
-        step = 1 << 16
-        for start in range(at, size, step):
-            file.seek(start)
-            if (found := file.read(step + len(magic)).find(magic)) >= 0:
-                return start + found
-        return size
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            found = content.find(magic, at)
+        return size if found < 0 else found
 
     def _compile_scope(self, scope: Struct) -> Callable[[bytes, int], tuple[dict[str, int], int]]:
         decoder = Decoder(self._metadata.byte_order, "b, p")
-        leaves = [
-            leaf for leaf in decoder.scope(scope) if isinstance(leaf.type, Number) and not leaf.type.real
-        ]
+        leaves = [leaf for leaf in decoder.scope(scope) if shape_of(leaf.type) == "integer"]
         decoder.end_on_byte(8)
         decoder.line(f"return [{', '.join(leaf.variable for leaf in leaves)}], p")
         read, names = decoder.finish(), [leaf.name for leaf in leaves]
@@ -195,13 +160,14 @@ class _Reader:
             decoder.line("start = p")
             decoder.scope(stream.event_header, is_header=True)
             decoder.end_on_byte(stream.event_context.align)
-            decoder.line("p = decoders[event](b, p, t, base + start)")
+            decoder.line("p = decoders(event)(b, p, t, base + start)")
             decoder.line("if p == start: raise ValueError")
         decoder.line(f"except {decoder.constant((*_DECODING_ERRORS, KeyError))}: return start, t")
         decoder.line("return size, t")
         return decoder.finish()
 
-    def _compile_event(self, stream: StreamClass, event: EventClass) -> Callable[..., int]:
+    def _compile_event(self, stream: StreamClass, event_id: int) -> Callable[..., int]:
+        event = stream.events[event_id]
         decoder = Decoder(self._metadata.byte_order, "b, p, t, offset")
         scopes = (stream.event_context, event.context, event.fields)
         kept: dict[str, Field] = {}
@@ -217,20 +183,17 @@ class _Reader:
         return decoder.finish()
 
 
-def _number_type(number: Number) -> type[pl.DataType]:
-    return pl.Float64 if number.real else pl.Int64 if number.signed else pl.UInt64
-
-
 def _column(values: list[Any], type_: Type) -> pl.Series:
-    if isinstance(type_, Number):
-        return _numbers(values, _number_type(type_))
-    if shape_of(type_) == "text":
+    shape = shape_of(type_)
+    if shape == "text":
         return _texts(values)
-    if isinstance(type_, Array) and isinstance(type_.element, Number):
-        return pl.Series(list(map(list, values)), dtype=pl.List(_number_type(type_.element)))
-    if shape_of(type_) == "texts":
+    if shape == "texts":
         return pl.Series([[decode(text) for text in texts] for texts in values], dtype=pl.List(pl.String))
-    return pl.Series(values, dtype=pl.Object)
+    number = type_.element if isinstance(type_, Array) else type_
+    if not isinstance(number, Number):
+        return pl.Series(values, dtype=pl.Object)
+    dtype = pl.Float64 if number.real else pl.Int64 if number.signed else pl.UInt64
+    return _numbers(values, dtype) if number is type_ else pl.Series(map(list, values), dtype=pl.List(dtype))
 
 
 def _numbers(values: list[Any], dtype: type[pl.DataType]) -> pl.Series:

@@ -6,7 +6,7 @@ import polars as pl
 
 from traceformats.model.columns import relabel
 from traceformats.model.problems import TraceError
-from traceformats.model.vocabulary import ASYNC_COPY
+from traceformats.model.vocabulary import ASYNC_COPY, kinds
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.lines import numbered_lines, parse
 from traceformats.readers.containers.source import Source
@@ -91,10 +91,6 @@ def _split(column: str) -> pl.Expr:
     return pl.col(column).str.extract_all(r"[^ \t]+")
 
 
-def _unescape(names: pl.Series) -> pl.Series:
-    return relabel(names, unescape)
-
-
 def _readable(rows: pl.DataFrame, what: str, out: Collector) -> pl.DataFrame:
     unreadable = pl.col("start").is_null() | pl.col("end").is_null()
     return out.sound(out.without(rows, unreadable, "broken-record", f"the entry is not {what}"))
@@ -119,60 +115,45 @@ def _add_calls(entries: pl.DataFrame, call_lines: pl.DataFrame | None, out: Coll
 
 
 def _add_commands(rows: pl.DataFrame, out: Collector) -> None:
-    command = _word(1)
-    is_kernel = command.is_in(["CL_COMMAND_NDRANGE_KERNEL", "CL_COMMAND_TASK", "CL_COMMAND_NATIVE_KERNEL"])
-    kind = (
-        pl.when(is_kernel)
-        .then(pl.lit("kernel"))
-        .when(command.str.contains("FILL"))
-        .then(pl.lit("fill"))
-        .when(command.str.contains("READ|WRITE|COPY|MAP|MEMCPY|MIGRATE"))
-        .then(pl.lit("copy"))
-        .otherwise(pl.lit("barrier"))
-    )
+    rows = rows.with_columns(command=_word(1))
+    command, kind = pl.col("command"), pl.col("kind")
     # Only what follows a device's name tells where it ends, since it may hold spaces.
     rest = pl.col("words").list.slice(10).list.join(" ")
     # A native kernel has the address of its function, and no name.
-    rest = (
-        pl.when(command == "CL_COMMAND_NATIVE_KERNEL").then(rest.str.replace(r" 0x\w+$", "")).otherwise(rest)
-    )
-    rows = rows.with_columns(work=rest.str.extract_groups(_DEVICE_AND_WORK))
+    is_native = command == "CL_COMMAND_NATIVE_KERNEL"
+    rest = pl.when(is_native).then(rest.str.replace(r" 0x\w+$", "")).otherwise(rest)
+    rows = rows.with_columns(kind=kinds(rows["command"]), work=rest.str.extract_groups(_DEVICE_AND_WORK))
     work, moves_bytes = pl.col("work").struct, kind.is_in(["copy", "fill"])
-    is_cut = is_kernel & work["kernel"].is_null() & rest.str.contains(" 0x")
+    is_cut = (kind == "kernel") & work["kernel"].is_null() & rest.str.contains(" 0x")
     rows = out.without(rows, is_cut, "broken-record", "the kernel's name and size are incomplete")
+    device = pl.when(work["kernel"].is_null() & ~moves_bytes).then(rest).otherwise(work["device"])
     rows = rows.with_columns(
         name=pl.coalesce(work["kernel"], command),
-        kind=kind,
         start=_number(4),
         end=_number(5),
         queue=_number(6),
-        device=pl.when(work["kernel"].is_null() & ~moves_bytes)
-        .then(rest)
-        .otherwise(work["device"])
-        .replace("", None),
+        device=device.replace("", None),
         bytes=pl.when(moves_bytes).then(work["bytes"]),
     )
-    out.add("gpu", rows, name=_unescape(rows["name"]), device=_unescape(rows["device"]))
+    out.add("gpu", rows, name=relabel(rows["name"], unescape), device=relabel(rows["device"], unescape))
 
 
 def _add_dispatches(entries: pl.DataFrame, out: Collector) -> None:
     rows = entries.filter(~pl.col("text").str.contains(_UNTIMED_PACKET)).with_columns(words=_split("text"))
     # Only the last writer has an agent index; before 3.2 the queue is a handle, which is no number here.
-    has_index = _word(8).str.starts_with("HSA_PACKET_TYPE_")
+    agent_id = pl.when(_word(8).str.starts_with("HSA_PACKET_TYPE_")).then(_word(7)).otherwise(_word(5))
     rows = rows.select(
         "line",
         name=_word(0),
         start=_number(2),
         end=pl.when(_word(4).is_not_null()).then(_number(3)),
-        device=pl.format(
-            "{} ({})", _word(4), pl.when(has_index).then(_word(7)).otherwise(_word(5))
-        ).fill_null(_word(4)),
+        device=pl.format("{} ({})", _word(4), agent_id).fill_null(_word(4)),
         queue=_number(6),
     )
     rows = _readable(rows, "a kernel, a handle, a start, an end and an agent", out)
     # An agent's name has more escapes than a kernel's, such as `&#64;`.
     devices = relabel(rows["device"], lambda agent: html.unescape(unescape(agent)))
-    out.add("gpu", rows, name=_unescape(rows["name"]), device=devices, kind=pl.lit("kernel"))
+    out.add("gpu", rows, name=relabel(rows["name"], unescape), device=devices, kind=pl.lit("kernel"))
 
 
 def _add_markers(entries: pl.DataFrame, out: Collector) -> None:
@@ -182,4 +163,4 @@ def _add_markers(entries: pl.DataFrame, out: Collector) -> None:
         step=pl.when(pl.col("begin").is_null()).then(int(Step.POP)).otherwise(int(Step.PUSH)),
     )
     rows = out.without(rows, pl.col("time").is_null(), "broken-record", "the entry is not a marker")
-    pair_markers(rows.with_columns(_unescape(rows["name"])), out)
+    pair_markers(rows.with_columns(relabel(rows["name"], unescape)), out)

@@ -66,9 +66,8 @@ def find_sections(structure: Iterable[tuple[int, str]], last_line: int) -> list[
                 block.last_line = line - 1
             title = text.strip("=")
             known = _TITLE.fullmatch(title)
-            sections.append(
-                Section(title, known and known[1], known and _CONTENTS[known[2]], line, last_line)
-            )
+            api, content = (known[1], _CONTENTS[known[2]]) if known else (None, None)
+            sections.append(Section(title, api, content, line, last_line))
         elif section and section.content and len(text) < 19:
             if block and block.count is None:
                 block.count, block.count_line = int(text), line

@@ -9,7 +9,6 @@ import msgspec
 from traceformats.readers.collector import Collector
 from traceformats.readers.containers.json_stream import Batch, CutShort, JsonStream
 from traceformats.readers.containers.source import Source
-from traceformats.readers.recognize import without_preamble
 
 T = TypeVar("T")
 
@@ -42,7 +41,7 @@ class ChromeJson:
 
     def __init__(self, source: Source, out: Collector) -> None:
         self._stream = JsonStream(source, out)
-        opening = without_preamble(source.head_text)[:1]
+        opening = source.head_text.lstrip()[:1]
         self._is_bare_array = opening == "["
         self.is_headless = opening == ","
         self.base_time = 0

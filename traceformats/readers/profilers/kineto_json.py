@@ -13,7 +13,7 @@ from traceformats.readers.containers.json_stream import Batch, categories, integ
 from traceformats.readers.containers.source import Source
 from traceformats.readers.profilers.chrome_json import OTHER_WRITER, ChromeJson, read_again
 
-# Categories in lower case. Files from 2021 have the last of each line.
+# Categories in lower case. Files from 2021 have Runtime, Kernel, Memcpy, Memset and Operator.
 _CALLS = {"cuda_runtime", "cuda_driver", "runtime"}
 _OPERATIONS = {
     "kernel": "kernel",
@@ -22,19 +22,11 @@ _OPERATIONS = {
     "gpu_memset": "fill",
     "memset": "fill",
 }
-_MARKERS = {
-    "user_annotation": "range",
-    "cpu_op": "operator",
-    "python_function": "operator",
-    "operator": "operator",
-}
+_MARKERS = {"user_annotation": "range"} | dict.fromkeys(("cpu_op", "python_function", "operator"), "operator")
 _SYNCS = "cuda_sync"
 _COUNTERS = "cuda_profiler_range"
-_WANTED = {
-    spelling
-    for category in (*_CALLS, *_OPERATIONS, *_MARKERS, _SYNCS, _COUNTERS)
-    for spelling in (category, category.title())
-}
+_WANTED = {*_CALLS, *_OPERATIONS, *_MARKERS, _SYNCS, _COUNTERS}
+_WANTED |= set(map(str.title, _WANTED))
 
 
 class _Arguments(msgspec.Struct, gc=False, frozen=True):
@@ -96,6 +88,7 @@ def _to_frame(batch: Batch[_Event]) -> pl.DataFrame:
     batch = batch.where([event.ph == "X" and event.cat in _WANTED for event in batch.records])
     events = batch.records
     arguments = [event.args or _NO_ARGUMENTS for event in events]
+    # Decoding all the times at once is quicker, and fails only if one of them is not a number.
     stamps = b",".join([event.ts for event in events]).decode(errors="replace").replace('"', "").split(",")
     if len(stamps) != len(events):
         stamps = [bytes(event.ts).decode(errors="replace").strip('"') for event in events]
@@ -134,14 +127,8 @@ def _add_events(frames: list[pl.DataFrame], base: int, out: Collector) -> None:
 
     # On the device, `pid` is the GPU and `tid` the stream.
     operations = events.filter(category.is_in(list(_OPERATIONS)))
-    out.add(
-        "gpu",
-        operations,
-        kind=relabel(operations["category"], _OPERATIONS.get, OperationKind),
-        device=pl.coalesce("device", "pid"),
-        stream=pl.coalesce("stream", "tid"),
-        pid=pl.lit(None),
-        tid=pl.lit(None),
-    )
+    lane = {"device": pl.coalesce("device", "pid"), "stream": pl.coalesce("stream", "tid")}
+    operations = operations.with_columns(**lane).drop("pid", "tid")
+    out.add("gpu", operations, kind=relabel(operations["category"], _OPERATIONS.get, OperationKind))
     markers = events.filter(category.is_in(list(_MARKERS)))
     out.add("markers", markers, kind=relabel(markers["category"], _MARKERS.get, MarkerKind))

@@ -10,12 +10,7 @@ from traceformats.readers.containers.source import Source
 
 _TABLE = "CUPTI_ACTIVITY_KIND_"
 _INTERVAL = {"line": "rowid", "start": "start", "end": "end"}
-_ON_DEVICE = {
-    "device": "deviceId",
-    "stream": "streamId",
-    "correlation": "correlationId",
-    "owner": "globalPid",
-}
+_ON_GPU = {"device": "deviceId", "stream": "streamId", "correlation": "correlationId", "owner": "globalPid"}
 
 _ID_RANGE = 1 << 24
 _PID = pl.col("owner") // _ID_RANGE % _ID_RANGE
@@ -39,18 +34,22 @@ def read(source: Source, out: Collector) -> None:
         def named(rows: pl.DataFrame) -> pl.Series:
             return lookup(rows["string"], strings["id"], strings["name"]).cast(pl.Categorical)
 
-        names = ("demangledName", "mangledName", "shortName")
-        kernels = database.select(f"{_TABLE}KERNEL", out, **_INTERVAL, **_ON_DEVICE, string=names)
-        out.add("gpu", kernels, name=named(kernels), pid=_PID, kind=pl.lit("kernel"))
-        copies = database.select(
-            f"{_TABLE}MEMCPY", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes", way="copyKind"
-        )
-        name = relabel(copies["way"].fill_null(0), lambda way: f"[CUDA memcpy {_COPY_NAMES.get(way, way)}]")
-        out.add("gpu", copies, name=name, pid=_PID, kind=pl.lit("copy"))
-        fills = database.select(f"{_TABLE}MEMSET", out, **_INTERVAL, **_ON_DEVICE, bytes="bytes")
-        out.add("gpu", fills, name=pl.lit("[CUDA memset]"), pid=_PID, kind=pl.lit("fill"))
+        def operations(table: str, **wanted: str | tuple[str, ...]) -> pl.DataFrame:
+            return database.select(_TABLE + table, out, **_INTERVAL, **_ON_GPU, **wanted).with_columns(
+                pid=_PID
+            )
 
-        _add_graphs(database, out)
+        kernels = operations("KERNEL", string=("demangledName", "mangledName", "shortName"))
+        out.add("gpu", kernels, name=named(kernels), kind=pl.lit("kernel"))
+        copies = operations("MEMCPY", bytes="bytes", way="copyKind")
+        name = relabel(copies["way"].fill_null(0), lambda way: f"[CUDA memcpy {_COPY_NAMES.get(way, way)}]")
+        out.add("gpu", copies, name=name, kind=pl.lit("copy"))
+        out.add("gpu", operations("MEMSET", bytes="bytes"), name=pl.lit("[CUDA memset]"), kind=pl.lit("fill"))
+        graphs = operations("GRAPH_TRACE", graph="graphId")
+        name = relabel(graphs["graph"].fill_null(0), "[CUDA graph {}]".format)
+        out.add("gpu", graphs, name=name, kind=pl.lit("kernel"))
+        if graphs.height:
+            out.notes.append("CUDA graphs were timed whole; --cuda-graph-trace=node records their kernels.")
 
         calls = _calls(database, out)
         out.add("api", calls, name=relabel(named(calls), without_cupti_version), tid=_TID)
@@ -62,21 +61,9 @@ def read(source: Source, out: Collector) -> None:
             name=pl.coalesce("name", named(markers).cast(pl.String), pl.lit("")),
             kind=pl.col("type").replace_strict(_MARKER_KINDS, return_dtype=pl.String),
         ).with_columns(end=pl.when(pl.col("kind") == "mark").then("start").otherwise("end"))
-        markers = out.without(
-            markers, pl.col("end").is_null(), "unbalanced-marker", "the marker {name!r} never ends"
-        )
+        is_open = pl.col("end").is_null()
+        markers = out.without(markers, is_open, "unbalanced-marker", "the marker {name!r} never ends")
         out.add("markers", markers, pid=_PID, tid=_TID)
-
-
-def _add_graphs(database: Database, out: Collector) -> None:
-    """Unless told otherwise, the profiler records a graph's launch in place of the kernels in it."""
-    graphs = database.select(f"{_TABLE}GRAPH_TRACE", out, **_INTERVAL, **_ON_DEVICE, graph="graphId")
-    name = relabel(graphs["graph"].fill_null(0), "[CUDA graph {}]".format)
-    out.add("gpu", graphs, name=name, pid=_PID, kind=pl.lit("kernel"))
-    if graphs.height:
-        out.notes.append(
-            "CUDA graphs were timed whole; profile with --cuda-graph-trace=node for their kernels."
-        )
 
 
 def _calls(database: Database, out: Collector) -> pl.DataFrame:
@@ -87,8 +74,6 @@ def _calls(database: Database, out: Collector) -> pl.DataFrame:
     if calls["origin"].n_unique() > 1:
         repeats = (origin > 1) & (origin > origin.min().over("owner", "correlation")) & (correlation > 0)
         calls = calls.filter(~repeats.fill_null(False))
-    waits = database.select(f"{_TABLE}SYNCHRONIZATION", out, **_ON_DEVICE).filter(
-        pl.col("stream") != _NO_STREAM
-    )
+    waits = database.select(f"{_TABLE}SYNCHRONIZATION", out, **_ON_GPU).remove(stream=_NO_STREAM)
     waits = waits.select("correlation", "stream", pid=_PID).unique(["pid", "correlation"])
     return calls.join(waits, ["pid", "correlation"], "left", maintain_order="left")

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from traceformats.model.columns import relabel, spread
+from traceformats.model.columns import matches, spread
 from traceformats.model.problems import TraceError
 from traceformats.model.vocabulary import kinds
 from traceformats.readers.collector import Collector
@@ -120,7 +120,7 @@ def _add_events(intervals: pl.DataFrame, flows: pl.DataFrame, out: Collector) ->
 
     operations = intervals.filter((lane == _COPIES) | (lane >= _FIRST_GPU))
     turns = _with_turns(operations.select(*_PLACE, "start").with_row_index("row"), "start")
-    links = _correlated(turns, _launches(flows, calls), *_PLACE, "turn")
+    links = turns.join(_launches(flows, calls), [*_PLACE, "turn"])
     named_kind = kinds(operations["name"])
     kind = (
         pl.when(lane >= _FIRST_BARRIERS)
@@ -129,13 +129,8 @@ def _add_events(intervals: pl.DataFrame, flows: pl.DataFrame, out: Collector) ->
         .then(pl.lit("copy"))
         .otherwise(named_kind.cast(pl.String))
     )
-    out.add(
-        "gpu",
-        operations,
-        kind=kind,
-        tid=pl.lit(None),
-        correlation=spread(links["correlation"], links["row"], operations.height),
-    )
+    correlation = spread(links["correlation"], links["row"], operations.height)
+    out.add("gpu", operations.drop("tid"), kind=kind, correlation=correlation)
 
 
 def _with_turns(rows: pl.DataFrame, order: str) -> pl.DataFrame:
@@ -148,7 +143,7 @@ def _with_turns(rows: pl.DataFrame, order: str) -> pl.DataFrame:
 
 def _launches(flows: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """There are no correlation ids. A flow joins a microsecond of a call to the start of its work."""
-    issuing = calls.filter(relabel(calls["name"], lambda name: bool(_ISSUES_WORK.search(name)), pl.Boolean()))
+    issuing = calls.filter(matches(calls["name"], _ISSUES_WORK.search))
     # `ts` and `dur` are each rounded down, so a call may end a microsecond after their sum.
     issuing = issuing.select("lane", "tid", "correlation", first="ts", last=pl.col("ts") + pl.col("dur") + 1)
     origins = flows.filter("is_origin").drop_nulls().sort("ts")
@@ -161,14 +156,4 @@ def _launches(flows: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
         check_sortedness=False,
     ).filter(pl.col("first") <= pl.col("ts"))
     targets = _with_turns(flows.filter(~pl.col("is_origin")), "flow")
-    return _correlated(targets, origins, "flow")
-
-
-def _correlated(rows: pl.DataFrame, known: pl.DataFrame, *key: str) -> pl.DataFrame:
-    """A join that adds `correlation`. The keys come nearly in order, so sorting is quicker than hashing."""
-    both = pl.concat([known.select(*key, "correlation"), rows], how="diagonal").sort(key, maintain_order=True)
-    correlation = pl.col("correlation")
-    is_match = pl.all_horizontal(correlation.is_null(), pl.col(key) == pl.col(key).shift())
-    return both.with_columns(correlation=pl.when(is_match).then(correlation.shift())).drop_nulls(
-        "correlation"
-    )
+    return targets.join(origins.select("flow", "correlation"), "flow")

@@ -11,12 +11,12 @@ import polars as pl
 
 from traceformats.model.columns import relabel
 from traceformats.readers.collector import Collector
-from traceformats.readers.containers.json_stream import CutShort, JsonStream, integers
+from traceformats.readers.containers.json_stream import Batch, CutShort, JsonStream, integers
 from traceformats.readers.containers.source import Source
 from traceformats.readers.markers import add_roctx_intervals
 
 _PROCESSES = re.compile(rb'"rocprofiler-sdk-tool"\s*:')
-_GPU_AGENT = 2
+_NAME_LISTS = ("agents", "counters", "kernel_symbols")
 
 
 class _Handle(msgspec.Struct, gc=False, frozen=True):
@@ -56,7 +56,6 @@ class _Count(msgspec.Struct, gc=False):
 class _Collection(msgspec.Struct, gc=False):
     dispatch_data: _Record
     records: list[_Count] = []
-    thread_id: int | None = None
 
 
 class _Described(msgspec.Struct, gc=False):
@@ -64,7 +63,6 @@ class _Described(msgspec.Struct, gc=False):
 
     id: _Handle = _Handle()
     name: str = ""
-    type: int = 0
     logical_node_id: int | None = None
     kernel_id: int | None = None
     kernel_name: str = ""
@@ -108,16 +106,9 @@ def _read_process(stream: JsonStream, process: _Process) -> None:
         for batch in stream.array(_Described):
             process.described[key] += batch.records
 
-    sections = (
-        "metadata",
-        "agents",
-        "counters",
-        "kernel_symbols",
-        "strings",
-        "callback_records",
-        "buffer_records",
-    )
-    for section in _members(stream, *sections):
+    for section in _members(
+        stream, "metadata", "strings", "callback_records", "buffer_records", *_NAME_LISTS
+    ):
         match section:
             case "metadata":
                 for _ in _members(stream, "pid"):
@@ -128,10 +119,7 @@ def _read_process(stream: JsonStream, process: _Process) -> None:
                     describe(key)
             case "callback_records":
                 for key in _members(stream, "counter_collection"):
-                    for collections in stream.array(_Collection):
-                        process.records[key].append(
-                            _collections_frame(collections.records, collections.places)
-                        )
+                    process.records[key].extend(map(_collections_frame, stream.array(_Collection)))
             case "buffer_records":
                 for key in _members(stream, "kernel_dispatch", "memory_copy", "_api"):
                     for batch in stream.array(_Record):
@@ -150,29 +138,27 @@ def _to_frame(key: str, records: list[_Record], places: pl.DataFrame) -> pl.Data
     }
     if key == "kernel_dispatch":
         dispatches = [record.dispatch_info for record in records]
-        columns["agent"] = [dispatch.agent_id.handle for dispatch in dispatches]
+        columns["device"] = [dispatch.agent_id.handle for dispatch in dispatches]
         columns["queue"] = [dispatch.queue_id.handle for dispatch in dispatches]
         columns["kernel"] = [dispatch.kernel_id for dispatch in dispatches]
         columns["dispatch"] = [dispatch.dispatch_id for dispatch in dispatches]
     else:
         columns["function"] = [record.kind << 32 | record.operation for record in records]
     if key == "memory_copy":
-        columns["agent"] = [record.dst_agent_id.handle for record in records]
+        columns["device"] = [record.dst_agent_id.handle for record in records]
         columns["source"] = [record.src_agent_id.handle for record in records]
         columns["bytes"] = [record.bytes for record in records]
     return places.with_columns(**{name: integers(values) for name, values in columns.items()})
 
 
-def _collections_frame(collections: list[_Collection], places: pl.DataFrame) -> pl.DataFrame:
+def _collections_frame(batch: Batch[_Collection]) -> pl.DataFrame:
     """One row for each dispatch and counter: the sum of its records for each unit of hardware."""
     sums: list[defaultdict[int | None, float]] = []
-    for collection in collections:
+    for collection in batch.records:
         sums.append(defaultdict(float))
         for count in collection.records:
             sums[-1][count.counter_id.handle] += count.value
-    dispatches = _to_frame(
-        "kernel_dispatch", [collection.dispatch_data for collection in collections], places
-    )
+    dispatches = _to_frame("kernel_dispatch", [each.dispatch_data for each in batch.records], batch.places)
     return dispatches[[index for index, counts in enumerate(sums) for _ in counts]].with_columns(
         counter=integers([counter for counts in sums for counter in counts]),
         value=pl.Series([value for counts in sums for value in counts.values()], dtype=pl.Float64),
@@ -182,7 +168,6 @@ def _collections_frame(collections: list[_Collection], places: pl.DataFrame) -> 
 def _add_process(process: _Process, out: Collector) -> None:
     described = process.described
     agents = {agent.id.handle: f"Agent {agent.logical_node_id}" for agent in described["agents"]}
-    gpus = [agent.id.handle for agent in described["agents"] if agent.type == _GPU_AGENT]
     kernels = {symbol.kernel_id: symbol.kernel_name for symbol in described["kernel_symbols"]}
     counters = {counter.id.handle: counter.name for counter in described["counters"]}
     messages = {message.key: message.value for message in described["marker_api"]}
@@ -192,39 +177,32 @@ def _add_process(process: _Process, out: Collector) -> None:
         for operation, name in enumerate(names.operations)
     }
     for key, frames in process.records.items():
+        if not frames:
+            continue
         rows = pl.concat(frames).with_columns(pid=pl.lit(process.pid))
-        if key == "memory_copy":
-            rows = rows.with_columns(
-                agent=pl.when(pl.col("agent").is_in(gpus)).then("agent").otherwise("source")
-            )
-        if "agent" in rows.columns:
-            rows = rows.with_columns(
-                device=relabel(rows["agent"], lambda agent: agents.get(agent, f"Agent {agent}"))
-            )
-        if "kernel" in rows.columns:
-            rows = rows.with_columns(
-                name=relabel(rows["kernel"], lambda id_: kernels.get(id_, f"kernel {id_}"))
-            )
-        else:
-            rows = rows.with_columns(name=relabel(rows["function"], functions.get))
+        ends = [rows[end] for end in ("device", "source") if end in rows]
+        rows = rows.with_columns(_named(end, agents, "Agent ") for end in ends)
+        is_kernel = "kernel" in rows
+        names = (
+            _named(rows["kernel"], kernels, "kernel ")
+            if is_kernel
+            else relabel(rows["function"], functions.get)
+        )
+        rows = rows.with_columns(name=names)
         match key:
-            case "kernel_dispatch":
-                out.add("gpu", rows, kind=pl.lit("kernel"))
-            case "memory_copy":
-                out.add("gpu", rows, kind=pl.lit("copy"))
+            case "kernel_dispatch" | "memory_copy":
+                out.add("gpu", rows, kind=pl.lit("kernel" if is_kernel else "copy"))
             case "counter_collection":
-                out.add(
-                    "counters",
-                    rows,
-                    counter=relabel(rows["counter"], lambda id_: counters.get(id_, f"{id_}")),
-                )
-                if "kernel_dispatch" not in process.records:
-                    timed = rows.filter(pl.col("end") > 0).unique(
-                        "dispatch", keep="first", maintain_order=True
-                    )
+                out.add("counters", rows, counter=_named(rows["counter"], counters, ""))
+                if not process.records.get("kernel_dispatch"):
+                    timed = rows.filter(pl.col("end") > 0, pl.col("dispatch").is_first_distinct())
                     out.add("gpu", timed, kind=pl.lit("kernel"))
             case "marker_api":
                 message = relabel(rows["correlation"], messages.get)
                 add_roctx_intervals(rows.with_columns(name=pl.coalesce(message, "name")), out)
             case _:
                 out.add("api", rows.drop("stream"))
+
+
+def _named(numbers: pl.Series, names: dict[int | None, str], prefix: str) -> pl.Series:
+    return relabel(numbers, lambda number: names.get(number, f"{prefix}{number}"))

@@ -3,7 +3,7 @@
 import polars as pl
 
 from traceformats.model.problems import TraceError
-from traceformats.readers.collector import Collector
+from traceformats.readers.collector import Collector, with_agents
 from traceformats.readers.containers.database import open_database
 from traceformats.readers.containers.source import Source
 from traceformats.readers.markers import add_roctx_intervals
@@ -13,7 +13,6 @@ _EVENT = {"line": "id", "name": "name", "pid": "pid", "tid": "tid", "correlation
 _INTERVAL = {**_EVENT, "start": "start", "end": "end"}
 _LANE = {"queue": "queue_id", "stream": "stream_id"}
 _IS_MARKER = pl.col("category").fill_null("").str.contains("(?i)marker")
-AGENT = pl.format("Agent {}", "agent").cast(pl.Categorical)
 
 
 def _index_of(agent: str) -> tuple[str, str]:
@@ -24,11 +23,11 @@ def read(source: Source, out: Collector) -> None:
     with open_database(source) as database:
         if "kernels" not in database.tables:
             raise TraceError(f"{source.path}: this rocpd database lacks its views, such as `kernels`")
-        kernels = database.select("kernels", out, **_INTERVAL, **_LANE, agent=_index_of("agent"))
-        add_operations(kernels, "kernel", out)
-        agents = {"source": _index_of("src_agent"), "agent": _index_of("dst_agent")}
+        kernels = database.select("kernels", out, **_INTERVAL, **_LANE, device=_index_of("agent"))
+        out.add("gpu", with_agents(kernels), kind=pl.lit("kernel"))
+        agents = {"source": _index_of("src_agent"), "device": _index_of("dst_agent")}
         copies = database.select("memory_copies", out, **_INTERVAL, **_LANE, **agents, bytes="size")
-        add_operations(copies, "copy", out)
+        out.add("gpu", with_agents(copies), kind=pl.lit("copy"))
 
         text = {"category": "category", "message": "extdata"}
         add_regions(database.select("regions", out, **_INTERVAL, **text), out)
@@ -45,16 +44,9 @@ def read(source: Source, out: Collector) -> None:
             dispatch="dispatch_id",
             start="start",
             pid="pid",
-            agent=_index_of("agent"),
+            device=_index_of("agent"),
         )
-        out.add("counters", counters, device=AGENT)
-
-
-def add_operations(rows: pl.DataFrame, kind: str, out: Collector) -> None:
-    if kind == "copy":
-        to_host = pl.col("name").str.ends_with("TO_HOST")
-        rows = rows.with_columns(agent=pl.when(to_host).then("source").otherwise("agent"))
-    out.add("gpu", rows, device=AGENT, kind=pl.lit(kind))
+        out.add("counters", with_agents(counters))
 
 
 def add_regions(rows: pl.DataFrame, out: Collector) -> None:

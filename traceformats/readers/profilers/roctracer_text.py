@@ -10,7 +10,6 @@ from traceformats.readers.markers import pair_markers
 from traceformats.readers.recognize import RANK_LABEL
 
 _INTERVAL = r"^(?<start>[0-9]+):(?<end>[0-9]+) "
-_ON_LANE = _INTERVAL + r"(?<first>[0-9]+):(?<second>[0-9]+) "
 _IDS = r":(?<correlation>[0-9]+):(?<pid>[0-9]+)$"
 _MARKER = r'^(?<time>[0-9]+) (?<pid>[0-9]+):(?<tid>[0-9]+) (?<step>[0-4]):(?<range_id>[0-9]+):"(?<name>.*)"$'
 _RECORD_START = r'(?:[0-9]+:[0-9]+ (?:[0-9]+:[0-9]+ |async-copy)|[0-9]+ [0-9]+:[0-9]+ [0-4]:[0-9]+:")'
@@ -53,30 +52,17 @@ def _take(lines: pl.DataFrame, pattern: str) -> tuple[pl.DataFrame, pl.DataFrame
 
 
 def _add_operations(lines: pl.DataFrame, out: Collector) -> None:
-    rows = parse(lines, _ON_LANE).rename({"first": "device", "second": "queue"})
+    rows = parse(lines, _INTERVAL + r"(?<device>[0-9]+):(?<queue>[0-9]+) ")
     ids = pl.col("text").str.extract(r":[0-9]+:[0-9]+$", 0).str.split(":")
-    rows = rows.with_columns(
-        name=pl.col("text")
-        .str.splitn(" ", 3)
-        .struct[2]
-        .str.replace(r":[0-9]+:[0-9]+$", "")
-        .cast(pl.Categorical),
-        correlation=ids.list.get(1),
-        pid=ids.list.get(2),
-    )
+    name = pl.col("text").str.splitn(" ", 3).struct[2].str.replace(r":[0-9]+:[0-9]+$", "")
+    rows = rows.with_columns(name=name.cast(pl.Categorical), correlation=ids.list.get(1), pid=ids.list.get(2))
     out.add("gpu", rows, kind=kinds(rows["name"]))
 
 
 def _add_calls(lines: pl.DataFrame, out: Collector) -> None:
-    rows = parse(lines, _ON_LANE + r"(?<name>[A-Za-z0-9_]+)", "name").rename(
-        {"first": "pid", "second": "tid"}
-    )
+    rows = parse(lines, _INTERVAL + r"(?<pid>[0-9]+):(?<tid>[0-9]+) (?<name>[A-Za-z0-9_]+)", "name")
     handle = pl.col("text").str.extract(r"(?-u:\b)h?[sS]tream=(?:0x)?([0-9a-f]+)[,)]")
     # Push and pop of the launch configuration print a stream that they have not been given yet.
     has_stream = ~pl.col("name").str.starts_with("__") & ~pl.col("name").str.contains("Create")
-    out.add(
-        "api",
-        rows,
-        correlation=pl.col("text").str.extract(r" :[0-9]+$", 0).str.slice(2),
-        stream=pl.when(has_stream).then(handle.str.to_integer(base=16, strict=False)),
-    )
+    stream = pl.when(has_stream).then(handle.str.to_integer(base=16, strict=False))
+    out.add("api", rows, correlation=pl.col("text").str.extract(r" :[0-9]+$", 0).str.slice(2), stream=stream)

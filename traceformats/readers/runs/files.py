@@ -50,19 +50,14 @@ def _database_format(source: Source) -> Format | None:
         return Format("nsys", "sqlite")
     if {"rocpd_api", "rocpd_op"} <= tables:
         return Format("rpd", "sqlite")
-    if (
-        any(table.startswith("rocpd_kernel_dispatch") for table in tables)
-        or {"rocpd_metadata", "kernels"} <= tables
-    ):
+    if any(table.startswith(("rocpd_kernel_dispatch", "rocpd_metadata")) for table in tables):
         return Format("rocprofv3", "sqlite")
     return Format("rocprof", "sqlite") if tables & {"A", "KERN", "HIP", "HSA", "OPS"} else None
 
 
 def _why_unknown(source: Source) -> TraceError:
     if not source.head_text.strip():
-        cause = (
-            f"its gzip stream is damaged: {source.gzip_error}" if source.gzip_error else "the file is empty"
-        )
+        cause = f"its gzip stream is damaged: {source.gzip_error}" if source.gzip_error else "it is empty"
     elif advice := next((text for sign, text in _ADVICE.items() if re.search(sign, source.head)), None):
         cause = advice
     elif source.head.startswith(b"SQLite"):

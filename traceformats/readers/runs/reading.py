@@ -21,7 +21,6 @@ from traceformats.symbols import demangle_all, distinct_names
 # Among siblings, the cheapest to read comes first. The last two hold all that a run recorded.
 _CONTAINERS = ("csv", "text", "sqlite", "json")
 _WHOLE_RUN = ("sqlite", "json")
-_UNKNOWN_KERNEL = "(unknown kernel)"
 
 # A part is what is taken from a single file: kernels, copies, markers, counters, or the calls of one API.
 _PART: dict[TableName, pl.Expr] = {
@@ -150,7 +149,7 @@ def _parts(trace: Trace, table: TableName) -> set[str]:
 
 
 def _merge(run: Trace, trace: Trace) -> None:
-    """Adds the parts that the run lacks. Statistics are no reason to pass over events."""
+    """Adds the parts that the run lacks. Events are added even where it has their statistics."""
     has_events = {part for table in _PART if table != "totals" for part in _parts(run, table)}
     used = False
     for table, rows in trace.tables().items():
@@ -159,8 +158,7 @@ def _merge(run: Trace, trace: Trace) -> None:
         if new:
             rows = rows if new == offered else rows.filter(_PART[table].is_in(list(new)))
             rows = rows.rechunk().with_columns(file=pl.lit(len(run.files), pl.UInt32))
-            earlier = run.tables()[table]
-            setattr(run, table, pl.concat([earlier, rows]) if earlier.height else rows)
+            setattr(run, table, pl.concat([run.tables()[table], rows]))
             used = True
     # A sibling with nothing readable may be where a missing part should have been.
     if used or (trace.skipped and trace.is_empty()):
@@ -175,11 +173,7 @@ def _name_kernels(trace: Trace, *, short: bool) -> None:
     symbols = {symbol for table in tables for symbol in distinct(table["name"])}
     known = demangle_all(sorted(symbols))
     # A name that was readable but for its `.kd` is the same kernel as the mangled name with that signature.
-    shown = {
-        name: symbol.signature
-        for name, symbol in known.items()
-        if symbol.core == symbol.signature and not symbol.variant
-    }
+    shown = {name: it.signature for name, it in known.items() if it.core == it.signature and not it.variant}
     mangled = {name: symbol for name, symbol in known.items() if name not in shown}
     shown |= distinct_names(mangled, short=short, taken={*symbols, *shown.values()})
 
@@ -187,7 +181,6 @@ def _name_kernels(trace: Trace, *, short: bool) -> None:
         return relabel(table["name"], lambda name: shown.get(name, name)) if shown else table["name"]
 
     trace.gpu = trace.gpu.with_columns(readable(trace.gpu), symbol="name")
-    trace.counters = trace.counters.with_columns(
-        readable(trace.counters).fill_null(_UNKNOWN_KERNEL), symbol="name"
-    )
+    counted = readable(trace.counters).fill_null("(unknown kernel)")
+    trace.counters = trace.counters.with_columns(counted, symbol="name")
     trace.totals = trace.totals.with_columns(readable(trace.totals), symbol="name")

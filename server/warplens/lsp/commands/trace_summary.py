@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from traceformats.analyses.summary import Summary
 
 _MAX_ROWS = 200
-_MAX_PROBLEMS = 20
+_MAX_FILES = 20
 _LONGEST_NAME = 160
 
 
@@ -23,9 +23,7 @@ async def run(server: Server, trace: object) -> dict[str, Any]:
 
 def _report(trace: "traceformats.Trace") -> dict[str, Any]:
     summary = traceformats.summarize(trace)
-    problems = [*map(str, trace.skipped[:_MAX_PROBLEMS]), *trace.notes]
-    if trace.skipped:
-        problems.insert(0, f"The trace was read in part; {len(trace.skipped):,} skipped.")
+    problems = trace.complaints()
     text = "".join(f"{trace_report.printable(problem)}\n" for problem in problems)
     return {
         "markdown": _as_markdown(summary, trace.files[0].name, problems),
@@ -35,7 +33,7 @@ def _report(trace: "traceformats.Trace") -> dict[str, Any]:
 
 
 def _as_markdown(summary: "Summary", title: str, problems: list[str]) -> str:
-    files = ", ".join(map(markdown.code, summary["files"][:_MAX_PROBLEMS]))
+    files = ", ".join(map(markdown.code, summary["files"][:_MAX_FILES]))
     paragraphs = [f"# {markdown.escape(title)}", f"Read as {summary['format']} from {files}"]
     paragraphs += (f"> {markdown.escape(problem)}" for problem in problems)
     for table in trace_report.tables(summary, _MAX_ROWS):

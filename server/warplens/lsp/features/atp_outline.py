@@ -1,22 +1,17 @@
 """The outline and the folds of an ATP trace: its header, its sections, and their threads."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
+from traceformats.readers.profilers.atp_sections import Block, Section, sections_of
 from warplens.lsp import open_trace
 from warplens.lsp.document import Document
 from warplens.lsp.registry import provides
 from warplens.lsp.server import Server
 
-if TYPE_CHECKING:
-    from traceformats.readers.profilers.atp_sections import Section
 
-
-def _start_finding(document: Document) -> "asyncio.Task[list[Section]]":
-    from traceformats.readers.profilers.atp_sections import sections_of
-
+def _start_finding(document: Document) -> asyncio.Task[list[Section]]:
     return asyncio.create_task(asyncio.to_thread(sections_of, list(document.lines)))
 
 
@@ -24,43 +19,31 @@ async def _outline(document: Document) -> list[types.DocumentSymbol] | None:
     if document.language != "atp" and str(open_trace.format_of(document)) != "atp":
         return None
     sections = await asyncio.shield(document.cached(_start_finding))
-    header_end = sections[0].first_line - 1 if sections else len(document.lines)
-    symbols = [_symbol(document, "Header", 1, header_end, types.SymbolKind.Struct)] if header_end else []
+    header = Section("Header", None, None, 1, sections[0].first_line - 1 if sections else len(document.lines))
+    symbols = [_symbol(document, "Header", header, types.SymbolKind.Struct)] if header.last_line else []
     for section in sections:
-        symbol = _symbol(
-            document, section.title, section.first_line, section.last_line, types.SymbolKind.Module
-        )
-        threads = []
-        for block in section.blocks:
-            detail = (
-                None if block.count is None else "1 entry" if block.count == 1 else f"{block.count:,} entries"
-            )
-            if block.thread is None:
-                symbol.detail = detail
-            else:
-                threads.append(
-                    _symbol(
-                        document,
-                        f"Thread {block.thread}",
-                        block.first_line,
-                        block.last_line,
-                        types.SymbolKind.Array,
-                    )
-                )
-                threads[-1].detail = detail
+        symbol = _symbol(document, section.title.strip() or "Section", section, types.SymbolKind.Module)
+        threads: list[types.DocumentSymbol] = []
         symbol.children = threads
+        for block in section.blocks:
+            if block.thread is not None:
+                threads.append(_symbol(document, f"Thread {block.thread}", block, types.SymbolKind.Array))
+            if block.count is not None:
+                counted = threads[-1] if threads else symbol
+                counted.detail = "1 entry" if block.count == 1 else f"{block.count:,} entries"
         symbols.append(symbol)
     return symbols
 
 
 def _symbol(
-    document: Document, name: str, first: int, last: int, kind: types.SymbolKind
+    document: Document, name: str, part: Section | Block, kind: types.SymbolKind
 ) -> types.DocumentSymbol:
-    """Lines count from 1. Blank lines at the end are left out."""
-    while last > first and not document.line(last - 1).strip():
+    """Blank lines at the end are left out."""
+    first, last = part.first_line - 1, part.last_line - 1
+    while last > first and not document.line(last).strip():
         last -= 1
-    whole = document.range(first - 1, 0, last - 1, len(document.line(last - 1)))
-    return types.DocumentSymbol(name.strip() or "Section", kind, whole, document.line_range(first - 1))
+    whole = document.range(first, 0, last, len(document.line(last)))
+    return types.DocumentSymbol(name, kind, whole, document.line_range(first))
 
 
 @provides(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)

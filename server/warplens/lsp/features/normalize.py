@@ -56,10 +56,8 @@ async def actions(
 
 
 def _find_kind(document: Document) -> asyncio.Future[Kind | None]:
-    file_name = urlparse(document.uri).path
-    return asyncio.get_running_loop().run_in_executor(
-        None, _kind, document.text, file_name, document.language
-    )
+    arguments = document.text, urlparse(document.uri).path, document.language
+    return asyncio.get_running_loop().run_in_executor(None, _kind, *arguments)
 
 
 def _kind(text: str, file_name: str, language: str) -> Kind | None:

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lsprotocol import types
 
+from traceformats.model.problems import Skipped
+from traceformats.symbols import demangle_found, lay_out, name_at, short_name
 from warplens.lsp import markdown, open_trace
 from warplens.lsp.document import Document
 from warplens.lsp.open_trace import Span
 from warplens.lsp.registry import Checking, checks, provides
 from warplens.lsp.server import Server
 from warplens.lsp.slices import collect
+from warplens.trace_report import duration
 
 if TYPE_CHECKING:
     from traceformats.analyses.navigation import Navigator, Record
@@ -60,17 +63,15 @@ async def hover(server: Server, document: Document, params: types.HoverParams) -
     subject = navigator and _subject(document, navigator, line, column)
     if not navigator or not subject:
         return None
-    entry = await asyncio.to_thread(navigator.statistics, subject.listed_in, subject.name)
-    if entry is None:
+    timing = await asyncio.to_thread(navigator.statistics, subject.listed_in, subject.name)
+    if timing is None:
         return None
     signature = await asyncio.to_thread(_signature, subject, document.lines[line], column)
-    content = markdown.content(signature, _figures(entry, _TIME_OF[subject.listed_in]))
+    content = markdown.content(signature, _figures(timing, _TIME_OF[subject.listed_in]))
     return types.Hover(content, open_trace.range_of(document, subject.span))
 
 
 def _signature(subject: _Subject, text: str, column: int) -> str:
-    from traceformats.symbols import demangle_found, lay_out, name_at
-
     if subject.listed_in != "kernels":
         return markdown.code(subject.name[:_LONGEST_SIGNATURE])
     mangled = name_at(text, column)
@@ -79,18 +80,13 @@ def _signature(subject: _Subject, text: str, column: int) -> str:
     return markdown.code_block(lay_out(subject.name[:_LONGEST_SIGNATURE]), "cpp")
 
 
-def _figures(entry: "Timing", what: str) -> str:
-    from warplens.trace_report import duration
-
-    calls = "1 call" if entry["calls"] == 1 else f"{entry['calls']:,} calls"
-    figures = [
-        f"**{calls}**",
-        f"total **{duration(entry['total_ns'])}**",
-        f"mean **{duration(entry['mean_ns'])}**",
-    ]
-    figures.append(f"**{entry['share']:.1%}** of {what} time")
-    more = {"min": entry["min_ns"], "max": entry["max_ns"]} if entry["calls"] > 1 else {}
-    details = {**more, "self": entry.get("self_ns"), "mean launch latency": entry.get("mean_latency_ns")}
+def _figures(timing: "Timing", what: str) -> str:
+    calls = "1 call" if timing["calls"] == 1 else f"{timing['calls']:,} calls"
+    main = {"total": timing["total_ns"], "mean": timing["mean_ns"]}
+    share = f"**{timing['share']:.1%}** of {what} time"
+    figures = [f"**{calls}**", *(f"{key} **{duration(ns)}**" for key, ns in main.items()), share]
+    more = {"min": timing["min_ns"], "max": timing["max_ns"]} if timing["calls"] > 1 else {}
+    details = {**more, "self": timing.get("self_ns"), "mean launch latency": timing.get("mean_latency_ns")}
     known = (f"{title} {duration(value)}" for title, value in details.items() if value is not None)
     return "\n\n".join(filter(None, (" · ".join(figures), " · ".join(known))))
 
@@ -151,22 +147,15 @@ async def inlay_hints(
     server: Server, document: Document, params: types.InlayHintParams
 ) -> list[types.InlayHint] | None:
     navigator = await open_trace.navigator_of(server, document) if server.settings.inlay_hints else None
-    if navigator is None:
-        return None
-    return await collect(_hints(document, navigator, params.range))
+    return await collect(_hints(document, navigator, params.range)) if navigator else None
 
 
-def _hints(
-    document: Document, navigator: "Navigator", wanted: types.Range
-) -> Iterator[types.InlayHint | None]:
+def _hints(document: Document, navigator: "Navigator", view: types.Range) -> Iterator[types.InlayHint | None]:
     """A hint goes before its name, because the end of a long name is off the screen."""
-    label_of = functools.cache(_label)
-    first, last = document.locate(wanted.start), document.locate(wanted.end)
-    start, end = (
-        (line + 1, open_trace.ruler(document, line).offset(column)) for line, column in (first, last)
-    )
+    first, last = document.locate(view.start), document.locate(view.end)
+    start, end = ((line + 1, open_trace.ruler(document, line).offset(at)) for line, at in (first, last))
     for record in navigator.kernels_in(start, end, _MAX_HINTS):
-        label = label_of(record.name)
+        label = _label(record.name)
         span = open_trace.name_span(document, record) or next(open_trace.extent(document, record))
         is_news = not document.lines[span.line].startswith(label.removesuffix("…"), span.start)
         if is_news and first <= (span.line, span.start) <= last:
@@ -174,9 +163,8 @@ def _hints(
         yield None
 
 
+@functools.lru_cache(4096)
 def _label(name: str) -> str:
-    from traceformats.symbols import short_name
-
     short = " ".join(short_name(name).split())
     return short if len(short) <= _LONGEST_HINT else f"{short[: _LONGEST_HINT - 1]}…"
 
@@ -190,16 +178,11 @@ def check(server: Server, document: Document) -> Checking:
         yield None
     if navigator := future.result():
         trace = navigator.trace
-        yield [
-            types.Diagnostic(
-                range=document.line_range(min(problem.line or 1, len(document.lines)) - 1),
-                message=problem.message[0].upper() + problem.message[1:] + ".",
-                severity=types.DiagnosticSeverity.Warning
-                if problem.code == "unbalanced-marker"
-                else types.DiagnosticSeverity.Error,
-                code=problem.code,
-                source="warplens",
-            )
-            for problem in trace.skipped
-            if problem.file == trace.files[0]
-        ]
+        yield [_diagnostic(document, problem) for problem in trace.skipped if problem.file == trace.files[0]]
+
+
+def _diagnostic(document: Document, problem: Skipped) -> types.Diagnostic:
+    severity = types.DiagnosticSeverity["Warning" if problem.code == "unbalanced-marker" else "Error"]
+    where = document.line_range(min(problem.line or 1, len(document.lines)) - 1)
+    message = f"{problem.message[0].upper()}{problem.message[1:]}."
+    return types.Diagnostic(where, message, severity, problem.code, source="warplens")
