@@ -7,7 +7,7 @@ from itertools import compress
 from typing import cast
 
 from ptxsim.checker import rules
-from ptxsim.checker.flow.graph import build_flow
+from ptxsim.checker.flow.graph import Flow, build_flow
 from ptxsim.checker.follow_on_errors import without_follow_on_errors
 from ptxsim.checker.model.module import Module, Unit
 from ptxsim.checker.model.work import Work
@@ -34,15 +34,12 @@ def find_warnings(module: Module, found: list[Finding]) -> Work:
     for unit in module.units:
         if "warnings" not in unit.results:
             findings: list[Finding] = []
-            flow = yield from build_flow(unit)
-            for rule in rules.warnings() if flow else ():
-                for check in rule.flow_checks:
-                    assert flow
-                    for finding in check(flow):
-                        if finding:
-                            findings.append(finding)
-                        else:
-                            yield
+            if flow := (yield from build_flow(unit)):
+                for finding in _check_flow(flow):
+                    if finding:
+                        findings.append(finding)
+                    else:
+                        yield
             unit.results["warnings"] = findings
             yield
         found += cast(list[Finding], unit.results["warnings"])
@@ -51,12 +48,15 @@ def find_warnings(module: Module, found: list[Finding]) -> Work:
             found += module_check(module)
 
 
+def _check_flow(flow: Flow) -> Iterator[Finding | None]:
+    return (found for rule in rules.warnings() for check in rule.flow_checks for found in check(flow))
+
+
 def _check_unit(unit: Unit) -> Work:
+    """Statements of one form pass together, so only the first of each is checked, unless it fails."""
     yield from unit.classify()
     forms, header = unit.forms, unit.module.header
-    suspects = {
-        form for form in set(forms) if form.passed_under is not header and form.passed_under != header
-    }
+    suspects = {form for form in set(forms) if form.passed_under != header}
     findings: list[Finding] = []
     faulty = 0
     for index in compress(range(len(forms)), map(suspects.__contains__, forms if suspects else ())):

@@ -29,7 +29,7 @@ class Document:
 
     @property
     def last_unit_line(self) -> int:
-        """While a text loads, the functions above this line are whole. It needs no link."""
+        """While a text loads, the functions above this line are whole."""
         return self._module.units[-1].line + 1
 
     @property
@@ -46,15 +46,15 @@ class Document:
         self.replace_lines(before + 1, len(self.lines) - after + 1, lines[before : len(lines) - after])
 
     def load(self, lines: Sequence[str]) -> Iterator[None]:
-        """Reads first lines, with their endings, in slices. Until the last, it holds only their start."""
-        self._module.source.cutter.shares_words = True  # an editor keeps the result
+        """Fills an empty document from lines that have their endings, pausing after each slice of them."""
+        self._module.source.cutter.shares_words = True  # an editor keeps the document, so memory matters more
         distinct: dict[str, str] = {}
         units = self._module.units
         done, outlined, size = 0, 0, _LOAD_SLICE
         while done < len(lines):
             bare = list(map(str.rstrip, lines[done : done + size], repeat("\r\n")))
             self.replace_lines(done + 1, len(self.lines) + 1, list(map(distinct.setdefault, bare, bare)))
-            # Or the first question would wait for all of them at once.
+            # Outline the finished units now, or the first request would wait for all of them.
             for unit in units[outlined:-1]:
                 _ = unit.outline
             outlined = len(units) - 1
@@ -70,15 +70,14 @@ class Document:
             unit.line += count
 
     def close(self) -> None:
-        """Frees it now. Its parts refer to each other, and the cycle collector may have been kept away."""
+        """Frees the memory now: units and module refer to each other, and the cycle collector may be off."""
         for part in (*self._module.units, self._module):
             vars(part).clear()
 
     def edit(self, where: Range, text: str) -> None:
         """A position past the end of its line, or of the file, means that end."""
-        (line, column), (end_line, end_column) = sorted(
-            [self._clamped(*where[:2]), self._clamped(*where[2:])]
-        )
+        start, end = self._clamped(*where[:2]), self._clamped(*where[2:])
+        (line, column), (end_line, end_column) = sorted([start, end])
         changed = self.lines[line][:column] + text + self.lines[end_line][end_column:]
         self.replace_lines(line + 1, end_line + 2, split_lines(changed))
 

@@ -121,6 +121,10 @@ class Rule:
     ) -> Finding:
         return Finding(self, place, message, repairs, tuple(related), cause, severity)
 
+    def respell(self, place: Place, message: str, text: str) -> Finding:
+        """A finding whose fix writes `text` in its place."""
+        return self.at(place, message, write(place, text))
+
     def on(self, *kinds: str) -> Callable[[StatementCheck], StatementCheck]:
         """Checks statements of these kinds that parse, or with FLAWED, those that do not.
 

@@ -21,6 +21,10 @@ The editor and `warplens check` report the same diagnostics. An **error** means 
 file. A **warning** marks a likely fault that ptxas lets through. A **hint** marks text that has no effect,
 and editors fade it.
 
+A quick fix never drops or alters a value, an operand or a negation. Where the meaning is in doubt, as with
+`exp`, `nand` or `1/2` as a float, there is no fix. Habits from C have their own: `0.5f`, `1_000`, `!@%p`,
+`setp.gte`, `.float`, `%threadIdx.x`.
+
 ## The command
 
 ```text
@@ -56,6 +60,9 @@ A comment without brackets turns off every code. The simulator still refuses a f
 - At most {MAX_FAULTY_STATEMENTS:,} faulty statements are reported in one function.
 - One cause shows at most {MAX_RELATED} related places.
 - The first {MAX_ELABORATED} unknown names in a file get suggestions.
+- The simulator runs a file whose only errors are `bad-debug-info`, `mixed-cta-groups`, `register-limit` or
+  `result-without-call`.
+- In a table of data, a run of plain numbers counts as one token, and has no hover.
 - There is no limit on the size of a file, a line, an array or a range such as `%r<N>`. For nesting, see
   [too-deep](#too-deep).
 - The simulator refuses a range of more than {MAX_VARIABLES:,} variables in memory, and an initialiser for a

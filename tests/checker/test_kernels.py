@@ -85,6 +85,17 @@ KERNELS = {
     "a group for each kernel": entry(GROUP(2), target="sm_100a") + f".entry j() {{ {GROUP(1)} }}",
 }
 
+CALLEE = ".func (.param .b32 r) g(.param .b32 x) { st.param.b32 [r], 1; }"
+CALLS = {
+    "result read after": "call (r), g, (x); L: ld.param.b32 v, [r];",
+    "result read before": "bra B; A: ld.param.b32 v, [r]; ret; B: call (r), g, (x); bra A;",
+    "argument read": "call (r), g, (x); ld.param.b32 v, [x];",
+}
+for _name, _calls in CALLS.items():
+    _body = f"{{ .param .b32 r; .param .b32 x; .reg .b32 v; st.param.b32 [x], 1; {_calls} }}"
+    KERNELS[_name] = module(f"{CALLEE}\n.entry k() {_body}")
+    KERNELS[f"{_name}, never called"] = module(f"{CALLEE}\n.visible .func h() {_body}\n.entry k() {{ }}")
+
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_whole_kernels(name):

@@ -38,7 +38,7 @@ class Form:
         self.is_garbled = shape.tree is None
         self.is_guarded = shape.template[0] == "@"
         self.is_jump = self.effects.jumps or (self.is_instruction and not self.name)
-        self.passed_under: object = None  # the header that it last passed under
+        self.passed_under: object = None  # the file's header when the rules last found no fault in it
         self.categories = {kind.category for kind in kinds}
         self.labels = [at for at, kind in enumerate(kinds) if kind is LABEL or kind.type == "branchtargets"]
         registers = [position for position, kind in enumerate(kinds) if kind.category == "register"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import integer
 from ptxsim.checker.model.module import Module, Span, Unit, per_unit
-from ptxsim.checker.rule import Finding, Repair, Rule, shorten, write
+from ptxsim.checker.rule import Finding, Repair, Rule, shorten
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.statement import Shape
 from ptxsim.syntax.tokens import INTEGER, NAME
@@ -92,7 +92,7 @@ def _check_keywords(unit: Unit, index: int) -> Iterator[Finding]:
     for position, keyword in zip((3, -4), _KEYWORDS, strict=True):
         if words[position] != keyword:
             where = Span(unit, index, shape.slots[position], shape.slots[position] + 1)
-            yield rule.at(where, f"expected `{keyword}`", write(where, keyword))
+            yield rule.respell(where, f"expected `{keyword}`", keyword)
 
 
 @lru_cache(maxsize=16_384)

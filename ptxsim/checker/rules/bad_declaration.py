@@ -68,7 +68,7 @@ def check_signature(review: Review) -> Complaints:
 
 def _check_type(review: Review, storage: Node) -> Complaints:
     qualifiers = [node.first for node in storage.children if node.rule == "qualifier"]
-    *before, last = qualifiers
+    last = qualifiers[-1]
     for token in qualifiers:
         word, where = review.tokens[token], review.span(token)
         if word not in LANES and word[1:] not in _TYPES:
@@ -76,11 +76,7 @@ def _check_type(review: Review, storage: Node) -> Complaints:
             message, guess = _explain_type(word)
             yield rule.at(where, message, *([write(where, guess)] if guess else []), severity=severity)
             return
-    if (
-        review.tokens[last] in LANES
-        or len(before) > 1
-        or any(review.tokens[at] not in LANES for at in before)
-    ):
+    if [review.tokens[token] in LANES for token in qualifiers] not in ([False], [True, False]):
         where = review.span(qualifiers[0], last + 1)
         yield rule.at(where, "expected one type, with any `.v2` or `.v4` before it")
     elif gate := _TYPE_GATES.get(review.tokens[last][1:]):
@@ -122,7 +118,8 @@ def _misfits(review: Review, variable: Declaration, space: Node) -> Complaints:
         yield space, "a kernel's parameter is in `.param` space"
     if kind.role and kind.space not in ("param", "reg"):
         yield space, "a parameter is in `.param` or `.reg` space"
-    if is_in_module and (kind.space == "param" or (kind.space in ("reg", "local") and review.header.has_abi)):
+    only_inside = ("param", "reg", "local") if review.header.has_abi else ("param",)
+    if is_in_module and kind.space in only_inside:
         yield space, f"`.{kind.space}` can be declared only inside a function"
     if kind.type == "pred" and (kind.space != "reg" or kind.lanes > 1):
         yield name, "a predicate can only be a scalar register"

@@ -105,4 +105,4 @@ def check_target(review: Review) -> Complaints:
 def check_address_size(review: Review) -> Iterator[Finding]:
     yield from needs(review, 0, gate_of(".address_size"))
     if review.tokens[1] not in ("32", "64"):
-        yield rule.at(review.span(1), "`.address_size` is 32 or 64", write(review.span(1), "64"))
+        yield rule.respell(review.span(1), "`.address_size` is 32 or 64", "64")

@@ -29,12 +29,9 @@ def check(review: Review) -> Complaints:
 
 def _check(review: Review, variable: Declaration, initializer: Node) -> Complaints:
     kind, equals = variable.kind, review.span(initializer.first - 1)
-    barred = {
-        "extern": variable.linkage == "extern",
-        kind.type: kind.type in ("f16", "f16x2"),
-        kind.space: kind.space not in ("global", "const"),
-    }
-    if what := next(filter(barred.get, barred), None):
+    if kind.space not in ("global", "const") or kind.type.startswith("f16") or variable.linkage == "extern":
+        what = kind.type if kind.type.startswith("f16") else kind.space
+        what = "extern" if variable.linkage == "extern" else what
         yield rule.at(equals, f"a variable that is `.{what}` takes no initial value")
     elif (initializer.rule == "fields") != (kind.type in OPAQUE_TYPES):
         yield rule.at(

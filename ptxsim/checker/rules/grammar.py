@@ -72,7 +72,7 @@ def check_syntax_error(review: Review) -> Iterator[Finding]:
 def check_keyword(review: Review) -> Iterator[Finding]:
     """It is a name to the grammar, since a register may bear it too."""
     if review.shape.template[1] == NAME and review.tokens[1] != "line":
-        yield syntax_error.at(review.span(1), "expected `line`", write(review.span(1), "line"))
+        yield syntax_error.respell(review.span(1), "expected `line`", "line")
 
 
 @syntax_error.on_module
@@ -106,7 +106,7 @@ def _unexpected(review: Review, flaw: Flaw) -> Finding:
         guess = closest(found, keywords) if found[0] == "." else f".{found}"
         if guess and guess in keywords:
             message = f"unknown directive `{found}`; did you mean `{guess}`?"
-            return syntax_error.at(here, message, write(here, guess))
+            return syntax_error.respell(here, message, guess)
     repairs = _insertions(review, flaw) + _opening(review, flaw.token)
     rest = review.replaced(flaw.token, flaw.token + 1)
     if found in _MEANINGLESS and (not rest or is_well_punctuated(review, rest)):
@@ -132,13 +132,11 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         repairs = [Repair(f"Add `{space}`", here, f"{space} {found}")] * is_cure
         return syntax_error.at(here, "a type comes after an instruction's name, or a state space", *repairs)
     if tokens[:2] == ["!", "@"] and tokens[2:3] != ["!"]:
-        return syntax_error.at(
-            review.span(0, 2), "a negated guard is written `@!`", write(review.span(0, 2), "@!")
-        )
+        return syntax_error.respell(review.span(0, 2), "a negated guard is written `@!`", "@!")
     if at == 0:
         return None
     if tokens[0] == ".version" and at == 1 and found.isdigit():
-        return syntax_error.at(here, "a version has two parts, as in `8.0`", write(here, f"{found}.0"))
+        return syntax_error.respell(here, "a version has two parts, as in `8.0`", f"{found}.0")
     if is_nameless(review.shape):
         message = "this declares no name, which ptxas lets pass"
         return syntax_error.at(review.span(0, at + 1), message, severity="warning")
@@ -146,24 +144,24 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
         return slip
     if template[at] == INTEGER and tokens[at - 1][0] == "." and closest(tokens[at - 1], [".align"]):
         message, word = f"unknown directive `{tokens[at - 1]}`; did you mean `.align`?", review.span(at - 1)
-        return syntax_error.at(word, message, write(word, ".align"))
+        return syntax_error.respell(word, message, ".align")
     is_joined = review.span(at - 1).range[2:] == here.range[:2]
     is_in_name = is_joined and template[at - 1] == NAME and (at > 1 or tokens[-1] == ":")
     if is_in_name and found[0] == "." and found[1:]:
         whole, name = review.span(at - 1, at + 1), tokens[at - 1] + found.replace(".", "_")
-        return syntax_error.at(whole, "a name cannot hold a dot", write(whole, name))
+        return syntax_error.respell(whole, "a name cannot hold a dot", name)
     if tokens[at - 1] == ".align" and template[at] == INTEGER:
         return syntax_error.at(review.span(at - 1, at + 1), "`.align` goes before the type")
     if "+" in flaw.expected and is_well_punctuated(review, review.replaced(at, at, "+")):
         if found == "-":
-            return syntax_error.at(here, "a negative offset is written `+-`", write(here, "+-"))
+            return syntax_error.respell(here, "a negative offset is written `+-`", "+-")
         if template[at - 1 : at + 2] == (NAME, INTEGER, "]"):
             return syntax_error.at(
                 here, "expected `+` before an offset", Repair("Add `+`", here, f"+{found}")
             )
     if template[at] == BITS and tokens[at - 1] == "-" and tokens[at - 2] not in "+-" and found[0] == "0":
         whole, negated = review.span(at - 1, at + 1), f"0f{int(found[2:], 16) ^ 1 << 31:08X}"
-        return syntax_error.at(whole, "a `0f` literal takes no sign", write(whole, negated))
+        return syntax_error.respell(whole, "a `0f` literal takes no sign", negated)
     if template[at - 1] in (INTEGER, FLOAT, BITS) and is_joined and found.lstrip("._")[:1].isalnum():
         is_bits = found[0] in "fFdD" and len(found) > 1
         hint = "; `0f` takes 8 hexadecimal digits and `0d` takes 16" if is_bits else ""
@@ -180,9 +178,7 @@ def _c_number(review: Review, stuck: int) -> Finding | None:
         plain = found["real"] or re.sub("[_']", "", found["whole"]) + "U" * ("u" in found["suffix"].lower())
         if found.start() < column <= found.end() and plain != found[0]:
             where = Range(line, found.start() + 1, line, found.end() + 1)
-            return syntax_error.at(
-                where, f"PTX writes the number `{found[0]}` as `{plain}`", write(where, plain)
-            )
+            return syntax_error.respell(where, f"PTX writes the number `{found[0]}` as `{plain}`", plain)
     return None
 
 

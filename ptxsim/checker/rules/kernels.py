@@ -1,13 +1,15 @@
 """The rules for a kernel together with the functions that it reaches. The figures are ptxas's own."""
 
 from collections.abc import Iterator
+from itertools import compress, count
 from math import ceil, prod
 from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import tuning_of
 from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.kinds import Kind
 from ptxsim.checker.model.module import Module, Span, Symbol, Unit, per_unit, span_of
-from ptxsim.checker.rule import Finding, Review, Rule
+from ptxsim.checker.rule import Finding, Review, Rule, shorten
 
 _FEWEST, _MOST = 24, 255  # registers of a thread
 _PARTITIONS, _LANE_REGISTERS = 4, 512  # a multiprocessor deals its warps out among its partitions
@@ -42,9 +44,9 @@ def _use(review: Review, form: Form) -> Use:
     terms = review.operands.terms
     held = sum(len(term.items) for term in terms if term.node.rule == "vector")
     held += "sp" in form.modifiers or "red" in form.modifiers  # the metadata, or the reduced value
-    count = terms[0].constant if form.name == "setmaxnreg" else None
+    new_count = terms[0].constant if form.name == "setmaxnreg" else None
     needs = held + _OVERHEAD[form.name] if form.name in _OVERHEAD else 0
-    return Use(review.span(review.operands.opcode), form, needs, int(count.value) if count else 0)
+    return Use(review.span(review.operands.opcode), form, needs, int(new_count.value) if new_count else 0)
 
 
 def _register_budget(kernel: Symbol) -> tuple[int, bool]:
@@ -130,3 +132,43 @@ def check_ignored_setmaxnreg(module: Module) -> Iterator[Finding]:
         for use in uses:
             if use.sets and not is_known:
                 yield ignored_setmaxnreg.at(use.opcode, message, cause=kernel.name)
+
+
+result_without_call = Rule(
+    "result-without-call",
+    "error",
+    "A `.param` variable in a function's body can be read only below a call that has it as its result.",
+    example=".param .b32 result; ld.param.b32 %r2, [result];",
+)
+
+
+@result_without_call.on_module
+def check_result_without_call(module: Module) -> Iterator[Finding]:
+    if any(map(_early_reads, module.units)):
+        for unit in module.reached(module.kernels)[0]:
+            yield from _early_reads(unit)
+
+
+@per_unit
+def _early_reads(unit: Unit) -> list[Finding]:
+    """Goes by spelling, so a call in other braces can only hide a finding."""
+    forms = set(unit.forms)
+    calls = {form for form in forms if form.effects.calls or (form.is_instruction and not form.is_understood)}
+    loads = {form for form in forms if form.effects.loads and any(map(_is_for_call, form.kinds))}
+    results: set[str] = set()
+    findings = []
+    for index in compress(count(), map((calls | loads).__contains__, unit.forms if loads else ())):
+        form, (shape, words, _) = unit.forms[index], unit.statements[index]
+        if form in calls:
+            # A sound call's result comes first, after any guard.
+            results.update(words[: 1 + form.is_guarded] if form.is_understood else words)
+            continue
+        for word, kind, token in zip(words, form.kinds, shape.slots, strict=True):
+            if _is_for_call(kind) and word not in results:
+                message = f"no call above this gives `{shorten(word)}` a value"
+                findings.append(result_without_call.at(Span(unit, index, token, token + 1), message))
+    return findings
+
+
+def _is_for_call(kind: Kind) -> bool:
+    return kind.space == "param" and not kind.role

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.header import Header
-from ptxsim.checker.rule import Complaints, Finding, Review, Rule, shorten, write
+from ptxsim.checker.rule import Complaints, Finding, Review, Rule, shorten
 
 rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")
 
@@ -23,7 +23,7 @@ _REFUSED |= {"applypriority.async.bulk", "multimem.ld_reduce", "multimem.st", "m
 def check_directive(review: Review) -> Iterator[Finding]:
     if review.tokens[1] == "32" and _is_64_bit_only(review.header):
         message = "32-bit addresses are gone from PTX 9.0 and sm_90 on"
-        yield rule.at(review.span(1), message, write(review.span(1), "64"))
+        yield rule.respell(review.span(1), message, "64")
 
 
 @rule.on("instruction")
@@ -48,11 +48,7 @@ def check(review: Review) -> Complaints:
                 yield rule.at(
                     review.span(base.name), message, cause=(review.unit, name, severity), severity=severity
                 )
-        elif (
-            decoded.name == "mov"
-            and base.argument.space == "global"
-            and isa.TYPE_BITS[decoded.types[0]] == 32
-        ):
+        elif decoded.name == "mov" and base.argument.space == "global" and decoded.types[0].endswith("32"):
             yield base.name, f"the address of `{name}` has 64 bits, and this keeps 32"
 
 

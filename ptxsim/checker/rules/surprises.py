@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.forms import Form
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Repair, Rule, write
+from ptxsim.checker.rule import Finding, Repair, Rule
 from ptxsim.syntax.constants import literal
 
 narrow_constant = Rule(
@@ -28,7 +28,7 @@ def check_narrow_constant(flow: Flow) -> Iterator[Finding]:
             if (constant := literal(word)).value:
                 wide = f"0d{struct.pack('>d', constant.number).hex().upper()}"
                 message = f"`{word}` is not {constant.number:g} in an `.f64`: ptxas only pads its bits"
-                yield narrow_constant.at(where, message, write(where, wide))
+                yield narrow_constant.respell(where, message, wide)
 
 
 def _narrow_constants(form: Form) -> list[int]:

@@ -24,9 +24,9 @@ _LEADING_ZEROS = re.compile(r"(?<=\D)0+(?=\d+(@\d+)?$)")  # `%r01` is `%r1`
 
 @rule.on_flow
 def check(flow: Flow) -> Iterator[Finding | None]:
-    """Sets of blocks are bits in an integer. One pass that ignores loops settles nearly every read."""
+    """A set of blocks is an integer with a bit for each. One pass that ignores loops clears most reads."""
     share = len(flow.blocks) // _MAX_BITS + 1
-    writers = dict.fromkeys(flow.register_parameters, -1)
+    writers = dict.fromkeys(flow.register_parameters, -1)  # the blocks that write each; -1 is all
     through = [0] * len(flow.blocks)  # each block, and those that lead to it
     doubtful: list[tuple[int, int, str]] = []
     for number, block in enumerate(flow.order, 1):
@@ -50,6 +50,7 @@ def check(flow: Flow) -> Iterator[Finding | None]:
 def _settle(
     flow: Flow, writers: dict[str, int], through: list[int], doubtful: list[tuple[int, int, str]]
 ) -> Iterator[Finding | None]:
+    """Follows the loops too, and reports the reads that still no write can reach."""
     for _ in range(_MAX_PASSES):
         is_settled = True
         for block in flow.order:

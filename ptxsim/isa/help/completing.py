@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ptxsim.isa import table
 from ptxsim.isa.help.glossary import meaning
+from ptxsim.isa.help.wording import worded
 from ptxsim.isa.notation import SPACES, Entry, Form, Group, Rule, parse_groups, parse_rule
 from ptxsim.isa.targets import Target, Version, is_open
-from ptxsim.isa.wording import worded
 
 
 class Suggestion(NamedTuple):

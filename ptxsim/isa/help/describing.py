@@ -6,12 +6,12 @@ from ptxsim.isa import table
 from ptxsim.isa.decoding import Decoded, Variant
 from ptxsim.isa.directives import DIRECTIVES
 from ptxsim.isa.help.glossary import meaning
+from ptxsim.isa.help.wording import worded
 from ptxsim.isa.notation import Spelling
 from ptxsim.isa.operands import Operand
 from ptxsim.isa.problem import either
 from ptxsim.isa.special import SpecialRegister
 from ptxsim.isa.targets import TARGETS, Version, first_version
-from ptxsim.isa.wording import worded
 
 _MANUAL = "https://docs.nvidia.com/cuda/parallel-thread-execution/index.html"
 

@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
+from ptxsim.isa.help.wording import worded
 from ptxsim.isa.notation import Spelling
-from ptxsim.isa.wording import worded
 
 # `word = meaning`. A key such as `mul,mad/lo` holds for those instructions only, and goes first.
 _WORDS = """
