@@ -43,7 +43,9 @@ class Cutter:
                 words, keywords, shapes = layout
                 if shape := shapes.get(keywords(line)):
                     cut = words(line)
-                    rows.append(Statement(shape, (*map(intern, cut),) if self.shares_words else cut))
+                    cut = (*map(intern, cut),) if self.shares_words else cut
+                    # `Statement(...)` here would make a whole check 4% slower.
+                    rows.append(tuple.__new__(Statement, (shape, cut, 0)))
                     continue
             rows.append(self._others[mask] if mask in self._others else self._parse(line, mask))
         return rows

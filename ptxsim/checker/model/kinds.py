@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from math import prod
 from operator import attrgetter
-from typing import ParamSpec
+from typing import ParamSpec, cast
 
 from ptxsim import isa
 from ptxsim.syntax.constants import BadConstant, literal
@@ -55,11 +55,12 @@ class Kind:
 def _interning(make: Callable[Fields, Kind]) -> Callable[Fields, Kind]:
     by_value: dict[tuple[object, ...], Kind] = {}
 
+    @cache
     def interned(*values: Fields.args, **named: Fields.kwargs) -> Kind:
         made = make(*values, **named)
         return by_value.setdefault(tuple(vars(made).values()), made)
 
-    return interned
+    return cast(Callable[Fields, Kind], interned)
 
 
 kind = _interning(Kind)
