@@ -251,3 +251,12 @@ def test_a_copy_is_joined_only_to_the_hsa_call_that_made_it(ids, calls):
         "1000900:1000950 0:1 k:1:5\n" + "".join(f"100050{n}:1000600 async-copy:{n}:5\n" for n in ids)
     )
     assert [link[3] for link in linked(trace, traceformats.launches)] == calls
+
+
+def test_an_opencl_device_that_fills_its_columns():
+    device = "Intel(R) Core(TM) i7 CPU @ 3.40GHz"
+    trace = read_text(OPENCL.replace("Fiji&nbsp;XT ", device.replace(" ", "&nbsp;")))
+    assert trace.gpu.select("name", "device", "bytes").rows() == [
+        ("CL_COMMAND_WRITE_BUFFER", device, 4096),
+        ("blur", device, None),
+    ]

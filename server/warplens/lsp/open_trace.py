@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # A program or an article may quote a trace without being one.
 _TRACE_LANGUAGES = re.compile(r"atp|csv|tsv|json|log|te?xt|^$")
-_HEAD_CHARACTERS = 1 << 18
+_HEAD_LINES, _HEAD_CHARACTERS = 20_000, 1 << 18
 _MAX_JSON_RECORD_LINES = 500
 _MAX_JSON_RECORD_CHARACTERS = 100_000
 _JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|[{}]')
@@ -61,7 +61,9 @@ def _version(document: Document) -> object:
 
 
 def _recognize(document: Document) -> Format | None:
-    return recognize(document.text[:_HEAD_CHARACTERS]) if _TRACE_LANGUAGES.search(document.language) else None
+    if not _TRACE_LANGUAGES.search(document.language):
+        return None
+    return recognize("".join(document.lines[:_HEAD_LINES])[:_HEAD_CHARACTERS])
 
 
 def format_of(document: Document) -> Format | None:

@@ -24,6 +24,8 @@ _MARKER = (
     rf"^(?:clBeginPerfMarker\s+(?<name>.*?)\s+(?<begin>{_N})(?:\s.*)?"
     rf"|clEndPerfMarker(?:Ex)?\s+(?<end>{_N})(?:\s+(?<new_name>\S+).*)?)$"
 )
+# A device that fills its 30 columns runs into a kernel's handle or a copy's size.
+_FULL_DEVICE = rf"^(\S{{30,}})(0x[0-9A-Fa-f]+ )|^(\S{{29,}}[^0-9 ])({_N})$"
 _DEVICE_AND_WORK = rf"^(?<device>.+?)(?: \S+ (?<kernel>\S+) \{{.*| (?<bytes>{_N}))?$"
 _UNTIMED_PACKET = r"^\S+\s+\{[^}]*\}\s.*HSA_PACKET_TYPE_(?:BARRIER|AGENT|VENDOR|INVALID)"
 
@@ -118,7 +120,7 @@ def _add_commands(rows: pl.DataFrame, out: Collector) -> None:
     rows = rows.with_columns(command=_word(1))
     command, kind = pl.col("command"), pl.col("kind")
     # Only what follows a device's name tells where it ends, since it may hold spaces.
-    rest = pl.col("words").list.slice(10).list.join(" ")
+    rest = pl.col("words").list.slice(10).list.join(" ").str.replace(_FULL_DEVICE, "$1$3 $2$4")
     # A native kernel has the address of its function, and no name.
     is_native = command == "CL_COMMAND_NATIVE_KERNEL"
     rest = pl.when(is_native).then(rest.str.replace(r" 0x\w+$", "")).otherwise(rest)
