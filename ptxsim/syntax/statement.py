@@ -1,7 +1,8 @@
 """A statement is a shape, which is parsed once, and the names and numbers that fill it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from ptxsim.syntax.parser import parse
@@ -59,6 +60,11 @@ class Statement(NamedTuple):
         for slot, word in zip(self.shape.slots, self.words, strict=True):
             tokens[slot] = word
         return tokens
+
+
+# For `map` over a whole function, where they are faster than `attrgetter`.
+shape_of: Callable[[Statement], Shape] = itemgetter(0)
+words_of: Callable[[Statement], tuple[str, ...]] = itemgetter(1)
 
 
 def well_formed(tokens: Sequence[str], terminals: Sequence[str], skip: int) -> Statement:

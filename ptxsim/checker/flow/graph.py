@@ -13,6 +13,7 @@ from ptxsim.checker.model.kinds import LABEL
 from ptxsim.checker.model.module import Scope, Span, Unit
 from ptxsim.checker.model.work import SLICE, Work
 from ptxsim.graphs import postorder
+from ptxsim.syntax.statement import words_of
 from ptxsim.syntax.tokens import DIGITS
 
 Step = tuple[int, Form, Sequence[str]]  # an instruction's index among the statements, its form and its keys
@@ -26,7 +27,7 @@ class Flow:
         self.forms = unit.forms
         self.distinct_forms = [form for form in set(self.forms) if form.is_instruction]
         # Each statement's words, with the registers of inner braces renamed, so that one key is one register.
-        self.keys: list[Sequence[str]] = list(map(attrgetter("words"), unit.statements))
+        self.keys: list[Sequence[str]] = list(map(words_of, unit.statements))
         self.starts = [0]  # each block's first statement
         self.blocks: list[list[Step]] = []
         self.successors: list[list[int]] = []

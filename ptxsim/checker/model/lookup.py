@@ -1,7 +1,6 @@
 """Finds the form of every statement of a unit, looking each word up once for as long as its meaning holds."""
 
 from collections.abc import Callable, Generator, Sequence
-from operator import attrgetter
 from typing import Any, cast
 
 from ptxsim.checker.model.declarations import TARGET_LISTS, Declaration, declared
@@ -9,7 +8,7 @@ from ptxsim.checker.model.forms import KNOWN, Form, form_of
 from ptxsim.checker.model.kinds import Kind, number_kind
 from ptxsim.checker.model.outline import Outline, ScopeIn
 from ptxsim.checker.model.work import SLICE
-from ptxsim.syntax.statement import Statement
+from ptxsim.syntax.statement import Statement, shape_of
 
 Outside = Callable[[str, int], Kind]  # of a name that no braces around this rank declare
 _NUMBER_STARTS = frozenset('0123456789."')
@@ -35,7 +34,7 @@ class Kinds(dict[str, Kind]):
         """The checker's hottest loop, so it tries the commonest keys of `form_of` itself."""
         context, kind_of = self.scope.context, self.__getitem__
         known = KNOWN[context].get
-        if context == "section" and all(forms := list(map(known, map(attrgetter("shape"), statements)))):
+        if context == "section" and all(forms := list(map(known, map(shape_of, statements)))):
             return cast(list[Form], forms)
         return [
             known((shape, *map(kind_of, statement.words)) if (shape := statement.shape).mnemonic else shape)

@@ -19,7 +19,7 @@ from ptxsim.checker.model.lookup import Kinds, find_forms
 from ptxsim.checker.model.outline import UNMARKED, Outline, ScopeIn, SymbolIn
 from ptxsim.checker.model.work import SLICE, Work
 from ptxsim.syntax.source import Source, shared_ends
-from ptxsim.syntax.statement import Statement
+from ptxsim.syntax.statement import Statement, shape_of, words_of
 from ptxsim.syntax.tokens import DIGITS
 
 Symbol = SymbolIn["Unit"]
@@ -223,7 +223,7 @@ class Unit:
 
     def _naming(self, names: set[str]) -> Iterator[int]:
         """The statements that have any of these among their words."""
-        words = map(attrgetter("words"), self.statements if names else ())
+        words = map(words_of, self.statements if names else ())
         if len(names) == 1:
             return compress(count(), map(contains, words, repeat(min(names))))
         return compress(count(), map(not_, map(names.isdisjoint, words)))
@@ -388,7 +388,7 @@ class Module:
         first = bisect_left(touched[0].offsets, change.first - touched[0].line)
         last = touched[-1]
         stop = bisect_left(last.offsets, change.old_stop - last.line)
-        shapes = list(map(attrgetter("shape"), change.statements))
+        shapes = list(map(shape_of, change.statements))
         openers = {shape for shape in set(shapes) if shape.kind in _STARTS_UNIT}
         starts = list(compress(range(len(shapes)), map(openers.__contains__, shapes)))
         statements, lines = change.statements, change.lines

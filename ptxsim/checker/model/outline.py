@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ptxsim.checker.model.declarations import TARGET_LISTS, Declaration, declared
 from ptxsim.checker.model.kinds import BROKEN, LABEL, UNKNOWN, Kind, kind
-from ptxsim.syntax.statement import Statement
+from ptxsim.syntax.statement import Statement, shape_of
 from ptxsim.syntax.tokens import DIGITS
 
 MAX_NESTING = 500
@@ -110,7 +110,7 @@ class ScopeIn(Generic[U]):
 class Outline(Generic[U]):
     def __init__(self, unit: U) -> None:
         statements = unit.statements
-        shapes = list(map(attrgetter("shape"), statements))
+        shapes = list(map(shape_of, statements))
         marked = {shape for shape in set(shapes) if shape.kind not in UNMARKED}
         self.marks = list(compress(range(len(shapes)), map(marked.__contains__, shapes)))
         self.scopes = [ScopeIn[U](None, "module", 0)]  # the one in force at each rank

@@ -7,14 +7,13 @@ and a number in a `.section` fits its size. The simulator runs such a file all t
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from operator import attrgetter
 from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import integer
 from ptxsim.checker.model.module import Module, Span, Unit, per_unit
 from ptxsim.checker.rule import Finding, Repair, Rule, shorten
 from ptxsim.syntax.constants import BadConstant, literal
-from ptxsim.syntax.statement import Shape
+from ptxsim.syntax.statement import Shape, shape_of
 from ptxsim.syntax.tokens import INTEGER, NAME
 
 rule = Rule(
@@ -65,7 +64,7 @@ def check(module: Module) -> Iterator[Finding]:
 
 @per_unit
 def _is_inlining(unit: Unit) -> bool:
-    shapes = set(map(attrgetter("shape"), unit.statements))
+    shapes = set(map(shape_of, unit.statements))
     return any(shape.kind == "loc" and NAME in shape.template for shape in shapes)
 
 
