@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.launch.loaded import Loaded
+from ptxsim.launch.loaded import LaunchableModule
 from ptxsim.launch.names import spellings
 from ptxsim.program.blocks import successors
 from ptxsim.program.model import Function, Instruction, SourceLocation
@@ -61,7 +61,7 @@ def readable(name: str) -> str:
 
 
 class Listing:
-    def __init__(self, module: Loaded, functions: Iterable[Function]) -> None:
+    def __init__(self, module: LaunchableModule, functions: Iterable[Function]) -> None:
         self.module = module
         self.functions = sorted(set(functions), key=lambda function: function.line)
         self._starts = [0, *accumulate(len(function.body.instructions) for function in self.functions)]

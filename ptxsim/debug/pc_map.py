@@ -6,8 +6,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from ptxsim.debug.listing import Lines, Position, lines_of
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.memory import Bytes
+from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.state.memory import Bytes
 from ptxsim.program.model import Function
 from ptxsim.program.registers import RegisterUses
 
@@ -38,7 +38,7 @@ class PcMap:
         """The instruction that lanes parked at `pc` are at, and whether they have begun it."""
         steps, function = self.kernel.steps, self.kernel.steps[pc].function
         while pc + 1 < len(steps) and steps[pc + 1].function is function:
-            if steps[pc].name == "bra" and not steps[pc].weight:
+            if steps[pc].effects.branches and not steps[pc].weight:
                 pc = steps[pc].targets[0].pc
             if steps[pc].name != "head" and steps[pc].instruction is not None:
                 return self.owner_of(pc), not steps[pc].weight

@@ -21,9 +21,9 @@ from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, 
 from ptxsim.debug.running.history import DEFAULT_BUDGET, History
 from ptxsim.debug.running.stops import Reason, Stop, View
 from ptxsim.debug.running.threads import ThreadId
-from ptxsim.engine import checks
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.native.lanes import U64
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import Launch
 
@@ -52,7 +52,7 @@ class Session:
         history_bytes: int = DEFAULT_BUDGET,
         numbers: Iterator[int] | None = None,
     ) -> None:
-        observers = checks.observers() if launch.spec.checks else []
+        observers = [Checks()] if launch.spec.checks else []
         self.launch, self._say = launch, say
         self.plan = plan = Plan(launch, Mode((*map(type, observers), Watcher), debugging=True))
         self.execution = execution = Execution(plan.actions, observers, launch.spec.max_instructions)

@@ -1,22 +1,15 @@
-"""The shapes of launch that an H100 would accept."""
+"""The shapes of launch that a GPU would accept."""
 
 import operator
 from collections.abc import Sequence
 from math import prod
 from typing import SupportsIndex
 
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.linking.layout import MOST_SHARED
-from ptxsim.engine.shape import Shape
+from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.state.shape import Shape
 from ptxsim.report import Dim3, LaunchError
 
 Extent = SupportsIndex | Sequence[SupportsIndex]
-
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
-_LARGEST_BLOCK = (1024, 1024, 64)
-_MOST_THREADS = 1024
-_MOST_CLUSTER_BLOCKS = 16
-_MOST_LOCAL = 512 * 1024
 
 
 def _shown(extent: Sequence[int]) -> str:
@@ -43,10 +36,10 @@ def _check_axes(what: str, extent: Dim3, largest: Dim3) -> None:
 
 
 def _check_block(kernel: Kernel, block: Dim3) -> None:
-    threads, directives = prod(block), kernel.function.directives
-    if threads > _MOST_THREADS:
-        raise LaunchError(f"the block has {threads} threads, and a GPU allows at most {_MOST_THREADS}")
-    _check_axes("block", block, _LARGEST_BLOCK)
+    threads, directives, gpu = prod(block), kernel.function.directives, kernel.gpu
+    if threads > gpu.block_threads:
+        raise LaunchError(f"the block has {threads} threads, and a GPU allows at most {gpu.block_threads}")
+    _check_axes("block", block, gpu.largest_block)
     if directives.get("reqntid", block) != block:
         required = _shown(directives["reqntid"])
         raise LaunchError(f"the block is {_shown(block)}, but the kernel's `.reqntid` requires {required}")
@@ -55,7 +48,7 @@ def _check_block(kernel: Kernel, block: Dim3) -> None:
 
 
 def _cluster(kernel: Kernel, given: Extent | None) -> Dim3 | None:
-    directives = kernel.function.directives
+    directives, gpu = kernel.function.directives, kernel.gpu
     required = directives.get("reqnctapercluster")
     if given is None and required is None:
         if "explicitcluster" in directives:
@@ -67,8 +60,8 @@ def _cluster(kernel: Kernel, given: Extent | None) -> Dim3 | None:
         raise LaunchError(
             f"the cluster is {_shown(cluster)}, but `.reqnctapercluster` requires {_shown(required)}"
         )
-    if blocks > _MOST_CLUSTER_BLOCKS:
-        raise LaunchError(f"the cluster has {blocks} blocks, and a GPU allows at most {_MOST_CLUSTER_BLOCKS}")
+    if blocks > gpu.cluster_blocks:
+        raise LaunchError(f"the cluster has {blocks} blocks, and a GPU allows at most {gpu.cluster_blocks}")
     if blocks > (most := prod(directives.get("maxclusterrank", cluster))):
         raise LaunchError(
             f"the cluster has {blocks} blocks, and the kernel's `.maxclusterrank` allows {most}"
@@ -80,10 +73,10 @@ def _shared_bytes(kernel: Kernel, given: SupportsIndex) -> int:
     if not hasattr(given, "__index__") or (dynamic := operator.index(given)) < 0:
         raise LaunchError(f"the size of dynamic shared memory must be a whole number of bytes, not {given!r}")
     static = kernel.layout.static_shared
-    if static + dynamic > MOST_SHARED:
+    if static + dynamic > kernel.gpu.shared_bytes:
         raise LaunchError(
             f"the block needs {static} bytes of static and {dynamic} of dynamic shared memory, "
-            f"and a GPU allows {MOST_SHARED} in all"
+            f"and a GPU allows {kernel.gpu.shared_bytes} in all"
         )
     return dynamic
 
@@ -94,11 +87,11 @@ def checked_shape(
     blocks, threads, group = dim3("grid", grid), dim3("block", block), _cluster(kernel, cluster)
     if group and "blocksareclusters" in kernel.function.directives:
         blocks = dim3("grid", [count * size for count, size in zip(blocks, group, strict=True)])
-    _check_axes("grid", blocks, _LARGEST_GRID)
+    _check_axes("grid", blocks, kernel.gpu.largest_grid)
     _check_block(kernel, threads)
     if group and any(count % size for count, size in zip(blocks, group, strict=True)):
         raise LaunchError(f"the grid, {_shown(blocks)}, is not a whole number of clusters of {_shown(group)}")
-    stack = kernel.layout.stack
-    if (local := kernel.layout.local_size - (stack.size if stack else 0)) > _MOST_LOCAL:
-        raise LaunchError(f"each thread needs {local} bytes of local memory, and a GPU allows {_MOST_LOCAL}")
+    stack, most = kernel.layout.stack, kernel.gpu.local_bytes
+    if (local := kernel.layout.local_size - (stack.size if stack else 0)) > most:
+        raise LaunchError(f"each thread needs {local} bytes of local memory, and a GPU allows {most}")
     return Shape(blocks, threads, group, _shared_bytes(kernel, shared_bytes))

@@ -10,17 +10,19 @@ from typing import SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from ptxsim.engine.checks import observers as checking_observers
-from ptxsim.engine.memory import Allocation, Bytes
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks.observer import Checks
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.device import Device
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import typed_view
+from ptxsim.launch.arguments.loans import Loans
 from ptxsim.launch.arguments.parameters import Lend
 from ptxsim.launch.arguments.python import Arguments
 from ptxsim.launch.limits import Extent, dim3
-from ptxsim.launch.loaded import Loaded
+from ptxsim.launch.loaded import LaunchableModule, limit_heap
 from ptxsim.launch.names import find_variable, kernels_of
-from ptxsim.launch.running import KernelLaunch, execute
+from ptxsim.launch.running import execute
 from ptxsim.program.resolve import resolve
 from ptxsim.report import LaunchError, Report
 from ptxsim.sources.reading import read_ptx
@@ -31,10 +33,10 @@ class Module:
     """Its `.global` and `.const` variables last from one launch to the next. Launches take turns."""
 
     def __init__(self, text: str, path: Path | None = None, nvcc_flags: Sequence[str] = ()) -> None:
-        self._loaded = Loaded(text, resolve(text), path)
+        self._loaded = LaunchableModule(Device(), text, resolve(text), path)
         self._nvcc_flags = list(nvcc_flags)
-        self._lock = threading.Lock()
-        execute(self._loaded.device.initializers(), ())
+        self._loans, self._lock = Loans(self._loaded.device.globals), threading.Lock()
+        execute(self._loaded.initializers(), ())
 
     @property
     def ptx(self) -> str:
@@ -47,7 +49,7 @@ class Module:
 
     def variable(self, name: str, dtype: DTypeLike | None = None) -> Array:
         """A `.global` or `.const` variable's own memory, to read or to write."""
-        allocation = self._loaded.device.variables[find_variable(self._loaded.program, name)]
+        allocation = self._loaded.variables[find_variable(self._loaded.program, name)]
         assert allocation.data is not None
         return typed_view(allocation.data, allocation.type) if dtype is None else allocation.data.view(dtype)
 
@@ -64,18 +66,19 @@ class Module:
         max_instructions: int | None = None,
         heap_bytes: int | None = None,
         on_output: Callable[[str], object] | None = None,
+        observers: Sequence[Observer] = (),
     ) -> Report:
         """Runs a kernel to its end, updating arrays in place. Raises `LaunchError` or `Fault`."""
         if max_instructions is not None and not (
             isinstance(max_instructions, Real) and max_instructions >= 0
         ):
             raise LaunchError(f"`max_instructions` must be a count, and not {max_instructions!r}")
-        observers = checking_observers() if checks else []
+        observers = [Checks(), *observers] if checks else observers
         with self._turn() as lend:
-            self._loaded.limit_heap(heap_bytes)
-            entry, arguments = self._loaded.entry(kernel, Mode.of(observers)), Arguments(args)
-            actions = entry.actions(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)
-            return execute(actions, observers, max_instructions, on_output=on_output)
+            limit_heap(self._loaded.device, heap_bytes)
+            prepared, arguments = self._loaded.prepare(kernel, Mode.of(observers)), Arguments(args)
+            launch = prepared.launch(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)
+            return execute([launch], observers, max_instructions, on_output=on_output)
 
     def save_launch(
         self,
@@ -95,9 +98,8 @@ class Module:
         from ptxsim.launch.files.saving import Saver
 
         with self._turn() as lend:
-            entry, arguments = self._loaded.entry(kernel, Mode()), Arguments(args)
-            launch = entry.actions(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)[-1]
-            assert isinstance(launch, KernelLaunch)
+            prepared, arguments = self._loaded.prepare(kernel, Mode()), Arguments(args)
+            launch = prepared.launch(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)
             keys = {
                 "kernel": kernel,
                 "grid": dim3("grid", grid),
@@ -108,24 +110,17 @@ class Module:
                 "maxInstructions": max_instructions,
                 "heapBytes": heap_bytes,
             }
-            Saver(Path(path), self._loaded, entry.signature, arguments).save(keys, self._nvcc_flags)
+            Saver(Path(path), self._loaded, prepared.signature, arguments).save(keys, self._nvcc_flags)
         return Path(path)
 
     @contextmanager
     def _turn(self) -> Iterator[Lend]:
         """One launch's use of the device, and a way to lend it memory for that long."""
-        memory, lent = self._loaded.device.globals, []
-
-        def lend(name: str, data: Bytes, type: str) -> Allocation:
-            lent.append(allocation := memory.add(name, data, type))
-            return allocation
-
         with self._lock:
             try:
-                yield lend
+                yield self._loans.lend
             finally:
-                for allocation in lent:
-                    memory.remove(allocation)
+                self._loans.take_back()
 
 
 def loads(text: str | bytes) -> Module:

@@ -2,22 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.machine import Machine
-from ptxsim.engine.memory import HostWrite
-from ptxsim.engine.observers import Observer
-from ptxsim.engine.shape import Shape
-from ptxsim.engine.state import Event
+from ptxsim.engine.running.launches import KernelLaunch
+from ptxsim.engine.running.machine import Machine
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import HostWrite
+from ptxsim.engine.state.records import Event
 from ptxsim.report import Fault, Finding, Report
 
 _OUTPUT_IN_A_NOTE = 10_000  # characters
-
-
-class KernelLaunch(NamedTuple):
-    kernel: Kernel
-    shape: Shape
 
 
 Action = HostWrite | KernelLaunch
@@ -51,10 +44,10 @@ def execute(
     for action in actions:
         if isinstance(action, HostWrite):
             action.apply()
+            for observer in observers:
+                observer.host_wrote(action)
             continue
-        with Machine(
-            action.kernel, action.shape, observers, max_instructions, report.instructions
-        ) as machine:
+        with Machine(action, observers, max_instructions, report.instructions) as machine:
             try:
                 _finish(machine, monitor, on_output)
             except Fault as fault:
@@ -62,9 +55,8 @@ def execute(
                 raise
             except KeyboardInterrupt as interrupt:
                 where = machine.stopped("")
-                interrupt.add_note(
-                    f"The launch was at line {where.line}, block {where.block}, thread {where.thread}."
-                )
+                place = where.source or f"line {where.line}"
+                interrupt.add_note(f"The launch was at {place}, block {where.block}, thread {where.thread}.")
                 if not on_output and (output := report.output + where.report.output):
                     interrupt.add_note(f"Its `printf` output ends:\n{output[-_OUTPUT_IN_A_NOTE:]}")
                 raise

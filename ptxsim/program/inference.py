@@ -130,7 +130,7 @@ class InferredTypes:
         )
 
     def _is_reused(self, register: Register) -> bool:
-        """Loaded here and computed there, it may hold values of unrelated types."""
+        """LaunchableModule here and computed there, it may hold values of unrelated types."""
         writes = [use for use in self._uses[register] if use.is_write]
         return (
             len(writes) > len(self._flow.copied_from[register]) + 1

@@ -8,13 +8,12 @@ from pathlib import Path, PureWindowsPath
 
 from ptxsim.program.callgraph import calls_in
 from ptxsim.program.model import Function, Instruction, Program
-from ptxsim.report import Fault, Finding
+from ptxsim.report import Place, SourceLine
 from ptxsim.sources.dwarf import Dwarf
 from ptxsim.sources.inlining import Scopes
 
 _MOST_CALLS = 3  # in a message
 _DEBUG_TARGET = re.compile(r"\.target\b[\w\s,]*\bdebug\b")
-_MENTION = re.compile(r"\bon line (\d{1,9})\b")
 
 
 class Origins:
@@ -25,6 +24,7 @@ class Origins:
         self._scopes: dict[Function, Scopes] = {}
         # A search of history asks about each write that it passes.
         self.source_of, self.is_library = cache(self._source_of), cache(self._is_library)
+        self.place_of = cache(self._place_of)
 
     def add_kernel(self, kernel: Function, reached: Iterable[Function]) -> None:
         """The launched kernels tell the user's code from a library's. Add them before asking."""
@@ -49,17 +49,20 @@ class Origins:
     def function_at(self, line: int) -> Function | None:
         return next((f for f in self._program.functions.values() if f.line <= line <= f.end_line), None)
 
-    def _source_of(self, line: int) -> tuple[Path, int] | None:
-        """Where `.loc` says that a line of the PTX came from. A library's inlined code counts as its call."""
+    def _inlined_at(self, line: int) -> list[tuple[Path, int]]:
+        """A line's source, and the calls round that. A library's inlined code counts as its call."""
         if (function := self.function_at(line)) is None:
-            return None
+            return []
         self.scopes(function)
         place, places = next((one.source for one in function.body.instructions if one.line == line), None), []
         while place:
             if place.line and place.file in self._program.files:
                 places.append((self.source_file(place.file), place.line))
             place = place.inlined_at
-        return next((one for one in places if one[0].parent == places[-1][0].parent), None)
+        return [one for one in places if one[0].parent == places[-1][0].parent]
+
+    def _source_of(self, line: int) -> tuple[Path, int] | None:
+        return next(iter(self._inlined_at(line)), None)
 
     @cached_property
     def _calls(self) -> dict[Function | None, list[Instruction]]:
@@ -100,15 +103,12 @@ class Origins:
         callers[_MOST_CALLS:] = ["elsewhere"] * (len(callers) > _MOST_CALLS)
         return ", ".join(named([line]) + [f"called from {' or '.join(callers)}"] * bool(callers))
 
-    def describe(self, found: Fault | Finding) -> str:
-        """Its kind and message, with the place in the source after each `on line 40`."""
-
-        def extended(mention: re.Match[str]) -> str:
-            origin = self.origin_of(int(mention[1]))
-            return f"{mention[0]} ({origin})" if origin else mention[0]
-
-        quotes_user = found.kind == "assert"
-        return f"{found.kind}: {found.message if quotes_user else _MENTION.sub(extended, found.message)}"
+    def _place_of(self, line: int) -> Place:
+        """A library's function that is called from one place counts as that call."""
+        calls = self.calls_to(line)
+        own = calls[0] if len({*map(self.source_of, calls)}) == 1 else line
+        lines = tuple(SourceLine(str(file), number) for file, number in self._inlined_at(own))
+        return Place(line=line, source=lines[0] if lines else None, calls=lines[1:])
 
     def source_file(self, number: int) -> Path:
         """The file that a `.file` names. If it was built elsewhere, its namesake beside the program."""

@@ -7,7 +7,7 @@ from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import is_float
 from ptxsim.launch.files.plan import Buffer
 from ptxsim.launch.files.reading import UNDER_A_GUESS
-from ptxsim.launch.loaded import Loaded
+from ptxsim.launch.loaded import LaunchableModule
 from ptxsim.report import Fault, Finding, Report
 
 _FIRST, _LAST = 6, 2
@@ -32,28 +32,25 @@ def _short(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def problems(module: Loaded, report: Report, fault: Fault | None, is_guessed: bool) -> list[str]:
-    return [problem(module, one, is_guessed=is_guessed) for one in (*report.findings, fault) if one]
+def problems(module: LaunchableModule, report: Report, fault: Fault | None, is_guessed: bool) -> list[str]:
+    found = [*report.findings, *([fault.finding] if fault else [])]
+    return [_problem(module, one, is_guessed) for one in found]
 
 
-def problem(module: Loaded, found: Fault | Finding, *, is_guessed: bool = False) -> str:
+def _problem(module: LaunchableModule, found: Finding, is_guessed: bool) -> str:
     """Begins with a `file:line` that a terminal can link."""
     assert module.path is not None
-    # A line of a library says little, so the one call that leads to it comes first.
-    calls = module.origins.calls_to(found.line)
-    callers = {*map(module.origins.source_of, calls)}
-    source = callers.pop() if len(callers) == 1 else module.origins.source_of(found.line)
-    origin = source and f"{_short(source[0])}:{source[1]}"
-    place = (origin or _short(module.path)) if module.is_compiled else f"{_short(module.path)}:{found.line}"
+    in_ptx = f"line {found.line} of the PTX" if module.is_compiled else f"{_short(module.path)}:{found.line}"
     notes = [f"block {found.block}, thread {found.thread}"]
-    if isinstance(found, Finding) and found.count > 1:
+    if found.count > 1:
         notes.append(f"{found.count:,} times")
-    if module.is_compiled:
-        notes.append(f"line {found.line} of the PTX")
-    if calls:
-        notes.append(module.origins.origin_of(found.line, calls))
-    elif origin and not module.is_compiled:
-        notes.append(f"from {origin}")
+    if found.source or module.is_compiled:
+        notes.append(in_ptx)
+    notes += (f"called from {call}" for call in found.calls)
     if is_guessed:
         notes.append(UNDER_A_GUESS)
-    return f"{place}: {module.origins.describe(found)}\n  {'; '.join(notes)}"
+    if found.source:
+        place = f"{_short(Path(found.source.file))}:{found.source.line}"
+    else:
+        place = _short(module.path) if module.is_compiled else in_ptx
+    return f"{place}: {found.kind}: {found.message}\n  {'; '.join(notes)}"

@@ -10,9 +10,9 @@ import ptxsim
 from ptxsim.debug.console import Console
 from ptxsim.debug.running.history import DEFAULT_BUDGET
 from ptxsim.debug.session import Session
-from ptxsim.engine import checks
-from ptxsim.engine.machine import Machine
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks.observer import Checks
+from ptxsim.engine.running.machine import Machine
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import from_configuration
 from ptxsim.launch.running import execute
@@ -32,7 +32,7 @@ def hottest_line(ptx, kernel):
 
 
 def plain_ms(launch):
-    observers = checks.observers() if launch.spec.checks else []
+    observers = [Checks()] if launch.spec.checks else []
     plan = Plan(launch, Mode.of(observers))
     return cpu_ms(lambda: execute(plan.actions, observers))
 

@@ -18,7 +18,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.bench import workloads
 from tests.tools import ROOT, program
 

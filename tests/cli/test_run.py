@@ -33,7 +33,9 @@ def test_json_has_the_fields_of_the_python_objects(tmp_path):
     result = json.loads(done.stdout)
     assert (done.returncode, [*result]) == (1, ["instructions", "output", "findings", "fault"])
     assert "x[2] is past the end" in result["fault"].pop("message")
-    assert result["fault"] == {"kind": "out-of-bounds", "line": 9, "block": [0, 0, 0], "thread": [2, 0, 0]}
+    place = {"kernel": "increment", "line": 9, "source": None, "calls": [], "related": []}
+    who = {"block": [0, 0, 0], "thread": [2, 0, 0], "count": 1}
+    assert result["fault"] == {"kind": "out-of-bounds", **place, **who}
 
 
 def test_a_finding_fails_the_run_unless_checks_are_off(tmp_path):

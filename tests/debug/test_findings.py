@@ -1,7 +1,7 @@
 from itertools import islice
 
-from ptxsim.engine.checks.observer import Checks
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import from_configuration
 from ptxsim.launch.running import execute

@@ -4,17 +4,17 @@ from hypothesis import strategies as st
 
 import ptxsim.debug.running.history
 from ptxsim.debug.errors import DebugError
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.debug.launches import Debugger, buffer, factorials, launch, line, mirror, saxpy, spin
 
 
 def state(debugger):
     """Every register of every lane, and every byte of every space, read as a user would read them."""
     kernel, machine = debugger.session.execution.pc_map.kernel, debugger.session.execution.machine
-    layout, device = kernel.layout, kernel.device
+    layout, buffers = kernel.layout, [one.allocation for one in debugger.session.plan.buffers.values()]
     homes = [home for frame in layout.frames.values() for home in frame.registers.values()]
-    spaces = device.globals, device.constants, layout.parameters
-    found = [allocation.data.tobytes() for space in spaces for allocation in space.allocations]
+    heap, variables = kernel.module.device.heap.blocks.values(), kernel.module.variables.values()
+    found = [one.data.tobytes() for one in (*buffers, *heap, *variables, *layout.parameters.allocations)]
     for warp in machine.live_warps() if machine else ():
         found += [warp.block_id, warp.record.index, warp.groups()]
         found += [

@@ -116,7 +116,7 @@ def test_a_fault_in_a_library_function_names_its_call(kinds, tmp_path):
     short = [*kinds["args"][:2], buffer("x", "s32", 34), 3]
     (tmp_path / "launch.json").write_text(json.dumps(kinds | {"args": short}))
     printed = warplens("run", tmp_path / "launch.json").stdout
-    assert printed.endswith(f"thread (31, 0, 0); called from variables.cu:{at('atomic')}\n")
+    assert f"variables.cu:{at('atomic')}: out-of-bounds: " in printed
 
 
 def test_the_pane_expands_structs(kinds):

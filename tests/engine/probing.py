@@ -7,9 +7,9 @@ from ptxsim import isa
 from ptxsim.engine.codegen.context import HANDLER, Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.codegen.handlers import HandlerContext, emit_step, form_of
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.linking.operands import ON_ONE_GPU
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.steps import Imm, Items, Operation, Reg, Sum
+from ptxsim.engine.state.steps import Imm, Items, Operation, Reg, Sum
 from ptxsim.isa.notation import parse_groups
 from ptxsim.isa.table import exact_fits
 from ptxsim.program.model import Opcode
@@ -40,8 +40,8 @@ def spellings(entry, form, word=None):
         tried.add(words)
 
 
-def _operation(decoded, operands):
-    places = count(1)
+def _operation(decoded, variant):
+    places, operands = count(1), variant.operands
     name = ON_ONE_GPU.get(decoded.name, decoded.name)
     constant = emitter_for(name, decoded.types).constant
 
@@ -65,11 +65,11 @@ def _operation(decoded, operands):
     items = [lowered(at, operand) for at, operand in enumerate(operands)]
     if "cc" in decoded.modifiers:
         items[0] = Items((items[0], Reg(next(places), 1)))
-    if decoded.name in ("addc", "subc", "madc"):
+    if variant.effects.reads_carry:
         items.append(Reg(next(places), 1))
-    elif decoded.name in ("alloca", "stacksave", "stackrestore"):
+    elif variant.effects.uses_stack:
         items.append(Reg(next(places), 32))
-    opcode = Opcode(name, decoded.modifiers, decoded.types, decoded.text)
+    opcode = Opcode(name, decoded.modifiers, decoded.types, decoded.text, variant.effects)
     written = int(bool(operands) and operands[0].writes)
     return Operation(opcode, tuple(items), tuple(operand.type for operand in operands), None, written)
 
@@ -82,7 +82,7 @@ def is_rewritten(decoded):
 
 def generate(decoded, variant):
     """The builder that holds the handler. Raises `Unsupported` for a form that the simulator refuses."""
-    form, words = form_of(_operation(decoded, variant.operands))
+    form, words = form_of(_operation(decoded, variant))
 
     def body(slot, warp, core, mask):
         c = HandlerContext(slot, warp, core, mask, Mode(), len(words))

@@ -3,7 +3,7 @@
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.engine.snippets import Snippet
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 
 _KERNEL = """
 .version 8.8

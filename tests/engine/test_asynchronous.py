@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.engine.tensormap import encode_tiled
+from ptxsim.engine.state.tensormap import encode_tiled
 from tests.engine.snippets import Snippet
 
 BYTES = "mbarrier::complete_tx::bytes"

@@ -55,7 +55,7 @@ def test_code_for_a_lesser_cpu_is_kept_apart(cpu, tmp_path):
 def test_a_run_that_one_process_compiled_is_taken_early_by_the_next(tmp_path):
     def runs_used(rounds):
         script = f"""
-from ptxsim.engine import kernel
+from ptxsim.engine.linking import kernel
 from tests.engine.snippets import Snippet
 fused, plans = kernel.fused, []
 kernel.fused = lambda plan: plans.append(plan) or fused(plan)

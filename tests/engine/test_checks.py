@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pytest
 
 import ptxsim
-from ptxsim.engine.checks import observer
-from ptxsim.engine.checks.records import EPOCH, LAST_EPOCH
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.observers.checks import observer
+from ptxsim.engine.observers.checks.records import EPOCH, LAST_EPOCH
+from ptxsim.engine.running.machine import Machine
 from tests.engine.snippets import Snippet
 
 

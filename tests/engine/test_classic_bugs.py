@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.launch.loaded import Loaded
-from ptxsim.sources.reading import read_program
+from ptxsim.report import SourceLine
 from tests.debug.launches import Debugger, buffer, line
 from tests.tools import program, warplens
 
@@ -68,12 +67,10 @@ def findings(module, kernel):
 
 
 def test_each_bug_is_the_first_finding(planted):
-    module, loaded = ptxsim.load(planted), Loaded(*read_program(planted), planted)
+    module = ptxsim.load(planted)
     for kernel, (kind, thread) in BUGS.items():
         first = findings(module, kernel)[0]
-        assert (first.kind, loaded.origins.source_of(first.line)) == (kind, (SOURCE, line(kernel, SOURCE))), (
-            kernel
-        )
+        assert (first.kind, first.source) == (kind, SourceLine(str(SOURCE), line(kernel, SOURCE))), kernel
         assert thread in (None, first.thread[0]), kernel
 
 
@@ -108,7 +105,7 @@ def test_a_missing_barrier_first_stops_the_debugger_as_a_race(planted, kernel):
     debugger = Debugger(launch, view="source")
     stop = debugger("continue")
     assert (stop.kind, debugger.line, debugger.thread) == ("race", line(kernel, SOURCE), (0, BUGS[kernel][1]))
-    assert re.search(r"read on line \d+ \(classics\.cu:\d+\)", stop.description)
+    assert re.search(r"read at classics\.cu:\d+", stop.description)
 
 
 def test_a_scan_that_looks_back_at_other_blocks_is_clean(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.hardware.agreement import numbers
 from tests.hardware.forms import all_trials
 from tests.hardware.trials import inputs_of, registers, run

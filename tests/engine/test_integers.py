@@ -11,7 +11,7 @@ import pytest
 import ptxsim
 from ptxsim import isa
 from ptxsim.engine.codegen.emitters import floats
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.engine.reference import FUNCTIONS, extended
 from tests.hardware.forms import all_trials
 from tests.hardware.trials import batches, inputs_of, registers, run

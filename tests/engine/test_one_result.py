@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.engine.snippets import Snippet
 from tests.tools import EXAMPLES, ROOT
 
@@ -113,3 +113,17 @@ def test_a_change_to_any_source_leaves_the_cached_code_behind(source, tmp_path):
         with (tmp_path / "ptxsim" / source).open("a") as file:
             file.write("# changed\n")
     assert len(list((tmp_path / "cache").glob("warplens-code-*"))) == 2
+
+
+def test_a_finding_does_not_depend_on_what_the_kernel_met_before():
+    """The first launch teaches the load that its lanes are consecutive. In the second they all agree."""
+    text = Snippet("""
+        ld.global.u32 %r4, [%rd1]; mul.lo.u32 %r4, %r4, %r0; mad.wide.u32 %rd5, %r4, 4, %rd2;
+        ld.global.u32 %r5, [%rd5]; add.u32 %r5, %r5, 1; st.global.u32 [%rd5], %r5;""").text
+    used, fresh = ptxsim.loads(text), ptxsim.loads(text)
+    used.launch("k", block=64, args=[np.ones(1, "u4"), np.zeros(64, "u4")])
+    findings = [
+        one.launch("k", block=64, args=[np.zeros(1, "u4"), np.zeros(64, "u4")]).findings
+        for one in (used, fresh)
+    ]
+    assert findings[0] == findings[1] != []

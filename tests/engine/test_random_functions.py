@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.engine import cuda, random_functions
 
 THREADS = 1024

@@ -9,7 +9,7 @@ import random
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.engine.snippets import Snippet
 
 WORDS = [f"%r{number}" for number in range(8, 16)]

@@ -30,8 +30,8 @@ import numpy as np
 import warplens.dap.requests  # noqa: F401  (registers the handlers)
 from ptxsim.debug.console import describe_stop
 from ptxsim.debug.errors import DebugError
-from ptxsim.engine import checks
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import read_launch_file
 from ptxsim.launch.running import execute
@@ -255,7 +255,7 @@ def try_launch_files(chance, folder, note):
             text = text[:at] + chance.choice(["/*", "//", ",", '"', "\\", "[" * 9999, ""]) + text[at + 1 :]
         note(text)
         (folder / "k.json").write_text(text)
-        observers = checks.observers()
+        observers = [Checks()]
         try:
             plan = Plan(read_launch_file(folder / "k.json"), Mode.of(observers))
             execute(plan.actions, observers, LIMIT["maxInstructions"])

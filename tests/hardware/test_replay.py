@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.hardware.forms import all_trials
 from tests.hardware.recording import PATH, recorded
 from tests.hardware.trials import batches, run

@@ -6,7 +6,7 @@ import pytest
 
 from ptxsim import isa
 from ptxsim.engine.codegen.emitters import all_emitters
-from ptxsim.engine.observers import Access
+from ptxsim.engine.codegen.hooks import Access
 from ptxsim.isa.notation import Spelling
 from ptxsim.isa.operands import parse_signatures
 from tests.engine import probing

@@ -2,8 +2,8 @@
 
 import json
 
-from ptxsim.engine import checks
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import read_launch_file
 from ptxsim.launch.running import execute
@@ -51,6 +51,6 @@ def write(folder, text, **keys):
 
 def run_file(path):
     """The report, and each buffer's array."""
-    observers = checks.observers()
+    observers = [Checks()]
     plan = Plan(read_launch_file(path), Mode.of(observers))
     return execute(plan.actions, observers), {name: buffer.array for name, buffer in plan.buffers.items()}

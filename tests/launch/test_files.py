@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptxsim import LaunchError
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import from_configuration, parse_json, read_launch_file
 from tests.launch.json_schema import PUBLISHED, launch_schema

@@ -4,9 +4,9 @@ import pytest
 
 from ptxsim import LaunchError
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.running.snapshot import Snapshot
-from ptxsim.engine.checks import shadows
-from ptxsim.engine.observers import Mode
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks import shadows
+from ptxsim.engine.state.snapshot import Snapshot
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import from_configuration
 from tests.debug.launches import KERNELS, Debugger, buffer, launch, saxpy
@@ -19,7 +19,7 @@ def exhausted(*_):
 def test_checks_that_do_not_fit_say_so(monkeypatch):
     monkeypatch.setattr(shadows, "fresh", exhausted)
     with pytest.raises(LaunchError, match=r"to check `y`.*turn the checks off"):
-        Debugger(saxpy())
+        Debugger(saxpy())("continue")
 
 
 def test_the_debugger_goes_on_without_history(monkeypatch):

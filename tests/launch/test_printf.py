@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptxsim.engine.printf import BadFormat, Formatter
+from ptxsim.engine.running.printf import BadFormat, Formatter
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the oracle is glibc's snprintf")
 

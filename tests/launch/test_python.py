@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.engine.snippets import Snippet
 from tests.launch.kernels import ENDLESS, HEADER, INCREMENT, PRINTS_THEN_HANGS, echo, kernel, run_file
 from tests.tools import EXAMPLES

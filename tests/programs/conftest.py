@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 from tests.tools import program
 
 FOLDER = Path(__file__).parent

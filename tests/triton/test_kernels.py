@@ -4,7 +4,7 @@ import ml_dtypes
 import pytest
 
 import ptxsim
-from ptxsim.engine.machine import Machine
+from ptxsim.engine.running.machine import Machine
 
 pytest.importorskip("triton")
 from tests.triton import workloads

@@ -9,7 +9,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 import ptxsim
-from ptxsim.engine.tensormap import SWIZZLES
+from ptxsim.engine.state.tensormap import SWIZZLES
 from tests.triton import kernels
 
 _TYPES = {

@@ -19,15 +19,15 @@ from ptxsim.debug.expressions.terms import (
 )
 from ptxsim.engine.codegen import addressing
 from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.hooks import Access
 from ptxsim.engine.codegen.special import special_register
 from ptxsim.engine.native.builder import Unit
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, when
 from ptxsim.engine.native.lanes import U8, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Signature, routine
-from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
-from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, Warp
+from ptxsim.engine.state.records import ALL_LANES, WINDOW_SHIFT, Space, Warp
 
 # The warp, and where each lane's old and new element are -> the lanes whose access may be worth a stop.
 SIEVE = Signature([Warp, U64, U64], U32)
@@ -38,10 +38,10 @@ _READ = Access("generic", 1, "read")
 def _peek(warp: Warp, address: Value, size: Value, lane: Value) -> Value:
     """Reads what no observer hears of, and never faults."""
     space, base = addressing.space_of(_READ, address)
-    region = addressing.region_near(warp.core, space, address - base)
+    region = addressing.reach_region(warp.core, space, address - base)
     offset = address - base - region.start
     is_readable = addressing.within(_READ, region, offset, U64(size))
-    Controls(warp.core.debugger).is_unreadable = ~is_readable
+    Controls.of(warp.core).is_unreadable = ~is_readable
     with when(~is_readable):
         leave(U64(0))
     bits = Variable(U64(0))
@@ -96,7 +96,7 @@ class _Generator:
         return result
 
     def _load(self, type: Type, addresses: Value, needed: Value) -> Value:
-        warp, controls = self._warp, Controls(self._warp.core.debugger)
+        warp, controls = self._warp, Controls.of(self._warp.core)
         bits, failed = Elements(scratch(8 * WARP), U64, WARP), Variable(U32(0))
         first = needed.trailing_zeros()
         shared = addresses[first]

@@ -1,5 +1,6 @@
 """What the debugger tells its generated code while a launch runs, and what it hears back."""
 
+from ptxsim.engine.codegen.hooks import Attached
 from ptxsim.engine.native.lanes import U32, U64, WARP
 from ptxsim.engine.native.records import Array, Field, Record
 
@@ -10,9 +11,10 @@ STAGED = 4  # of an access: `core.staging` holds what it will write
 MOST_HITS = 1 << 18  # more than the bytes of the largest copy that one instruction makes
 
 
-class Controls(Record):
-    """Behind `core.debugger`. Changing a field changes no code."""
+class Controls(Attached):
+    """Attached to the core. Changing a field changes no code."""
 
+    slot = 1
     armed = Field(U32, fixed=True)  # all ones, or 0 while history is replayed
     # For the tracer. Times are the launch's own clock.
     until = Field(U64, fixed=True)
@@ -34,9 +36,10 @@ class Controls(Record):
     news = Array(U64, WARP)
 
 
-class Extent(Record):
-    """Behind `region.debugger`: the ends of all the region's ranges, for a quick test, and their list."""
+class Extent(Attached):
+    """Attached to a region: the ends of all its ranges, for a quick test, and their list."""
 
+    slot = Controls.slot
     starts = Array(U64, 2, fixed=True)  # by whether the access writes
     ends = Array(U64, 2, fixed=True)
     first = Field(U64, fixed=True)

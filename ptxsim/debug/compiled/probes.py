@@ -9,7 +9,7 @@ from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native.flow import Variable, load, when
 from ptxsim.engine.native.lanes import U8, U32, U64, Value
 from ptxsim.engine.native.records import Elements
-from ptxsim.engine.state import Block
+from ptxsim.engine.state.records import Block
 
 
 def is_block(block: Block, id: Elements) -> Value:
@@ -26,7 +26,7 @@ class AnyOf:
         lanes = U32(0)
         for condition in self.conditions:
             lanes |= lanes_where(c, condition)
-        return lanes & Controls(c.core.debugger).armed
+        return lanes & Controls.of(c.core).armed
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Tracer:
     """Stops at a given time. Before then, it notes or stops at the wanted instructions of one thread."""
 
     def matches(self, c: Context) -> Value:
-        controls, now = Controls(c.core.debugger), c.core.executed + c.core.retries
+        controls, now = Controls.of(c.core), c.core.schedule.executed + c.core.schedule.retries
         stops, follows_all = Variable(now >= controls.until), controls.follows_all != 0
         with when(((c.warp.index == controls.warp) | follows_all) & ~stops.value):
             is_followed = is_block(c.warp.block, controls.block) | follows_all

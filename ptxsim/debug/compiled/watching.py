@@ -9,8 +9,7 @@ from ptxsim.debug.compiled.probes import is_block
 from ptxsim.engine.codegen.addressing import local_host
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import Needs, emitter_for
-from ptxsim.engine.machine import Machine
-from ptxsim.engine.memory import Allocation
+from ptxsim.engine.codegen.hooks import HALF, Access, Place, Site
 from ptxsim.engine.native.flow import (
     Label,
     Variable,
@@ -25,8 +24,10 @@ from ptxsim.engine.native.flow import (
 )
 from ptxsim.engine.native.lanes import PRED, U8, U32, U64, WARP, Value, maximum, minimum, where
 from ptxsim.engine.native.routines import routine
-from ptxsim.engine.observers import HALF, Access, Observer, Place, Site
-from ptxsim.engine.state import ROW, Block, Region, Space, Warp
+from ptxsim.engine.running.launches import LaunchState
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.state.records import ROW, Block, Region, Space, Warp
 
 _KINDS = {"read": READS, "write": WRITES, "update": READS | WRITES}
 
@@ -51,7 +52,7 @@ def read_new_values(controls: Controls) -> None:
 
 @contextmanager
 def _each_range(region: Region, kind: Value) -> Iterator[Range]:
-    following = Variable(Extent(region.debugger).first)
+    following = Variable(Extent.of(region).first)
     with loop() as all_seen:
         all_seen.jump_if(following.value == 0)
         watched = Range(following.value)
@@ -78,7 +79,7 @@ def _log_lane(
     size: Value,
     lane: Value,
 ) -> None:
-    controls, is_local = Controls(warp.core.debugger), space == Space.LOCAL
+    controls, is_local = Controls.of(warp.core), space == Space.LOCAL
 
     def log(watched: Range, at: Value, unwanted: Label) -> None:
         hit, element = Hit(controls.hits).after(controls.hit_count), watched.element
@@ -126,7 +127,7 @@ def _log_warp(
     size: Value,
     lanes: Value,
 ) -> None:
-    olds, candidates = Controls(warp.core.debugger).olds.address, Variable(U32(0))
+    olds, candidates = Controls.of(warp.core).olds.address, Variable(U32(0))
     with _each_range(region, kind) as watched, section() as decided:
         decided.jump_if((watched.has_block != 0) & ~is_block(warp.block, watched.block))
         # The usual access, of one element a lane in a row, is sifted all at once.
@@ -150,19 +151,22 @@ def _kind_of(access: Access) -> int:
 def _if_near(
     site: Site, access: Access, region: Region, start: Value, end: Value, log: Callable[[], object]
 ) -> None:
-    with when(region.debugger != 0, likely=False):
-        extent, writes = Extent(region.debugger), access.kind != "read"
+    with when(Extent.of(region).address != 0, likely=False):
+        extent, writes = Extent.of(region), access.kind != "read"
         overlaps = (start < extent.ends[writes]) & (end > extent.starts[writes])
-        with when(overlaps, likely=False), when(Controls(site.core.debugger).armed != 0):
+        with when(overlaps, likely=False), when(Controls.of(site.core).armed != 0):
             log()
 
 
 class Watcher(Observer):
     def __init__(self) -> None:
-        self.on_allocated: Callable[[Allocation], None] = lambda allocation: None
+        self.on_reached: Callable[[Allocation], None] = lambda allocation: None
 
-    def allocated(self, machine: Machine, allocation: Allocation) -> None:
-        self.on_allocated(allocation)
+    def parts(self) -> list[object]:
+        return []  # watchpoints are the user's, and do not go back in time
+
+    def memory_reached(self, launch: LaunchState, allocation: Allocation) -> None:
+        self.on_reached(allocation)
 
     @classmethod
     def before_step(cls, c: Context) -> None:
@@ -178,7 +182,7 @@ class Watcher(Observer):
         )
 
     @classmethod
-    def warp_access(
+    def strided_access(
         cls, site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value
     ) -> None:
         space, region, low, high = halves[0].space, halves[0].region, halves[0].offset, halves[1].offset
@@ -189,12 +193,12 @@ class Watcher(Observer):
 
     @classmethod
     def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
-        with when(start.region.debugger != 0, likely=False):
-            extent, writes = Extent(start.region.debugger), access.kind != "read"
+        with when(Extent.of(start.region).address != 0, likely=False):
+            extent, writes = Extent.of(start.region), access.kind != "read"
             offsets = site.core.hosts.vector - start.host
             near = (offsets < extent.ends[writes]) & (offsets + access.size > extent.starts[writes])
             super().scattered_access(site, access, start, lanes & near.bits())
 
     @classmethod
     def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
-        cls.warp_access(site, access, (place, place), 0, lanes)
+        cls.strided_access(site, access, (place, place), 0, lanes)

@@ -16,10 +16,10 @@ from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item, lane_state
 from ptxsim.debug.listing import INSTRUCTION_BYTES
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Thread, ThreadId, WarpId, shown
-from ptxsim.engine.explain import numbers
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.shape import coordinates
-from ptxsim.engine.views import lanes_in
+from ptxsim.engine.running.explain import numbers
+from ptxsim.engine.state.shape import coordinates
+from ptxsim.engine.state.views import lanes_in
 from ptxsim.launch.files.outputs import save_buffers
 from ptxsim.report import Dim3, LaunchError
 from ptxsim.syntax.source import split_lines

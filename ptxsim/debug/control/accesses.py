@@ -37,12 +37,12 @@ from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.execution import Phase
 from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.codegen.special import CLOCKS
-from ptxsim.engine.memory import Allocation, HostWrite
 from ptxsim.engine.native.jit import from_python, jit
 from ptxsim.engine.native.lanes import PRED, U32, U64
-from ptxsim.engine.state import ALL_LANES, Space
-from ptxsim.engine.steps import Reg
-from ptxsim.engine.views import WarpView, lanes_in
+from ptxsim.engine.state.memory import Allocation, HostWrite
+from ptxsim.engine.state.records import ALL_LANES, Space
+from ptxsim.engine.state.steps import Reg
+from ptxsim.engine.state.views import WarpView, lanes_in
 
 
 class _Probe(NamedTuple):
@@ -80,7 +80,7 @@ class AccessFinder:
         self._watchpoints: Mapping[int, Watchpoint] = {}
         self.probes: dict[tuple[PcMap, int], list[_Probe]] = {}
         self._records: dict[int, list[Any]] = {}  # generated code points at these, so they must stay alive
-        self._execution.watcher.on_allocated = self._attach
+        self._execution.watcher.on_reached = self._attach
 
     def install(self, watchpoints: Mapping[int, Watchpoint]) -> None:
         self._watchpoints, self.probes = watchpoints, {}
@@ -172,7 +172,7 @@ class AccessFinder:
                 extent.ends[writes] = max(extent.ends[writes], watched.end)
             extent.first = ctypes.addressof(watched)
             ranges.append(watched)
-        allocation.region.debugger = ctypes.addressof(extent) if ranges else 0
+        allocation.region.attached[Extent.slot] = ctypes.addressof(extent) if ranges else 0
         self._records[allocation.generic_address] = [extent, *ranges]
 
     def _by_host(

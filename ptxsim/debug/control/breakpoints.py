@@ -21,8 +21,8 @@ from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.stops import Reason, Stop, View
 from ptxsim.debug.running.threads import Activation, ThreadId, WarpId
 from ptxsim.engine.codegen.special import CLOCKS
-from ptxsim.engine.explain import numbers
-from ptxsim.engine.views import WarpView, lanes_in
+from ptxsim.engine.running.explain import numbers
+from ptxsim.engine.state.views import WarpView, lanes_in
 
 _HIT_CONDITION = re.compile(r"\s*(==?|!=|<=?|>=?|%|)\s*(\d{1,18})\s*")
 _INTERPOLATION = re.compile(r"\{([^{}]*)\}")

@@ -7,8 +7,8 @@ from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, 
 from ptxsim.debug.running.history import History
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import ThreadId
-from ptxsim.engine.machine import SLICE
-from ptxsim.engine.memory import Bytes
+from ptxsim.engine.running.machine import SLICE
+from ptxsim.engine.state.memory import Bytes
 
 
 class Rewinder:

@@ -10,9 +10,9 @@ from ptxsim.debug.running.execution import Trace
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Thread, ThreadId, WarpId
 from ptxsim.engine.linking.layout import FRAME_BASE
-from ptxsim.engine.machine import Machine
-from ptxsim.engine.memory import Bytes
-from ptxsim.engine.views import WarpView, lanes_in
+from ptxsim.engine.running.machine import Machine
+from ptxsim.engine.state.memory import Bytes
+from ptxsim.engine.state.views import WarpView, lanes_in
 from ptxsim.program.model import Function
 
 Stride = Literal["into", "over", "out"]

@@ -14,10 +14,10 @@ from ptxsim.debug.inspection.locations import RegisterAccess, flow_of
 from ptxsim.debug.inspection.names import Symbols
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.running.threads import ThreadId, WarpId, shown
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.labels import Label
-from ptxsim.engine.memory import Allocation
-from ptxsim.engine.state import Space
+from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.linking.labels import Label
+from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.state.records import Space
 from ptxsim.isa import TYPE_BITS
 from ptxsim.program.model import Function, Register
 from ptxsim.sources.dwarf import Die

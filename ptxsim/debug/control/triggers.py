@@ -18,10 +18,10 @@ from ptxsim.debug.running.execution import Phase, Trace
 from ptxsim.debug.running.history import History
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import ThreadId, WarpId
-from ptxsim.engine.machine import SLICE
-from ptxsim.engine.state import Event
+from ptxsim.engine.running.machine import SLICE
+from ptxsim.engine.state.records import Event
 from ptxsim.launch.files.reading import UNDER_A_GUESS
-from ptxsim.report import Fault, Finding
+from ptxsim.report import Finding
 
 _LOOK_AHEAD = 10 * SLICE
 
@@ -93,8 +93,8 @@ class Triggers:
         first = next(iter(stops))
         return replace(stops[first], description=f"breakpoint {first}", breakpoints=(*stops,))
 
-    def _describe(self, found: Fault | Finding) -> str:
-        description = self._inspector.listing.module.origins.describe(found)
+    def _describe(self, found: Finding) -> str:
+        description = f"{found.kind}: {found.message}"
         return f"{description} ({UNDER_A_GUESS})" if self._is_guessed else description
 
     def finding_stops(self) -> list[Stop]:
@@ -133,5 +133,11 @@ class Triggers:
         # At the limit, the thread has not begun the step at `pc`.
         position = pc_map.next_at(pc)[0] if fault.kind == "limit" else pc_map.owner_of(pc)
         return Stop(
-            "exception", self._describe(fault), thread, position, 1 << lane, fault.line, kind=fault.kind
+            "exception",
+            self._describe(fault.finding),
+            thread,
+            position,
+            1 << lane,
+            fault.line,
+            kind=fault.kind,
         )

@@ -21,7 +21,7 @@ from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.engine.codegen.context import lane_type
-from ptxsim.engine.views import WarpView
+from ptxsim.engine.state.views import WarpView
 from ptxsim.isa import TYPE_BITS
 from ptxsim.launch.files.contents import UNINITIALIZED
 

@@ -27,7 +27,7 @@ from ptxsim.debug.expressions.terms import (
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U64, Type
 from ptxsim.engine.semantics.numerics.formats import FORMATS
-from ptxsim.engine.state import WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.state.records import WINDOW_SHIFT, Space, generic_base
 
 ADDRESSES = ("b64", "u64", "s64")  # the types that hold a generic address
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")

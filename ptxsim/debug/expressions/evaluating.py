@@ -29,7 +29,7 @@ from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.numerics.formats import FORMATS, widen
-from ptxsim.engine.state import Warp
+from ptxsim.engine.state.records import Warp
 
 Values = NDArray[Any]
 Flags = NDArray[np.bool_]

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.engine.checks.observer import Checks
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.memory import Allocation
-from ptxsim.engine.state import ALL_LANES, WINDOW_SHIFT, Space, generic_base
-from ptxsim.engine.steps import Reg
-from ptxsim.engine.views import WarpView
+from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.observers.checks.observer import Checks
+from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.state.records import ALL_LANES, WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.state.steps import Reg
+from ptxsim.engine.state.views import WarpView
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,18 @@ class Memory:
 
     def nearest(self, address: int) -> tuple[Allocation, int] | None:
         """The allocation that an address is in or beside, and the offset from its start."""
-        window, device, layout = address >> WINDOW_SHIFT, self.kernel.device, self.kernel.layout
+        window, module, layout = address >> WINDOW_SHIFT, self.kernel.module, self.kernel.layout
         if 0 < window < len(Space):
             spaces = {
                 Space.SHARED: layout.shared,
                 Space.LOCAL: layout.local,
-                Space.CONST: device.constants,
+                Space.CONST: module.constants,
                 Space.PARAM: layout.parameters,
             }
             near = address - generic_base(Space(window))
             allocation = spaces[Space(window)].nearest(near) if -(1 << 24) < near < 1 << 24 else None
         else:
-            allocation = device.globals.nearest(address)
+            allocation = module.device.globals.nearest(address)
         return None if allocation is None else (allocation, address - allocation.generic_address)
 
     def locate(self, address: int, size: int) -> tuple[Allocation, int]:
@@ -54,8 +54,8 @@ class Memory:
             raise DebugError(f"address {address:#x} is in no buffer or variable")
         allocation, offset = found
         name = self.labels(allocation)[0]
-        if allocation.is_freed:
-            raise DebugError(f"`{name}` has been freed")
+        if allocation.gone:
+            raise DebugError(f"`{name}` {allocation.gone}")
         if not 0 <= offset <= allocation.size - size:
             raise DebugError(
                 f"{size} bytes at {name}{offset:+} are outside `{name}`, which has {allocation.size}"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import PRED, U64, Type
-from ptxsim.engine.steps import Reg
+from ptxsim.engine.state.steps import Reg
 from ptxsim.isa import TYPE_BITS
 from ptxsim.sources.dwarf import Die
 

@@ -8,20 +8,21 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.expressions.terms import Bound, InMemory, InRegister, Scalar
 from ptxsim.debug.inspection.scope import Scope
-from ptxsim.engine.memory import HostWrite
-from ptxsim.engine.observers import Observer
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import HostWrite
 
 
 def write_memory(memory: Memory, address: int, content: bytes, checks: Sequence[Observer]) -> None:
     allocation, offset = memory.locate(address, len(content))
+    write = HostWrite(allocation, offset, np.frombuffer(content, np.uint8), "the user")
     if allocation.data is None:
         memory.need_warp().poke(allocation, offset, content, memory.lane)
     elif not allocation.data.flags.writeable:
         raise DebugError(f"`{allocation.name}` is read-only")
     else:
-        HostWrite(allocation, offset, np.frombuffer(content, np.uint8), "the user").apply()
-    for observer in checks if memory.warp else ():
-        observer.edited(memory.need_warp(), memory.lane, allocation, offset, len(content))
+        write.apply()
+    for observer in checks:
+        observer.host_wrote(write, memory.warp, memory.lane)
 
 
 def assign(scope: Scope, target: Bound | None, value: str, checks: Sequence[Observer]) -> None:

@@ -14,8 +14,8 @@ from ptxsim.debug.listing import Lines, Listing, Position, inline_chain, lines_o
 from ptxsim.debug.running.execution import Execution
 from ptxsim.debug.running.stops import Stop, View
 from ptxsim.debug.running.threads import Activation, Thread, ThreadId, WarpId
-from ptxsim.engine.memory import Allocation
-from ptxsim.engine.views import WarpView, lanes_in
+from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.state.views import WarpView, lanes_in
 
 MOST_WARPS = 256  # in a list
 

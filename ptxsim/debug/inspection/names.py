@@ -29,12 +29,12 @@ from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
-from ptxsim.engine.labels import allocations_of, source_names
+from ptxsim.engine.linking.labels import allocations_of, source_names
 from ptxsim.engine.linking.layout import FRAME_BASE
-from ptxsim.engine.memory import Allocation
 from ptxsim.engine.native.jit import from_python
 from ptxsim.engine.native.lanes import U64
-from ptxsim.engine.state import Space, generic_base
+from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.state.records import Space, generic_base
 from ptxsim.isa import TYPE_BITS, special
 from ptxsim.isa.types import BITS
 from ptxsim.program.inference import InferredTypes
@@ -143,7 +143,7 @@ class Names:
             frame, line = self._layout.frames[position.function], position.line
             # Each call declares its own `param0`. The last one before this line comes last.
             own = sorted([*frame.variables, *frame.stack_variables], key=lambda v: (v.line <= line, v.line))
-        reachable = [*symbols.pc_map.kernel.device.variables, *self._layout.variables, *own]
+        reachable = [*symbols.pc_map.kernel.module.variables, *self._layout.variables, *own]
         return {symbols.name_of(variable): variable for variable in reachable}
 
     @property
@@ -264,7 +264,7 @@ class Names:
         similar = difflib.get_close_matches(name, alike[:2000], 1)
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
         symbols = self.symbols
-        has_only_lines = symbols.pc_map.kernel.device.program.files and not any(symbols.scopes.values())
+        has_only_lines = symbols.pc_map.kernel.module.program.files and not any(symbols.scopes.values())
         if not hint and name.isidentifier() and has_only_lines:
             hint = "; only `nvcc -G` describes local variables, so look at `registers`"
         raise DebugError(f"nothing here is named `{name}`{hint}")

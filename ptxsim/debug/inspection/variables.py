@@ -10,7 +10,7 @@ from ptxsim.debug.expressions.binding import members_in
 from ptxsim.debug.expressions.terms import Array, Bound, InMemory, Scalar, element_size
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.views import WarpView
+from ptxsim.engine.state.views import WarpView
 
 MOST_UNPAGED = 1024
 _MOST_PAGED = 1 << 16

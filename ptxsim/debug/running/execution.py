@@ -1,6 +1,5 @@
 """Walks a plan's writes and launches on one clock, which gives each point of the run a name."""
 
-import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -12,14 +11,15 @@ from ptxsim.debug.compiled.controls import MOST_HITS, NEVER, Controls, Hit
 from ptxsim.debug.compiled.probes import Tracer
 from ptxsim.debug.compiled.watching import Watcher
 from ptxsim.debug.pc_map import PcMap
-from ptxsim.debug.running.snapshot import Snapshot
 from ptxsim.debug.running.threads import ThreadId
-from ptxsim.engine.machine import SLICE, Machine
-from ptxsim.engine.memory import Bytes, HostWrite
-from ptxsim.engine.observers import Observer
-from ptxsim.engine.state import ALL_LANES, Event
-from ptxsim.engine.views import WarpView
-from ptxsim.launch.running import Action, KernelLaunch, merged
+from ptxsim.engine.running.launches import KernelLaunch
+from ptxsim.engine.running.machine import SLICE, Machine
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import Bytes, HostWrite
+from ptxsim.engine.state.records import ALL_LANES, Event
+from ptxsim.engine.state.snapshot import Snapshot, Stateful
+from ptxsim.engine.state.views import WarpView
+from ptxsim.launch.running import Action, merged
 from ptxsim.report import Fault, Finding, Report
 
 
@@ -52,7 +52,7 @@ NEXT_INSTRUCTION = Trace(until=0, halts=True)
 
 
 @dataclass
-class _Progress:
+class _Progress(Stateful):
     """All that changes as the plan is walked."""
 
     action: int = 0
@@ -66,10 +66,19 @@ class _Progress:
     known_places: set[tuple[str, int]] = field(default_factory=set)  # of the findings so far
     output: list[str] = field(default_factory=list)
 
+    def parts(self) -> list[object]:
+        return [part for part in vars(self).values() if part is not self.fault]
+
 
 class Execution:
     def __init__(self, actions: Sequence[Action], checks: Sequence[Observer], limit: int | None) -> None:
-        self.actions, self.checks, self._limit = actions, checks, limit
+        self.checks, self._limit = checks, limit
+        self.actions: list[Action] = []
+        for action in actions:
+            # Watchpoints see the arguments arrive.
+            self.actions += (
+                [*action.parameter_writes(), action] if isinstance(action, KernelLaunch) else [action]
+            )
         self.watcher, self._progress = Watcher(), _Progress()
         self.hits = np.zeros(MOST_HITS, np.dtype(Hit.structure))
         self.controls = Controls.new(armed=ALL_LANES, hits=self.hits.ctypes.data)
@@ -113,10 +122,9 @@ class Execution:
 
     @property
     def now(self) -> Moment:
-        core = self.machine.core if self.machine else None
-        return Moment(
-            self._progress.base + (core.executed + core.retries if core else 0), self._progress.phase
-        )
+        schedule = self.machine.core.schedule if self.machine else None
+        own = schedule.executed + schedule.retries if schedule else 0
+        return Moment(self._progress.base + own, self._progress.phase)
 
     @property
     def launch_start(self) -> int:
@@ -126,7 +134,7 @@ class Execution:
     @property
     def running(self) -> WarpView:
         assert self.machine is not None
-        return WarpView(self.machine.core.warp)
+        return self.machine.running
 
     @property
     def report(self) -> Report:
@@ -147,9 +155,9 @@ class Execution:
         progress.known_places.update((finding.kind, finding.line) for finding in findings)
 
     def snapshot(self) -> Snapshot:
-        kernels = list(self.pc_maps)
-        parameters = [kernel.layout.parameters for kernel in kernels]
-        return Snapshot([self._progress, kernels[0].device, *parameters, *self.checks])
+        modules = (kernel.module for kernel in self.pc_maps)
+        parameters = (kernel.layout.arguments for kernel in self.pc_maps)
+        return Snapshot([self._progress, *modules, *parameters, *self.checks])
 
     def restore(self, snapshot: Snapshot) -> None:
         snapshot.restore()
@@ -157,9 +165,8 @@ class Execution:
         self.refresh_watches()
 
     def refresh_watches(self) -> None:
-        for space in self.machine.spaces.values() if self.machine else ():
-            for allocation in space.allocations:
-                self.watcher.on_allocated(allocation)
+        for allocation in self.machine.reached if self.machine else ():
+            self.watcher.on_reached(allocation)
 
     def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> Event:
         """DONE stands for the end of any action, and FAULT leaves the fault in `fault`."""
@@ -171,11 +178,13 @@ class Execution:
         progress.base += 1
         if isinstance(action, HostWrite):
             action.apply()
+            for observer in self.checks:
+                observer.host_wrote(action)
             progress.action += 1
             return Event.DONE
         observers = [*self.checks, self.watcher]
-        progress.machine = Machine(action.kernel, action.shape, observers, self._limit, progress.instructions)
-        progress.machine.core.debugger = ctypes.addressof(self.controls)
+        progress.machine = Machine(action, observers, self._limit, progress.instructions)
+        Controls.attach(progress.machine.core, self.controls)
         progress.machine.output, progress.phase = progress.output, Phase.BETWEEN
         return Event.SLICE
 

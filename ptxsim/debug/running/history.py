@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
-from ptxsim.debug.running.snapshot import Snapshot
-from ptxsim.engine.machine import SLICE
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.state import Event
+from ptxsim.engine.running.machine import SLICE
+from ptxsim.engine.state.records import Event
+from ptxsim.engine.state.snapshot import Snapshot
 
 DEFAULT_BUDGET = 1 << 30
 _RUN_PER_CHECKPOINT = 5  # as a multiple of the time that taking one costs

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ptxsim.debug.listing import Position
 from ptxsim.debug.pc_map import PcMap
 from ptxsim.engine.linking.layout import FRAME_BASE, LINK, RETURN_PC
-from ptxsim.engine.machine import Machine
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.shape import Shape, coordinates
-from ptxsim.engine.views import WarpView
+from ptxsim.engine.running.machine import Machine
+from ptxsim.engine.state.shape import Shape, coordinates
+from ptxsim.engine.state.views import WarpView
 from ptxsim.program.model import Function
 from ptxsim.report import Dim3
 
@@ -35,8 +35,8 @@ class WarpId(NamedTuple):
 
     def find(self, machine: Machine) -> WarpView | None:
         """None unless its block is resident."""
-        for seat in machine.seats:
-            for block, warps in zip(seat.blocks, seat.warps, strict=True):
+        for resident in machine.residents:
+            for block, warps in zip(resident.blocks, resident.warps, strict=True):
                 if tuple(block.id) == self.block and self.number < len(warps):
                     return WarpView.of(warps[self.number])
         return None

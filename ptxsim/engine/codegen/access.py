@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ptxsim.engine.codegen import addressing
 from ptxsim.engine.codegen.context import Context, Unsupported
+from ptxsim.engine.codegen.hooks import HALF, Access, Place, Pointer
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Label, Variable, section, when
 from ptxsim.engine.native.lanes import (
@@ -27,35 +28,15 @@ from ptxsim.engine.native.lanes import (
     where,
 )
 from ptxsim.engine.native.records import Elements
-from ptxsim.engine.observers import HALF, Access, Place
-from ptxsim.engine.state import ALL_LANES, ROW, Event, Space
-from ptxsim.engine.steps import Items, Operand, Sum
+from ptxsim.engine.state.records import ALL_LANES, ROW, Event, Space
+from ptxsim.engine.state.steps import Items, Operand, Sum
 
 # Address patterns, as bits.
 CONSECUTIVE = 1  # within each half-warp, each lane follows the one before
 SAME = 2  # within each half-warp, one address
 LOCAL_ROW = 4  # one local address
-SCATTERED = 8
 
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
-
-
-class Pointer(NamedTuple):
-    """An address in two parts, so that accesses that share the base share its tests."""
-
-    space: str
-    base: Value  # 64 bits in the global and generic spaces, 32 in the others
-    offset: Value
-
-    @property
-    def address(self) -> Value:
-        return U64(self.base + self.offset)
-
-    def __add__(self, distance: Value | int) -> "Pointer":  # type: ignore[override]
-        distance = self.base.type(distance)
-        if distance.width:
-            return self._replace(base=self.base + distance)
-        return self._replace(offset=self.offset + distance)
 
 
 def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:
@@ -71,6 +52,11 @@ def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:
 
 def order_of(c: Context) -> Literal["weak", "strong"]:
     return "strong" if c.has(*_STRONG) else "weak"
+
+
+def _announce(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+    for observer in c.mode.observers:
+        observer.warp_access(c.site, access, at, lanes)
 
 
 def _by_half(pair: Sequence[Value]) -> Value:
@@ -106,6 +92,7 @@ class _Transfer:
 
     def __init__(self, c: Context, access: Access, at: Pointer, lanes: Value) -> None:
         self.c, self.access, self.at, self.lanes = c, access, at, lanes
+        _announce(c, access, at, lanes)
 
     def _find(self, starts: Sequence[Value]) -> list[Place]:
         """The offset comes in last, so that neighbouring accesses share the rest of the work."""
@@ -131,7 +118,7 @@ class _Transfer:
         with when(matches & is_aligned & (low.space != Space.LOCAL) & is_inside, likely=True):
             c.saw_pattern(CONSECUTIVE if stride else SAME)
             for observer in c.mode.observers:
-                observer.warp_access(c.site, access, (low, high), stride, self.lanes)
+                observer.strided_access(c.site, access, (low, high), stride, self.lanes)
             yield [low.host, high.host]
             done.jump()
 
@@ -158,11 +145,16 @@ class _Transfer:
         return self.c.patterns(possible)
 
     def lane_by_lane(self) -> None:
-        move_staged(self.c, self.access, self.at, self.lanes)
+        _move_lanes(self.c, self.access, self.at, self.lanes)
 
 
 def move_staged(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
     """Moves each lane's bytes between its address and `core.staging`, where they lie side by side."""
+    _announce(c, access, at, lanes)
+    _move_lanes(c, access, at, lanes)
+
+
+def _move_lanes(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
     addressing.lane_addresses(c.core, at.space).vector = at.base + at.offset
     faulted = addressing.transfer_lanes(access, c.mode)(c.warp, c.pc, lanes)
     with when(faulted != 0, likely=False):
@@ -274,8 +266,10 @@ def store(
 
 def locate(c: Context, access: Access, at: Pointer, lanes: Value | None = None) -> Elements:
     """Each active lane's host address, valid until the next access. Local memory is refused to an update."""
+    lanes = c.active if lanes is None else lanes
+    _announce(c, access, at, lanes)
     addressing.lane_addresses(c.core, at.space).vector = at.base + at.offset
-    faulted = addressing.locate_lanes(access, c.mode)(c.warp, c.pc, c.active if lanes is None else lanes)
+    faulted = addressing.locate_lanes(access, c.mode)(c.warp, c.pc, lanes)
     with when(faulted != 0, likely=False):
         c.suspend(Event.FAULT)
     return c.core.hosts

@@ -3,13 +3,14 @@
 from functools import cache
 from typing import NamedTuple
 
+from ptxsim.engine.codegen.hooks import HALF, Access, Mode, Place, Site
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, store, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Type, Value, fold, intrinsic, minimum, where
 from ptxsim.engine.native.records import Elements
-from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import HALF, Access, Mode, Place, Site
-from ptxsim.engine.state import (
+from ptxsim.engine.native.routines import Callback, Routine, routine
+from ptxsim.engine.state.records import (
     ALL_LANES,
+    GLOBAL_GRANULE_SHIFT,
     GRANULE_SHIFT,
     RANK_SHIFT,
     ROW,
@@ -41,9 +42,20 @@ def space_of(access: Access, address: Value) -> tuple[Value, Value]:
 
 
 def region_near(core: Core, space: Value, address: Value) -> Region:
-    table = core.tables.after(space)
-    granule = address >> where(space == Space.GLOBAL, U64(WINDOW_SHIFT), GRANULE_SHIFT)
-    return Region(load(table.entries + minimum(granule, table.last) * 8, U64, fixed=True))
+    """An empty region stands for a buffer that the launch has not touched yet."""
+    table = core.launch.tables.after(space)
+    granule = address >> where(space == Space.GLOBAL, U64(GLOBAL_GRANULE_SHIFT), GRANULE_SHIFT)
+    return Region(table.nowhere + load(table.entries + minimum(granule, table.last) * 8, U64, fixed=True))
+
+
+def reach_region(core: Core, space: Value, address: Value) -> Region:
+    """Like `region_near`, but asks Python for a buffer that the launch has not touched yet."""
+    region = region_near(core, space, address)
+    found = Variable(region.address)
+    with when((space == Space.GLOBAL) & (region.readable == 0), likely=False):
+        reached = Callback.SIGNATURE.call(core.launch.first_touch, [address])
+        found.value = where(reached == 0, region.address, reached)
+    return Region(found.value)
 
 
 def limit_of(access: Access, region: Region) -> Value:
@@ -90,10 +102,10 @@ def locate_lane(access: Access, mode: Mode) -> Routine:
             base = where(is_parameter, generic_base(Space.PARAM), base)
         address -= base
         rank = (address >> RANK_SHIFT) - 1
-        is_remote = (space == Space.SHARED) & (rank < U64(core.cluster_size))
+        is_remote = (space == Space.SHARED) & (rank < U64(core.launch.cluster_size))
         address = where(is_remote, address & (1 << RANK_SHIFT) - 1, address)
         owner = Block(where(is_remote, block.cluster.blocks.after(rank).address, block.address))
-        region = region_near(core, space, address)
+        region = reach_region(core, space, address)
         offset = address - region.start
         # Only plain loads and stores know that local memory is interleaved.
         is_plain = PRED(access.kind != "update" and access.order != "async") & (size == access.size)
@@ -133,7 +145,7 @@ def _spread(core: Core, access: Access, lanes: Value) -> _Spread:
     addresses = lane_addresses(core, access.space)
     first = U64(addresses[lanes.trailing_zeros() & 31])
     space, base = space_of(access, first)
-    region = region_near(core, space, first - base)
+    region = reach_region(core, space, first - base)
     used = Variable(addresses.vector)
     with when(lanes != ALL_LANES):
         used.value = where(lanes.lanes(), used.value, addresses.type(first))

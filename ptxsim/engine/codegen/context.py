@@ -6,13 +6,13 @@ The same emitter serves a handler, which keeps registers in memory, and a fused 
 from abc import ABC, abstractmethod
 from functools import cached_property
 
+from ptxsim.engine.codegen.groups import FUEL, POLL_COST, park
+from ptxsim.engine.codegen.hooks import Mode, Site
 from ptxsim.engine.codegen.special import special_register
-from ptxsim.engine.groups import FUEL, POLL_COST, park
 from ptxsim.engine.native.flow import load, section, store, store_where, when
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U8, U32, U64, WARP, Type, Value, constants, where
 from ptxsim.engine.native.routines import Signature
-from ptxsim.engine.observers import Mode, Site
-from ptxsim.engine.state import (
+from ptxsim.engine.state.records import (
     ALL_LANES,
     COMPANION_SHIFT,
     WINDOW_SHIFT,
@@ -24,7 +24,7 @@ from ptxsim.engine.state import (
     Trouble,
     Warp,
 )
-from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
+from ptxsim.engine.state.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 from ptxsim.isa import TYPE_BITS
 
 HANDLER = Signature([Slot, Warp, Core, U32], U32, saves_registers=False)  # slot, warp, core, mask -> Event
@@ -224,10 +224,12 @@ class Context(ABC):
     def queue_by_fuel(self) -> Queue:
         """Where to park: among the ready groups, unless the spare fuel is gone too, or the limit passed."""
         warp, core = self.warp, self.core
-        is_spent = (warp.fuel + core.spare_fuel < 0) | (warp.fuel < 0) & (core.executed > core.limit)
+        is_spent = (warp.fuel + core.schedule.spare_fuel < 0) | (warp.fuel < 0) & (
+            core.schedule.executed > core.launch.limit
+        )
         with when(is_spent, likely=False):
             # The scheduler rations it for the next group.
-            warp.fuel, core.spare_fuel, core.spun = S32(-1), FUEL + 1, 1
+            warp.fuel, core.schedule.spare_fuel, core.schedule.spun = S32(-1), FUEL + 1, 1
         return Queue(where(is_spent, warp.waiting.address, warp.ready.address))
 
     def poll(self, address: Value, in_vain: Value | None = None) -> None:
@@ -237,7 +239,7 @@ class Context(ABC):
         polled[index] = address
         with when(is_again if in_vain is None else is_again & in_vain):
             self.warp.fuel -= POLL_COST
-            self.core.spun |= U32(address >> WINDOW_SHIFT >= len(Space))
+            self.core.schedule.spun |= U32(address >> WINDOW_SHIFT >= len(Space))
 
     def wait(self) -> None:
         """Tries this step again at the warp's next turn. It has not counted, and has written nothing."""
@@ -249,7 +251,7 @@ class Context(ABC):
         park(self.warp.waiting, self.pc, lanes)
         if self.mode.debugging:
             self.warp.retrying |= lanes
-            self.core.retries += 1
+            self.core.schedule.retries += 1
 
     def suspend(self, event: Event) -> None:
         """Returns to Python, to go on at this step."""

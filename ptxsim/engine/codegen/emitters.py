@@ -5,13 +5,9 @@ import pkgutil
 from collections.abc import Callable
 from enum import Enum
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ptxsim.engine.codegen.context import Context, Unsupported
-from ptxsim.engine.state import Event
-
-if TYPE_CHECKING:
-    from ptxsim.engine.hostcall import HostCall
 
 
 class Needs(Enum):
@@ -26,13 +22,11 @@ class Emitter(NamedTuple):
     emit: Callable[[Context], None]
     needs: Needs = Needs.NOTHING
     constant: tuple[int, ...] = ()  # operands that belong to the form when they are immediates
-    on_host: "Callable[[HostCall], None] | None" = None
 
 
 _EMITTERS: dict[str, list[Emitter]] = {}
 _SELECTORS: dict[Emitter, Callable[[tuple[str, ...]], bool]] = {}
 Emit = TypeVar("Emit", bound=Callable[[Context], None])
-Run = TypeVar("Run", bound="Callable[[HostCall], None]")
 
 _FLOAT_PREFIXES = ("f", "bf", "tf", "e", "ue", "s2f")
 
@@ -60,17 +54,6 @@ def emits(
         for name in names:
             _EMITTERS.setdefault(name, []).append(emitter)
         return emit
-
-    return register
-
-
-def hosted(*names: str) -> Callable[[Run], Run]:
-    """Registers an instruction that runs in Python, at some microseconds a warp."""
-
-    def register(run: Run) -> Run:
-        for name in names:
-            _EMITTERS[name] = [Emitter(lambda c: c.suspend(Event.HOST), Needs.HANDLER, on_host=run)]
-        return run
 
     return register
 

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from ptxsim.engine.codegen.context import HANDLER, Context
+from ptxsim.engine.codegen.groups import lowest_pc
 from ptxsim.engine.codegen.handlers import emit_step
-from ptxsim.engine.groups import lowest_pc
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import Label, Variable, leave, when
 from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value, where
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.state import ALL_LANES, Core, Event, Slot, Warp
-from ptxsim.engine.steps import Imm, Reg, Step, Sum
+from ptxsim.engine.state.records import ALL_LANES, Core, Event, Slot, Warp
+from ptxsim.engine.state.steps import Imm, Reg, Step, Sum
 
 
 class Probe(Protocol):
@@ -99,7 +99,9 @@ class _Lessons:
 
 class RunContext(Context):
     def __init__(self, warp: Warp, core: Core, mask: Value, plan: Plan, lessons: _Lessons) -> None:
-        super().__init__(core.slots, warp, core, U32(ALL_LANES) if plan.whole_warp else mask, plan.mode)
+        super().__init__(
+            core.launch.slots, warp, core, U32(ALL_LANES) if plan.whole_warp else mask, plan.mode
+        )
         self.whole_warp = plan.whole_warp
         self._plan, self._lessons = plan, lessons
         self._inside = set(plan.steps)
@@ -141,12 +143,12 @@ class RunContext(Context):
         self.store_registers({r: value for r, value in self._dirty.items() if live & r.bit}, self.mask)
 
     def _add_executed(self) -> None:
-        self.core.executed += self._executed.value * U64(self.mask.count_ones())
+        self.core.schedule.executed += self._executed.value * U64(self.mask.count_ones())
 
     def _exit_to(self, step: Step) -> None:
         self._write_back(step.live)
         self._add_executed()
-        slot = self.core.slots.after(step.pc)
+        slot = self.core.launch.slots.after(step.pc)
         HANDLER.call(slot.handler, [slot, self.warp, self.core, self.mask], tail=True)
 
     def goto(self, target: Value) -> None:
@@ -238,7 +240,7 @@ class RunContext(Context):
 
     def _take(self, step: Step) -> bool:
         """Returns whether the run goes on with the next step."""
-        self._step, self.slot = step, self.core.slots.after(step.pc)
+        self._step, self.slot = step, self.core.launch.slots.after(step.pc)
         self.begin(step.operation, U32(step.pc))
         if step.name != "head":
             self._execute(step)
@@ -258,7 +260,7 @@ class RunContext(Context):
             # Cheaper than a write-back on each of the access's ways out.
             self._write_back(-1)
             self._clean, self._dirty = self._clean | self._dirty, {}
-        # Loaded here, outside the emitter's branches, they serve later steps too.
+        # LaunchableModule here, outside the emitter's branches, they serve later steps too.
         reads = step.operation.reads
         for register in (*reads, *(register.companion for register in reads if self.mode.observers)):
             if register not in self._dirty and register not in self._clean:

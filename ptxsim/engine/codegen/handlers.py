@@ -2,16 +2,15 @@
 
 from functools import cache
 
-from ptxsim.engine.codegen.access import SCATTERED
 from ptxsim.engine.codegen.context import HANDLER, Context, Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
 from ptxsim.engine.native.builder import Builder, Unit
 from ptxsim.engine.native.flow import leave, load, when
 from ptxsim.engine.native.lanes import U32, U64, Value
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.state import ALL_LANES, SLOT_WORDS, Core, Event, Slot, Warp
-from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
+from ptxsim.engine.state.records import ALL_LANES, SLOT_WORDS, Core, Event, Slot, Warp
+from ptxsim.engine.state.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
 
 
 def form_of(operation: Operation) -> tuple[Operation, list[int]]:
@@ -66,7 +65,7 @@ class HandlerContext(Context):
         super().__init__(slot, warp, core, mask, mode)
         self._weight = weight
         in_pool = word_count > SLOT_WORDS
-        self._words = core.pool + U64(slot.words[0]) * 4 if in_pool else slot.words.address
+        self._words = core.launch.pool + U64(slot.words[0]) * 4 if in_pool else slot.words.address
 
     def offset(self, register: Reg) -> Value:
         return U64(load(self._words + 4 * register.offset, U32, fixed=True))
@@ -82,21 +81,21 @@ class HandlerContext(Context):
 
     def may_meet(self, pattern: int) -> Value:
         seen = self.slot.patterns
-        return (seen & (pattern | SCATTERED) != 0) | (seen == 0)
+        return (seen & pattern != 0) | (seen == 0)
 
     def saw_pattern(self, pattern: int) -> None:
         self.slot.patterns |= pattern
 
     def _count(self) -> None:
         if self._weight:
-            self.core.executed += U64(self.mask.count_ones())
+            self.core.schedule.executed += U64(self.mask.count_ones())
 
     def enter(self, slot: Slot) -> None:
         HANDLER.call(slot.handler, [slot, self.warp, self.core, self.mask], tail=True)
 
     def goto(self, target: Value) -> None:
         self._count()
-        self.enter(self.core.slots.after(target))
+        self.enter(self.core.launch.slots.after(target))
 
     def leave(self) -> None:
         self._count()

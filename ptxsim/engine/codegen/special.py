@@ -1,9 +1,7 @@
 """The values of special registers."""
 
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, constants, lane_numbers
-from ptxsim.engine.state import Block, Core, Warp
-
-MULTIPROCESSORS = 132  # an H100's
+from ptxsim.engine.state.records import Block, Core, Warp
 
 _LANE_MASKS = {
     "%lanemask_eq": [1 << lane for lane in range(WARP)],
@@ -22,7 +20,7 @@ class UnknownSpecialRegister(LookupError):
 
 def block_number(core: Core, block: Block) -> Value:
     """Its place in launch order."""
-    return block.cluster.serial * U64(core.cluster_size) + U64(block.rank)
+    return block.cluster.serial * U64(core.launch.cluster_size) + U64(block.rank)
 
 
 def special_register(name: str, core: Core, warp: Warp) -> Value:
@@ -35,21 +33,21 @@ def special_register(name: str, core: Core, warp: Warp) -> Value:
         case "%tid":
             return (warp.tid_x, warp.tid_y, warp.tid_z)[axis].vector
         case "%ntid":
-            return core.block_shape[axis]
+            return core.launch.block_shape[axis]
         case "%ctaid":
             return block.id[axis]
         case "%nctaid":
-            return core.grid[axis]
+            return core.launch.grid[axis]
         case "%laneid":
             return lane_numbers()
         case "%warpid":
             return warp.index
         case "%nwarpid":
-            return U32(64)
+            return core.launch.multiprocessor_warps
         case "%smid":
-            return U32(block_number(core, block) % MULTIPROCESSORS)
+            return U32(block_number(core, block) % U64(core.launch.multiprocessors))
         case "%nsmid":
-            return U32(MULTIPROCESSORS)
+            return core.launch.multiprocessors
         case "%current_graph_exec":
             return U64(0)
         case "%gridid":
@@ -57,30 +55,30 @@ def special_register(name: str, core: Core, warp: Warp) -> Value:
         case "%clusterid":
             return block.cluster.id[axis]
         case "%nclusterid":
-            return core.cluster_grid[axis]
+            return core.launch.cluster_grid[axis]
         case "%cluster_ctaid":
             return block.offset[axis]
         case "%cluster_nctaid":
-            return core.cluster_shape[axis]
+            return core.launch.cluster_shape[axis]
         case "%cluster_ctarank":
             return block.rank
         case "%cluster_nctarank":
-            return core.cluster_size
+            return core.launch.cluster_size
         case "%is_explicit_cluster":
-            return core.explicit_cluster != 0
+            return core.launch.explicit_cluster != 0
         case "%dynamic_smem_size":
-            return core.dynamic_shared
+            return core.launch.dynamic_shared
         case "%total_smem_size" | "%aggr_smem_size":
-            return core.static_shared + core.dynamic_shared + 127 & ~127
+            return core.launch.static_shared + core.launch.dynamic_shared + 127 & ~127
         # Cooperative groups find the driver's workspace for a grid sync through these two.
         case "%envreg1":
-            return U32(core.grid_workspace >> 32)
+            return U32(core.launch.grid_workspace >> 32)
         case "%envreg2":
-            return U32(core.grid_workspace)
+            return U32(core.launch.grid_workspace)
         case _ if family.startswith(("%envreg", "%pm")):
             return U32(0)
         case _ if family in CLOCKS:
-            return core.executed >> 32 if family.endswith("_hi") else core.executed
+            return core.schedule.executed >> 32 if family.endswith("_hi") else core.schedule.executed
         case _ if family in _LANE_MASKS:
             return constants(U32, _LANE_MASKS[family])
     raise UnknownSpecialRegister(name)

@@ -1,1 +1,1 @@
-"""From a resolved kernel to steps: what it reaches, where everything lives, and in what order it lies."""
+"""From a resolved kernel to one that can run: where everything lives, and the steps that it takes."""

@@ -10,16 +10,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from ptxsim.engine.memory import GRANULE, Allocation, NearSpace, aligned, zeroed
 from ptxsim.engine.native.lanes import WARP
-from ptxsim.engine.state import REGISTERS_OFFSET, ROW, Space
-from ptxsim.engine.steps import Reg
+from ptxsim.engine.state.gpus import Gpu
+from ptxsim.engine.state.memory import GRANULE, Allocation, NearSpace, aligned, zeroed
+from ptxsim.engine.state.records import REGISTERS_OFFSET, ROW, Space
+from ptxsim.engine.state.steps import Reg
 from ptxsim.isa import TYPE_BITS
 from ptxsim.program.callgraph import RESERVED_SHARED, CallGraph, calls_in
 from ptxsim.program.model import Function, Offset, Operand, Register, Variable, Vector
 
 STACK_BYTES = 64 * 1024
-MOST_SHARED = 227 * 1024
 _SHARED_ADDRESSES = 256 * 1024  # all that a matrix descriptor can reach
 _LOCAL_WORDS = 0  # stands beside the registers' widths as one more class of storage
 
@@ -88,7 +88,7 @@ def _numbered(registers: list[Register], used: Counter[int]) -> dict[Register, i
 
 
 class Layout:
-    def __init__(self, graph: CallGraph, kernel: Function) -> None:
+    def __init__(self, graph: CallGraph, kernel: Function, gpu: Gpu) -> None:
         self.frames: dict[Function, Frame] = {}
         self.variables: dict[Variable, Allocation] = {}  # those that belong to no frame
         self.local = NearSpace(Space.LOCAL)
@@ -96,7 +96,7 @@ class Layout:
         sizes = (value.size for values in arguments for value in values if isinstance(value, Variable))
         self._longest_argument = max(sizes, default=0)
         self._place_parameters([p for p in kernel.body.parameters if isinstance(p, Variable)])
-        self._place_shared(graph.shared_variables)
+        self._place_shared(graph.shared_variables, gpu)
         self._place_frames(graph)
 
     def _place_parameters(self, parameters: list[Variable]) -> None:
@@ -109,10 +109,12 @@ class Layout:
                 parameter.name, parameter.size, parameter.type, host=storage
             )
 
-    def _place_shared(self, variables: list[Variable]) -> None:
+    def _place_shared(self, variables: list[Variable], gpu: Gpu) -> None:
         fixed = [variable for variable in variables if variable.size or not variable.is_extern]
         dynamic = [variable for variable in variables if variable not in fixed]
-        spare = _SHARED_ADDRESSES - (MOST_SHARED if dynamic else sum(variable.size for variable in fixed))
+        spare = _SHARED_ADDRESSES - (
+            gpu.shared_bytes if dynamic else sum(variable.size for variable in fixed)
+        )
         self.shared = NearSpace(Space.SHARED, gap=max(spare // (len(fixed) + 2) - GRANULE, GRANULE))
         self.static_shared = self.shared_size = 0
         for variable in fixed:
@@ -187,7 +189,7 @@ class Layout:
 
     def _claim(self, function: Function, is_recursive: bool, used: Counter[int]) -> dict[Register, int]:
         body = function.body
-        uses_stack = is_recursive or any(i.opcode.name in ("alloca", "stacksave") for i in body.instructions)
+        uses_stack = is_recursive or any(i.opcode.effects.uses_stack for i in body.instructions)
         frame = self.frames[function] = Frame(function, is_recursive, uses_stack)
         on_stack = set(_pointed_to(function) if is_recursive else ())
         for variable in _own_variables(function):

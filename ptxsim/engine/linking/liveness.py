@@ -6,7 +6,7 @@ from itertools import pairwise
 from operator import or_
 
 from ptxsim.engine.codegen.emitters import Needs, emitter_for
-from ptxsim.engine.steps import Step
+from ptxsim.engine.state.steps import Step
 
 
 def needs(step: Step) -> Needs:

@@ -1,14 +1,13 @@
 """Turns a function into steps: its instructions, the heads between them, and its side of each call."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import groupby
 from operator import or_
 
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emitter_for
-from ptxsim.engine.device import Device
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.linking.layout import (
     ENTRY_STACK,
     FRAME_BASE,
@@ -23,11 +22,11 @@ from ptxsim.engine.linking.layout import (
     transfer_size,
 )
 from ptxsim.engine.linking.liveness import mark_live, mark_temporaries
+from ptxsim.engine.linking.module import LoadedModule
 from ptxsim.engine.linking.operands import OperandLowering
-from ptxsim.engine.memory import Allocation, aligned
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.state import ROW
-from ptxsim.engine.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
+from ptxsim.engine.state.memory import Allocation, aligned
+from ptxsim.engine.state.records import ROW
+from ptxsim.engine.state.steps import Imm, Marked, Operand, Operation, Reg, Step, Sum, opcode
 from ptxsim.program import model as ptx
 from ptxsim.program.blocks import falls_through, ordered_blocks, targets_of
 
@@ -59,9 +58,9 @@ def refusal(text: str) -> Operation:
 class FunctionLowering:
     """`steps` are not numbered yet: `links` says which pcs to append to whose operands once they are."""
 
-    def __init__(self, device: Device, layout: Layout, function: ptx.Function, mode: Mode) -> None:
+    def __init__(self, module: LoadedModule, layout: Layout, function: ptx.Function, mode: Mode) -> None:
         self._layout, self._function, self._frame = layout, function, layout.frames[function]
-        self._operands = OperandLowering(device, layout, self._frame, mode)
+        self._operands = OperandLowering(module, layout, self._frame, mode)
         self._instruction: ptx.Instruction | None = None
         self._since_head = 0
         self._heads: dict[int, Step] = {}  # by the index of the instruction that follows
@@ -156,8 +155,8 @@ class FunctionLowering:
     def _lower(self, instruction: ptx.Instruction, index: int) -> bool:
         """Returns whether a run may start after it."""
         name, guard = instruction.opcode.name, self._operands.guard(instruction)
-        targets = [self._heads[target] for target in targets_of(instruction)]
-        if name == "ret" and not self._function.is_kernel:
+        targets, effects = [self._heads[at] for at in targets_of(instruction)], instruction.opcode.effects
+        if effects.returns and not self._function.is_kernel:
             name, targets = "bra", [self._heads[len(self._function.body.instructions)]]
         if name == "bra" and targets:
             self._branch("bra", targets, guard=guard)
@@ -173,22 +172,22 @@ class FunctionLowering:
                 "bra", [self._head_at(index + 1)], guard=self._operands.guard(instruction, inverted=True)
             )
             self._place(self._new_head())
-        if name == "brx.idx":
+        if effects.branches:
             self._branch(name, targets, self._operands.lower(instruction.operands[0], "u32"))
-        elif name == "call":
+        elif effects.calls:
             self._call(instruction)
-        elif name in ("bar", "barrier") and "red" in instruction.opcode.modifiers:
+        elif effects.block_barrier and "red" in instruction.opcode.modifiers:
             self._add(operation._replace(operands=(None, *operation.operands[1:])))
             self._place(self._new_head())
-            result = opcode("barrier.result", *instruction.opcode.modifiers)
+            result = opcode("barrier_result", *instruction.opcode.modifiers)
             self._add(Operation(result, operation.operands[:1], written=1))
         else:
-            self._add(operation, falls_through=name not in ("ret", "exit", "trap"))
+            self._add(operation, falls_through=not effects.jumps)
         return True
 
     def _operation(self, instruction: ptx.Instruction) -> Operation:
         code = instruction.opcode
-        if code.name in ("call", "brx.idx"):
+        if code.effects.calls or code.effects.branches:
             return Operation(code)
         try:
             return self._operands.operation(instruction)
@@ -204,19 +203,13 @@ class FunctionLowering:
         )
         back = self._new_head()
         if isinstance(callee, ptx.Function) and callee not in self._layout.frames:
-            runtime = opcode(f"runtime.{callee.name}")
-            self._add(
-                Operation(
-                    replace(runtime, text=f"a call to `{callee.name}`, which has no body"),
-                    (Imm(self._layout.transfer.address),),
-                )
-            )
+            self._add(Operation(opcode("host_call", callee.name)))
         else:
             self.links.append((self._add(_move(LINK)), [back]))
             if isinstance(callee, ptx.Function):
                 self.links.append((self._add(Operation(opcode("call"))), [callee]))
             else:
-                self._add(Operation(opcode("call.indirect"), (self._operands.lower(callee, "u64"),)))
+                self._add(Operation(opcode("indirect_call"), (self._operands.lower(callee, "u64"),)))
         self._after_calls.append(self._place(back))
         self._receive(passed_values(results))
 

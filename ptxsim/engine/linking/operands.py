@@ -7,17 +7,16 @@ import numpy as np
 
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
-from ptxsim.engine.device import Device
+from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, SPARE, STACK_POINTER, Frame, Layout
-from ptxsim.engine.memory import Allocation
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.state import Space, generic_base
-from ptxsim.engine.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
-from ptxsim.isa import TYPE_BITS
+from ptxsim.engine.linking.module import LoadedModule
+from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.state.records import Space, generic_base
+from ptxsim.engine.state.steps import Imm, Items, Marked, Operand, Operation, Reg, Sum
+from ptxsim.isa import TYPE_BITS, Effects
 from ptxsim.program import model as ptx
 from ptxsim.program.callgraph import RESERVED_OFFSETS, RESERVED_SHARED
 
-_STACK_INSTRUCTIONS = ("alloca", "stacksave", "stackrestore")
 # With one GPU, a multimem address has one location behind it.
 ON_ONE_GPU = {"multimem.ld_reduce": "ld", "multimem.st": "st", "multimem.red": "red"}
 _SCALING = ptx.Opcode("mad", ("lo",), ("u32",), "mad.lo.u32")
@@ -39,8 +38,8 @@ def immediate_bits(immediate: ptx.Immediate, type: str | None) -> int:
 
 
 class OperandLowering:
-    def __init__(self, device: Device, layout: Layout, frame: Frame, mode: Mode) -> None:
-        self._device, self._layout, self._frame, self._mode = device, layout, frame, mode
+    def __init__(self, module: LoadedModule, layout: Layout, frame: Frame, mode: Mode) -> None:
+        self._module, self._layout, self._frame, self._mode = module, layout, frame, mode
 
     def guard(self, instruction: ptx.Instruction, *, inverted: bool = False) -> Reg | Marked | None:
         if instruction.guard is None:
@@ -60,16 +59,16 @@ class OperandLowering:
             case "mov", (ptx.Register(), ptx.Vector(pieces) as packed):
                 operands[1] = self.lower(packed, f"b{TYPE_BITS[opcode.types[0]] // len(pieces)}")
         if (offset := self._argument_offset(instruction)) is not None:
-            opcode, operands[1] = replace(opcode, name="ld.argument"), Imm(offset)
+            opcode, operands[1] = replace(opcode, name="ld.argument", effects=Effects()), Imm(offset)
         for index in emitter_for(opcode.name, opcode.types).constant:
             if -len(operands) <= index < len(operands) and isinstance(constant := operands[index], Imm):
                 operands[index] = constant.bits
         if "cc" in opcode.modifiers:
             result = operands[0].items[0] if isinstance(operands[0], Items) else operands[0]
             operands[0] = Items((result, self._frame.registers[CARRY]))
-        if opcode.name in ("addc", "subc", "madc"):
+        if opcode.effects.reads_carry:
             operands.append(self._frame.registers[CARRY])
-        elif opcode.name in _STACK_INSTRUCTIONS:
+        elif opcode.effects.uses_stack:
             operands.append(STACK_POINTER)
         return Operation(
             opcode, tuple(operands), types, written=bool(instruction.writes) or "cc" in opcode.modifiers
@@ -88,19 +87,17 @@ class OperandLowering:
     def _argument_offset(self, instruction: ptx.Instruction) -> int | None:
         """For a load that is plainly within a parameter of the kernel, and that nobody can be watching."""
         match instruction.opcode.name, instruction.operands:
-            case "ld", (result, ptx.Address(ptx.Variable() as parameter, offset, index=None), *_) if (
+            case "ld", (_, ptx.Address(ptx.Variable() as parameter, offset, index=None), *_) if (
                 not self._mode.debugging
             ):
-                count = len(result.items) if isinstance(result, ptx.Vector) else 1
-                size = count * TYPE_BITS[instruction.opcode.types[0]] // 8
-                start = self._layout.argument_offsets.get(parameter)
+                size, start = instruction.opcode.data_size, self._layout.argument_offsets.get(parameter)
                 if start is not None and 0 <= offset <= parameter.size - size and offset % size == 0:
                     return start + offset
         return None
 
     def _with_implied_flush(self, opcode: ptx.Opcode) -> ptx.Opcode:
         """The first GPUs had no f32 subnormals, and ptxas keeps code for them as it was."""
-        program = self._device.program
+        program = self._module.program
         if program.target not in _FIRST_TARGETS or "f32" not in opcode.types:
             return opcode
         if opcode.name == "cvt" and program.version <= (1, 4) and any("64" in type for type in opcode.types):
@@ -118,7 +115,7 @@ class OperandLowering:
         )
         variable = next((base for base in bases if isinstance(base, ptx.Variable)), None)
         # Through a register, only a function's loads and stores mean its own parameters.
-        is_entry = self._frame.function.is_kernel or opcode.name not in ("ld", "st")
+        is_entry = self._frame.function.is_kernel or not opcode.effects.data
         if variable in self._layout.variables if variable else is_entry and space == "param":
             return opcode
         return replace(opcode, modifiers=tuple("local" if m == space else m for m in opcode.modifiers))
@@ -148,7 +145,7 @@ class OperandLowering:
             case ptx.Modified(register, negated, selector):
                 return Marked(self._frame.registers[register], negated, selector)
             case ptx.Function():
-                return Imm(self._device.function_address(operand))
+                return Imm(self._module.function_address(operand))
             case ptx.Sink():
                 return None
         raise Unsupported("a label as a value")
@@ -166,7 +163,7 @@ class OperandLowering:
 
     def allocation_of(self, variable: ptx.Variable) -> Allocation:
         if variable.space in ("global", "const"):
-            return self._device.allocation_of(variable)
+            return self._module.allocation_of(variable)
         allocation = self._frame.variables.get(variable) or self._layout.variables.get(variable)
         if allocation is None:
             raise Unsupported(f"the module-level `.{variable.space}` variable `{variable.name}`")

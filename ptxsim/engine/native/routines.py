@@ -4,7 +4,8 @@ import ctypes
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -110,3 +111,42 @@ def routine(
         return Routine(signature, signature.unit(key, body))
 
     return decorate
+
+
+class Callback:
+    """Lets generated code call a Python function from one integer to another. It gets 0 after an error."""
+
+    SIGNATURE = Signature([U64], U64)
+
+    def __init__(self) -> None:
+        self._function: Callable[[int], int] = int
+        self._error: BaseException | None = None
+        # Python raises a pending Ctrl-C as a function starts, where ctypes would swallow it.
+        # A generator resumes inside its `try`.
+        server = self._serve()
+        next(server)
+        self._pointer = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64)(server.send)
+        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value
+
+    def _serve(self) -> Generator[int, int, None]:
+        while True:
+            try:
+                result = 0
+                while True:
+                    argument = yield result
+                    result = 0 if self._error else self._function(argument)
+            except GeneratorExit:
+                return
+            except BaseException as error:
+                self._error = error
+
+    @contextmanager
+    def calling(self, function: Callable[[int], int]) -> Iterator[None]:
+        """An error of `function` is raised at the end, in place of whatever followed from it."""
+        self._function = function
+        try:
+            yield
+        finally:
+            self._function, error, self._error = int, self._error, None
+            if error:
+                raise error from None

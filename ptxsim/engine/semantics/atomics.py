@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import emits, floats
+from ptxsim.engine.codegen.hooks import Access, Pointer
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, each_bit
 from ptxsim.engine.native.lanes import (
@@ -20,10 +21,9 @@ from ptxsim.engine.native.lanes import (
     where,
 )
 from ptxsim.engine.native.numeric import with_fixed_nans
-from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.floating import extreme
 from ptxsim.engine.semantics.numerics.operands import decode, element_of, encode, flush, pack, storage_of
-from ptxsim.engine.state import WINDOW_SHIFT, Space
+from ptxsim.engine.state.records import WINDOW_SHIFT, Space
 
 _INTEGER_UPDATES: dict[str, Callable[..., Value]] = {
     "add": lambda old, b: old + b,
@@ -57,7 +57,7 @@ def updated(operation: str, type_name: str, old: Value, *inputs: Value, ftz: Val
     return pack(type_name, list(map(combine, split(old, storage), split(inputs[0], storage))))
 
 
-def _flushes(c: Context, at: access.Pointer, lane: Value) -> Value:
+def _flushes(c: Context, at: Pointer, lane: Value) -> Value:
     """An f32 sum loses its subnormals in global memory, and keeps them in shared memory."""
     if c.has("noftz") or at.space != "generic":
         return PRED(at.space == "global" and not c.has("noftz"))

@@ -4,14 +4,14 @@ from functools import cache
 
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import Needs, emits
-from ptxsim.engine.groups import park
+from ptxsim.engine.codegen.groups import park
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.codegen.scheduler import warp_of
 from ptxsim.engine.native.flow import count_to, each_bit, leave, when
 from ptxsim.engine.native.lanes import PRED, U32, WARP, Value, where
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.scheduler import warp_of
 from ptxsim.engine.semantics.rendezvous import meet
-from ptxsim.engine.state import ALL_LANES, BARRIERS, Barrier, Block, Core
+from ptxsim.engine.state.records import ALL_LANES, BARRIERS, Barrier, Block, Core
 
 
 def _is_complete(block: Block, barrier: Barrier) -> Value:
@@ -31,7 +31,7 @@ def _release(mode: Mode) -> Routine:
         block.runnable |= barrier.sleepers
         block.sleeping &= ~barrier.sleepers
         barrier.arrived = barrier.sleepers = barrier.votes = barrier.voters = 0
-        core.timeouts = 0
+        core.schedule.timeouts = 0
 
     return release
 
@@ -47,8 +47,8 @@ def warp_exited(c: Context) -> None:
             _release(c.mode)(c.core, block, barrier)
     with when(block.live == 0, likely=False):
         block.cluster.live_blocks -= 1
-        c.core.live_clusters -= U32(block.cluster.live_blocks == 0)
-        c.core.timeouts = 0
+        c.core.schedule.live_clusters -= U32(block.cluster.live_blocks == 0)
+        c.core.schedule.timeouts = 0
 
 
 def barrier_operands(c: Context) -> tuple[Value, Value]:
@@ -59,7 +59,7 @@ def barrier_operands(c: Context) -> tuple[Value, Value]:
 
 @emits("bar", "barrier", needs=Needs.WARP)
 def block_barrier(c: Context) -> None:
-    """A warp arrives with its last lane, and counts as 32 threads. `barrier.result` follows a `.red`."""
+    """A warp arrives with its last lane, and counts as 32 threads. `barrier_result` follows a `.red`."""
     votes = c.has("red")
     number, expected = barrier_operands(c)
     c.fault("trap", f"a block has only barriers 0 to {BARRIERS - 1}", number >= BARRIERS)
@@ -84,7 +84,7 @@ def block_barrier(c: Context) -> None:
         c.leave()
 
 
-@emits("barrier.result")
+@emits("barrier_result")
 def barrier_result(c: Context) -> None:
     votes, voters = c.warp.barrier_votes, c.warp.barrier_voters
     c.result = {"popc": votes, "and": votes == voters, "or": votes != 0}[c.choice("popc", "and", "or")]
@@ -97,7 +97,7 @@ def warp_barrier(c: Context) -> None:
 
 @routine(Core, Block, U32, result=U32)
 def _cluster_has_arrived(core: Core, block: Block, arrivals: Value) -> Value:
-    with count_to(core.cluster_size) as rank:
+    with count_to(core.launch.cluster_size) as rank:
         other = block.cluster.blocks.after(rank)
         with each_bit(other.live) as index, when(warp_of(core, other, index).cluster_arrivals < arrivals):
             leave(U32(0))

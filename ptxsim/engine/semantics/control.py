@@ -2,13 +2,12 @@
 
 from ptxsim.engine.codegen.context import HANDLER, Context
 from ptxsim.engine.codegen.emitters import Needs, emits
-from ptxsim.engine.device import FIRST_FUNCTION_ADDRESS
-from ptxsim.engine.groups import lowest_pc, park
+from ptxsim.engine.codegen.groups import lowest_pc, park
 from ptxsim.engine.native.flow import Variable, count_to, load, loop, scratch, section, store_where, when
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, maximum, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.semantics.barriers import warp_exited
-from ptxsim.engine.state import ALL_LANES, ROW, Event, Head
+from ptxsim.engine.state.records import ALL_LANES, ROW, Event, Head
 
 _CALL_FUEL = 16  # so that recursion with no loop in it also yields
 
@@ -23,12 +22,14 @@ def head(c: Context) -> None:
         c.abandon(Event.OK)
     with section() as unfused:
         if c.mode.debugging:
-            unfused.jump_if(c.core.tracing != 0)
+            unfused.jump_if(c.core.launch.tracing != 0)
         with when(slot.runs[is_whole] != 0):
             HANDLER.call(slot.runs[is_whole], [c.slot, c.warp, c.core, c.mask], tail=True)
         heat = slot.heat[is_whole] + 1
         slot.heat[is_whole] = heat
-        with when((heat == c.core.heat_marks[0]) | (heat == c.core.heat_marks[1]), likely=False):
+        with when(
+            (heat == c.core.launch.heat_marks[0]) | (heat == c.core.launch.heat_marks[1]), likely=False
+        ):
             c.suspend(Event.HOT)
 
 
@@ -38,6 +39,8 @@ def branch(c: Context) -> None:
     if c.guard is None:
         return c.jump(target)
     taken = c.active
+    for observer in c.mode.observers:
+        observer.branch(c.site, c.mask, taken)
     with when(taken == c.mask):
         c.jump(target)
     with when(taken != 0):
@@ -72,20 +75,29 @@ def call(c: Context) -> None:
 def return_to_caller(c: Context) -> None:
     """A recursive function keeps its return pc on the stack, where a stray write can reach it."""
     targets = c.operand(0, U32)
-    c.fault("out-of-bounds", "the return address on the stack was overwritten", targets >= c.core.slot_count)
+    c.fault(
+        "out-of-bounds",
+        "the return address on the stack was overwritten",
+        targets >= c.core.launch.slot_count,
+    )
     _scatter(c, targets)
 
 
-@emits("call.indirect", needs=Needs.HANDLER)
+@emits("indirect_call", needs=Needs.HANDLER)
 def call_indirect(c: Context) -> None:
-    number = c.operand(0, U64) - FIRST_FUNCTION_ADDRESS
-    is_function = number < U64(c.core.entry_count)
+    number = c.operand(0, U64) - c.core.launch.first_function
+    is_function = number < U64(c.core.launch.function_count)
     numbers, targets = where(is_function, number, 0), Elements(scratch(ROW), U32, WARP)
     with count_to(WARP) as lane:
-        targets[lane] = load(c.core.entries + numbers[lane] * 4, U32)
+        targets[lane] = load(c.core.launch.function_pcs + numbers[lane] * 4, U32)
     is_stray = ~is_function | (targets.vector == 0)
     c.fault("out-of-bounds", "the call's target is not the address of a function in this module", is_stray)
     _scatter(c, targets.vector)
+
+
+@emits("host_call", needs=Needs.HANDLER)
+def call_host(c: Context) -> None:
+    c.suspend(Event.HOST)
 
 
 @emits("brx.idx", needs=Needs.HANDLER)
@@ -104,7 +116,7 @@ def branch_indexed(c: Context) -> None:
 def exit_thread(c: Context) -> None:
     live = U32(0) if c.whole_warp else c.warp.live & ~c.mask
     c.warp.live = live
-    c.core.suspicion = c.core.stuck_rounds = 0
+    c.core.schedule.suspicion = c.core.schedule.stuck_rounds = 0
     with when(live == 0, likely=True):
         warp_exited(c)
     c.leave()
@@ -118,7 +130,7 @@ def trap(c: Context) -> None:
 @emits("nanosleep")
 def sleep(c: Context) -> None:
     """Sleeping threads wait for others, so the next backward branch yields."""
-    c.warp.fuel = c.core.spare_fuel = 0
+    c.warp.fuel = c.core.schedule.spare_fuel = 0
 
 
 @emits("pmevent", "setmaxnreg", "griddepcontrol")
@@ -130,7 +142,7 @@ def hardware_only(c: Context) -> None:
 def allocate_on_stack(c: Context) -> None:
     stack_pointer = c.operands[-1]
     alignment = maximum(c.operand(2, U64), 16) if len(c.operands) > 3 else U64(16)
-    size, end = U64(c.a.view(c.a.type.unsigned)), U64(c.core.stack_end)
+    size, end = U64(c.a.view(c.a.type.unsigned)), U64(c.core.launch.stack_end)
     start = c.read(stack_pointer, U64) + alignment - 1 & -alignment
     c.fault(
         "stack-overflow", "the thread's stack is full", (size > end) | (start > end) | (start + size > end)

@@ -5,7 +5,7 @@ from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import emits
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U32, U64, Type, Value, join, split, where
-from ptxsim.engine.state import RANK_SHIFT, WINDOW_SHIFT, Space, generic_base
+from ptxsim.engine.state.records import RANK_SHIFT, WINDOW_SHIFT, Space, generic_base
 
 _OWN_ADDRESS = (1 << RANK_SHIFT) - 1
 
@@ -32,7 +32,7 @@ def load(c: Context) -> None:
 
 @emits("ld.argument")
 def load_argument(c: Context) -> None:
-    start = c.core.arguments + c.operand(1, U64)
+    start = c.core.launch.arguments + c.operand(1, U64)
     c.write_all(
         *(flow.load(start + item * c.type.bytes, c.type, fixed=True) for item in range(len(c.items(0))))
     )

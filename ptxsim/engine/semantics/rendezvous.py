@@ -3,11 +3,11 @@
 import zlib
 
 from ptxsim.engine.codegen.context import Context
-from ptxsim.engine.groups import wake_only
+from ptxsim.engine.codegen.groups import wake_only
 from ptxsim.engine.native.flow import Variable, each_bit, leave, section, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.native.routines import routine
-from ptxsim.engine.state import ALL_LANES, Event, Warp
+from ptxsim.engine.state.records import ALL_LANES, Event, Warp
 
 
 @routine(Warp, U32, result=U32)
@@ -67,7 +67,7 @@ def meet(
 
 
 def _kind(c: Context) -> str:
-    return "barrier" if c.opcode.name in ("bar", "barrier") else c.opcode.text
+    return "barrier" if c.opcode.effects.block_barrier else c.opcode.text
 
 
 def converge(c: Context) -> None:

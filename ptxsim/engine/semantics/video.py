@@ -9,7 +9,7 @@ from ptxsim.engine.codegen.emitters import emits
 from ptxsim.engine.native.lanes import S32, S64, U32, U64, Type, Value, maximum, minimum, split, where
 from ptxsim.engine.semantics.compare import ORDERS
 from ptxsim.engine.semantics.convert import saturate
-from ptxsim.engine.steps import Marked
+from ptxsim.engine.state.steps import Marked
 
 _PART_BITS = {"b": 8, "h": 16}
 _SCALAR = ("vadd", "vsub", "vabsdiff", "vmin", "vmax", "vset")

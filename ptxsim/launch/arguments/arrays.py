@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ptxsim.engine.memory import LARGEST_BUFFER, Bytes
-from ptxsim.engine.seats import host_bytes
+from ptxsim.engine.state.memory import LARGEST_BUFFER, Bytes
+from ptxsim.engine.state.snapshot import host_bytes
 from ptxsim.launch.arguments.elements import storable
 from ptxsim.report import LaunchError
 from traceformats.writing import replacing

@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ptxsim.engine.kernel import Kernel
-from ptxsim.engine.memory import Allocation, Bytes, HostWrite, aligned, zeroed
+from ptxsim.engine.state.memory import Allocation, Bytes, aligned, zeroed
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import Number, dtype_of, encode, is_float, typed_view
 from ptxsim.launch.arguments.pointees import expected_instead
@@ -80,7 +79,7 @@ class Signature:
         types = InferredTypes(called_from(self._function))
         return {parameter: types.fields(parameter) for parameter in self.parameters}
 
-    def writes(self, kernel: Kernel, arguments: Sequence[Argument], lend: Lend) -> list[HostWrite]:
+    def contents(self, arguments: Sequence[Argument], lend: Lend) -> tuple[bytes, ...]:
         """`lend` gives a place in global memory to a tensor map that the kernel takes by pointer."""
         if len(arguments) != (count := len(self.parameters)):
             types = ", ".join(map(_declared, self.parameters))
@@ -88,20 +87,18 @@ class Signature:
                 f"the kernel takes {count} argument{'s' * (count != 1)}{f' ({types})' * bool(count)}, "
                 f"and the launch gives {len(arguments)}"
             )
-        writes = []
-        for position, allocation in enumerate(kernel.layout.parameters.allocations):
-            argument = arguments[position]
-            if isinstance(argument, Packed) and argument.form is Form.TENSOR_MAP and allocation.size == 8:
+        contents = []
+        for position, (parameter, argument) in enumerate(zip(self.parameters, arguments, strict=True)):
+            if isinstance(argument, Packed) and argument.form is Form.TENSOR_MAP and parameter.size == 8:
                 home = lend(
                     f"the tensor map in args[{position}]", np.array(bytearray(argument.content)), "b8"
                 )
                 argument = pointer(home.address)
             with at("args", position):
-                content = np.frombuffer(self.content(self.parameters[position], argument), np.uint8)
+                contents.append(self.content(parameter, argument))
                 for offset, type in argument.pointees if isinstance(argument, Packed) else ():
                     self._check_pointee(position, offset, type)
-            writes.append(HostWrite(allocation, 0, content, "the launch's arguments"))
-        return writes
+        return tuple(contents)
 
     def _check_pointee(self, position: int, offset: int, given: str) -> None:
         if (position, offset, given) in self._fitting:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import prod
 
-from ptxsim.engine import tensormap
+from ptxsim.engine.state import tensormap
 from ptxsim.isa.types import TYPE_BITS
 from ptxsim.launch.arguments.parameters import Form, Packed
 from ptxsim.report import LaunchError

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxsim.engine.memory import LARGEST_BUFFER, zeroed
+from ptxsim.engine.state.memory import LARGEST_BUFFER, zeroed
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import LARGEST_EXACT, Number, dtype_of, encode, is_float, type_of
 from ptxsim.launch.files.schema import Contents, Numeral

@@ -10,8 +10,8 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from ptxsim.engine.linking.layout import MOST_SHARED
-from ptxsim.engine.tensormap import SWIZZLES
+from ptxsim.engine.state.gpus import H100
+from ptxsim.engine.state.tensormap import SWIZZLES
 from ptxsim.launch.arguments.elements import is_float
 from ptxsim.launch.arguments.pointees import declared_elements
 from ptxsim.launch.files import triton
@@ -62,7 +62,9 @@ def draft(
         content["cluster"] = [1]
     if any(variable.is_extern and not variable.size for variable in graph.shared_variables):
         static = sum(variable.size + variable.align for variable in graph.shared_variables if variable.size)
-        content["sharedBytes"] = max(MOST_SHARED - static, 0) if metadata.shared is None else metadata.shared
+        content["sharedBytes"] = (
+            max(H100.shared_bytes - static, 0) if metadata.shared is None else metadata.shared
+        )
     count = size if is_flat and integers else max(_AMPLE, prod(grid) * prod(block))
     values, strides = _Values(size, count, metadata), _strides(list(parameters))
     content["args"] = [strides.get(name) or values.argument(name, *one) for name, one in parameters.items()]

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ptxsim.engine.memory import Allocation, Bytes, HostWrite
-from ptxsim.engine.observers import Mode
-from ptxsim.engine.state import Space
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.state.device import Device
+from ptxsim.engine.state.memory import Allocation, Bytes, HostWrite
+from ptxsim.engine.state.records import Space
 from ptxsim.launch.arguments.arrays import Array, as_bytes
 from ptxsim.launch.arguments.elements import dtype_of, typed_view
 from ptxsim.launch.arguments.parameters import Argument, Form, Packed, pointer, struct_buffer, struct_of
@@ -16,7 +17,7 @@ from ptxsim.launch.arguments.tensors import TensorMap, encoded
 from ptxsim.launch.files import schema
 from ptxsim.launch.files.contents import UNINITIALIZED, build, encode_all, number_of
 from ptxsim.launch.files.reading import Launch, by_kind, converted, unknown_key
-from ptxsim.launch.loaded import Loaded
+from ptxsim.launch.loaded import LaunchableModule, limit_heap
 from ptxsim.launch.names import find_variable
 from ptxsim.launch.running import Action
 from ptxsim.program.invalid import InvalidProgram
@@ -59,7 +60,7 @@ class Plan:
     def __init__(self, launch: Launch, mode: Mode, source: tuple[str, Program] | None = None) -> None:
         self._folder, self._mode = launch.folder, mode
         source = source or read_program(launch.program, launch.spec.nvcc_flags, launch.folder)
-        self.module = Loaded(*source, launch.program)
+        self.module = LaunchableModule(Device(), *source, launch.program)
         self.buffers: dict[str, Buffer] = {}
         self._reinterpreted: set[Allocation] = set()
         self._fills: dict[tuple[bytes, int], Bytes] = {}  # steps that fill alike share their bytes
@@ -70,11 +71,11 @@ class Plan:
             raise refusal(launch.program, invalid) from None
         except LaunchError as error:
             raise LaunchError(f"{launch.path}: {error}" if launch.path else str(error)) from None
-        self.actions: list[Action] = [*self.module.device.initializers(), *actions]
+        self.actions: list[Action] = [*self.module.initializers(), *actions]
 
     def _actions(self, spec: schema.LaunchFile) -> list[Action]:
         actions: list[Action] = []
-        self.module.limit_heap(spec.heap_bytes)
+        limit_heap(self.module.device, spec.heap_bytes)
         for number, definition in enumerate(spec.buffers):
             with at("buffers", number):
                 self._define(definition)
@@ -82,7 +83,7 @@ class Plan:
             with at(f"globals.{name}"):
                 actions += self._set_variable(name, content)
         if spec.steps is None:
-            return actions + self._launch(spec)
+            return [*actions, self._launch(spec)]
         for number, content in enumerate(spec.steps):
             with at("steps", number):
                 match step := by_kind(content, schema.STEPS, schema.KernelStep):
@@ -91,15 +92,15 @@ class Plan:
                     case schema.FillStep():
                         actions.append(self._fill(step, f"the fill in steps[{number}]"))
                     case _:
-                        actions += self._launch(step)
+                        actions.append(self._launch(step))
         return actions
 
     # Steps
 
-    def _launch(self, step: schema.KernelStep) -> list[Action]:
-        entry = self.module.entry(step.kernel, self._mode)
+    def _launch(self, step: schema.KernelStep) -> Action:
+        prepared = self.module.prepare(step.kernel, self._mode)
         arguments, lend = self._values("args", step.args), self.module.device.globals.add
-        return entry.actions(step.grid, step.block, step.cluster, step.shared_bytes, arguments, lend)
+        return prepared.launch(step.grid, step.block, step.cluster, step.shared_bytes, arguments, lend)
 
     def _copy(self, step: schema.CopyStep, writer: str) -> HostWrite:
         source, target = self._position(step.copy), self._position(step.to)
@@ -111,7 +112,7 @@ class Plan:
     def _fill(self, step: schema.FillStep, writer: str) -> HostWrite:
         target = self._position(step.fill)
         allocation = target.buffer.allocation
-        if allocation in self.module.device.variables.values() and step.value != 0:
+        if allocation in self.module.variables.values() and step.value != 0:
             _require_type(allocation)
         element = encode_all(step.value, allocation.type)
         size = target.room(None if step.count is None else step.count * len(element))
@@ -135,8 +136,10 @@ class Plan:
         array, type = self._build(definition, name) if definition.holds is None else self._held(definition)
         if name in self.buffers:
             raise LaunchError(f"`{name}` holds another buffer of that name")
-        is_defined = definition.init != UNINITIALIZED
-        allocation = self.module.device.globals.add(name, as_bytes(array), type, is_defined=is_defined)
+        undefined = definition.init == UNINITIALIZED
+        allocation = self.module.device.globals.add(
+            name, as_bytes(array), type, is_result=True, undefined=undefined
+        )
         if definition.reinterpret or definition.holds is not None:
             self._reinterpreted.add(allocation)
         self.buffers[name] = Buffer(allocation, array)
@@ -148,7 +151,7 @@ class Plan:
         return struct_buffer(self._values("holds", definition.holds or []))
 
     def _variable(self, name: str) -> Buffer:
-        allocation = self.module.device.variables[find_variable(self.module.program, name)]
+        allocation = self.module.variables[find_variable(self.module.program, name)]
         assert allocation.data is not None
         return Buffer(allocation, typed_view(allocation.data, allocation.type))
 

@@ -16,7 +16,7 @@ from ptxsim.launch.arguments.python import Arguments, Value
 from ptxsim.launch.arguments.tensors import TensorMap
 from ptxsim.launch.files.rendering import relative_path, render
 from ptxsim.launch.files.schema import TYPES
-from ptxsim.launch.loaded import Loaded
+from ptxsim.launch.loaded import LaunchableModule
 from ptxsim.program.model import Variable
 from ptxsim.report import LaunchError
 from traceformats.writing import replacing
@@ -25,7 +25,9 @@ from traceformats.writing import replacing
 class Saver:
     """Files are named after the launch file: `case.launch.json` has `case.arg2.npy` beside it."""
 
-    def __init__(self, path: Path, module: Loaded, signature: Signature, arguments: Arguments) -> None:
+    def __init__(
+        self, path: Path, module: LaunchableModule, signature: Signature, arguments: Arguments
+    ) -> None:
         self._path, self._module, self._signature, self._arguments = path, module, signature, arguments
         self._stem = path.name.removesuffix(".json").removesuffix(".launch")
         self._references: dict[int, Any] = {}  # by the `id` of each array
@@ -106,10 +108,9 @@ class Saver:
         return self._value(Packed(content, len(content), Form.NUMBER))
 
     def _changed_variables(self) -> dict[str, Any]:
-        device = self._module.device
-        initial = {write.allocation: write.content for write in device.initializers()}
+        initial = {write.allocation: write.content for write in self._module.initializers()}
         changed: dict[str, Any] = {}
-        for variable, allocation in device.variables.items():
+        for variable, allocation in self._module.variables.items():
             data = allocation.data
             is_named = self._module.program.variables.get(variable.name) is variable
             if is_named and data is not None and (data != initial.get(allocation, 0)).any():

@@ -8,8 +8,8 @@ from math import inf
 
 import click
 
-from ptxsim.engine.machine import Machine
-from ptxsim.engine.observers import Observer
+from ptxsim.engine.running.machine import Machine
+from ptxsim.engine.running.observer import Observer
 from ptxsim.launch.running import Action, execute
 from ptxsim.report import Fault, Report
 
@@ -55,7 +55,7 @@ def run_with_progress(
             raise machine.stopped(f"stopped by {stopped_by or 'a time limit'}")
         if time.monotonic() >= next_refresh:
             next_refresh = time.monotonic() + _REFRESH_SECONDS
-            show_progress(f"{machine.progress:4.0%} of the grid, {machine.core.executed:,} instructions")
+            show_progress(f"{machine.progress:4.0%} of the grid, {machine.executed:,} instructions")
 
     earlier_handlers = {number: signal.signal(number, interrupt) for number in _SIGNALS}
     try:

@@ -21,8 +21,8 @@ def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> N
     Its paths are relative to the current folder, so save it there. Sizes and values are guesses.
     The guess is run once, and what it meets goes to stderr.
     """
-    from ptxsim.engine import checks
-    from ptxsim.engine.observers import Mode
+    from ptxsim.engine.codegen.hooks import Mode
+    from ptxsim.engine.observers.checks.observer import Checks
     from ptxsim.launch.files.drafting import draft
     from ptxsim.launch.files.plan import Plan
     from ptxsim.launch.files.reading import from_configuration
@@ -39,7 +39,7 @@ def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> N
     except InvalidProgram as invalid:
         raise refusal(program, invalid) from None
     click.echo(render(content), nl=False)
-    launch, observers = from_configuration(content), checks.observers()
+    launch, observers = from_configuration(content), [Checks()]
     click.echo(launch.guess_notice, err=True)
     try:
         plan = Plan(launch, Mode.of(observers), source)

@@ -49,8 +49,8 @@ def command(
     # Nearly all that start-up makes lives to the end, and NumPy's threads for linear algebra would sit idle.
     gc.disable()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from ptxsim.engine import checks
-    from ptxsim.engine.observers import Mode
+    from ptxsim.engine.codegen.hooks import Mode
+    from ptxsim.engine.observers.checks.observer import Checks
     from ptxsim.launch.files.outputs import output_paths, save_buffers
     from ptxsim.launch.files.plan import Plan
     from ptxsim.launch.files.reading import read_launch_file
@@ -60,7 +60,7 @@ def command(
     launch = read_launch_file(launch_file)
     if launch.spec.guessed:
         click.echo(launch.guess_notice, err=True)
-    observers = checks.observers() if launch.spec.checks and not no_checks else []
+    observers = [Checks()] if launch.spec.checks and not no_checks else []
     plan, stdout = Plan(launch, Mode.of(observers)), _Stdout(must_finish=out is not None)
     if out:
         output_paths(plan, out)
@@ -73,9 +73,7 @@ def command(
         lines = [""] if report.output and not report.output.endswith("\n") else []
         lines += [*previews(plan.buffers), *problems(plan.module, report, fault, launch.spec.guessed)]
     else:
-        keys = "kind", "line", "message", "block", "thread"
-        fields = fault and {key: getattr(fault, key) for key in keys}
-        lines = [json.dumps({**asdict(report), "fault": fields}, indent=2)]
+        lines = [json.dumps({**asdict(report), "fault": fault and asdict(fault.finding)}, indent=2)]
     try:
         if out:
             save_buffers(plan, out)

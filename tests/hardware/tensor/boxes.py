@@ -5,7 +5,7 @@ from itertools import product
 import ml_dtypes
 import numpy as np
 
-from ptxsim.engine.tensormap import ELEMENTS, TYPES
+from ptxsim.engine.state.tensormap import ELEMENTS, TYPES
 
 _DTYPES = {"bf16": ml_dtypes.bfloat16, "tf32": "f4"}
 _OPERATIONS = {

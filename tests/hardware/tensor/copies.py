@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ptxsim.engine.tensormap import ELEMENTS, SWIZZLES, TYPES
+from ptxsim.engine.state.tensormap import ELEMENTS, SWIZZLES, TYPES
 from tests.hardware.tensor import boxes
 from tests.hardware.tensor.trial import (
     BITS,

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 
-from ptxsim.engine.tensormap import FILLS, INTERLEAVES, SWIZZLES
+from ptxsim.engine.state.tensormap import FILLS, INTERLEAVES, SWIZZLES
 from tests.hardware import gpu
 
 _TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32.ftz", "tf32", "tf32.ftz")

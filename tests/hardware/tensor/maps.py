@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ptxsim.engine.tensormap import FILLS, INTERLEAVES, SWIZZLES, TYPES
+from ptxsim.engine.state.tensormap import FILLS, INTERLEAVES, SWIZZLES, TYPES
 from tests.hardware.tensor.trial import Map
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import ptxsim
-from ptxsim.engine import tensormap
+from ptxsim.engine.state import tensormap
 from tests.hardware import gpu
 from tests.hardware.tensor import copies, driver, maps, matrices
 from tests.hardware.tensor.trial import Map

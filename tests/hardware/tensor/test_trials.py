@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from ptxsim.engine.tensormap import TensorMapError, encode_im2col, encode_tiled
+from ptxsim.engine.state.tensormap import TensorMapError, encode_im2col, encode_tiled
 from tests.hardware.gpu import GpuError
 from tests.hardware.tensor.recording import (
     PATH,

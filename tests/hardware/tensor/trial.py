@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
 
 class Map(NamedTuple):
-    """A tensor map over argument 0, with the parameters of `ptxsim.engine.tensormap`'s encoders."""
+    """A tensor map over argument 0, with the parameters of `ptxsim.engine.state.tensormap`'s encoders."""
 
     type: str
     shape: tuple

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ptxsim.engine.codegen.addressing import locate_lane
 from ptxsim.engine.codegen.context import Context, record_fault
+from ptxsim.engine.codegen.hooks import BULK_STORE, Access, Mode, Site
 from ptxsim.engine.native.flow import leave, when
 from ptxsim.engine.native.lanes import U32, U64, Value
-from ptxsim.engine.observers import BULK_STORE, Access, Mode, Site
-from ptxsim.engine.state import Event, Warp
+from ptxsim.engine.state.records import Event, Warp
 
 CALLER = (Warp, U32, U32)  # such a routine's first parameters: warp, pc and lane
 

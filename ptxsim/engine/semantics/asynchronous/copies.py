@@ -9,17 +9,17 @@ from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.addressing import lane_addresses, locate_lanes
 from ptxsim.engine.codegen.context import Context, Unsupported, lane_type
 from ptxsim.engine.codegen.emitters import Needs, emits
+from ptxsim.engine.codegen.hooks import Access, Mode
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import count_to, each_bit, leave, when
 from ptxsim.engine.native.lanes import PRED, U8, U32, U64, WARP, Value, interleave, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Access, Mode
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
 from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
 from ptxsim.engine.semantics.atomics import OPERATIONS, updated
-from ptxsim.engine.state import RANK_SHIFT, Warp
-from ptxsim.engine.steps import Reg
+from ptxsim.engine.state.records import RANK_SHIFT, Warp
+from ptxsim.engine.state.steps import Reg
 
 CHUNK = 16  # bulk copies move and align to this many bytes
 MULTICASTS = ("multicast::cluster", "multicast::cluster::16b")
@@ -111,7 +111,7 @@ def each_receiver(c: Context, lane: Value, blocks: int, *addresses: Value) -> It
         yield own
         return
     mask = c.operand(blocks, U32)[lane] & 0xFFFF
-    is_stray = (U32(1) << lane).lanes() & (mask >> c.core.cluster_size != 0)
+    is_stray = (U32(1) << lane).lanes() & (mask >> c.core.launch.cluster_size != 0)
     c.fault("out-of-bounds", "the multicast mask names a block that is not in the cluster", is_stray)
     with each_bit(mask) as rank:
         yield [address & (1 << RANK_SHIFT) - 1 | U64(rank + 1) << RANK_SHIFT for address in own]

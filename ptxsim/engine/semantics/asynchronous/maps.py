@@ -1,14 +1,14 @@
 """Instructions by which a kernel builds a tensor map of its own."""
 
-from ptxsim.engine import tensormap
 from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
+from ptxsim.engine.codegen.hooks import Access
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U8, U32, U64, Type
-from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.rendezvous import converge
-from ptxsim.engine.tensormap import TensorMap
+from ptxsim.engine.state import tensormap
+from ptxsim.engine.state.tensormap import TensorMap
 
 # For each field in PTX: ours, its type, and what is taken off a value before it is stored.
 _FIELDS: dict[str, tuple[str, Type, int]] = {

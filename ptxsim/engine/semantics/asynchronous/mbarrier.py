@@ -7,16 +7,16 @@ from typing import NamedTuple
 from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
-from ptxsim.engine.groups import POLL_COST
+from ptxsim.engine.codegen.groups import POLL_COST
+from ptxsim.engine.codegen.hooks import Access, Mode
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import PRED, U8, U32, U64, WARP, Value, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Access, Mode
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
-from ptxsim.engine.state import Warp
-from ptxsim.engine.steps import Sum
+from ptxsim.engine.state.records import Warp
+from ptxsim.engine.state.steps import Sum
 
 _COUNT_BITS = 20
 _MOST = (1 << _COUNT_BITS) - 1
@@ -83,7 +83,7 @@ def signal(reason: Signal, space: str, mode: Mode) -> Routine:
         new = State(old.expected - dropped, old.pending - arrivals, old.bytes + bytes & _BYTES, old.parity)
         next_phase = new._replace(pending=new.expected, parity=new.parity ^ 1)
         flow.store(host, where(new.pending | new.bytes == 0, next_phase.word, new.word) | word & _HAS_REPORTS)
-        warp.core.timeouts = 0
+        warp.core.schedule.timeouts = 0
         return word
 
     return change
@@ -174,7 +174,7 @@ def wait(c: Context) -> None:
     has_ended = State.of(_peek(c, phase - 1)).parity != awaited
     passing = has_ended.bits() & c.mask
     if c.opcode.name == "mbarrier.try_wait":
-        with when((passing == 0) & (c.core.timed_out == 0)):
+        with when((passing == 0) & (c.core.schedule.timed_out == 0)):
             c.wait()
     c.warp.fuel -= where(passing == c.mask, U32(0), POLL_COST)
     # Nothing reports, so the conditional phase keeps step with the primary one.

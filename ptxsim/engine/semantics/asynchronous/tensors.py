@@ -6,11 +6,11 @@ from functools import cache, reduce
 from operator import and_, mul
 from typing import NamedTuple
 
-from ptxsim.engine import tensormap
 from ptxsim.engine.codegen import access
-from ptxsim.engine.codegen.addressing import region_near
+from ptxsim.engine.codegen.addressing import reach_region
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
+from ptxsim.engine.codegen.hooks import Access, Mode
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, when
 from ptxsim.engine.native.lanes import (
@@ -31,7 +31,6 @@ from ptxsim.engine.native.lanes import (
 )
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Access, Mode
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
 from ptxsim.engine.semantics.asynchronous.copies import (
     CHUNK,
@@ -44,9 +43,10 @@ from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
 from ptxsim.engine.semantics.atomics import OPERATIONS
 from ptxsim.engine.semantics.numerics.formats import TF32, narrow
 from ptxsim.engine.semantics.swizzling import swizzled
-from ptxsim.engine.state import Space, Warp
-from ptxsim.engine.steps import Items
-from ptxsim.engine.tensormap import ELEMENTS, TYPES, TensorMap
+from ptxsim.engine.state import tensormap
+from ptxsim.engine.state.records import Space, Warp
+from ptxsim.engine.state.steps import Items
+from ptxsim.engine.state.tensormap import ELEMENTS, TYPES, TensorMap
 
 _SHARED_ALIGNMENT = 128
 _LONGEST_ROW = tensormap.WIDEST_BOX * 8
@@ -184,7 +184,7 @@ def _load(box: _Box, shared: Value, mbarrier: Value) -> None:
 
 def _stored_bytes(box: _Box, row: Row) -> Value:
     """Hopper writes whole chunks, even past a row's end. Past the buffer's, that hits only its padding."""
-    region = region_near(box.caller.warp.core, U64(Space.GLOBAL), row.address)
+    region = reach_region(box.caller.warp.core, U64(Space.GLOBAL), row.address)
     room = region.start + region.writable - row.address
     return maximum(box.inside_bytes, minimum(box.inside_bytes + CHUNK - 1 & -CHUNK, room))
 

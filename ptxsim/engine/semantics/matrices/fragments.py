@@ -12,7 +12,7 @@ from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U16, U32, U64, WARP, Type, Value, concatenate, join, split, where
 from ptxsim.engine.semantics.numerics.operands import decode, encode, storage_of
 from ptxsim.engine.semantics.rendezvous import whole_warp
-from ptxsim.engine.state import ALL_LANES
+from ptxsim.engine.state.records import ALL_LANES
 from ptxsim.isa import TYPE_BITS
 
 LINES, QUAD = 8, 4

@@ -3,11 +3,11 @@
 from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
+from ptxsim.engine.codegen.hooks import Access
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U32, Value
-from ptxsim.engine.observers import Access
 from ptxsim.engine.semantics.matrices.fragments import LINES, gather_warp, loaded, transposed
-from ptxsim.engine.state import ROW
+from ptxsim.engine.state.records import ROW
 
 
 def _begin(c: Context) -> None:

@@ -8,20 +8,20 @@ from typing import NamedTuple
 from ptxsim.engine.codegen.addressing import lane_addresses, transfer_lanes
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
+from ptxsim.engine.codegen.hooks import Access, Mode
+from ptxsim.engine.codegen.scheduler import warp_of
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import count_to, each_bit, leave, when
 from ptxsim.engine.native.lanes import PRED, S32, U32, U64, WARP, Value, lane_numbers, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
-from ptxsim.engine.observers import Access, Mode
-from ptxsim.engine.scheduler import warp_of
 from ptxsim.engine.semantics.asynchronous.calls import stop_if_faulted
 from ptxsim.engine.semantics.matrices import fragments
 from ptxsim.engine.semantics.matrices.fragments import LINES, gather_warp, shape_of
 from ptxsim.engine.semantics.matrices.products import OPTIONS, Product, multiply
 from ptxsim.engine.semantics.swizzling import swizzled
-from ptxsim.engine.state import ROW, Warp
-from ptxsim.engine.steps import Reg
+from ptxsim.engine.state.records import ROW, Warp
+from ptxsim.engine.state.steps import Reg
 
 WARPS = 4  # in a warpgroup
 _CHUNK = 16
@@ -128,7 +128,7 @@ def _sums_in_place(c: Context, keeps: Value) -> Iterator[Value]:
 def multiply_accumulate(c: Context) -> None:
     gather_warp(c)
     last_warp = c.warp.index | WARPS - 1
-    c.fault("trap", "`wgmma` needs a warpgroup of four whole warps", last_warp >= c.core.warp_count)
+    c.fault("trap", "`wgmma` needs a warpgroup of four whole warps", last_warp >= c.core.launch.warp_count)
     _await_fences(c)
     (_, n, k), (d, a, b) = shape_of(c), c.opcode.types
     keep, selector = (5, c.constant(4)) if c.has("sp") else (3, None)

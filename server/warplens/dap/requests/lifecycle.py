@@ -16,7 +16,7 @@ from warplens.dap.adapter import UNDECODABLE, Abandoned, Adapter, Body, handles
 from warplens.dap.client import Client
 from warplens.dap.requests.breakpoints import place_waiting
 from warplens.dap.transport import Closed
-from warplens.preview import problem
+from warplens.preview import problems
 
 _SUPPORTED = """
     ConfigurationDoneRequest TerminateRequest RestartRequest ExceptionInfoRequest StepBack SteppingGranularity
@@ -100,8 +100,8 @@ def _run_through(adapter: Adapter) -> Stop:
     session, is_guessed = adapter.session, adapter.session.launch.spec.guessed
     while (stop := session.resume()).reason != "end" and not adapter.has_ended:
         pass
-    for found in filter(None, [*session.execution.report.findings, session.execution.fault]):
-        adapter.output("stderr", problem(session.plan.module, found, is_guessed=is_guessed) + "\n")
+    for text in problems(session.plan.module, session.execution.report, session.execution.fault, is_guessed):
+        adapter.output("stderr", text + "\n")
     return stop
 
 

@@ -2,7 +2,7 @@
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.running.threads import WarpId, shown
-from ptxsim.engine.shape import coordinates
+from ptxsim.engine.state.shape import coordinates
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 from warplens.dap.client import PTX_REFERENCE

@@ -1,0 +1,187 @@
+"""A kernel made ready to run: a slot for each step, and the runs that have been fused so far."""
+
+import ctypes
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ptxsim.engine.codegen.context import HANDLER, Unsupported
+from ptxsim.engine.codegen.emitters import Needs
+from ptxsim.engine.codegen.fusing import Plan, Probe, fused, stop_if_matched
+from ptxsim.engine.codegen.handlers import HandlerContext, form_of, handler
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.codegen.special import CLOCKS, UnknownSpecialRegister
+from ptxsim.engine.linking.layout import Layout
+from ptxsim.engine.linking.liveness import needs
+from ptxsim.engine.linking.lowering import LONGEST_STRETCH, FunctionLowering
+from ptxsim.engine.linking.module import LoadedModule
+from ptxsim.engine.native.builder import Unit
+from ptxsim.engine.native.flow import when
+from ptxsim.engine.native.jit import jit
+from ptxsim.engine.native.lanes import U64, Value
+from ptxsim.engine.state.records import SLOT_WORDS, Core, Event, Head, Slot, Warp
+from ptxsim.engine.state.steps import Imm, Items, Operation, Reg, Step, opcode
+from ptxsim.program.callgraph import CallGraph
+from ptxsim.program.model import Function
+
+_SHORTEST_RUN = 3
+
+
+class Kernel:
+    def __init__(self, module: LoadedModule, function: Function, mode: Mode) -> None:
+        self.module, self.function, self.mode = module, function, mode
+        self.gpu = module.device.gpu
+        graph = CallGraph(module.program, function)
+        self.layout = Layout(graph, function, self.gpu)
+        self.steps = self._lower(graph)
+        self.function_pcs = np.zeros(len(module.function_numbers), np.uint32)
+        for callee, pc in self.entry_pcs.items():
+            self.function_pcs[module.function_numbers[callee]] = 0 if callee.is_kernel else pc
+        self._probes: Mapping[int, Probe] = {}
+        self._fused_heads: list[int] = []
+        self.is_tracing = False
+        # A run's key takes long to work out, so rough notes say first whether the cache may have it.
+        self._note = f"fused {function.name} {len(self.steps)} {mode}"
+        self.has_cached_runs = jit().is_noted(self._note)
+        self._fill_slots()
+        module.origins.add_kernel(function, self.layout.frames)
+
+    def _lower(self, graph: CallGraph) -> list[Step]:
+        parts = [FunctionLowering(self.module, self.layout, f, self.mode) for f in graph.functions]
+        # No function starts at pc 0, which stands for none.
+        steps = [
+            Step(Operation(opcode("trap")), self.function, None),
+            *(s for part in parts for s in part.steps),
+        ]
+        for pc, step in enumerate(steps):
+            step.pc = pc
+        self.entry_pcs = {part.steps[0].function: part.steps[0].pc for part in parts}
+        for part in parts:
+            for step, targets in part.links:
+                pcs = tuple(Imm(t.pc if isinstance(t, Step) else self.entry_pcs[t]) for t in targets)
+                linked = Items(pcs) if step.name == "brx.idx" else pcs[0]
+                step.operation = step.operation._replace(operands=(*step.operation.operands, linked))
+        return steps
+
+    def _fill_slots(self) -> None:
+        self.slots = (Slot.structure * len(self.steps))()
+        pool: list[int] = []
+        units: list[Unit] = []
+        for step, slot in zip(self.steps, self.slots, strict=True):
+            form, words = form_of(step.operation)
+            units.append(handler(form, len(words), step.weight, self.mode))
+            if len(words) > SLOT_WORDS:
+                pool += words
+                words = [len(pool) - len(words)]
+            slot.pc, slot.words[: len(words)] = step.pc, words
+        self.pool = np.array(pool, np.uint32)
+        # A view of each slot's `handler` and `plain_handler`.
+        self._handlers = np.frombuffer(self.slots, np.uint64).reshape(len(self.steps), -1)[:, :2]
+        self._handlers[:] = np.array(jit().addresses(units), np.uint64)[:, None]
+
+    @cached_property
+    def reads_grid_workspace(self) -> bool:
+        return any("%envreg1" in step.operation.operands for step in self.steps)
+
+    # Fusing
+
+    def head(self, pc: int) -> Any:
+        return Head.at(ctypes.addressof(self.slots[pc]))
+
+    def _goes_on_at(self, step: Step, whole_warp: bool) -> bool:
+        """Not into code that this kind of group has never run, nor past where it mostly stops for others."""
+        head = self.head(step.pc)
+        return bool(head.heat[whole_warp] and (whole_warp or head.meetings * 4 < head.heat[False]))
+
+    def _plan(self, head: Step, whole_warp: bool) -> Plan:
+        allowed = (Needs.NOTHING, Needs.WARP) if whole_warp else (Needs.NOTHING,)
+        steps: list[Step] = []
+        reached = {head}
+        for step in self.steps[head.pc : head.pc + 2 * LONGEST_STRETCH]:
+            if step not in reached or needs(step) not in allowed:
+                continue
+            is_later_head = step.name == "head" and step is not head
+            if is_later_head and (len(steps) > LONGEST_STRETCH or not self._goes_on_at(step, whole_warp)):
+                continue
+            # A run keeps its instruction count to itself until it ends.
+            if any(operand in CLOCKS for operand in step.operation.operands):
+                continue
+            steps.append(step)
+            reached.update(step.targets)
+            if step.falls_through and not ends_turn(step):
+                reached.add(self.steps[step.pc + 1])
+        following = {step: self.steps[step.pc + 1] for step in steps if step.falls_through}
+        patterns = {step: self.slots[step.pc].patterns for step in steps}
+        return Plan(steps, following, whole_warp, patterns, self._probes, self.mode)
+
+    def fuse(self, pc: int, whole_warp: bool, *, may_compile: bool) -> None:
+        was_fused = f"{self._note} {pc} {whole_warp}"
+        if not (may_compile or jit().is_noted(was_fused)):
+            return
+        plan = self._plan(self.steps[pc], whole_warp)
+        if len(plan.steps) < _SHORTEST_RUN:
+            return
+        unit = fused(plan)
+        if may_compile or jit().is_compiled(unit):
+            try:
+                (address,) = jit().addresses([unit])
+            except (Unsupported, UnknownSpecialRegister):
+                return  # the handlers will report it, if a thread gets that far
+            self.head(pc).runs[whole_warp] = address
+            self._fused_heads.append(pc)
+            if may_compile:
+                jit().note(was_fused)
+                jit().note(self._note)
+                self.has_cached_runs = True
+
+    # Probes
+
+    def set_probes(self, probes: Mapping[int, Probe]) -> None:
+        """Puts a probe in front of each of these pcs, and of no other. Runs are fused anew, with them."""
+        self._probes = dict(probes)
+        for pc in self._fused_heads:
+            head = self.head(pc)
+            head.runs[:], head.heat[:], head.meetings = (0, 0), (1, 1), 0
+        self._fused_heads.clear()
+        self.trace(None)
+
+    def trace(self, probe: Probe | None) -> None:
+        """Puts one more probe in front of every instruction, with fusing suspended. None undoes it."""
+        self.is_tracing = probe is not None
+        self._handlers[:, 0] = self._handlers[:, 1]
+        if probe is not None:
+            (address,) = jit().addresses([_probe_handler((probe,), self.mode)])
+            self._handlers[self._instruction_pcs, 0] = address
+        also = () if probe is None else (probe,)
+        units = [_probe_handler((own, *also), self.mode) for own in self._probes.values()]
+        self._handlers[list(self._probes), 0] = jit().addresses(units)
+
+    @cached_property
+    def _instruction_pcs(self) -> "np.typing.NDArray[np.intp]":
+        return np.flatnonzero([step.weight for step in self.steps])
+
+
+def ends_turn(step: Step) -> bool:
+    return step.effects.block_barrier and step.effects.waits
+
+
+class _ProbeContext(HandlerContext):
+    """A probe names registers by their real offsets."""
+
+    def offset(self, register: Reg) -> Value:
+        return U64(register.offset)
+
+
+def _probe_handler(probes: tuple[Probe, ...], mode: Mode) -> Unit:
+    def body(slot: Slot, warp: Warp, core: Core, mask: Value) -> None:
+        c = _ProbeContext(slot, warp, core, mask, mode)
+        c.begin(Operation(opcode("probe")), slot.pc)
+        with when(core.attention != 0, likely=False):
+            c.suspend(Event.ATTENTION)
+        for probe in probes:
+            stop_if_matched(c, probe)
+        HANDLER.call(slot.plain_handler, [slot, warp, core, mask], tail=True)
+
+    return HANDLER.unit(f"probe {probes} {mode}", body)

@@ -1,0 +1,239 @@
+"""Joins the checks to a launch."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from ptxsim.engine.codegen.context import Context
+from ptxsim.engine.codegen.hooks import HALF, Access, Place, Site
+from ptxsim.engine.native.flow import each_bit, when
+from ptxsim.engine.native.lanes import U32, U64, Value, where
+from ptxsim.engine.observers.checks import (
+    async_reads,
+    definedness,
+    filtering,
+    idioms,
+    ordering,
+    races,
+    synchronizing,
+)
+from ptxsim.engine.observers.checks.footprint import Footprint
+from ptxsim.engine.observers.checks.records import (
+    EPOCH,
+    LAST_EPOCH,
+    LOG_LENGTH,
+    SLOT,
+    SYNC_BUCKETS,
+    SYNC_OBJECTS,
+    BlockChecks,
+    Clock,
+    Incident,
+    LaunchChecks,
+    Origin,
+    Problem,
+    Shadow,
+    SyncObject,
+    WarpChecks,
+)
+from ptxsim.engine.observers.checks.shadows import Stamps
+from ptxsim.engine.observers.checks.wording import Wording
+from ptxsim.engine.running.launches import LaunchState
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.running.residents import ResidentCluster
+from ptxsim.engine.semantics.matrices.warpgroup import OPERAND_READ
+from ptxsim.engine.state.memory import Allocation, Bytes, HostWrite, sparse, zeroed
+from ptxsim.engine.state.records import ROW, Barrier, Block, Core, Space
+from ptxsim.engine.state.steps import Reg
+from ptxsim.engine.state.views import WarpView
+from ptxsim.report import Report
+
+_UNCHECKED = ("const", "param")
+
+
+def _order_by(site: Site, access: Access, host: Value) -> None:
+    ordering.strong_access(site.warp, host, reads=access.kind != "write", writes=access.kind != "read")
+
+
+class Checks(Observer):
+    @classmethod
+    def before_step(cls, c: Context) -> None:
+        definedness.before_step(c)
+        synchronizing.before_step(c)
+
+    @classmethod
+    def after_step(cls, c: Context) -> None:
+        definedness.after_step(c)
+        async_reads.after_step(c)
+        synchronizing.after_step(c)
+
+    @classmethod
+    def block_starts(cls, core: Core, block: Block) -> None:
+        ordering.start_block(core, block)
+
+    @classmethod
+    def barrier_opens(cls, core: Core, block: Block, barrier: Barrier) -> None:
+        ordering.open_barrier(core, block, barrier)
+
+    @classmethod
+    def lane_access(cls, site: Site, access: Access, place: Place, size: Value, lane: Value) -> None:
+        if access.space in _UNCHECKED:
+            return
+        if access.space in ("local", "generic"):
+            with when(place.space == Space.LOCAL):
+                definedness.local_access(site, access, place, U32(1) << lane)
+        if access.space in ("shared", "generic"):
+            synchronizing.check_owner(site, place, lane)
+        if access.order == "strong":
+            _order_by(site, access, place.host)
+        if access.space != "local":
+            races.visit_lanes(site, access, place, size, U32(1) << lane)
+        if (access.space, access.kind, access.order) == ("shared", "read", "async"):
+            async_reads.store_reads(site, place, size, lane)
+
+    @classmethod
+    def strided_access(
+        cls, site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value
+    ) -> None:
+        if access.space in _UNCHECKED:
+            return
+        if access.order == "strong":
+            with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
+                start = where(lane < HALF, halves[0].host, halves[1].host)
+                _order_by(site, access, start + U64(lane % HALF) * stride)
+        filtering.visit_halves(site, access, halves, stride, lanes)
+
+    @classmethod
+    def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
+        if access.space in _UNCHECKED:
+            return
+        if access.order == "strong":
+            with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
+                _order_by(site, access, site.core.hosts[lane])
+        filtering.visit_scattered(site, access, start, lanes)
+        if access == OPERAND_READ:
+            async_reads.product_reads(site, start)
+
+    @classmethod
+    def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
+        definedness.local_access(site, access, place, lanes)
+
+    def parts(self) -> list[object]:
+        if not vars(self):
+            return []
+        # Only the start of these two is in use.
+        owners = self._owners[: self._checks.now // EPOCH + 1]
+        sync_objects = self._sync_objects[: (self._checks.published + 1) * SyncObject.size]
+        return [self._memory, owners, sync_objects, self._stamps, self._blocks, self._warps]
+
+    def _new(self, size: int) -> int:
+        self._memory.append(zeroed(size))
+        return int(self._memory[-1].ctypes.data)
+
+    def launch_starts(self, launch: LaunchState) -> None:
+        self._memory: list[Bytes] = []
+        self._footprint = Footprint(launch.kernel)
+        self._stamps: list[tuple[Stamps, Any]] = []  # each with its block's record, if it is shared
+        self._blocks: list[Any] = []
+        self._warps: list[Any] = []
+        self._owners = sparse(4 * (LAST_EPOCH // EPOCH + 1)).view(np.uint32)
+        self._sync_objects = sparse((SYNC_OBJECTS + 1) * SyncObject.size)
+        checks = self._checks = LaunchChecks.at(self._new(LaunchChecks.size))
+        LaunchChecks.attach(launch.core, checks)
+        checks.now = EPOCH  # stamps of this epoch and the one before are in order with everything
+        checks.owners, checks.sync_objects = self._owners.ctypes.data, self._sync_objects.ctypes.data
+        checks.sync_buckets = self._new(2 * SYNC_BUCKETS)
+        checks.counts = self._new(4 * len(Problem) * len(launch.kernel.steps))
+        self._counts = self._memory[-1].view(np.uint32).reshape(-1, len(Problem))
+        checks.log = self._new((LOG_LENGTH + 1) * Incident.size)
+        checks.origins = self._new(LOG_LENGTH * Origin.size)
+
+    def _add_stamps(self, address: int, allocation: Allocation, block: Any = None) -> None:
+        stamps = Stamps(Shadow.at(address), allocation, self._footprint.granule(allocation) or 4)
+        self._stamps.append((stamps, block))
+
+    def memory_reached(self, launch: LaunchState, allocation: Allocation) -> None:
+        if allocation.space == Space.SHARED:
+            position = launch.kernel.layout.shared.allocations.index(allocation)
+            allocation.region.attached[SLOT] = BlockChecks.size + position * Shadow.size
+        elif allocation.space == Space.GLOBAL and (
+            self._footprint.granule(allocation) or allocation.undefined is not False
+        ):
+            allocation.region.attached[SLOT] = self._new(Shadow.size)
+            self._add_stamps(allocation.region.attached[SLOT], allocation)
+
+    def cluster_added(self, launch: LaunchState, resident: ResidentCluster) -> None:
+        self._checks.is_crowded = len(launch.residents) > 1 or len(resident.blocks) > 1
+        shared = launch.kernel.layout.shared.allocations
+        own_size = BlockChecks.size + len(shared) * Shadow.size
+        for block, warps in zip(resident.blocks, resident.warps, strict=True):
+            start = self._new(own_size + len(warps) * WarpChecks.size)
+            self._blocks.append(BlockChecks.at(start))
+            BlockChecks.attach(block, self._blocks[-1])
+            for allocation in shared:
+                self._add_stamps(start + allocation.region.attached[SLOT], allocation, self._blocks[-1])
+            for index, warp in enumerate(warps):
+                self._warps.append(WarpChecks.at(start + own_size + index * WarpChecks.size))
+                WarpChecks.attach(warp, self._warps[-1])
+
+    def host_wrote(self, write: HostWrite, warp: WarpView | None = None, lane: int = 0) -> None:
+        """Between launches, the allocation itself keeps track of what is defined."""
+        if warp is None:
+            return
+        allocation, offset, size = write.allocation, write.offset, len(write.content)
+        if allocation.space == Space.LOCAL:
+            first_row = warp.record.bases[Space.LOCAL] - warp.address
+            for word in range(offset - offset % 4, offset + size, 4):
+                row = first_row + (allocation.region.host + word) // 4 * ROW
+                warp.set(Reg(row, 32).companion, lane, 0)
+        for stamps, block in self._stamps:
+            is_own = not block or ctypes.addressof(block) == warp.block.attached[SLOT]
+            if stamps.allocation is allocation and is_own:
+                stamps.mark_defined(offset, size, block.first if block else 0)
+
+    def slice_ends(self, launch: LaunchState) -> None:
+        if self._checks.now >= LAST_EPOCH - EPOCH:
+            self._restart_epochs()
+
+    def _restart_epochs(self) -> None:
+        """All that has happened so far counts as ordered from here on."""
+        for stamps, block in self._stamps:
+            stamps.forget_history(block.first if block else 0)
+        checks = self._checks
+        ctypes.memset(checks.sync_buckets, 0, 2 * SYNC_BUCKETS)
+        ctypes.memset(checks.sync_objects, 0, SyncObject.size)
+        checks.published = 0
+        for warp in self._warps:
+            ctypes.memset(ctypes.addressof(warp), 0, WarpChecks.size)
+            warp.groups = warp.commits_differ = 1
+        for epoch, block in enumerate(self._blocks, 2):
+            ctypes.memset(ctypes.addressof(block.common), 0, Clock.size)
+            ctypes.memset(ctypes.addressof(block.set_ups), 0, ctypes.sizeof(block.set_ups))
+            checks.now = block.now = block.settled = block.oldest_own = epoch * EPOCH
+            block.first, self._owners[epoch] = EPOCH, block.number
+            block.fenced = block.fenced_for_all = 0
+
+    def _is_still_true(self, incident: Any, launch: LaunchState) -> bool:
+        """An undefined value that is overwritten before the launch ends was only a copy."""
+        steps = launch.kernel.steps
+        if incident.problem != Problem.UNDEFINED_RESULT or launch.core.schedule.live_clusters:
+            return not idioms.is_guess(steps, incident)
+        fellows = idioms.fellow_stores(steps, incident.pc)
+        results = (stamps for stamps, _ in self._stamps if stamps.record.is_result)
+        return any(stamps.holds_undefined_from(incident.pc, fellows) for stamps in results)
+
+    def add_results(self, launch: LaunchState, report: Report) -> None:
+        log = [
+            (incident, Origin.at(self._checks.origins + index * Origin.size))
+            for index, incident in enumerate(self.incidents())
+            if self._is_still_true(incident, launch)
+        ]
+        report.findings += Wording(launch).findings(log, lambda one: int(self._counts[one.pc, one.problem]))
+
+    def incidents(self) -> list[Any]:
+        """Oldest first. Each has the `pc`, `block` and linear `thread` of a problem."""
+        return [Incident.at(self._checks.log + index * Incident.size) for index in range(self._checks.logged)]
+
+    def launch_ends(self, launch: LaunchState) -> None:
+        for stamps, _ in self._stamps:
+            stamps.keep_undefined()

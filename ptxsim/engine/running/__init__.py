@@ -1,0 +1,1 @@
+"""Running a launch from Python, and the words for what stops one."""

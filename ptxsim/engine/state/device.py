@@ -1,0 +1,22 @@
+"""One simulated GPU, and the memory that lasts on it from one launch to the next."""
+
+from ptxsim.engine.native.routines import Callback
+from ptxsim.engine.state.gpus import H100, Gpu
+from ptxsim.engine.state.heap import Heap
+from ptxsim.engine.state.memory import GlobalSpace, GlobalTable
+from ptxsim.engine.state.snapshot import Stateful
+
+
+class Device(Stateful):
+    """Any number of modules can be loaded onto it. It runs one launch at a time."""
+
+    def __init__(self, gpu: Gpu = H100) -> None:
+        self.gpu = gpu
+        self.globals = GlobalSpace()
+        self.heap = Heap(self.globals, gpu.heap_bytes)
+        self.next_function_address = 0x1000_0000
+        self.table = GlobalTable()
+        self.first_touch = Callback()
+
+    def parts(self) -> list[object]:
+        return [self.globals, self.heap]
