@@ -1,6 +1,7 @@
 """Finds the form of every statement of a unit, looking each word up once for as long as its meaning holds."""
 
 from collections.abc import Callable, Generator, Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 from ptxsim.checker.model.declarations import TARGET_LISTS, Declaration, declared
@@ -9,8 +10,10 @@ from ptxsim.checker.model.kinds import Kind, number_kind
 from ptxsim.checker.model.outline import Outline, ScopeIn
 from ptxsim.checker.model.work import SLICE
 from ptxsim.syntax.statement import Statement, shape_of
+from ptxsim.syntax.tokens import DIGITS
 
 Outside = Callable[[str, int], Kind]  # of a name that no braces around this rank declare
+_LONGEST_SPELT_RANGE = 16_000
 _NUMBER_STARTS = frozenset('0123456789."')
 
 
@@ -19,6 +22,7 @@ class Kinds(dict[str, Kind]):
 
     def __init__(self, scope: ScopeIn[Any], rank: int, outside: Outside) -> None:
         self.scope, self.rank, self._outside = scope, rank, outside
+        self._may_hold_outer_names = scope.depth > 1
 
     def __missing__(self, word: str) -> Kind:
         if word[0] in _NUMBER_STARTS:
@@ -26,7 +30,7 @@ class Kinds(dict[str, Kind]):
         elif symbol := self.scope.find(word, self.rank):
             kind = symbol.kind
         else:
-            kind = self._outside(word, self.rank)
+            kind, self._may_hold_outer_names = self._outside(word, self.rank), True
         self[word] = kind
         return kind
 
@@ -42,13 +46,26 @@ class Kinds(dict[str, Kind]):
             for statement in statements
         ]
 
-    def declare(self, declarations: Sequence[Declaration]) -> None:
-        """Forgets what they may hide."""
+    def declare(self, declarations: Sequence[Declaration], budget: int) -> int:
+        """Forgets what they hide. Entering a range's names at once beats looking each up, within a budget."""
         for one in declarations:
             if one.size is None:
                 self.pop(one.name, None)
-            else:
+                continue
+            is_spelt = one.size <= min(budget, _LONGEST_SPELT_RANGE) and one.name[-1] not in DIGITS
+            if self._may_hold_outer_names or not is_spelt:
                 self.clear()
+            if is_spelt and self.scope.context == "body":
+                names = _spelt_out(one.name, 1 << one.size.bit_length())
+                self.update(dict.fromkeys(names[: one.size], one.kind))
+                budget -= one.size
+        return budget
+
+
+@lru_cache(maxsize=64)
+def _spelt_out(stem: str, count: int) -> list[str]:
+    """Ask for a power of two, so that functions share the list."""
+    return [f"{stem}{number}" for number in range(count)]
 
 
 def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None, list[Form]]:
@@ -61,6 +78,7 @@ def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None,
     ]
     forms: list[Form] = []
     nested = [Kinds(outline.scopes[0], 0, outside)]  # one for each open scope
+    budget = -1 if outline.clashes else 4 * len(statements)
     for number, (index, rank) in enumerate([*changes, (len(statements), 0)], 1):
         kinds = nested[-1]
         while len(forms) < index:
@@ -76,7 +94,7 @@ def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None,
             if len(nested) == scope.depth:
                 nested.append(Kinds(scope, rank, outside))
         elif statement.shape.kind in ("variables", "prototype"):
-            kinds.declare(declared(statement).outer)
+            budget = kinds.declare(declared(statement).outer, budget)
         elif statement.shape.kind == "label":
             kinds.pop(statement.words[0], None)
         elif statement.shape.kind in TARGET_LISTS:
