@@ -20,8 +20,8 @@ from ptxsim.engine.linking.module import LoadedModule
 from ptxsim.engine.native.builder import Unit
 from ptxsim.engine.native.flow import when
 from ptxsim.engine.native.jit import jit
-from ptxsim.engine.native.lanes import U64, Value
-from ptxsim.engine.state.records import SLOT_WORDS, Core, Event, Head, Slot, Warp
+from ptxsim.engine.native.lanes import U64, WARP, Value
+from ptxsim.engine.state.records import SLOT_WORDS, Core, Event, Head, LaunchConstants, Slot, Warp
 from ptxsim.engine.state.steps import Imm, Items, Operation, Reg, Step, opcode
 from ptxsim.program.callgraph import CallGraph
 from ptxsim.program.model import Function
@@ -80,6 +80,26 @@ class Kernel:
         # A view of each slot's `handler` and `plain_handler`.
         self._handlers = np.frombuffer(self.slots, np.uint64).reshape(len(self.steps), -1)[:, :2]
         self._handlers[:] = np.array(jit().addresses(units), np.uint64)[:, None]
+
+    @cached_property
+    def constants(self) -> Any:
+        """Those that all its launches share."""
+        layout, stack = self.layout, self.layout.stack
+        return LaunchConstants.new(
+            slots=ctypes.addressof(self.slots),
+            slot_count=len(self.slots),
+            pool=self.pool.ctypes.data,
+            arguments=layout.arguments.ctypes.data,
+            entry_pc=self.entry_pcs[self.function],
+            function_pcs=self.function_pcs.ctypes.data,
+            function_count=len(self.function_pcs),
+            first_function=self.module.first_function_address,
+            first_touch=self.module.device.first_touch.address,
+            multiprocessors=self.gpu.multiprocessors,
+            multiprocessor_warps=self.gpu.threads_per_multiprocessor // WARP,
+            static_shared=layout.static_shared,
+            stack_end=stack.address + stack.size if stack else 0,
+        )
 
     @cached_property
     def reads_grid_workspace(self) -> bool:

@@ -126,7 +126,7 @@ class Callback:
         server = self._serve()
         next(server)
         self._pointer = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64)(server.send)
-        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value
+        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
 
     def _serve(self) -> Generator[int, int, None]:
         while True:

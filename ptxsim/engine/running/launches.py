@@ -1,6 +1,5 @@
 """A launch: what was asked for, and its state while it runs."""
 
-import ctypes
 from collections.abc import Iterator
 from math import prod
 from operator import floordiv
@@ -24,7 +23,7 @@ class KernelLaunch(NamedTuple):
     arguments: tuple[bytes, ...] = ()  # one for each parameter
 
     def parameter_writes(self) -> list[HostWrite]:
-        """What puts the arguments into parameter space, as the launch starts."""
+        """The arguments as a debugger sees them arrive."""
         return [
             HostWrite(parameter, 0, np.frombuffer(content, np.uint8), "the launch's arguments")
             for parameter, content in zip(
@@ -51,22 +50,14 @@ class LaunchState(Stateful):
         self.residents: list[ResidentCluster] = []
         self.output: list[str] = []
         self.core = Core.new()
-        self._describe(self.core.launch)
+        self.core.launch = self.kernel.constants
+        self._set_shape(self.core.launch)
 
     def parts(self) -> list[object]:
         return [self.kernel.module, self.reached, self.residents, self.output, self.core]
 
-    def _describe(self, constants: Any) -> None:
-        kernel, shape, gpu = self.kernel, self.shape, self.device.gpu
-        constants.slots, constants.slot_count = ctypes.addressof(kernel.slots), len(kernel.slots)
-        constants.pool, constants.arguments = kernel.pool.ctypes.data, kernel.layout.arguments.ctypes.data
-        constants.entry_pc = kernel.entry_pcs[kernel.function]
-        constants.function_pcs = kernel.function_pcs.ctypes.data
-        constants.function_count = len(kernel.function_pcs)
-        constants.first_function = kernel.module.first_function_address
-        constants.first_touch = self.device.first_touch.address
-        constants.multiprocessors = gpu.multiprocessors
-        constants.multiprocessor_warps = gpu.threads_per_multiprocessor // WARP
+    def _set_shape(self, constants: Any) -> None:
+        shape = self.shape
         constants.grid[:], constants.block_shape[:] = shape.grid, shape.block
         constants.cluster_shape[:] = shape.cluster_shape
         constants.cluster_grid[:] = list(map(floordiv, shape.grid, shape.cluster_shape))
@@ -74,10 +65,7 @@ class LaunchState(Stateful):
         constants.cluster_size = prod(shape.cluster_shape)
         constants.explicit_cluster = shape.cluster is not None
         constants.warp_count = aligned(shape.threads, WARP) // WARP
-        constants.warp_stride = warp_stride(kernel.layout)
-        constants.static_shared, constants.dynamic_shared = kernel.layout.static_shared, shape.shared_bytes
-        if stack := kernel.layout.stack:
-            constants.stack_end = stack.address + stack.size
+        constants.warp_stride, constants.dynamic_shared = warp_stride(self.kernel.layout), shape.shared_bytes
 
     @property
     def executed(self) -> int:

@@ -21,6 +21,7 @@ _HOST_CALL_COST = SLICE // 200  # they are slow, so each brings the end of the s
 _RESIDENT_BYTES = 4 << 30
 _MOST_TIMEOUTS = 1000
 _NO_LIMIT = 1 << 62
+_NOTHING_ATTACHED = (0,) * OBSERVER_SLOTS
 
 
 class Machine(LaunchState):
@@ -45,9 +46,10 @@ class Machine(LaunchState):
         self._schedule = from_python(scheduler(self.kernel.mode))
         self.device.table.publish_empty(constants.tables[Space.GLOBAL])
         self._workspace = None
-        for write in launch.parameter_writes():
-            write.apply()
-        if dynamic_shared := self.kernel.layout.dynamic_shared:
+        layout = self.kernel.layout
+        for start, content in zip(layout.argument_offsets.values(), launch.arguments, strict=True):
+            layout.arguments.data[start : start + len(content)] = content
+        if dynamic_shared := layout.dynamic_shared:
             dynamic_shared.resize(self.shape.shared_bytes)
         if self.kernel.reads_grid_workspace:
             self._workspace = self.device.globals.add("the grid's workspace", zeroed(256))
@@ -57,7 +59,7 @@ class Machine(LaunchState):
         for space, variables in self.spaces.items():
             if isinstance(variables, NearSpace):
                 variables.publish(constants.tables[space])
-                for allocation in variables.allocations:
+                for allocation in variables.allocations if observers else ():
                     self._reach(allocation)
         self._add_resident()
         self.core.schedule.warp = self.residents[0].blocks[0].warps
@@ -90,7 +92,7 @@ class Machine(LaunchState):
     # Memory. A launch costs nothing for a buffer until it first touches it.
 
     def _reach(self, allocation: Allocation) -> None:
-        allocation.region.attached[:] = [0] * OBSERVER_SLOTS
+        allocation.region.attached = _NOTHING_ATTACHED
         for observer in self.observers:
             observer.memory_reached(self, allocation)
         self.reached.add(allocation)

@@ -170,12 +170,13 @@ class GlobalTable:
 
     def __init__(self) -> None:
         self._entries = sparse(8 * (_TABLE_PARCELS + 1)).view(np.int64)
+        self._address = self._entries.ctypes.data
         self._entered: list[slice] = []
 
     def publish_empty(self, table: Any) -> None:
         while self._entered:
             self._entries[self._entered.pop()] = 0
-        table.entries, table.nowhere, table.last = self._entries.ctypes.data, _NOWHERE_ADDRESS, _TABLE_PARCELS
+        table.entries, table.nowhere, table.last = self._address, _NOWHERE_ADDRESS, _TABLE_PARCELS
 
     def enter(self, allocation: Allocation) -> None:
         parcels = _parcels(allocation.address, allocation.size)
@@ -191,7 +192,7 @@ class NearSpace:
         self.allocations: list[Allocation] = []
         self._borders: list[int] = []  # the middle of each gap between two allocations
         self._end = 0
-        self._table: NDArray[np.int64] | None = None
+        self._table: Any = None
 
     def add(
         self, name: str, size: int, type: str = "b8", *, host: int | Bytes | None = None, align: int = 1
@@ -221,9 +222,9 @@ class NearSpace:
             distances = np.array(
                 [ctypes.addressof(region) - _NOWHERE_ADDRESS for region in regions], np.int64
             )
-            self._table = distances[np.searchsorted(self._borders, granules)]
+            self._table = np.ctypeslib.as_ctypes(distances[np.searchsorted(self._borders, granules)])
         table.entries, table.nowhere, table.last = (
-            self._table.ctypes.data,
+            ctypes.addressof(self._table),
             _NOWHERE_ADDRESS,
             len(self._table) - 1,
         )

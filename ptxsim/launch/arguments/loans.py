@@ -20,7 +20,8 @@ class Loans:
         self._lent: list[Allocation] = []
 
     def lend(self, name: str, data: Bytes, type: str) -> Allocation:
-        owner, key = data.base if isinstance(data.base, np.ndarray) else data, (data.ctypes.data, len(data))
+        owner = data.base if isinstance(data.base, np.ndarray) else data
+        key = data.ctypes.data, len(data)
         earlier_owner, allocation = self._known.pop(key, (None, None))
         if earlier_owner and allocation and earlier_owner() is owner:
             allocation.name, allocation.type = name, type

@@ -42,7 +42,7 @@ from ptxsim.engine.running.launches import LaunchState
 from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.running.residents import ResidentCluster
 from ptxsim.engine.semantics.matrices.warpgroup import OPERAND_READ
-from ptxsim.engine.state.memory import Allocation, Bytes, HostWrite, sparse, zeroed
+from ptxsim.engine.state.memory import Allocation, HostWrite, sparse
 from ptxsim.engine.state.records import ROW, Barrier, Block, Core, Space
 from ptxsim.engine.state.steps import Reg
 from ptxsim.engine.state.views import WarpView
@@ -124,27 +124,35 @@ class Checks(Observer):
         # Only the start of these two is in use.
         owners = self._owners[: self._checks.now // EPOCH + 1]
         sync_objects = self._sync_objects[: (self._checks.published + 1) * SyncObject.size]
-        return [self._memory, owners, sync_objects, self._stamps, self._blocks, self._warps]
+        return [
+            self._checks,
+            self._counts,
+            self._memory,
+            owners,
+            sync_objects,
+            self._stamps,
+            self._blocks,
+            self._warps,
+        ]
 
     def _new(self, size: int) -> int:
-        self._memory.append(zeroed(size))
-        return int(self._memory[-1].ctypes.data)
+        self._memory.append((ctypes.c_uint8 * size)())
+        return ctypes.addressof(self._memory[-1])
 
     def launch_starts(self, launch: LaunchState) -> None:
-        self._memory: list[Bytes] = []
+        self._memory: list[Any] = []
         self._footprint = Footprint(launch.kernel)
         self._stamps: list[tuple[Stamps, Any]] = []  # each with its block's record, if it is shared
         self._blocks: list[Any] = []
         self._warps: list[Any] = []
         self._owners = sparse(4 * (LAST_EPOCH // EPOCH + 1)).view(np.uint32)
         self._sync_objects = sparse((SYNC_OBJECTS + 1) * SyncObject.size)
-        checks = self._checks = LaunchChecks.at(self._new(LaunchChecks.size))
+        checks = self._checks = LaunchChecks.new(now=EPOCH)  # stamps up to this epoch are in order with all
         LaunchChecks.attach(launch.core, checks)
-        checks.now = EPOCH  # stamps of this epoch and the one before are in order with everything
         checks.owners, checks.sync_objects = self._owners.ctypes.data, self._sync_objects.ctypes.data
         checks.sync_buckets = self._new(2 * SYNC_BUCKETS)
-        checks.counts = self._new(4 * len(Problem) * len(launch.kernel.steps))
-        self._counts = self._memory[-1].view(np.uint32).reshape(-1, len(Problem))
+        self._counts = np.zeros((len(launch.kernel.steps), len(Problem)), np.uint32)
+        checks.counts = self._counts.ctypes.data
         checks.log = self._new((LOG_LENGTH + 1) * Incident.size)
         checks.origins = self._new(LOG_LENGTH * Origin.size)
 
@@ -228,7 +236,10 @@ class Checks(Observer):
             for index, incident in enumerate(self.incidents())
             if self._is_still_true(incident, launch)
         ]
-        report.findings += Wording(launch).findings(log, lambda one: int(self._counts[one.pc, one.problem]))
+        if log:
+            report.findings += Wording(launch).findings(
+                log, lambda one: int(self._counts[one.pc, one.problem])
+            )
 
     def incidents(self) -> list[Any]:
         """Oldest first. Each has the `pc`, `block` and linear `thread` of a problem."""
