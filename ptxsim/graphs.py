@@ -11,12 +11,13 @@ def postorder(root: Node, edges: Callable[[Node], Iterable[Node]], seen: set[Nod
     order, stack = [], [(root, iter(edges(root)))]
     seen.add(root)
     while stack:
-        following = next((node for node in stack[-1][1] if node not in seen), None)
-        if following is None:
-            order.append(stack.pop()[0])
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                stack.append((node, iter(edges(node))))
+                break
         else:
-            seen.add(following)
-            stack.append((following, iter(edges(following))))
+            order.append(stack.pop()[0])
     return order
 
 

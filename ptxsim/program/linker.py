@@ -5,9 +5,7 @@ from itertools import islice, takewhile
 
 from ptxsim.checker.model.declarations import Declaration, integer, tuning_of
 from ptxsim.checker.model.initializers import Reference, encoder, values
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.model.scopes import Symbol
-from ptxsim.checker.model.unit import Span, span_of
+from ptxsim.checker.model.module import Module, Span, Symbol, span_of
 from ptxsim.program.bodies import Lowering
 from ptxsim.program.model import Body, Function, Program, Register, Relocation, Variable
 from ptxsim.syntax.tokens import unquoted

@@ -89,10 +89,6 @@ class Unit:
         return Outline(self)
 
     @property
-    def landmarks(self) -> FlowIndex:
-        return self.flow_index
-
-    @property
     def function(self) -> Symbol | None:
         is_function = self.statements and self.statements[0].shape.kind == "definition"
         return next((symbol for symbol in self.outline.exports[:1] if is_function and symbol.rank == 1), None)

@@ -60,7 +60,7 @@ class Context(ABC):
         self.operation, self.pc = operation, pc
         self.opcode, self.operands = operation.opcode, operation.operands
         self.results: dict[Reg, Value] = {}  # stored once the emitter is done, so it may read after writing
-        vars(self).pop("guard", None)
+        vars(self).pop("guard", None)  # the last step's, cached
 
     # The instruction
 

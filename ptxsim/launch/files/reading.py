@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ptxsim.checker.suggest import closest
 from ptxsim.launch.files.schema import TYPES, VERSION, BufferDefinition, KernelStep, LaunchFile
 from ptxsim.refusals import PlacedError, unreadable
 from ptxsim.report import LaunchError
+from ptxsim.suggest import closest
 
 UNDER_A_GUESS = "met under a guessed launch, which may be the cause"  # beside a fault or a finding
 

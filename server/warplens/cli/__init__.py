@@ -8,8 +8,6 @@ import sys
 
 import click
 
-from ptxsim.report import LaunchError
-
 CLEAN, PROBLEMS_FOUND, BAD_INPUT = 0, 1, 2
 
 
@@ -39,7 +37,11 @@ class _Subcommands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except LaunchError as error:
+        except ValueError as error:
+            from ptxsim.report import LaunchError  # the servers start without the libraries
+
+            if not isinstance(error, LaunchError):
+                raise
             raise BadInput(str(error)) from None
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from warplens.lsp import features
-
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 # Yields None wherever it may be paused or dropped, and all its diagnostics so far whenever it has more.
 Checking = Iterator[list[types.Diagnostic] | None]
@@ -51,7 +49,7 @@ def checks(checker: Handler) -> Handler:
 @functools.cache
 def handlers(method: str, language: str) -> list[Callable[..., Any]]:
     """Those of the features for all documents, and of the package named after the language."""
-    modules = _imported(features.__name__, language)
+    modules = _imported("warplens.lsp.features", language)
     own = [handler for handler in _handlers[method] if handler.__module__ in modules]
     return sorted(own, key=_handlers[method].__getitem__)
 
@@ -65,3 +63,13 @@ def _imported(package: str, language: str) -> list[str]:
         elif module.name == f"{package}.{language}":
             names += _imported(module.name, language)
     return names
+
+
+def modules_by_command() -> dict[str, str]:
+    """Lists the commands without importing them, so that `initialize` pays for none of their libraries."""
+    package = importlib.import_module("warplens.lsp.commands")
+    names = (module.name for module in pkgutil.iter_modules(package.__path__) if module.name[0] != "_")
+    return {
+        f"warplens.{name[0]}{name.title().replace('_', '')[1:]}": f"{package.__name__}.{name}"
+        for name in names
+    }

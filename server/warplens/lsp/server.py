@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
 
-from warplens.lsp import actions, commands, memory, methods, registry
+from warplens.lsp import actions, memory, methods, registry
 from warplens.lsp.connection import Connection
 from warplens.lsp.diagnostics import LONG_FROM_LINES, Diagnosis
 from warplens.lsp.document import Document
@@ -32,7 +32,7 @@ class Server(Connection):
         super().__init__()
         self.documents: dict[str, Document] = {}
         self._diagnoses: dict[Document, Diagnosis] = {}
-        self._commands = commands.modules_by_command()
+        self._commands = registry.modules_by_command()
 
         on = self.protocol.on
         for method in methods.ANSWERED:

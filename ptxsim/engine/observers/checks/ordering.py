@@ -26,6 +26,8 @@ from ptxsim.engine.observers.checks.records import (
 )
 from ptxsim.engine.state.records import Barrier, Block, Core, Warp
 
+_HASH_FACTOR = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio
+
 
 def new_epoch(core: Core, block: Block) -> Value:
     checks, own = LaunchChecks.of(core), BlockChecks.of(block)
@@ -60,7 +62,7 @@ def _merge(target: Clock, source: Clock) -> None:
 @routine(Core, U64, U32, result=U64)
 def _find_object(core: Core, key: Value, may_add: Value) -> None:
     """Object 0 stands for all that found no room, which only makes more accesses look ordered."""
-    checks, position = LaunchChecks.of(core), Variable(key * 0x9E3779B97F4A7C15 >> 40)
+    checks, position = LaunchChecks.of(core), Variable(key * _HASH_FACTOR >> 40)
     buckets, objects = Elements(checks.sync_buckets, U16), checks.sync_objects
     with loop() as is_absent:
         number = buckets[position.value % SYNC_BUCKETS]
