@@ -1,7 +1,7 @@
 """What a launch gives back."""
 
 from dataclasses import dataclass, field
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 Dim3 = tuple[int, int, int]
 
@@ -11,8 +11,14 @@ class SourceLine:
     file: str
     line: int
 
-    def __str__(self) -> str:
+    @property
+    def brief(self) -> str:
         return f"{PureWindowsPath(self.file).name}:{self.line}"  # which knows both kinds of slash
+
+    def __str__(self) -> str:
+        """As a terminal can link it."""
+        file, here = Path(self.file), Path.cwd()
+        return f"{file.relative_to(here) if file.is_relative_to(here) else file}:{self.line}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,10 +26,6 @@ class Place:
     line: int  # of the PTX
     source: SourceLine | None = None  # in the user's own code, if the PTX has line information
     calls: tuple[SourceLine, ...] = ()  # the inlined calls that led to `source`, innermost first
-
-    @property
-    def phrase(self) -> str:
-        return f"at {self.source}" if self.source else f"on line {self.line}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +46,23 @@ class Finding(Place):
     thread: Dim3
     count: int = 1  # how often it happened at this place
     related: tuple[Related, ...] = ()
+    ptx_file: str | None = None  # None for PTX that was compiled for the launch, or given as text
+
+    @property
+    def identity(self) -> object:
+        """The same for each time that it happens, in any launch."""
+        return self.kind, self.kernel, self.line, self.source
+
+    @property
+    def summary(self) -> str:
+        return f"{self.kind}: {self.message}"
 
     def __str__(self) -> str:
-        place = self.source or f"line {self.line}"
-        calls = "".join(f", called from {call}" for call in self.calls)
-        return f"{self.kind} at {place}{calls}, block {self.block}, thread {self.thread}: {self.message}"
+        in_ptx = SourceLine(self.ptx_file, self.line) if self.ptx_file else f"line {self.line} of the PTX"
+        notes = [f"block {self.block}, thread {self.thread}"]
+        notes += [f"{self.count:,} times"] if self.count > 1 else []
+        notes += [*(f"called from {call}" for call in self.calls), str(in_ptx)] if self.source else []
+        return f"{self.source or in_ptx}: {self.summary}\n  {'; '.join(notes)}"
 
 
 @dataclass
@@ -67,6 +81,7 @@ class Fault(Exception):
         self.kind, self.message, self.kernel = finding.kind, finding.message, finding.kernel
         self.line, self.source, self.calls = finding.line, finding.source, finding.calls
         self.block, self.thread, self.related = finding.block, finding.thread, finding.related
+        self.ptx_file = finding.ptx_file
 
     def __str__(self) -> str:
         return str(self.finding)

@@ -1,27 +1,24 @@
-"""The code that a launch can reach: its text, its addresses, and the source that it came from."""
+"""The code of one module that launches reach: its addresses, and where a breakpoint goes."""
 
-import os
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import accumulate, dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.launch.loaded import LaunchableModule
 from ptxsim.launch.names import spellings
 from ptxsim.program.blocks import successors
 from ptxsim.program.model import Function, Instruction, SourceLocation
-from ptxsim.syntax.source import split_lines
+from ptxsim.sources.source_map import Lines, SourceMap, inline_chain, lines_of
 from traceformats.symbols import demangle
 
 FIRST_ADDRESS = 0x2000_0000
-INSTRUCTION_BYTES = 8
-Lines = tuple[tuple[int, int], ...]  # a file and a line for each inlined call, the outermost first
+INSTRUCTION_BYTES = 8  # PTX has no encoding, so every instruction is given the same size
+_MODULE_BYTES = 1 << 28  # of addresses
 
 
 class Position(NamedTuple):
@@ -42,99 +39,65 @@ class Position(NamedTuple):
         return self.instruction.line if self.instruction else self.function.end_line
 
 
-def inline_chain(location: SourceLocation | None) -> list[SourceLocation]:
-    """The outermost call first. Empty for code that belongs to no line."""
-    chain = []
-    while location is not None:
-        chain.append(location)
-        location = location.inlined_at
-    return chain[::-1] if chain and all(location.line for location in chain) else []
-
-
-def lines_of(source: SourceLocation | None) -> Lines:
-    return tuple((location.file, location.line) for location in inline_chain(source))
-
-
 def readable(name: str) -> str:
     symbol = demangle(name) if name.startswith("_Z") else None
     return symbol.short if symbol else name
 
 
+class Row(NamedTuple):
+    address: int
+    text: str
+    position: Position | None
+
+
 class Listing:
-    def __init__(self, module: LaunchableModule, functions: Iterable[Function]) -> None:
-        self.module = module
-        self.functions = sorted(set(functions), key=lambda function: function.line)
+    """Modules are numbered from 1. More `functions` at the end change no address."""
+
+    def __init__(self, sources: SourceMap, number: int, functions: Iterable[Function]) -> None:
+        self.sources, self.files, self.number = sources, sources.files, number
+        self.functions = list(dict.fromkeys(functions))
+        self._base = FIRST_ADDRESS + (number - 1) * _MODULE_BYTES
         self._starts = [0, *accumulate(len(function.body.instructions) for function in self.functions)]
         self._first = dict(zip(self.functions, self._starts, strict=False))
-        assert module.path is not None
-        # A compiled program's PTX is in no file, and so has only a name.
-        self.path = module.path.with_suffix(".ptx") if module.is_compiled else module.path
-        self.files = {number: module.origins.source_file(number) for number in module.program.files}
-        self.scopes = {function: module.origins.scopes(function) for function in self.functions}
-        self._hide_absent_headers()
-        self._name_python_calls()
+        # PTX that is in no file has only a name.
+        self.path = sources.ptx_file or (sources.path or Path(f"module{number}")).with_suffix(".ptx")
+        self.scopes = {function: sources.scopes(function) for function in self.functions}
 
-    def _hide_absent_headers(self) -> None:
-        """Code that was inlined from a file that is not here counts as its call, where that can be shown."""
-        present = {number for number, path in self.files.items() if os.path.isfile(path)}  # noqa: PTH113
-        for function in self.functions if 0 < len(present) < len(self.files) else ():
-            for instruction in function.body.instructions:
-                location = instruction.source
-                while location and location.file not in present:
-                    location = location.inlined_at
-                instruction.source = location or instruction.source
-
-    def _name_python_calls(self) -> None:
-        """Triton names every inlined call after the kernel, so the names come from the source."""
-        owners = {number: _definitions(path) for number, path in self.files.items() if path.suffix == ".py"}
-
-        @cache
-        def named(location: SourceLocation | None) -> SourceLocation | None:
-            if location is None or location.inlined_at is None:
-                return location
-            name = owners.get(location.file, {}).get(location.line, location.function)
-            return replace(location, function=name, inlined_at=named(location.inlined_at))
-
-        for function in self.functions if owners else ():
-            for instruction in function.body.instructions:
-                instruction.source = named(instruction.source)
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return split_lines(self.module.text)
-
-    def text_of(self, instruction: Instruction) -> str:
-        lines = self.lines[instruction.line - 1 : instruction.end_line]
+    def _code_of(self, instruction: Instruction) -> str:
+        lines = self.sources.text_of(None)[instruction.line - 1 : instruction.end_line]
         lines[0] = lines[0][instruction.column - 1 :]
         code = " ".join(line.partition("//")[0] for line in lines).partition(";")[0]
-        return " ".join(code.split())
+        return " ".join(code.split()) + ";"
 
     # Addresses
 
     def address_of(self, position: Position) -> int:
-        return FIRST_ADDRESS + (self._first[position.function] + position.number) * INSTRUCTION_BYTES
+        return self._base + (self._first[position.function] + position.number) * INSTRUCTION_BYTES
 
     def at_address(self, address: int) -> Position | None:
-        number, misalignment = divmod(address - FIRST_ADDRESS, INSTRUCTION_BYTES)
+        number, misalignment = divmod(address - self._base, INSTRUCTION_BYTES)
         if misalignment or not 0 <= number < self._starts[-1]:
             return None
         function = self.functions[bisect_right(self._starts, number) - 1]
         return Position(function, number - self._first[function])
 
+    def disassemble(self, address: int, first: int, count: int) -> Iterator[Row]:
+        """Row 0 is at `address`, even if that is in the middle of an instruction. `first` may be negative."""
+        below, above = address - address % INSTRUCTION_BYTES, address + -address % INSTRUCTION_BYTES
+        for number in range(first, first + count):
+            start = below if number > 0 else above if number < 0 else address
+            at = (start + number * INSTRUCTION_BYTES) % (1 << 64)
+            instruction = (position := self.at_address(at)) and position.instruction
+            yield Row(at, self._code_of(instruction) if instruction else "<no instruction>", position)
+
     # Finding places by name
 
     def is_ptx(self, file: str) -> bool:
-        return file == self.path.name or (not self.module.is_compiled and bool(_matching(file, [self.path])))
+        return file == self.path.name or bool(self.sources.ptx_file and _matching(file, [self.path]))
 
     def source_files(self, file: str) -> set[int]:
         paths = _matching(file, list(self.files.values()))
         return {number for number, path in self.files.items() if path in paths}
-
-    @cached_property
-    def _defined(self) -> list[Function]:
-        """Those that the launch never reaches too, since a breakpoint must not move out of one."""
-        functions = self.module.program.functions.values()
-        return sorted((one for one in functions if one.is_defined), key=lambda function: function.line)
 
     def _require(self, function: Function) -> None:
         if function not in self._first:
@@ -142,9 +105,9 @@ class Listing:
 
     def _check_move(self, files: set[int], line: int, found: int) -> None:
         """A breakpoint on a source line with no code may move down only within its own function."""
-        # For each function and each inlined one: its lines in these files.
+        # For each function, reached or not, and each inlined one: its lines in these files.
         lines: defaultdict[tuple[Function, str | None], set[int]] = defaultdict(set)
-        for function in self._defined:
+        for function in (one for one in self.sources.program.functions.values() if one.is_defined):
             for source in {instruction.source for instruction in function.body.instructions}:
                 for location in inline_chain(source):
                     if location.file in files:
@@ -155,19 +118,17 @@ class Listing:
             self._require(next(iter(owners))[0])
         if not found:
             raise DebugError(f"no instruction of this launch comes from line {line} or a later one")
-        # Host code and unused templates leave nothing in the PTX, but a brace shows where they end.
-        passed = _read_lines(self.files[min(files)])[line - 1 : found - 1]
-        if line < min(owners.values()) and any(re.search(r"\}\s*(//.*)?$", text) for text in passed):
+        # Host code and other modules' kernels leave nothing in the PTX, but a `}` or a `def` follows them.
+        passed = "\n".join(self.sources.text_of(min(files))[line - 1 : found])
+        if line < min(owners.values()) and re.search(r"\}[ \t]*(//.*)?\n|\n\s*def\s", passed):
             raise DebugError(f"line {line} is in no function that this launch reaches")
 
     def at_ptx_line(self, line: int) -> Position:
         """The first instruction that ends on this line or later."""
-        for function in self._defined:
-            instructions = function.body.instructions
-            if instructions and line <= instructions[-1].end_line:
-                self._require(function)
-                return Position(function, bisect_left(instructions, line, key=lambda one: one.end_line))
-        raise DebugError(f"no instruction of this launch is on or after line {line}")
+        if (found := self.sources.instruction_at(line)) is None:
+            raise DebugError(f"no instruction of this launch is on or after line {line}")
+        self._require(found[0])
+        return Position(*found)
 
     def _past_prologue(self, function: Function) -> list[tuple[int, Instruction]]:
         """With `-G`, a function first moves its parameters to where its variables are said to be."""
@@ -226,22 +187,6 @@ class Listing:
         if not matches:
             raise DebugError(f"this launch reaches no function `{name}`")
         return {position: depth for own in matches for position, depth in starts[own].items()}
-
-
-def _read_lines(path: Path) -> list[str]:
-    try:
-        return split_lines(path.read_text("utf-8-sig", "replace"))
-    except OSError:
-        return []
-
-
-def _definitions(path: Path) -> dict[int, str]:
-    """The function that each line of a Python file follows the start of."""
-    owners: dict[int, str] = {}
-    for number, text in enumerate(_read_lines(path), 1):
-        if (start := re.match(r"\s*def\s+(\w+)", text)) or number - 1 in owners:
-            owners[number] = start[1] if start else owners[number - 1]
-    return owners
 
 
 def _or_last(last: Lines, chain: Lines) -> Lines:

@@ -5,11 +5,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ptxsim.debug.listing import Lines, Position, lines_of
+from ptxsim.debug.listing import Position
 from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.state.memory import Bytes
 from ptxsim.program.model import Function
 from ptxsim.program.registers import RegisterUses
+from ptxsim.sources.source_map import Lines, lines_of
 
 
 class PcMap:

@@ -1,6 +1,6 @@
-"""One debugged run of a launch file. Each motion returns the stop that it came to."""
+"""One debugged run. Each motion returns the stop that it came to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -16,7 +16,6 @@ from ptxsim.debug.expressions.terms import Array, Bound, Constant
 from ptxsim.debug.inspection.assignment import assign, write_memory
 from ptxsim.debug.inspection.inspector import Inspector
 from ptxsim.debug.inspection.scope import Scope
-from ptxsim.debug.listing import Listing, lines_of
 from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
 from ptxsim.debug.running.history import DEFAULT_BUDGET, History
 from ptxsim.debug.running.stops import Reason, Stop, View
@@ -24,10 +23,38 @@ from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers.checks.observer import Checks
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import Allocation
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import Launch
+from ptxsim.launch.running import Action
+from ptxsim.sources.source_map import lines_of
 
 Channel = Literal["stdout", "console"]
+
+
+def debugging_mode(checks: Sequence[Observer]) -> Mode:
+    """What a debugged kernel must be prepared with."""
+    return Mode((*map(type, checks), Watcher), debugging=True)
+
+
+class Debuggee(NamedTuple):
+    """A list of actions can be replayed. An iterator stands for a live program, and may block."""
+
+    actions: Iterable[Action]
+    checks: Sequence[Observer]
+    buffers: Mapping[str, Allocation]  # a live program may add to them
+    view: View = "source"
+    launch: Launch | None = None
+    plan: Plan | None = None
+
+    @classmethod
+    def of(cls, launch: Launch) -> "Debuggee":
+        checks = [Checks()] if launch.spec.checks else []
+        plan = Plan(launch, debugging_mode(checks))
+        buffers = {name: buffer.allocation for name, buffer in plan.buffers.items()}
+        view: View = "ptx" if plan.module.sources.ptx_file else "source"
+        return cls(plan.actions, checks, buffers, view, launch, plan)
 
 
 class _StepTaken(NamedTuple):
@@ -44,7 +71,7 @@ class Session:
 
     def __init__(
         self,
-        launch: Launch,
+        debuggee: Debuggee,
         say: Callable[[Channel, str], None],
         poll: Callable[[], None] = lambda: None,
         *,
@@ -52,18 +79,15 @@ class Session:
         history_bytes: int = DEFAULT_BUDGET,
         numbers: Iterator[int] | None = None,
     ) -> None:
-        observers = [Checks()] if launch.spec.checks else []
-        self.launch, self._say = launch, say
-        self.plan = plan = Plan(launch, Mode((*map(type, observers), Watcher), debugging=True))
-        self.execution = execution = Execution(plan.actions, observers, launch.spec.max_instructions)
-        if not execution.pc_maps:
+        self.debuggee, self._say, launch = debuggee, say, debuggee.launch
+        self.is_guessed = bool(launch and launch.spec.guessed)
+        limit = launch.spec.max_instructions if launch else None
+        self.execution = execution = Execution(debuggee.actions, debuggee.checks, limit)
+        self.inspector = Inspector(execution, debuggee.buffers, view or debuggee.view)
+        if not (self.inspector.learn_kernels() or execution.is_live):
             raise DebugError("the launch file launches no kernel")
-        self.listing = Listing(plan.module, (f for pc_map in execution.pc_maps.values() for f in pc_map.pcs))
-        buffers = {name: buffer.allocation for name, buffer in plan.buffers.items()}
-        view = view or ("source" if plan.module.is_compiled else "ptx")
-        self.inspector = Inspector(execution, self.listing, buffers, view)
         self.history = History(execution, history_bytes, poll)
-        self.triggers = Triggers(self.inspector, self.history, is_guessed=launch.spec.guessed)
+        self.triggers = Triggers(self.inspector, self.history, is_guessed=self.is_guessed)
         self.numbers = numbers or count(1)  # for breakpoints and watchpoints
         self._rewinder = Rewinder(execution, self.history, self.triggers, lambda: self.is_pausing)
         self._pending: list[Stop] = []  # more stops at this moment
@@ -72,7 +96,7 @@ class Session:
         self._printed = 0
         self.is_pausing = False
         self.met_problem = False  # a fault or a finding, at any time
-        if launch.spec.guessed:
+        if launch and self.is_guessed:
             say("console", launch.guess_notice + "\n")
 
     def pause(self) -> None:
@@ -122,7 +146,7 @@ class Session:
     def _run(self, step: Stepper | None = None, halt: Reason | None = None) -> Stop:
         """With `halt`, only as far as the next instruction."""
         execution, triggers = self.execution, self.triggers
-        while not execution.is_over:
+        while self._can_go_on():
             halt = halt or ("pause" if self.is_pausing else None)
             trace = NEXT_INSTRUCTION if halt else step.trace if step else None
             watched, may_have_findings = triggers.advance(trace=trace)
@@ -143,6 +167,15 @@ class Session:
                 return self._arrive(*stops)
         return self._arrive(Stop("end"))
 
+    def _can_go_on(self) -> bool:
+        execution = self.execution
+        if execution.is_live and execution.next_action is None:
+            execution.draw()
+            if self.inspector.learn_kernels():
+                self.triggers.bind_again()
+            self.history.begin()
+        return not execution.is_over
+
     def _at_instruction(self, step: Stepper | None, halt: Reason | None) -> Stop | None:
         execution = self.execution
         machine, phase = execution.machine, execution.now.phase
@@ -153,13 +186,13 @@ class Session:
         if phase != Phase.ARRIVED:
             return None
         if step is None:
-            return self.triggers.breakpoint_stop(self._log)
+            return self.triggers.breakpoint_stop(self.log)
         warp = execution.running
         is_own, is_leaving = step.is_at(warp), step.is_arriving and step.is_at(warp)
-        breakpoint = self.triggers.breakpoint_stop(self._log, passing=not is_own)
+        breakpoint = self.triggers.breakpoint_stop(self.log, passing=not is_own)
         return step.stop_at(machine, warp) or (None if is_leaving else breakpoint)
 
-    def _log(self, text: str) -> None:
+    def log(self, text: str) -> None:
         self._flush_output()
         self._say("console", text + "\n")
 

@@ -16,8 +16,7 @@ from ptxsim.launch.limits import Extent, checked_shape
 from ptxsim.launch.names import find_kernel
 from ptxsim.program.model import Function, Program
 from ptxsim.report import LaunchError
-from ptxsim.sources.origins import Origins
-from ptxsim.sources.reading import is_cuda
+from ptxsim.sources.source_map import SourceMap
 
 
 class PreparedKernel(NamedTuple):
@@ -39,8 +38,6 @@ class PreparedKernel(NamedTuple):
 
 class LaunchableModule(LoadedModule):
     def __init__(self, device: Device, text: str, program: Program, path: Path | None) -> None:
-        self.text, self.path = text, path
-        self.is_compiled = path is not None and is_cuda(path)
         if program.address_size != 64:
             raise LaunchError("the program has `.address_size 32`, and today's GPUs need 64-bit addresses")
         for variable in program.variables.values():
@@ -49,7 +46,7 @@ class LaunchableModule(LoadedModule):
                     f"`{variable.name}` has {variable.size:,} bytes, too many for its state space"
                 )
         try:
-            super().__init__(device, program, Origins(text, program, path))
+            super().__init__(device, program, SourceMap(text, program, path))
         except MemoryError:
             raise LaunchError("there is not enough memory for the program's variables") from None
         self._functions: dict[str | None, Function] = {}

@@ -41,7 +41,7 @@ class Module:
     @property
     def ptx(self) -> str:
         """The text that the lines of faults and findings refer to."""
-        return self._loaded.text
+        return self._loaded.sources.text
 
     @property
     def kernels(self) -> list[str]:

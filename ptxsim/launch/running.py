@@ -20,11 +20,11 @@ Monitor = Callable[[Machine], None]
 
 def merged(earlier: list[Finding], later: list[Finding]) -> list[Finding]:
     """A kernel that is launched again has its findings counted, and not listed again."""
-    by_place = {(finding.kind, finding.line): finding for finding in earlier}
+    found = {finding.identity: finding for finding in earlier}
     for finding in later:
-        known = by_place.get(place := (finding.kind, finding.line))
-        by_place[place] = replace(known, count=known.count + finding.count) if known else finding
-    return list(by_place.values())
+        known = found.get(finding.identity)
+        found[finding.identity] = replace(known, count=known.count + finding.count) if known else finding
+    return list(found.values())
 
 
 def joined(earlier: Report, later: Report) -> Report:

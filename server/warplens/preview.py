@@ -1,14 +1,12 @@
 """A launch's results as text."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import is_float
 from ptxsim.launch.files.plan import Buffer
 from ptxsim.launch.files.reading import UNDER_A_GUESS
-from ptxsim.launch.loaded import LaunchableModule
-from ptxsim.report import Fault, Finding, Report
+from ptxsim.report import Fault, Report
 
 _FIRST, _LAST = 6, 2
 
@@ -28,29 +26,6 @@ def previews(buffers: Mapping[str, Buffer]) -> Iterator[str]:
         yield f"{name:{name_width}}  {types[name]:{type_width}}  {_values(array, allocation.type)}".rstrip()
 
 
-def _short(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def problems(module: LaunchableModule, report: Report, fault: Fault | None, is_guessed: bool) -> list[str]:
-    found = [*report.findings, *([fault.finding] if fault else [])]
-    return [_problem(module, one, is_guessed) for one in found]
-
-
-def _problem(module: LaunchableModule, found: Finding, is_guessed: bool) -> str:
-    """Begins with a `file:line` that a terminal can link."""
-    assert module.path is not None
-    in_ptx = f"line {found.line} of the PTX" if module.is_compiled else f"{_short(module.path)}:{found.line}"
-    notes = [f"block {found.block}, thread {found.thread}"]
-    if found.count > 1:
-        notes.append(f"{found.count:,} times")
-    if found.source or module.is_compiled:
-        notes.append(in_ptx)
-    notes += (f"called from {call}" for call in found.calls)
-    if is_guessed:
-        notes.append(UNDER_A_GUESS)
-    if found.source:
-        place = f"{_short(Path(found.source.file))}:{found.source.line}"
-    else:
-        place = _short(module.path) if module.is_compiled else in_ptx
-    return f"{place}: {found.kind}: {found.message}\n  {'; '.join(notes)}"
+def problems(report: Report, fault: Fault | None, is_guessed: bool) -> list[str]:
+    found = [*report.findings, *([fault] if fault else [])]
+    return [f"{one}; {UNDER_A_GUESS}" if is_guessed else str(one) for one in found]

@@ -9,7 +9,7 @@ from statistics import median
 import ptxsim
 from ptxsim.debug.console import Console
 from ptxsim.debug.running.history import DEFAULT_BUDGET
-from ptxsim.debug.session import Session
+from ptxsim.debug.session import Debuggee, Session
 from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.engine.running.machine import Machine
@@ -39,7 +39,7 @@ def plain_ms(launch):
 
 def debugged_ms(launch, commands, history):
     """With history, its first checkpoint counts too."""
-    session = Session(launch, print, history_bytes=DEFAULT_BUDGET * history)
+    session = Session(Debuggee.of(launch), print, history_bytes=DEFAULT_BUDGET * history)
     for command in commands:
         Console(session).execute(command)
     first = cpu_ms(lambda: session.execution.snapshot().fill()) if history else 0

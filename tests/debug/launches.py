@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ptxsim.debug.console import Console
-from ptxsim.debug.session import Session
+from ptxsim.debug.session import Debuggee, Session
 from ptxsim.launch.files.reading import from_configuration
 
 KERNELS = Path(__file__).with_name("kernels.ptx")
@@ -57,9 +57,9 @@ class Debugger:
 
     def __init__(self, configuration, **options):
         self.said = []
-        self.session = Session(
-            from_configuration(configuration), lambda _, text: self.said.append(text), **options
-        )
+        is_ready = isinstance(configuration, Debuggee)
+        debuggee = configuration if is_ready else Debuggee.of(from_configuration(configuration))
+        self.session = Session(debuggee, lambda _, text: self.said.append(text), **options)
         self.console, self.inspector = Console(self.session), self.session.inspector
         self.session.enter()
 

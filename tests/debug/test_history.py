@@ -11,7 +11,7 @@ from tests.debug.launches import Debugger, buffer, factorials, launch, line, mir
 def state(debugger):
     """Every register of every lane, and every byte of every space, read as a user would read them."""
     kernel, machine = debugger.session.execution.pc_map.kernel, debugger.session.execution.machine
-    layout, buffers = kernel.layout, [one.allocation for one in debugger.session.plan.buffers.values()]
+    layout, buffers = kernel.layout, debugger.session.debuggee.buffers.values()
     homes = [home for frame in layout.frames.values() for home in frame.registers.values()]
     heap, variables = kernel.module.device.heap.blocks.values(), kernel.module.variables.values()
     found = [one.data.tobytes() for one in (*buffers, *heap, *variables, *layout.parameters.allocations)]

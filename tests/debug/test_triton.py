@@ -53,3 +53,12 @@ def test_a_tensor_copy_trips_a_watchpoint_and_can_be_undone(tmp_path):
     old, new = (word.strip(",:") for word in stop.description.split()[2:5:2])
     assert debugger("*(u16*)(global_smem + 100)") == new != old
     assert debugger("back", "*(u16*)(global_smem + 100)") == old
+
+
+def test_a_fault_leads_with_the_line_of_python():
+    workload = workloads.softmax(90, rows=2, width=100)
+    with pytest.raises(ptxsim.Fault) as raised:
+        ptxsim.loads(workload.text).launch(**workload.options | {"grid": 3})
+    source = raised.value.source
+    assert source.file == kernels.__file__
+    assert "tl.load" in Path(source.file).read_text().split("\n")[source.line - 1]

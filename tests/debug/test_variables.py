@@ -1,6 +1,5 @@
 """What only the DWARF of a `-G` build describes: variables, and inlined calls."""
 
-import json
 import random
 import re
 import subprocess
@@ -12,7 +11,7 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.inspection.variables import groups
 from tests.dap.client import Client
 from tests.debug.launches import Debugger, buffer, line
-from tests.tools import program, warplens
+from tests.tools import program
 
 SOURCE = Path(__file__).with_name("variables.cu")
 PLACE = {"struct": [{"f32": [1.5, 2.5]}], "align": 8}
@@ -109,14 +108,7 @@ def test_a_member_is_watched_changed_and_traced(debugger):
     assert debugger("who squares[1:3]").startswith("squares[2] was 0, now 4: written by")
     debugger("continue")
     assert debugger("y[0]") == str(100 + 0.5 + 2.5 + 4)
-    assert debugger("who x[7]").endswith(f"(called from variables.cu:{at('atomic')})")
-
-
-def test_a_fault_in_a_library_function_names_its_call(kinds, tmp_path):
-    short = [*kinds["args"][:2], buffer("x", "s32", 34), 3]
-    (tmp_path / "launch.json").write_text(json.dumps(kinds | {"args": short}))
-    printed = warplens("run", tmp_path / "launch.json").stdout
-    assert f"variables.cu:{at('atomic')}: out-of-bounds: " in printed
+    assert debugger("who x[7]").endswith(f"(variables.cu:{at('atomic')})")
 
 
 def test_the_pane_expands_structs(kinds):

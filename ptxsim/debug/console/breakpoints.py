@@ -1,16 +1,12 @@
 """Commands for breakpoints and watchpoints."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 
 from ptxsim.debug.console.commands import Console, command, whole_number
-from ptxsim.debug.control import breakpoints
-from ptxsim.debug.control.breakpoints import Breakpoint, Options, Placement
+from ptxsim.debug.control.breakpoints import Breakpoint, Line, Options, Where
 from ptxsim.debug.control.targets import target_of
 from ptxsim.debug.control.watchpoints import AccessType, Watchpoint
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.listing import Listing
 
 _LINE = re.compile(r"(?:(.+):)?(\d{1,9})(?:\s+(\d{1,19}))?")
 
@@ -28,15 +24,15 @@ def _clauses(text: str, *keywords: str) -> dict[str, str]:
     return clauses
 
 
-def _place(console: Console, text: str) -> tuple[Callable[[Listing], Placement], str | None]:
+def _place(console: Console, text: str) -> tuple[Where, str | None]:
     """And the thread's number, if one is given."""
     if text.startswith(("*", "0x")):
-        return partial(breakpoints.at_address, address=console.scope.integer_of(text.removeprefix("*"))), None
+        return console.scope.integer_of(text.removeprefix("*")), None
     if line := _LINE.fullmatch(text):
         shown = console.frame.file if console.inspector.focused else None
-        file = line[1] or (str(shown) if shown else None)
-        return partial(breakpoints.at_line, file=file, line=int(line[2])), line[3]
-    return partial(breakpoints.at_function, name=text), None
+        file = line[1] or (str(shown) if shown else console.inspector.listing.number)
+        return Line(file, int(line[2])), line[3]
+    return text, None
 
 
 def _add(console: Console, trigger: Breakpoint | Watchpoint) -> int:
@@ -54,15 +50,22 @@ def add_breakpoint(console: Console, text: str) -> str:
     With `log`, print the message instead of stopping; {EXPRESSION} in it gives a value.
     """
     clauses = _clauses(text, "if", "hits", "log")
-    (locate, thread), condition = _place(console, clauses[""]), clauses.get("if", "")
+    (where, thread), condition = _place(console, clauses[""]), clauses.get("if", "")
     if thread is not None and not int(thread):
         raise DebugError("threads are numbered from 1")
     if thread:
         condition = f"threadNumber == {thread}" + (f" && ({condition})" if condition else "")
     options = Options(condition, clauses.get("hits", ""), clauses.get("log", ""))
-    added = Breakpoint(console.inspector, locate, options)
-    notes = "".join(f" ({note})" for note in (added.placement.note, added.warning) if note)
-    return f"Breakpoint {_add(console, added)} {added}{notes}"
+    added = Breakpoint(console.inspector, where, options)
+    if added.is_refused:
+        raise DebugError(added.note)
+    number = _add(console, added)
+
+    def described() -> str:
+        return f"Breakpoint {number} {added}" + (f" ({added.note})" if added.note else "")
+
+    added.on_change = lambda: console.session.log(described())
+    return described()
 
 
 def _watch(console: Console, text: str, access: AccessType) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from ptxsim.debug.console.commands import Console, Reply, command, whole_number
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import address_in
-from ptxsim.debug.inspection.disassembly import disassemble
 from ptxsim.debug.inspection.inspector import MOST_WARPS, Frame
 from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item, lane_state
 from ptxsim.debug.listing import INSTRUCTION_BYTES
@@ -34,13 +33,17 @@ _FOCUS = re.compile(
 
 def _lines_of(console: Console, file: Path | None) -> list[str]:
     try:
-        return split_lines(file.read_text("utf-8-sig", "replace")) if file else console.session.listing.lines
+        return (
+            split_lines(file.read_text("utf-8-sig", "replace"))
+            if file
+            else console.inspector.listing.sources.text_of(None)
+        )
     except OSError as error:
         raise DebugError(f"cannot read {file}: {error.strerror}; `view ptx` shows the PTX") from None
 
 
 def _place(console: Console, frame: Frame) -> str:
-    return f"{(frame.file or console.session.listing.path).name}:{frame.line}"
+    return f"{(frame.file or console.inspector.listing.path).name}:{frame.line}"
 
 
 def _line(console: Console, thread: Thread) -> str:
@@ -92,10 +95,13 @@ def show_hex(console: Console, text: str) -> str:
 @command("save", "FOLDER")
 def save(console: Console, text: str) -> str:
     """Write each buffer, as it is now, to FOLDER/NAME.npy."""
+    launch, plan = console.session.debuggee.launch, console.session.debuggee.plan
+    if launch is None or plan is None:
+        raise DebugError("only the buffers of a launch file can be saved")
     # An editor starts the adapter in a folder that means nothing to the user.
-    start = console.session.launch.folder if console.in_editor else Path.cwd()
+    start = launch.folder if console.in_editor else Path.cwd()
     try:
-        saved = save_buffers(console.session.plan, start / os.path.expanduser(text))  # noqa: PTH111
+        saved = save_buffers(plan, start / os.path.expanduser(text))  # noqa: PTH111
     except LaunchError as error:
         raise DebugError(str(error)) from None
     return "\n".join(f"Wrote {path}" for path in saved) or "The launch has no buffers"
@@ -267,12 +273,12 @@ def dump(console: Console, text: str) -> str:
 @command("disassemble", "[ADDRESS [COUNT]]")
 def list_instructions(console: Console, text: str) -> str:
     """List instructions with their addresses and sizes, by default around the focused thread's."""
-    listing, (expression, count) = console.session.listing, _address_and_count(text, 2 * _AROUND + 1)
+    listing, (expression, count) = console.inspector.listing, _address_and_count(text, 2 * _AROUND + 1)
     is_running = console.inspector.focused or not text
     here = listing.address_of(console.frame.activation.position) if is_running else -1
     address, first = (console.scope.integer_of(expression), 0) if text else (here, -_AROUND)
     return "\n".join(
         f"{'=>' if at == here else '':2} {at:#010x}  "
         + (f"{INSTRUCTION_BYTES} bytes  line {position.line:<5} {code}" if position else code)
-        for at, code, position in disassemble(listing, address, first, min(count, MOST_UNPAGED))
+        for at, code, position in listing.disassemble(address, first, min(count, MOST_UNPAGED))
     )

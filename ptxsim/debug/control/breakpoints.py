@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
-from itertools import compress
+from collections.abc import Callable, Mapping
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -38,43 +38,41 @@ class Options(NamedTuple):
         return "".join(f" {keyword} {value}" for keyword, value in named if value)
 
 
+class Line(NamedTuple):
+    file: str | int  # a number stands for that module's PTX
+    line: int
+
+
+Where = Line | str | int  # or a function's name, or an address
+
+
 class Placement(NamedTuple):
+    listing: Listing
     label: str
-    positions: dict[Position, int | None]  # and how deeply the line or function is inlined at each
+    positions: Mapping[Position, int | None]  # and how deeply the line or function is inlined at each
     line: int  # in the file that was asked for, or else in the PTX
     reason: Reason = "breakpoint"
     view: View | None = None
-    note: str = ""
 
 
-def at_line(listing: Listing, file: str | None, line: int) -> Placement:
-    """With no file, a line of the PTX."""
-    view: View
-    positions: dict[Position, int | None]
-    if file is None or listing.is_ptx(file):
-        position = listing.at_ptx_line(line)
-        name, found, positions, view = listing.path.name, position.line, {position: None}, "ptx"
-    elif files := listing.source_files(file):
-        found, depths = listing.at_source_line(files, line)
-        name, positions, view = listing.files[min(files)].name, {**depths}, "source"
-    elif listing.files:
+def _placed(listing: Listing, where: Where) -> Placement:
+    if isinstance(where, str):
+        starts = listing.at_function(where)
+        return Placement(listing, where, starts, next(iter(starts)).line, "function breakpoint")
+    if isinstance(where, int):
+        if (start := listing.at_address(where)) is None:
+            raise DebugError(f"no instruction starts at address {where:#x}")
+        return Placement(listing, f"{where:#x}", {start: None}, start.line, "instruction breakpoint")
+    file, line = where
+    if file == listing.number or (isinstance(file, str) and listing.is_ptx(file)):
+        start = listing.at_ptx_line(line)
+        return Placement(listing, f"{listing.path.name}:{start.line}", {start: None}, start.line, view="ptx")
+    if files := listing.source_files(str(file)):
+        line, starts = listing.at_source_line(files, line)
+        return Placement(listing, f"{listing.files[min(files)].name}:{line}", starts, line, view="source")
+    if listing.files:
         raise DebugError(f"no code of this launch comes from {file}")
-    else:
-        raise DebugError(f"{listing.path.name} has no line information for {file}: compile with `-lineinfo`")
-    note = f"line {line} has no instruction, so the breakpoint moved to line {found}" if found > line else ""
-    return Placement(f"{name}:{found}", positions, found, "breakpoint", view, note)
-
-
-def at_function(listing: Listing, name: str) -> Placement:
-    positions = listing.at_function(name)
-    return Placement(name, {**positions}, next(iter(positions)).line, "function breakpoint")
-
-
-def at_address(listing: Listing, address: int) -> Placement:
-    position = listing.at_address(address)
-    if position is None:
-        raise DebugError(f"no instruction starts at address {address:#x}")
-    return Placement(f"{address:#x}", {position: None}, position.line, "instruction breakpoint")
+    raise DebugError(f"{listing.path.name} has no line information for {file}: compile with `-lineinfo`")
 
 
 class HitCounter:
@@ -110,32 +108,66 @@ def _interpolated(message: str, scope: Scope) -> str:
 
 
 class Breakpoint:
-    def __init__(
-        self, inspector: Inspector, locate: Callable[[Listing], Placement], options: Options
-    ) -> None:
-        self._inspector, self._locate, self.options = inspector, locate, options
-        self.placement, self.hits = locate(inspector.listing), HitCounter(options.hit_condition)
+    """It is set if it has `conditions`. If not, `note` says why, and a live run may yet bring its code."""
+
+    def __init__(self, inspector: Inspector, where: Where, options: Options) -> None:
+        self._inspector, self._where, self.options = inspector, where, options
+        self.hits = HitCounter(options.hit_condition)
+        self.on_change: Callable[[], None] = lambda: None  # told when a new kernel binds it
+        self._bind()
+
+    def _bind(self) -> None:
+        """To all the code that is known now."""
+        self.placements: dict[Listing, Placement] = {}
         self.conditions: dict[tuple[PcMap, int], Term] = {}  # by pc
+        self.note, self.complaint = "no kernel has been launched yet", ""
         errors: dict[int, DebugError] = {}  # by line of the PTX
-        for pc_map, symbols in inspector.symbols.items():
-            for position, depth in self.placement.positions.items():
+        symbols_of = self._inspector.symbols.items()
+        for listing in self._inspector.listings.values():
+            try:
+                placement = self.placements[listing] = _placed(listing, self._where)
+            except DebugError as error:
+                self.note = str(error)
+                continue
+            for (pc_map, symbols), (position, depth) in product(symbols_of, placement.positions.items()):
                 if (pc := pc_map.pc_of(position)) is not None:
                     names = Names(symbols, Activation(position, False, None, depth))
                     try:
-                        self.conditions[pc_map, pc] = _bound(options, names)
+                        self.conditions[pc_map, pc] = _bound(self.options, names)
                     except DebugError as error:
                         errors[position.line] = error
-        # A source line may be inlined into functions that lack the names, or start before a variable does.
-        first = errors[min(errors)] if errors else None
-        if first and not self.conditions:
-            raise first
-        self.warning = f"not set at {numbers('line', sorted(errors))} of the PTX: {first}" if first else ""
+        if errors:
+            # A source line may be inlined into functions that lack the names, or start before a variable.
+            partly = f"not set at {numbers('line', sorted(errors))} of the PTX: " if self.conditions else ""
+            self.note = self.complaint = f"{partly}{errors[min(errors)]}"
+        elif placed := self.placement:
+            asked = self._where.line if isinstance(self._where, Line) else placed.line
+            moved = f"line {asked} has no instruction, so the breakpoint moved to line {placed.line}"
+            self.note = moved if placed.line > asked else ""
+
+    def bind_again(self) -> None:
+        before = str(self), self.complaint
+        self._bind()
+        if (str(self), self.complaint) != before:
+            self.on_change()
+
+    @property
+    def placement(self) -> Placement | None:
+        return next(iter(self.placements.values()), None)
+
+    @property
+    def is_refused(self) -> bool:
+        return not (self.conditions or self._inspector.execution.is_live)
 
     def __str__(self) -> str:
-        return f"at {self.placement.label}{self.options}"
+        asked = "{}:{}".format(*self._where) if isinstance(self._where, Line) else self._where
+        state = "at" if self.conditions else "pending at"
+        return f"{state} {self.placement.label if self.placement else asked}{self.options}"
 
     def remade(self, inspector: Inspector) -> "Breakpoint":
-        return Breakpoint(inspector, self._locate, self.options)
+        if (again := Breakpoint(inspector, self._where, self.options)).is_refused:
+            raise DebugError(again.note)
+        return again
 
     def stop_for(self, warp: WarpView, log: Callable[[str], None] | None, *, passing: bool) -> Stop | None:
         """For the group that has just arrived. One that is `passing` stops only at a condition or a count."""
@@ -147,7 +179,7 @@ class Breakpoint:
             lanes = [*compress(lanes, holds)]
         if not lanes or not self.hits.passes(execution.now.clock):
             return None
-        position, placement = execution.pc_map.owner_of(pc), self.placement
+        position, placement = execution.pc_map.owner_of(pc), self.placements[self._inspector.listing]
         depth = placement.positions[position]
         if self.options.log_message and log:
             scope = self._inspector.scope_of(warp, lanes[0], Activation(position, False, None, depth))

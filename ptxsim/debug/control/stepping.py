@@ -5,7 +5,6 @@ from typing import Literal
 import numpy as np
 
 from ptxsim.debug.compiled.controls import UNLESS_DEEPER
-from ptxsim.debug.listing import Lines, lines_of
 from ptxsim.debug.running.execution import Trace
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Thread, ThreadId, WarpId
@@ -14,6 +13,7 @@ from ptxsim.engine.running.machine import Machine
 from ptxsim.engine.state.memory import Bytes
 from ptxsim.engine.state.views import WarpView, lanes_in
 from ptxsim.program.model import Function
+from ptxsim.sources.source_map import Lines, lines_of
 
 Stride = Literal["into", "over", "out"]
 _ELSEWHERE = ((-1, -1),)  # stands for any source line but the thread's

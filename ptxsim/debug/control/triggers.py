@@ -54,6 +54,12 @@ class Triggers:
                 pc_map.kernel.set_probes(probes)
                 self._installed[pc_map] = probes
 
+    def bind_again(self) -> None:
+        """There is a new kernel."""
+        for breakpoint in self._breakpoints.values():
+            breakpoint.bind_again()
+        self.install()
+
     @contextmanager
     def only_watching(self, target: Target) -> Iterator[None]:
         kept, self.all = self.all, {0: Watchpoint(self._inspector, target, "write", Options())}
@@ -94,8 +100,7 @@ class Triggers:
         return replace(stops[first], description=f"breakpoint {first}", breakpoints=(*stops,))
 
     def _describe(self, found: Finding) -> str:
-        description = f"{found.kind}: {found.message}"
-        return f"{description} ({UNDER_A_GUESS})" if self._is_guessed else description
+        return f"{found.summary} ({UNDER_A_GUESS})" if self._is_guessed else found.summary
 
     def finding_stops(self) -> list[Stop]:
         findings = self._execution.take_findings()
@@ -111,8 +116,8 @@ class Triggers:
             end = execution.now.clock + _LOOK_AHEAD
             while execution.machine and not execution.fault and execution.now.clock < end:
                 execution.advance()
-            lasting = {(finding.kind, finding.line) for finding in execution.report.findings}
-        return [finding for finding in findings if (finding.kind, finding.line) in lasting]
+            lasting = {finding.identity for finding in execution.report.findings}
+        return [finding for finding in findings if finding.identity in lasting]
 
     def _finding_stop(self, finding: Finding) -> Stop:
         machine, description = self._execution.machine, self._describe(finding)
@@ -132,12 +137,5 @@ class Triggers:
         thread, pc_map = ThreadId(WarpId.of(warp), lane), self._execution.pc_map
         # At the limit, the thread has not begun the step at `pc`.
         position = pc_map.next_at(pc)[0] if fault.kind == "limit" else pc_map.owner_of(pc)
-        return Stop(
-            "exception",
-            self._describe(fault.finding),
-            thread,
-            position,
-            1 << lane,
-            fault.line,
-            kind=fault.kind,
-        )
+        description = self._describe(fault.finding)
+        return Stop("exception", description, thread, position, 1 << lane, fault.line, kind=fault.kind)

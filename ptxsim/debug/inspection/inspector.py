@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.memory import Memory
 from ptxsim.debug.inspection.names import Names, Symbols
 from ptxsim.debug.inspection.scope import Scope
-from ptxsim.debug.listing import Lines, Listing, Position, inline_chain, lines_of, readable
+from ptxsim.debug.listing import Listing, Position, readable
+from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.execution import Execution
 from ptxsim.debug.running.stops import Stop, View
 from ptxsim.debug.running.threads import Activation, Thread, ThreadId, WarpId
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.engine.state.views import WarpView, lanes_in
+from ptxsim.sources.source_map import Lines, SourceMap, inline_chain, lines_of
 
 MOST_WARPS = 256  # in a list
 
@@ -29,15 +31,28 @@ class Frame(NamedTuple):
 
 
 class Inspector:
-    def __init__(
-        self, execution: Execution, listing: Listing, buffers: Mapping[str, Allocation], view: View
-    ) -> None:
-        self.execution, self.listing, self.view = execution, listing, view
-        self.symbols = {one: Symbols(one, buffers, listing.scopes) for one in execution.pc_maps.values()}
+    def __init__(self, execution: Execution, buffers: Mapping[str, Allocation], view: View) -> None:
+        self.execution, self._buffers, self.view = execution, buffers, view
+        self.listings: dict[SourceMap, Listing] = {}
+        self.symbols: dict[PcMap, Symbols] = {}
         self.as_hex = False
         self.stop = Stop("entry")
         self.focus: ThreadId | None = None
         self._lanes: dict[WarpId, int] = {}
+
+    def learn_kernels(self) -> bool:
+        """Takes in those that the execution has met since the last call, and says if there were any."""
+        new = [*islice(self.execution.pc_maps.values(), len(self.symbols), None)]
+        for pc_map in new:
+            sources, added = pc_map.kernel.module.sources, sorted(pc_map.pcs, key=lambda one: one.line)
+            known = self.listings.get(sources) or Listing(sources, len(self.listings) + 1, ())
+            listing = self.listings[sources] = Listing(sources, known.number, [*known.functions, *added])
+            self.symbols[pc_map] = Symbols(pc_map, self._buffers, listing.scopes)
+        return bool(new)
+
+    @property
+    def listing(self) -> Listing:
+        return self.listings[self.execution.pc_map.kernel.module.sources]
 
     def show(self, stop: Stop) -> None:
         self.stop, self.view = stop, stop.view or self.view
@@ -70,9 +85,9 @@ class Inspector:
 
     def thread(self, id: ThreadId | None) -> Thread | None:
         """As the user is to see it. None for one that is not running."""
-        warp, pc_map, stop = id and self.view_of(id.warp), self.execution.pc_map, self.stop
-        if id is None or warp is None:
+        if id is None or (warp := self.view_of(id.warp)) is None:
             return None
+        pc_map, stop = self.execution.pc_map, self.stop
         thread = Thread.of(pc_map, warp, id.lane)
         if not (stop.position and stop.thread and stop.thread.warp == id.warp and stop.lanes >> id.lane & 1):
             return thread
@@ -118,13 +133,11 @@ class Inspector:
         return frames
 
     def place_of(self, position: Position, thread: Thread | None) -> str:
-        """`line 40`, with its source line if it has one, and the thread's call if that is in a library."""
-        origins, calls = self.listing.module.origins, []
-        if thread and origins.is_library(position.line):
-            lines = (activation.position.line for activation in thread.activations())
-            calls = [*islice(filterfalse(origins.is_library, lines), 1)]
-        origin = origins.origin_of(position.line, calls)
-        return f"line {position.line}" + (f" ({origin})" if origin else "")
+        """`line 40`, with the line of the user's code that the thread is in."""
+        stack = [position, *(one.position for one in (thread.activations()[1:] if thread else ()))]
+        places = (self.listing.sources.place_of(one.function, one.instruction) for one in stack)
+        source = next((place.source for place in places if place.source), None)
+        return f"line {position.line}" + (f" ({source.brief})" if source else "")
 
     def declaration_line(self, address: int) -> int | None:
         allocations = self.symbols[self.execution.pc_map].allocations

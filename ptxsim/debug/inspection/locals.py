@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from ptxsim.debug.expressions.terms import Bound, Constant, Converted, Scalar, Term
 from ptxsim.debug.inspection.cpp_types import members_of, plain, scalar_type, typed
-from ptxsim.debug.listing import Position, inline_chain
+from ptxsim.debug.listing import Position
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.native.lanes import U64
 from ptxsim.sources.dwarf import Die
 from ptxsim.sources.inlining import Scopes
+from ptxsim.sources.source_map import inline_chain
 
 _PARAMETERS = 7  # NVIDIA's address class
 

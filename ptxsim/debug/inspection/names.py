@@ -80,10 +80,13 @@ class Symbols:
     ) -> None:
         self.pc_map, self.buffers, self.scopes = pc_map, buffers, scopes
         self.allocations = allocations_of(pc_map.kernel)
-        self.named_allocations = {*buffers.values(), *self.allocations.values()}
         self.statics = next((one.dwarf.statics for one in scopes.values() if one), {})
         self.variable_in = {home: variable for variable, home in reversed(self.allocations.items())}
         self._registers: dict[Function, dict[str, list[Register]]] = {}
+
+    @property
+    def named_allocations(self) -> set[Allocation]:
+        return {*self.buffers.values(), *self.allocations.values()}
 
     @cached_property
     def short_names(self) -> dict[str, str]:

@@ -1,8 +1,9 @@
-"""Walks a plan's writes and launches on one clock, which gives each point of the run a name."""
+"""Walks a run's writes and launches on one clock, which gives each point of the run a name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from ptxsim.debug.compiled.controls import MOST_HITS, NEVER, Controls, Hit
 from ptxsim.debug.compiled.probes import Tracer
 from ptxsim.debug.compiled.watching import Watcher
+from ptxsim.debug.errors import DebugError
 from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.threads import ThreadId
+from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.running.launches import KernelLaunch
 from ptxsim.engine.running.machine import SLICE, Machine
 from ptxsim.engine.running.observer import Observer
@@ -53,7 +56,7 @@ NEXT_INSTRUCTION = Trace(until=0, halts=True)
 
 @dataclass
 class _Progress(Stateful):
-    """All that changes as the plan is walked."""
+    """All that changes as the actions are walked."""
 
     action: int = 0
     machine: Machine | None = None
@@ -63,7 +66,7 @@ class _Progress(Stateful):
     instructions: int = 0  # of finished launches, as are the findings
     findings: list[Finding] = field(default_factory=list)
     new_findings: list[Finding] = field(default_factory=list)
-    known_places: set[tuple[str, int]] = field(default_factory=set)  # of the findings so far
+    known: set[object] = field(default_factory=set)  # the identities of the findings so far
     output: list[str] = field(default_factory=list)
 
     def parts(self) -> list[object]:
@@ -71,24 +74,35 @@ class _Progress(Stateful):
 
 
 class Execution:
-    def __init__(self, actions: Sequence[Action], checks: Sequence[Observer], limit: int | None) -> None:
-        self.checks, self._limit = checks, limit
-        self.actions: list[Action] = []
-        for action in actions:
-            # Watchpoints see the arguments arrive.
-            self.actions += (
-                [*action.parameter_writes(), action] if isinstance(action, KernelLaunch) else [action]
-            )
+    """A sequence of actions can be replayed. An iterator is live: each action is drawn when it is due."""
+
+    def __init__(self, actions: Iterable[Action], checks: Sequence[Observer], limit: int | None) -> None:
+        self.checks, self._limit, self.is_live = checks, limit, not isinstance(actions, Sequence)
         self.watcher, self._progress = Watcher(), _Progress()
         self.hits = np.zeros(MOST_HITS, np.dtype(Hit.structure))
         self.controls = Controls.new(armed=ALL_LANES, hits=self.hits.ctypes.data)
-        kernels = dict.fromkeys(action.kernel for action in actions if isinstance(action, KernelLaunch))
-        self.pc_maps = {kernel: PcMap(kernel) for kernel in kernels}
-        # So that dynamic shared memory can be watched before its first launch.
-        for action in reversed(actions):
-            if isinstance(action, KernelLaunch) and (dynamic := action.kernel.layout.dynamic_shared):
-                dynamic.resize(action.shape.shared_bytes)
+        self.pc_maps: dict[Kernel, PcMap] = {}
         self.last_wanted: int | None = None  # when the last advance last met a wanted instruction
+        self._source = iter(actions)
+        self._last_kernel: Kernel | None = None
+        self._take([] if self.is_live else [*self._source])
+
+    def draw(self) -> None:
+        """Waits for a live run's next action. Those before it are forgotten."""
+        self._take([*islice(self._source, 1)])
+
+    def _take(self, actions: list[Action]) -> None:
+        self._actions: list[Action] = []
+        self._progress.action, self.has_launch = 0, any(isinstance(one, KernelLaunch) for one in actions)
+        for action in actions:
+            if isinstance(action, KernelLaunch):
+                self._actions += action.parameter_writes()  # so that watchpoints see the arguments arrive
+                self._last_kernel = kernel = action.kernel
+                if kernel not in self.pc_maps:
+                    self.pc_maps[kernel] = PcMap(kernel)
+                    if dynamic := kernel.layout.dynamic_shared:  # it can be watched before the launch
+                        dynamic.resize(action.shape.shared_bytes)
+            self._actions.append(action)
 
     @property
     def machine(self) -> Machine | None:
@@ -105,7 +119,7 @@ class Execution:
     @property
     def next_action(self) -> Action | None:
         """Or the launch that is running."""
-        return self.actions[self._progress.action] if self._progress.action < len(self.actions) else None
+        return self._actions[self._progress.action] if self._progress.action < len(self._actions) else None
 
     @property
     def is_over(self) -> bool:
@@ -114,11 +128,11 @@ class Execution:
     @property
     def pc_map(self) -> PcMap:
         """That of the launch that is running, or else the next, or else the last."""
-        at = self._progress.action
-        if self.machine:
-            return self.pc_maps[self.machine.kernel]
-        nearest = (*self.actions[at:], *self.actions[:at][::-1])
-        return self.pc_maps[next(action.kernel for action in nearest if isinstance(action, KernelLaunch))]
+        coming = (self._actions[at] for at in range(self._progress.action, len(self._actions)))
+        kernel = next((one.kernel for one in coming if isinstance(one, KernelLaunch)), self._last_kernel)
+        if kernel is None:
+            raise DebugError("no kernel has been launched yet")
+        return self.pc_maps[kernel]
 
     @property
     def now(self) -> Moment:
@@ -151,8 +165,8 @@ class Execution:
 
     def _note(self, findings: list[Finding]) -> None:
         progress = self._progress
-        progress.new_findings += [f for f in findings if (f.kind, f.line) not in progress.known_places]
-        progress.known_places.update((finding.kind, finding.line) for finding in findings)
+        progress.new_findings += [f for f in findings if f.identity not in progress.known]
+        progress.known.update(finding.identity for finding in findings)
 
     def snapshot(self) -> Snapshot:
         modules = (kernel.module for kernel in self.pc_maps)
@@ -232,6 +246,6 @@ class Execution:
         progress.instructions += report.instructions
         progress.findings = merged(progress.findings, report.findings)
         self._note(report.findings)
-        progress.known_places = {(finding.kind, finding.line) for finding in progress.findings}
+        progress.known = {finding.identity for finding in progress.findings}
         progress.machine, progress.phase = None, Phase.HALTED
         progress.action += 1

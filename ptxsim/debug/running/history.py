@@ -36,10 +36,14 @@ class _Checkpoint(NamedTuple):
 class History:
     def __init__(self, execution: Execution, budget: int, poll: Callable[[], None]) -> None:
         self._execution, self._budget, self._poll = execution, budget, poll
-        self._checkpoints: list[_Checkpoint] = []
-        self._edits: list[_Checkpoint] = []
         self._cost = self._unsaved = 0.0  # seconds: of a checkpoint, and of running since the last
         self._overshoot = _FIRST_WINDOW  # how far past its deadline a slice has been seen to go
+        self.begin()
+
+    def begin(self) -> None:
+        """From here. What a live program did between launches cannot be undone, so each has its own."""
+        self._checkpoints: list[_Checkpoint] = []
+        self._edits: list[_Checkpoint] = []
         self._needed = 0
         self._save()
 
@@ -50,6 +54,8 @@ class History:
         return sum(copies.values())
 
     def require(self) -> None:
+        if not self._execution.has_launch:
+            raise DebugError("a program's history covers only the launch that is running")
         if not self._checkpoints:
             megabytes = -(-self._needed // (1 << 20))
             raise DebugError(f"there is no history: its budget must be at least {megabytes} megabytes")
@@ -94,7 +100,7 @@ class History:
     def _save(self, *, follows_edit: bool = False) -> None:
         started, now, checkpoints = thread_time(), self._execution.now, self._checkpoints
         at, self._unsaved = bisect_right(checkpoints, now, key=_moment), 0
-        if at and checkpoints[at - 1].moment == now:
+        if not self._execution.has_launch or (at and checkpoints[at - 1].moment == now):
             return
         snapshot = self._execution.snapshot()
         self._needed = snapshot.size

@@ -46,7 +46,6 @@ class Kernel:
         self._note = f"fused {function.name} {len(self.steps)} {mode}"
         self.has_cached_runs = jit().is_noted(self._note)
         self._fill_slots()
-        module.origins.add_kernel(function, self.layout.frames)
 
     def _lower(self, graph: CallGraph) -> list[Step]:
         parts = [FunctionLowering(self.module, self.layout, f, self.mode) for f in graph.functions]

@@ -9,14 +9,14 @@ from ptxsim.engine.state.memory import Allocation, HostWrite, NearSpace, zeroed
 from ptxsim.engine.state.records import Space
 from ptxsim.engine.state.snapshot import Stateful
 from ptxsim.program.model import Function, Program, Relocation, Variable
-from ptxsim.sources.origins import Origins
+from ptxsim.sources.source_map import SourceMap
 
 
 class LoadedModule(Stateful):
     """Apply its `initializers()` before the first launch."""
 
-    def __init__(self, device: Device, program: Program, origins: Origins) -> None:
-        self.device, self.program, self.origins = device, program, origins
+    def __init__(self, device: Device, program: Program, sources: SourceMap) -> None:
+        self.device, self.program, self.sources = device, program, sources
         self.constants = NearSpace(Space.CONST)
         self.variables: dict[Variable, Allocation] = {}
         self.first_function_address = device.next_function_address

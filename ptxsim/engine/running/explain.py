@@ -2,58 +2,86 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.linking.labels import label_of
+from ptxsim.engine.linking.layout import RETURN_PC
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.running.launches import LaunchState
 from ptxsim.engine.semantics.asynchronous import mbarrier
 from ptxsim.engine.state.records import BARRIERS, RANK_SHIFT, WINDOW_OFFSET, WINDOW_SHIFT, Space, Trouble
 from ptxsim.engine.state.steps import Reg, Step, Sum
 from ptxsim.engine.state.views import WarpView, lanes_in
-from ptxsim.report import Dim3, Finding, Related
+from ptxsim.program.callgraph import calls_in
+from ptxsim.report import Dim3, Finding, Place, Related
 
 
 class Cause(Exception):
-    """Why one lane cannot go on. The machine makes a `Fault` of it."""
+    """What is wrong with one lane. If it is raised, the machine makes a `Fault` of it."""
 
     def __init__(self, kind: str, message: str, lane: int, related: Iterable[Related] = ()) -> None:
         self.kind, self.message, self.lane, self.related = kind, message, lane, related
+
+
+def _places(kernel: Kernel, step: Step, thread: tuple[WarpView, int] | None = None) -> list[Place]:
+    """A library's function counts as its call. Without the thread, as each call that may lead there."""
+    sources, frames = kernel.module.sources, kernel.layout.frames
+    stack, found = [(step.function, step.instruction)], []
+    for function, instruction in stack:
+        if (place := sources.place_of(function, instruction)).source:
+            found.append(place)
+        elif sources.files and not function.is_kernel:
+            calls = [
+                (caller, call) for caller in frames for call in calls_in(caller) if function in call.operands
+            ]
+            if thread:
+                back = thread[0].get(frames[function].registers[RETURN_PC], thread[1])
+                lines = {one.line for one in kernel.steps[back - 1 : back]}
+                calls = [(caller, call) for caller, call in calls if call.line in lines] or calls
+            stack += [one for one in calls if one not in stack]
+    return [replace(place, line=step.line) for place in found or [sources.place_of(*stack[0], own=False)]]
+
+
+def _phrase(places: list[Place]) -> str:
+    named = dict.fromkeys(place.source.brief for place in places if place.source)
+    return f"at {' or '.join(named)}" if named else f"on line {places[0].line}"
 
 
 class Mentions:
     """The other places that one message names, kept as data too."""
 
     def __init__(self, launch: LaunchState) -> None:
-        self._origins = launch.kernel.module.origins
-        self.related: list[Related] = []
+        self._kernel = launch.kernel
+        self.related: dict[Related, None] = {}
 
     def add(self, step: Step, note: str) -> str:
         """Returns the words for the place: `at k.cu:12`, or `on line 40`."""
-        place = Related(**vars(self._origins.place_of(step.line)), note=note)
-        if place not in self.related:
-            self.related.append(place)
-        return place.phrase
+        places = _places(self._kernel, step)
+        self.related |= dict.fromkeys(Related(**vars(place), note=note) for place in places)
+        return _phrase(places)
 
 
 def finding_at(
-    launch: LaunchState,
-    kind: str,
-    pc: int,
-    message: str,
-    block: Dim3,
-    thread: Dim3,
-    related: Iterable[Related],
+    kernel: Kernel, pc: int, cause: Cause, block: Dim3, thread: Dim3, warp: WarpView | None = None
 ) -> Finding:
-    kernel = launch.kernel
+    """`warp` is the thread's, if it still stands there."""
+    places = _places(kernel, kernel.steps[pc], (warp, cause.lane) if warp else None)
+    place, message, related, file = places[0], cause.message, [*cause.related], kernel.module.sources.ptx_file
+    if len({one.source for one in places}) > 1:
+        message += f" (in a library function that was called {_phrase(places)})"
+        related += (Related(**vars(one), note="a call that may have led here") for one in places)
+        place = Place(line=place.line)
     return Finding(
-        **vars(kernel.module.origins.place_of(kernel.steps[pc].line)),
-        kind=kind,
+        **vars(place),
+        kind=cause.kind,
         message=message,
         kernel=kernel.function.name,
         block=block,
         thread=thread,
         related=tuple(related),
+        ptx_file=str(file) if file else None,
     )
 
 

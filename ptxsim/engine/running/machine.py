@@ -202,8 +202,7 @@ class Machine(LaunchState):
 
     def _fault(self, cause: explain.Cause, warp: WarpView, pc: int) -> Fault:
         self.culprit = warp, cause.lane, pc
-        thread = warp.block_id, warp.thread_id(cause.lane)
-        finding = explain.finding_at(self, cause.kind, pc, cause.message, *thread, cause.related)
+        finding = explain.finding_at(self.kernel, pc, cause, warp.block_id, warp.thread_id(cause.lane), warp)
         return Fault(finding, self.report)
 
     def _fault_of_running(self, cause: explain.Cause) -> Fault:

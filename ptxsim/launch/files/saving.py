@@ -35,12 +35,12 @@ class Saver:
 
     def save(self, keys: dict[str, Any], nvcc_flags: list[str]) -> None:
         """`keys` has the kernel and the shape."""
-        folder, program = self._path.parent, self._module.path
+        folder, program = self._path.parent, self._module.sources.path
         folder.mkdir(parents=True, exist_ok=True)
         if program is None or not program.is_file():
             program, nvcc_flags = folder / f"{self._stem}.program.ptx", []
             with replacing(program) as file:
-                file.write(self._module.text.encode(errors="replace"))
+                file.write(self._module.sources.text.encode(errors="replace"))
         buffers: dict[str, Any] = {}
         for buffer in self._arguments.buffers:
             name = f"arg{self._arguments.positions[id(buffer.largest)]}"

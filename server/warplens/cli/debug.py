@@ -32,17 +32,15 @@ def command(launch_file: Path, view: Literal["ptx", "source"] | None, history: i
     from ptxsim.debug.console import Console, Reply, describe_stop
     from ptxsim.debug.errors import DebugError
     from ptxsim.debug.running.history import DEFAULT_BUDGET
-    from ptxsim.debug.session import Session
+    from ptxsim.debug.session import Debuggee, Session
     from ptxsim.launch.files.reading import read_launch_file
     from ptxsim.report import LaunchError
 
     budget = DEFAULT_BUDGET if history is None else history << 20
     try:
+        debuggee = Debuggee.of(read_launch_file(launch_file))
         session = Session(
-            read_launch_file(launch_file),
-            lambda _, text: click.echo(text, nl=False),
-            view=view,
-            history_bytes=budget,
+            debuggee, lambda _, text: click.echo(text, nl=False), view=view, history_bytes=budget
         )
     except (LaunchError, DebugError) as error:
         raise BadInput(str(error)) from None

@@ -44,7 +44,7 @@ def command(program: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> N
     try:
         plan = Plan(launch, Mode.of(observers), source)
         report, fault = run_with_progress(plan.actions, observers, seconds=_TRIAL_SECONDS)
-        notes = problems(plan.module, report, fault, is_guessed=True)
+        notes = problems(report, fault, is_guessed=True)
     except LaunchError as error:
         notes = [f"As it stands, it is refused: {error}"]
     for note in notes:

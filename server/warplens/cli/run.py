@@ -71,7 +71,7 @@ def command(
     report, fault = run_with_progress(plan.actions, observers, limit, stdout.write if is_text else None)
     if is_text:
         lines = [""] if report.output and not report.output.endswith("\n") else []
-        lines += [*previews(plan.buffers), *problems(plan.module, report, fault, launch.spec.guessed)]
+        lines += [*previews(plan.buffers), *problems(report, fault, launch.spec.guessed)]
     else:
         lines = [json.dumps({**asdict(report), "fault": fault and asdict(fault.finding)}, indent=2)]
     try:

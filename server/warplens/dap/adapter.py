@@ -64,7 +64,7 @@ class Requested:
 
     wanted: messages.Conditional
     number: int
-    add: Callable[[int], messages.Breakpoint]
+    add: Callable[["Requested"], None]  # sets it, and then its answer
     answer: messages.Breakpoint = field(default_factory=lambda: messages.Breakpoint(False))
 
 
@@ -249,8 +249,8 @@ class Adapter:
 
     def _finish(self, was_at_end: bool) -> None:
         if not was_at_end:
-            outcome = describe_stop(self.console, Stop("end"))
-            self.output("console", "\n".join([*previews(self.session.plan.buffers), outcome, ""]))
+            outcome, plan = describe_stop(self.console, Stop("end")), self.session.debuggee.plan
+            self.output("console", "\n".join([*previews(plan.buffers if plan else {}), outcome, ""]))
             if self.options.stop_at_end:
                 self.output("console", _AT_THE_END + "\n")
                 return self._stopped(Stop("end", outcome))

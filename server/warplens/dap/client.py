@@ -12,7 +12,6 @@ from warplens.dap import messages
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-PTX_REFERENCE = 1  # stands for PTX that was compiled for this launch
 
 
 class Handles(Generic[T]):
@@ -63,10 +62,10 @@ class Client:
         self.line_shift, self.column_shift = settings.lines_start_at1 - 1, settings.columns_start_at1 - 1
 
     @staticmethod
-    def file_of(source: messages.Source) -> str | None:
-        """None for the compiled PTX. VS Code may send a URI whatever the path format."""
-        if source.source_reference == PTX_REFERENCE:
-            return None
+    def file_of(source: messages.Source) -> str | int:
+        """PTX in no file goes by its module's number. VS Code may send a URI whatever the path format."""
+        if source.source_reference:
+            return source.source_reference
         file = source.path or source.name
         if not file or "\0" in file:
             raise DebugError("the source has no path")
@@ -74,8 +73,8 @@ class Client:
 
     def source(self, listing: Listing, file: Path | None) -> messages.Source:
         """With no file, the PTX."""
-        if file is None and listing.module.is_compiled:
-            return messages.Source(listing.path.name, source_reference=PTX_REFERENCE)
+        if file is None and listing.sources.ptx_file is None:
+            return messages.Source(listing.path.name, source_reference=listing.number)
         path = (file or listing.path).absolute()
         text = path.as_uri() if self.settings.path_format == "uri" else str(path)
         return messages.Source(path.name, text, presentation_hint=None if path.is_file() else "deemphasize")

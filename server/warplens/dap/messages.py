@@ -184,6 +184,7 @@ class Breakpoint(Message):
     verified: bool
     id: int | None = None
     message: str | None = None
+    reason: str | None = None  # why it is not verified
     source: Source | None = None
     line: int | None = None
     instruction_reference: str | None = None

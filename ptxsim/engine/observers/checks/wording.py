@@ -8,7 +8,7 @@ from ptxsim.engine.linking.labels import label_of
 from ptxsim.engine.observers.checks.definedness import SHUFFLED
 from ptxsim.engine.observers.checks.idioms import RACES, UNDEFINED_USES, accessing_step
 from ptxsim.engine.observers.checks.records import THREAD_BITS, THREAD_SHIFT, Problem
-from ptxsim.engine.running.explain import Mentions, finding_at
+from ptxsim.engine.running.explain import Cause, Mentions, finding_at
 from ptxsim.engine.running.launches import LaunchState
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.engine.state.records import Space
@@ -125,8 +125,8 @@ class Wording:
             )
         else:
             kind, message = "uninitialized", self._undefined(incident, origin, mentions)
-        who = tuple(incident.block), self._thread(thread)
-        return finding_at(self._launch, kind, pc, message, *who, mentions.related)
+        cause = Cause(kind, message, thread % 32, mentions.related)
+        return finding_at(self._launch.kernel, pc, cause, tuple(incident.block), self._thread(thread))
 
     def _origin_of_code(self, incident: Any, finding: Finding) -> object:
         """What the copies of one access in an unrolled loop have in common."""

@@ -1,17 +1,14 @@
 """Breakpoints and watchpoints. Each request replaces one set, and leaves the console's own alone."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from ptxsim.debug.control import breakpoints
-from ptxsim.debug.control.breakpoints import Breakpoint, Options, Placement
+from ptxsim.debug.control.breakpoints import Breakpoint, Line, Options, Where
 from ptxsim.debug.control.targets import found_again, target_of
 from ptxsim.debug.control.watchpoints import Watchpoint
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.inspection.variables import Item
-from ptxsim.debug.listing import Listing
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, Requested, handles
 from warplens.dap.client import address_of
@@ -29,7 +26,7 @@ def _answer(adapter: Adapter, requested: Requested) -> None:
         requested.answer = messages.Breakpoint(False, requested.number, reason)
         return
     try:
-        requested.answer = requested.add(requested.number)
+        requested.add(requested)
     except DebugError as error:
         requested.answer = messages.Breakpoint(False, requested.number, str(error))
 
@@ -38,7 +35,7 @@ def _replace(
     adapter: Adapter,
     group: object,
     wanted: Sequence[Wanted],
-    add: Callable[[Wanted, int], messages.Breakpoint],
+    add: Callable[[Wanted, Requested], None],
 ) -> Body:
     """A breakpoint that stays as it was keeps its number and its count of hits."""
     triggers = adapter.session.triggers.all if adapter.launched else {}
@@ -67,66 +64,63 @@ def place_waiting(adapter: Adapter) -> None:
     adapter.session.triggers.install()
 
 
-@contextmanager
-def _complaining(adapter: Adapter, what: str) -> Iterator[None]:
-    """Editors hardly show why a breakpoint is unverified, and the run would pass it in silence."""
+def _add(adapter: Adapter, where: Where, requested: Requested, source: messages.Source | None = None) -> None:
+    number = requested.number
     try:
-        yield
+        added = Breakpoint(adapter.inspector, where, _options(requested.wanted))
     except DebugError as error:
-        adapter.output("stderr", f"{what} is not set: {error}\n")
+        adapter.output("stderr", f"Breakpoint {number} is not set: {error}\n")
         raise
 
+    def answer() -> None:
+        place, reason = (
+            added.placement,
+            None if added.conditions else "failed" if added.is_refused else "pending",
+        )
+        requested.answer = shown = messages.Breakpoint(not reason, number, added.note or None, reason)
+        # Editors hardly show why a breakpoint is unverified, and the run would pass it in silence.
+        # Those with no place are other programs', which editors send too.
+        if place and added.complaint:
+            verdict = " is not set" if reason else ""
+            adapter.output("stderr", f"The breakpoint at {place.label}{verdict}: {added.complaint}\n")
+        if place and not reason:
+            shown.source = source or adapter.client.source(place.listing, None)
+            shown.line = place.line + adapter.client.line_shift
+            shown.instruction_reference = hex(place.listing.address_of(next(iter(place.positions))))
 
-def _add(
-    adapter: Adapter,
-    locate: Callable[[Listing], Placement],
-    wanted: messages.Conditional,
-    number: int,
-    source: messages.Source | None = None,
-) -> messages.Breakpoint:
-    listing = adapter.session.listing
-    place = locate(listing)  # editors send other programs' breakpoints too, which need no complaint
-    with _complaining(adapter, f"The breakpoint at {place.label}"):
-        added = adapter.session.triggers.all[number] = Breakpoint(adapter.inspector, locate, _options(wanted))
-    if added.warning:
-        adapter.output("stderr", f"The breakpoint at {place.label}: {added.warning}\n")
-    return messages.Breakpoint(
-        verified=True,
-        id=number,
-        message=added.warning or place.note or None,
-        source=source or adapter.client.source(listing, None),
-        line=place.line + adapter.client.line_shift,
-        instruction_reference=hex(listing.address_of(next(iter(place.positions)))),
-    )
+    def announce() -> None:
+        answer()
+        adapter.event("breakpoint", reason="changed", breakpoint=requested.answer)
+
+    answer()
+    if not added.is_refused:
+        adapter.session.triggers.all[number], added.on_change = added, announce
 
 
 @handles("setBreakpoints", while_running=True)
 def set_breakpoints(adapter: Adapter, arguments: messages.SetBreakpoints) -> Body:
     file = adapter.client.file_of(arguments.source)
 
-    def add(wanted: messages.SourceBreakpoint, number: int) -> messages.Breakpoint:
-        locate = partial(breakpoints.at_line, file=file, line=wanted.line - adapter.client.line_shift)
-        return _add(adapter, locate, wanted, number, arguments.source)
+    def add(wanted: messages.SourceBreakpoint, requested: Requested) -> None:
+        _add(adapter, Line(file, wanted.line - adapter.client.line_shift), requested, arguments.source)
 
     wanted = arguments.breakpoints
     if wanted is None:
         wanted = [messages.SourceBreakpoint(line) for line in arguments.lines or ()]
-    return _replace(adapter, file and Path(file), wanted, add)
+    return _replace(adapter, Path(file) if isinstance(file, str) else file, wanted, add)
 
 
 @handles("setFunctionBreakpoints", while_running=True)
 def set_function_breakpoints(adapter: Adapter, arguments: SetOf[FunctionBreakpoint]) -> Body:
-    def add(wanted: FunctionBreakpoint, number: int) -> messages.Breakpoint:
-        return _add(adapter, partial(breakpoints.at_function, name=wanted.name), wanted, number)
-
-    return _replace(adapter, "functions", arguments.breakpoints, add)
+    return _replace(
+        adapter, "functions", arguments.breakpoints, lambda one, requested: _add(adapter, one.name, requested)
+    )
 
 
 @handles("setInstructionBreakpoints", while_running=True)
 def set_instruction_breakpoints(adapter: Adapter, arguments: SetOf[InstructionBreakpoint]) -> Body:
-    def add(wanted: InstructionBreakpoint, number: int) -> messages.Breakpoint:
-        address = address_of(wanted.instruction_reference, wanted.offset)
-        return _add(adapter, partial(breakpoints.at_address, address=address), wanted, number)
+    def add(wanted: InstructionBreakpoint, requested: Requested) -> None:
+        _add(adapter, address_of(wanted.instruction_reference, wanted.offset), requested)
 
     return _replace(adapter, "instructions", arguments.breakpoints, add)
 
@@ -156,15 +150,18 @@ def data_breakpoint_info(adapter: Adapter, arguments: messages.DataBreakpointInf
 
 @handles("setDataBreakpoints", while_running=True)
 def set_data_breakpoints(adapter: Adapter, arguments: SetOf[DataBreakpoint]) -> Body:
-    def add(wanted: DataBreakpoint, number: int) -> messages.Breakpoint:
+    def add(wanted: DataBreakpoint, requested: Requested) -> None:
         if not (wanted.data_id.isdecimal() and len(wanted.data_id) < 20):
             raise DebugError(f"`{wanted.data_id}` is not a dataId from this session")
         target, access = adapter.targets[int(wanted.data_id)], wanted.access_type or "write"
-        with _complaining(adapter, f"The watchpoint on {target}"):
-            target = found_again(target, adapter.inspector)
-            adapter.session.triggers.all[number] = Watchpoint(
-                adapter.inspector, target, access, _options(wanted)
+        try:
+            added = Watchpoint(
+                adapter.inspector, found_again(target, adapter.inspector), access, _options(wanted)
             )
-        return messages.Breakpoint(True, number)
+        except DebugError as error:
+            adapter.output("stderr", f"The watchpoint on {target} is not set: {error}\n")
+            raise
+        adapter.session.triggers.all[requested.number] = added
+        requested.answer = messages.Breakpoint(True, requested.number)
 
     return _replace(adapter, "data", arguments.breakpoints, add)

@@ -9,7 +9,7 @@ from ptxsim.debug.console import Console
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.running.history import DEFAULT_BUDGET
 from ptxsim.debug.running.stops import Stop
-from ptxsim.debug.session import Session
+from ptxsim.debug.session import Debuggee, Session
 from ptxsim.launch.files.reading import from_configuration
 from warplens.dap import messages
 from warplens.dap.adapter import UNDECODABLE, Abandoned, Adapter, Body, handles
@@ -43,8 +43,8 @@ def _load(adapter: Adapter, configuration: dict[str, Any]) -> None:
         raise DebugError(f"bad launch configuration: {error}") from None
     megabytes = 0 if options.no_debug else options.history_megabytes
     budget = DEFAULT_BUDGET if megabytes is None else megabytes << 20
-    launch, say, poll = from_configuration(configuration), adapter.output, adapter.poll
-    session = Session(launch, say, poll, view=options.view, history_bytes=budget, numbers=adapter.numbers)
+    debuggee, say, poll = Debuggee.of(from_configuration(configuration)), adapter.output, adapter.poll
+    session = Session(debuggee, say, poll, view=options.view, history_bytes=budget, numbers=adapter.numbers)
     adapter.configuration, adapter.options = configuration, options
     adapter.launched = Console(session, in_editor=True)
 
@@ -97,10 +97,10 @@ def _start_if_ready(adapter: Adapter, *, announce: bool = False) -> None:
 
 
 def _run_through(adapter: Adapter) -> Stop:
-    session, is_guessed = adapter.session, adapter.session.launch.spec.guessed
+    session = adapter.session
     while (stop := session.resume()).reason != "end" and not adapter.has_ended:
         pass
-    for text in problems(session.plan.module, session.execution.report, session.execution.fault, is_guessed):
+    for text in problems(session.execution.report, session.execution.fault, session.is_guessed):
         adapter.output("stderr", text + "\n")
     return stop
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.memory import Memory
-from ptxsim.debug.inspection.disassembly import Row, disassemble
-from ptxsim.debug.listing import INSTRUCTION_BYTES, inline_chain, readable
+from ptxsim.debug.listing import INSTRUCTION_BYTES, Row, readable
+from ptxsim.sources.source_map import inline_chain
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 from warplens.dap.client import address_of
@@ -51,7 +51,7 @@ def write_memory(adapter: Adapter, arguments: messages.WriteMemory) -> Body:
 def _instruction(
     adapter: Adapter, row: Row, source_of: Callable[[Path | None], messages.Source]
 ) -> messages.DisassembledInstruction:
-    listing, (address, text, position) = adapter.session.listing, row
+    listing, (address, text, position) = adapter.inspector.listing, row
     if position is None or position.instruction is None:
         return messages.DisassembledInstruction(hex(address), text, presentation_hint="invalid")
     chain = inline_chain(position.instruction.source) if adapter.inspector.view == "source" else []
@@ -70,7 +70,7 @@ def _instruction(
 def list_instructions(adapter: Adapter, arguments: messages.Disassemble) -> Body:
     if arguments.instruction_count > _MOST_INSTRUCTIONS:
         raise DebugError(f"at most {_MOST_INSTRUCTIONS:,} instructions can be listed at once")
-    listing, address = adapter.session.listing, address_of(arguments.memory_reference, arguments.offset)
+    listing, address = adapter.inspector.listing, address_of(arguments.memory_reference, arguments.offset)
     source_of = cache(partial(adapter.client.source, listing))
-    rows = disassemble(listing, address, arguments.instruction_offset, arguments.instruction_count)
+    rows = listing.disassemble(address, arguments.instruction_offset, arguments.instruction_count)
     return {"instructions": [_instruction(adapter, row, source_of) for row in rows]}

@@ -5,7 +5,6 @@ from ptxsim.debug.running.threads import WarpId, shown
 from ptxsim.engine.state.shape import coordinates
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
-from warplens.dap.client import PTX_REFERENCE
 
 
 def _name(adapter: Adapter, warp: WarpId | None) -> str:
@@ -27,12 +26,12 @@ def threads(adapter: Adapter, arguments: messages.Nothing) -> Body:
 
 def _without_thread(adapter: Adapter, warp: WarpId | None) -> list[messages.StackFrame]:
     """The host is shown at the line that the stop is about, or else in the launch file."""
-    session, client, stop = adapter.session, adapter.client, adapter.inspector.stop
-    if warp != (stop.thread and stop.thread.warp):
+    launch, client, stop = adapter.session.debuggee.launch, adapter.client, adapter.inspector.stop
+    if warp != (stop.thread and stop.thread.warp) or not adapter.inspector.listings:
         return []
-    file = None if stop.line else session.launch.path
+    file = launch.path if launch and not stop.line else None
     line, column = (stop.line or 1) + client.line_shift, 1 + client.column_shift
-    name, source = "exited" if warp else "host", client.source(session.listing, file)
+    name, source = "exited" if warp else "host", client.source(adapter.inspector.listing, file)
     return [messages.StackFrame(adapter.frames.add((warp, 0)), name, line, column, source)]
 
 
@@ -60,10 +59,11 @@ def stack_trace(adapter: Adapter, arguments: messages.StackTrace) -> Body:
 
 @handles("source", while_running=True)
 def source(adapter: Adapter, arguments: messages.GetSource) -> Body:
-    listing, named = adapter.session.listing, arguments.source or messages.Source()
-    is_compiled = PTX_REFERENCE in (arguments.source_reference, named.source_reference)
-    if is_compiled or listing.is_ptx(named.path or ""):
-        return {"content": listing.module.text, "mimeType": "text/x-ptx"}
+    named = arguments.source or messages.Source()
+    number = named.source_reference or arguments.source_reference
+    for listing in adapter.inspector.listings.values():
+        if listing.number == number or listing.is_ptx(named.path or ""):
+            return {"content": listing.sources.text, "mimeType": "text/x-ptx"}
     name = named.path or "that source"
     raise DebugError(f"{name} is not on this machine; `view ptx` in the console shows the PTX")
 
