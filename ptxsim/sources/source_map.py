@@ -96,7 +96,8 @@ class SourceMap:
         scopes = None
         if self._dwarf and function.name in self._dwarf.functions:
             (scopes := Scopes(function, self._dwarf)).name_calls()
-        for instruction in function.body.instructions if self._present else ():
+        is_complete = all(n in self._present and file.suffix != ".py" for n, file in self.files.items())
+        for instruction in () if is_complete else function.body.instructions:
             instruction.source = self._completed(instruction.source) or instruction.source
         return scopes
 

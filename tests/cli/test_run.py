@@ -35,6 +35,7 @@ def test_json_has_the_fields_of_the_python_objects(tmp_path):
     assert "x[2] is past the end" in result["fault"].pop("message")
     place = {"kernel": "increment", "line": 9, "source": None, "calls": [], "related": []}
     who = {"block": [0, 0, 0], "thread": [2, 0, 0], "count": 1}
+    assert result["fault"].pop("ptx_file") == str(tmp_path / "k.ptx")
     assert result["fault"] == {"kind": "out-of-bounds", **place, **who}
 
 

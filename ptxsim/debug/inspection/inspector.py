@@ -134,9 +134,10 @@ class Inspector:
 
     def place_of(self, position: Position, thread: Thread | None) -> str:
         """`line 40`, with the line of the user's code that the thread is in."""
-        stack = [position, *(one.position for one in (thread.activations()[1:] if thread else ()))]
-        places = (self.listing.sources.place_of(one.function, one.instruction) for one in stack)
-        source = next((place.source for place in places if place.source), None)
+        sources = self.listing.sources
+        source = sources.place_of(position.function, position.instruction).source
+        for call, *_ in thread.activations() if thread and not source else ():
+            source = source or sources.place_of(call.function, call.instruction).source
         return f"line {position.line}" + (f" ({source.brief})" if source else "")
 
     def declaration_line(self, address: int) -> int | None:

@@ -46,7 +46,8 @@ def evaluate(adapter: Adapter, arguments: messages.Evaluate) -> Body:
     elif reply.effect == "quit":
         adapter.afterwards(lambda: adapter.end(None))
     for group in adapter.breakpoints.values():
-        for deleted in [one for one in group if one.answer.verified and one.number not in triggers.all]:
+        held = [one for one in group if one.answer.verified or one.answer.reason == "pending"]
+        for deleted in (one for one in held if one.number not in triggers.all):
             group.remove(deleted)
             adapter.event("breakpoint", reason="removed", breakpoint=deleted.answer)
     return {"result": reply.text, "variablesReference": 0}
