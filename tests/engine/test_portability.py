@@ -8,17 +8,17 @@ import pytest
 
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.native import numeric
-from ptxsim.engine.native.compiler import Target, compile_object
+from ptxsim.engine.native.compiler import Processor, compile_object
 from ptxsim.isa.table import ENTRIES
 from tests.engine.probing import generate, is_rewritten, spellings, words_of
 
 _MEMORY = {"memcpy", "memmove", "memset"}
 _NOT_IN_SSE2 = {name + suffix for name in ("fma", "floor", "ceil", "trunc", "rint") for suffix in ("", "f")}
 TARGETS = {
-    "avx2": (Target("x86_64-unknown-linux-gnu", "haswell"), _MEMORY),
-    "avx512": (Target("x86_64-unknown-linux-gnu", "znver4"), _MEMORY),
-    "sse2": (Target("x86_64-unknown-linux-gnu", "x86-64"), _MEMORY | _NOT_IN_SSE2),
-    "aarch64": (Target("aarch64-unknown-linux-gnu", "generic"), _MEMORY),
+    "avx2": (Processor("x86_64-unknown-linux-gnu", "haswell"), _MEMORY),
+    "avx512": (Processor("x86_64-unknown-linux-gnu", "znver4"), _MEMORY),
+    "sse2": (Processor("x86_64-unknown-linux-gnu", "x86-64"), _MEMORY | _NOT_IN_SSE2),
+    "aarch64": (Processor("aarch64-unknown-linux-gnu", "generic"), _MEMORY),
 }
 SHARE = 1 if os.environ.get("WARPLENS_EXHAUSTIVE") else 0.008
 # What has needed a compiler's run-time library before, or easily could.

@@ -21,7 +21,7 @@ from ptxsim.engine.codegen import addressing
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.hooks import Access
 from ptxsim.engine.codegen.special import special_register
-from ptxsim.engine.native.builder import Unit
+from ptxsim.engine.native.builder import CodeUnit
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, scratch, when
 from ptxsim.engine.native.lanes import U8, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
@@ -116,7 +116,7 @@ def lanes_where(c: Context, condition: Term) -> Value:
     return _Generator(c.warp, lambda term: c.read(term.home, term.type)).lanes_where(condition, c.mask)
 
 
-def sieve(condition: Term) -> Unit:
+def sieve(condition: Term) -> CodeUnit:
     """For a condition that reads no register and no memory."""
 
     def body(warp: Warp, olds: Value, news: Value) -> Value:

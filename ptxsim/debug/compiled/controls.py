@@ -45,7 +45,7 @@ class Extent(Attached):
     first = Field(U64, fixed=True)
 
 
-class Range(Record):
+class WatchedRange(Record):
     """A watched part of a region."""
 
     next = Field(U64, fixed=True)

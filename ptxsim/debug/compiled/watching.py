@@ -4,12 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ptxsim.debug.compiled.conditions import SIEVE
-from ptxsim.debug.compiled.controls import MOST_HITS, READS, STAGED, WRITES, Controls, Extent, Hit, Range
+from ptxsim.debug.compiled.controls import (
+    MOST_HITS,
+    READS,
+    STAGED,
+    WRITES,
+    Controls,
+    Extent,
+    Hit,
+    WatchedRange,
+)
 from ptxsim.debug.compiled.probes import is_block
 from ptxsim.engine.codegen.addressing import local_host
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import Needs, emitter_for
-from ptxsim.engine.codegen.hooks import HALF, Access, Place, Site
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Site
 from ptxsim.engine.native.flow import (
     Label,
     Variable,
@@ -51,17 +60,17 @@ def read_new_values(controls: Controls) -> None:
 
 
 @contextmanager
-def _each_range(region: Region, kind: Value) -> Iterator[Range]:
+def _each_range(region: Region, kind: Value) -> Iterator[WatchedRange]:
     following = Variable(Extent.of(region).first)
     with loop() as all_seen:
         all_seen.jump_if(following.value == 0)
-        watched = Range(following.value)
+        watched = WatchedRange(following.value)
         following.value = watched.next
         with when(kind & watched.kinds != 0):
             yield watched
 
 
-def _can_sift(watched: Range, kind: Value, is_covered: Value) -> Value:
+def _can_sift(watched: WatchedRange, kind: Value, is_covered: Value) -> Value:
     """What an atomic or a copy will leave is not known beforehand."""
     knows_new = (kind == READS) | (kind & STAGED != 0) & is_covered
     return (watched.sieve != 0) & (knows_new | (watched.sieve_needs_new == 0))
@@ -81,7 +90,7 @@ def _log_lane(
 ) -> None:
     controls, is_local = Controls.of(warp.core), space == Space.LOCAL
 
-    def log(watched: Range, at: Value, unwanted: Label) -> None:
+    def log(watched: WatchedRange, at: Value, unwanted: Label) -> None:
         hit, element = Hit(controls.hits).after(controls.hit_count), watched.element
         host = region.host + at + where(space == Space.SHARED, owner.shared, 0)
         hit.host = where(is_local, local_host(warp, region, at) + U64(lane) * 4, host)
@@ -174,7 +183,7 @@ class Watcher(Observer):
             c.warp.retrying &= ~c.mask
 
     @classmethod
-    def lane_access(cls, site: Site, access: Access, place: Place, size: Value, lane: Value) -> None:
+    def lane_access(cls, site: Site, access: Access, place: Landing, size: Value, lane: Value) -> None:
         who = site.warp, site.pc, _kind_of(access)
         what = place.space, place.region, place.block, place.offset, size, lane
         _if_near(
@@ -183,7 +192,7 @@ class Watcher(Observer):
 
     @classmethod
     def strided_access(
-        cls, site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value
+        cls, site: Site, access: Access, halves: tuple[Landing, Landing], stride: int, lanes: Value
     ) -> None:
         space, region, low, high = halves[0].space, halves[0].region, halves[0].offset, halves[1].offset
         who = site.warp, site.pc, _kind_of(access)
@@ -192,7 +201,7 @@ class Watcher(Observer):
         _if_near(site, access, region, minimum(low, high), end, lambda: _log_warp(*who, *what))
 
     @classmethod
-    def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
+    def scattered_access(cls, site: Site, access: Access, start: Landing, lanes: Value) -> None:
         with when(Extent.of(start.region).address != 0, likely=False):
             extent, writes = Extent.of(start.region), access.kind != "read"
             offsets = site.core.hosts.vector - start.host
@@ -200,5 +209,5 @@ class Watcher(Observer):
             super().scattered_access(site, access, start, lanes & near.bits())
 
     @classmethod
-    def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
+    def local_access(cls, site: Site, access: Access, place: Landing, lanes: Value) -> None:
         cls.strided_access(site, access, (place, place), 0, lanes)

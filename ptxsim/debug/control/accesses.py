@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptxsim.debug.compiled.conditions import sieve
-from ptxsim.debug.compiled.controls import READS, Extent, Range
+from ptxsim.debug.compiled.controls import READS, Extent, WatchedRange
 from ptxsim.debug.compiled.watching import read_new_values
 from ptxsim.debug.control.targets import MemoryTarget, RegisterTarget
 from ptxsim.debug.control.watchpoints import WatchedAccess, Watchpoint
@@ -157,7 +157,7 @@ class AccessFinder:
         extent, ranges = Extent.new(), []
         extent.starts[:] = U64.max, U64.max
         for number, watch, target in self._over(allocation):
-            watched = Range.new(next=extent.first, start=target.start, end=target.start + target.size)
+            watched = WatchedRange.new(next=extent.first, start=target.start, end=target.start + target.size)
             watched.element, watched.number, watched.kinds = element_size(target.type), number, watch.kinds
             if (known := weakened(watch.condition, _is_known_beforehand)) is not ALWAYS:
                 (watched.sieve,) = jit().addresses([sieve(known)])

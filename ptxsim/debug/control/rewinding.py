@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ptxsim.debug.control.triggers import Triggers
-from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
+from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Tracing
 from ptxsim.debug.running.history import History
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import ThreadId
@@ -36,7 +36,7 @@ class Rewinder:
                     if thread is None:
                         wanted = execution.pc_map.line_starts(0)
                     is_relevant = thread is None or execution.launch_start == launch
-                    history.advance(trace=Trace(until, True, wanted if is_relevant else None, thread))
+                    history.advance(trace=Tracing(until, True, wanted if is_relevant else None, thread))
                     found = found if execution.last_wanted is None else execution.last_wanted
             if found is not None:
                 return Moment(found, Phase.ARRIVED)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from ptxsim.debug.compiled.controls import UNLESS_DEEPER
-from ptxsim.debug.running.execution import Trace
+from ptxsim.debug.running.execution import Tracing
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import Thread, ThreadId, WarpId
 from ptxsim.engine.linking.layout import FRAME_BASE
@@ -44,7 +44,7 @@ class Stepper:
         self._may_be_gone = own is None or (own in self._exits and not self.is_arriving)
         wanted = self._possible_ends()
         wanted[own or 0] = 1
-        self._trace = Trace(wanted=wanted, thread=self.thread, stops_if_wanted=True)
+        self._trace = Tracing(wanted=wanted, thread=self.thread, stops_if_wanted=True)
         frame, pcs = thread.pc_map.kernel.layout.frames[self._function], thread.pc_map.pcs[self._function]
         if frame.is_recursive and stride != "into" and thread.pc >= pcs[0]:
             # Generated code passes over the calls within, of which there may be millions.
@@ -85,8 +85,8 @@ class Stepper:
         return (lines if self._stride == "into" else lines[: len(start)]) != start
 
     @property
-    def trace(self) -> Trace:
-        return Trace(until=0) if self._may_be_gone else self._trace
+    def trace(self) -> Tracing:
+        return Tracing(until=0) if self._may_be_gone else self._trace
 
     def is_at(self, warp: WarpView) -> bool:
         record = warp.record

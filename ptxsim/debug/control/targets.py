@@ -15,7 +15,7 @@ from ptxsim.debug.inspection.names import Symbols
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.running.threads import ThreadId, WarpId, shown
 from ptxsim.engine.linking.kernel import Kernel
-from ptxsim.engine.linking.labels import Label
+from ptxsim.engine.linking.labels import MemoryLabel
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.engine.state.records import Space
 from ptxsim.isa import TYPE_BITS
@@ -43,7 +43,7 @@ class MemoryTarget(NamedTuple):
         return allocation.generic_address == self.base and self.kernel in (None, kernel.function.name)
 
     def element_at(self, offset: int) -> str:
-        return Label(self.name, self.type, self.is_scalar).element(offset - self.origin)
+        return MemoryLabel(self.name, self.type, self.is_scalar).element(offset - self.origin)
 
     def __str__(self) -> str:
         size, owner = element_size(self.type), ""

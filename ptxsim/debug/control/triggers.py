@@ -14,7 +14,7 @@ from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.terms import Term
 from ptxsim.debug.inspection.inspector import Inspector
 from ptxsim.debug.pc_map import PcMap
-from ptxsim.debug.running.execution import Phase, Trace
+from ptxsim.debug.running.execution import Phase, Tracing
 from ptxsim.debug.running.history import History
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import ThreadId, WarpId
@@ -70,7 +70,7 @@ class Triggers:
             self.all = kept
             self.install()
 
-    def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> tuple[Stop | None, bool]:
+    def advance(self, instructions: int = SLICE, trace: Tracing | None = None) -> tuple[Stop | None, bool]:
         """Returns a watchpoint's stop, and whether there may be new findings. It may end BETWEEN, too."""
         if begun := self._accesses.at_probes():
             self._history.settle()

@@ -40,7 +40,7 @@ class Moment(NamedTuple):
     phase: Phase
 
 
-class Trace(NamedTuple):
+class Tracing(NamedTuple):
     """What to look for at every instruction. Runs are not fused meanwhile."""
 
     until: int = NEVER  # stop at the first instruction from this time on
@@ -51,7 +51,7 @@ class Trace(NamedTuple):
     activation: tuple[int, int] = (0, 0)  # where the thread's frame base is in its warp, and the value
 
 
-NEXT_INSTRUCTION = Trace(until=0, halts=True)
+NEXT_INSTRUCTION = Tracing(until=0, halts=True)
 
 
 @dataclass
@@ -182,7 +182,7 @@ class Execution:
         for allocation in self.machine.reached if self.machine else ():
             self.watcher.on_reached(allocation)
 
-    def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> Event:
+    def advance(self, instructions: int = SLICE, trace: Tracing | None = None) -> Event:
         """DONE stands for the end of any action, and FAULT leaves the fault in `fault`."""
         progress, action = self._progress, self.next_action
         assert action is not None and progress.fault is None
@@ -202,7 +202,7 @@ class Execution:
         progress.machine.output, progress.phase = progress.output, Phase.BETWEEN
         return Event.SLICE
 
-    def _run(self, machine: Machine, instructions: int, trace: Trace | None) -> Event:
+    def _run(self, machine: Machine, instructions: int, trace: Tracing | None) -> Event:
         progress, core = self._progress, machine.core
         self._set_trace(machine, trace)
         try:
@@ -221,7 +221,7 @@ class Execution:
             self._finish(machine)
         return event
 
-    def _set_trace(self, machine: Machine, trace: Trace | None) -> None:
+    def _set_trace(self, machine: Machine, trace: Tracing | None) -> None:
         controls = self.controls
         controls.last_wanted = NEVER
         if machine.kernel.is_tracing != (trace is not None):

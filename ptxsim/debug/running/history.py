@@ -13,7 +13,7 @@ from time import thread_time
 from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Trace
+from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase, Tracing
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.running.machine import SLICE
 from ptxsim.engine.state.records import Event
@@ -67,7 +67,7 @@ class History:
 
     # Forward
 
-    def advance(self, instructions: int = SLICE, trace: Trace | None = None) -> Event:
+    def advance(self, instructions: int = SLICE, trace: Tracing | None = None) -> Event:
         execution = self._execution
         before, started = execution.now, thread_time()
         event = execution.advance(instructions, trace)
@@ -168,7 +168,7 @@ class History:
                 if distance <= 0:
                     break
                 if distance <= 2 * self._overshoot:
-                    self.advance(trace=Trace(until=goal, halts=True))
+                    self.advance(trace=Tracing(until=goal, halts=True))
                     continue
                 event = self.advance(min(distance - 2 * self._overshoot, SLICE))
                 if event != Event.SLICE and execution.now > limit:
@@ -183,7 +183,7 @@ class History:
         near = max(Moment(target.clock - _FIRST_WINDOW, Phase.HALTED), self._latest(target).moment)
         if not near <= execution.now <= target:
             self._approach(near)
-        trace = Trace(until=target.clock, halts=target.phase == Phase.HALTED)
+        trace = Tracing(until=target.clock, halts=target.phase == Phase.HALTED)
         with self.disarmed():
             while execution.now < target and not execution.is_over:
                 self.advance(trace=trace)

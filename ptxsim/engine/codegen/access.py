@@ -6,7 +6,7 @@ from typing import Literal
 
 from ptxsim.engine.codegen import addressing
 from ptxsim.engine.codegen.context import Context, Unsupported
-from ptxsim.engine.codegen.hooks import HALF, Access, Place, Pointer
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, SplitAddress
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Label, Variable, section, when
 from ptxsim.engine.native.lanes import (
@@ -39,22 +39,22 @@ LOCAL_ROW = 4  # one local address
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
 
 
-def pointer(c: Context, operand: Operand, space: str | None = None) -> Pointer:
+def pointer(c: Context, operand: Operand, space: str | None = None) -> SplitAddress:
     """An address operand, by default in the first space that the instruction names."""
     space = space or next(iter(c.opcode.spaces), "generic")
     type = addressing.address_type(space)
     if isinstance(operand, Items):
         operand = operand.items[0]
     if isinstance(operand, Sum):
-        return Pointer(space, c.read(operand.base, type), c.read(operand.offset, type))
-    return Pointer(space, c.read(operand, type), type(0))
+        return SplitAddress(space, c.read(operand.base, type), c.read(operand.offset, type))
+    return SplitAddress(space, c.read(operand, type), type(0))
 
 
 def order_of(c: Context) -> Literal["weak", "strong"]:
     return "strong" if c.has(*_STRONG) else "weak"
 
 
-def _announce(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+def _announce(c: Context, access: Access, at: SplitAddress, lanes: Value) -> None:
     for observer in c.mode.observers:
         observer.warp_access(c.site, access, at, lanes)
 
@@ -63,7 +63,7 @@ def _by_half(pair: Sequence[Value]) -> Value:
     return concatenate([value.spread(HALF) for value in pair])
 
 
-def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Value]]:
+def _half_starts(at: SplitAddress, stride: int, lanes: Value) -> tuple[Value, list[Value]]:
     """Whether each half-warp steps by `stride`, and the base address of each half's first lane."""
     form = at.base.indexed
     if form is None or form.scale < 0 or stride % form.scale:
@@ -90,11 +90,11 @@ def _half_starts(at: Pointer, stride: int, lanes: Value) -> tuple[Value, list[Va
 class _Transfer:
     """One load or store: a chain of the patterns worth trying, which ends in the general routine."""
 
-    def __init__(self, c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+    def __init__(self, c: Context, access: Access, at: SplitAddress, lanes: Value) -> None:
         self.c, self.access, self.at, self.lanes = c, access, at, lanes
         _announce(c, access, at, lanes)
 
-    def _find(self, starts: Sequence[Value]) -> list[Place]:
+    def _find(self, starts: Sequence[Value]) -> list[Landing]:
         """The offset comes in last, so that neighbouring accesses share the rest of the work."""
         *starts, displacement = (value.view(value.type.signed).to(U64) for value in (*starts, self.at.offset))
         space, base = addressing.space_of(self.access, starts[0])
@@ -148,13 +148,13 @@ class _Transfer:
         _move_lanes(self.c, self.access, self.at, self.lanes)
 
 
-def move_staged(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+def move_staged(c: Context, access: Access, at: SplitAddress, lanes: Value) -> None:
     """Moves each lane's bytes between its address and `core.staging`, where they lie side by side."""
     _announce(c, access, at, lanes)
     _move_lanes(c, access, at, lanes)
 
 
-def _move_lanes(c: Context, access: Access, at: Pointer, lanes: Value) -> None:
+def _move_lanes(c: Context, access: Access, at: SplitAddress, lanes: Value) -> None:
     addressing.lane_addresses(c.core, at.space).vector = at.base + at.offset
     faulted = addressing.transfer_lanes(access, c.mode)(c.warp, c.pc, lanes)
     with when(faulted != 0, likely=False):
@@ -196,14 +196,20 @@ def _store_rows(host: Value, values: Sequence[Value], lanes: Value) -> None:
         _store_lanes(host + row * ROW, word.spread(), lanes.lanes() if lanes.known is None else None)
 
 
-def _access(at: Pointer, size: int, kind: Literal["read", "write"], order: str) -> Access:
+def _access(at: SplitAddress, size: int, kind: Literal["read", "write"], order: str) -> Access:
     if size > 32 or size & size - 1:
         raise Unsupported(f"an access of {size} bytes")
     return Access(at.space, size, kind, order, kind == "write" and at.space != "local")  # type: ignore[arg-type]
 
 
 def load(
-    c: Context, at: Pointer, type: Type, count: int = 1, *, lanes: Value | None = None, order: str = "weak"
+    c: Context,
+    at: SplitAddress,
+    type: Type,
+    count: int = 1,
+    *,
+    lanes: Value | None = None,
+    order: str = "weak",
 ) -> list[Value]:
     """Each active lane (or each of `lanes`) reads `count` elements, aligned to their total size."""
     access = _access(at, type.bytes * count, "read", order)
@@ -238,7 +244,7 @@ def load(
 
 
 def store(
-    c: Context, at: Pointer, values: Sequence[Value], *, lanes: Value | None = None, order: str = "weak"
+    c: Context, at: SplitAddress, values: Sequence[Value], *, lanes: Value | None = None, order: str = "weak"
 ) -> None:
     """The reverse of `load`. Where lanes write the same address, the highest wins."""
     type, count = values[0].type, len(values)
@@ -264,7 +270,7 @@ def store(
         transfer.lane_by_lane()
 
 
-def locate(c: Context, access: Access, at: Pointer, lanes: Value | None = None) -> Elements:
+def locate(c: Context, access: Access, at: SplitAddress, lanes: Value | None = None) -> Elements:
     """Each active lane's host address, valid until the next access. Local memory is refused to an update."""
     lanes = c.active if lanes is None else lanes
     _announce(c, access, at, lanes)

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from ptxsim.engine.codegen.hooks import HALF, Access, Mode, Place, Site
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Mode, Site
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, leave, load, store, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Type, Value, fold, intrinsic, minimum, where
 from ptxsim.engine.native.records import Elements
@@ -71,10 +71,10 @@ def fits(access: Access, region: Region, offset: Value, size: Value | int) -> Va
     return within(access, region, offset, size) & (offset & access.size - 1 == 0)
 
 
-def place_in(warp: Warp, space: Value, region: Region, offset: Value) -> Place:
+def place_in(warp: Warp, space: Value, region: Region, offset: Value) -> Landing:
     relative = space.known is None or space.known == Space.SHARED
     host = region.host + offset + (warp.bases[space] if relative else 0)
-    return Place(space, region, offset, host, warp.block)
+    return Landing(space, region, offset, host, warp.block)
 
 
 def local_host(warp: Warp, region: Region, offset: Value) -> Value:
@@ -120,7 +120,7 @@ def locate_lane(access: Access, mode: Mode) -> Routine:
         host = where(space == Space.LOCAL, local_host(warp, region, offset) + U64(lane) * 4, host)
         for observer in mode.observers:
             observer.lane_access(
-                Site(core, warp, pc), access, Place(space, region, offset, host, owner), size, lane
+                Site(core, warp, pc), access, Landing(space, region, offset, host, owner), size, lane
             )
         return host
 
@@ -225,7 +225,7 @@ def _transfer_in_variable(site: Site, access: Access, mode: Mode, spread: _Sprea
     with each_bit(lanes) as lane:
         offset = U64(offsets[lane])
         host = local_host(site.warp, spread.region, offset) + U64(lane) * 4
-        place = Place(U64(Space.LOCAL), spread.region, offset, host, site.warp.block)
+        place = Landing(U64(Space.LOCAL), spread.region, offset, host, site.warp.block)
         for observer in mode.observers:
             observer.lane_access(site, access, place, U64(access.size), lane)
         _move_local(site.core, access, host, lane)

@@ -14,7 +14,7 @@ from ptxsim.engine.codegen.context import HANDLER, Context
 from ptxsim.engine.codegen.groups import lowest_pc
 from ptxsim.engine.codegen.handlers import emit_step
 from ptxsim.engine.codegen.hooks import Mode
-from ptxsim.engine.native.builder import Builder, Unit
+from ptxsim.engine.native.builder import Builder, CodeUnit
 from ptxsim.engine.native.flow import Label, Variable, leave, when
 from ptxsim.engine.native.lanes import F32, PRED, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.state.records import ALL_LANES, Core, Event, Slot, Warp
@@ -28,7 +28,7 @@ class Probe(Protocol):
         """A mask of the lanes to stop for."""
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     steps: list[Step]  # in order; the first is the head
     following: Mapping[Step, Step]
     whole_warp: bool
@@ -98,7 +98,7 @@ class _Lessons:
 
 
 class RunContext(Context):
-    def __init__(self, warp: Warp, core: Core, mask: Value, plan: Plan, lessons: _Lessons) -> None:
+    def __init__(self, warp: Warp, core: Core, mask: Value, plan: RunPlan, lessons: _Lessons) -> None:
         super().__init__(
             core.launch.slots, warp, core, U32(ALL_LANES) if plan.whole_warp else mask, plan.mode
         )
@@ -285,7 +285,7 @@ def stop_if_matched(c: Context, probe: Probe) -> None:
         c.suspend(Event.PROBE)
 
 
-def fused(plan: Plan) -> Unit:
+def fused(plan: RunPlan) -> CodeUnit:
     key, lessons = plan.key(), _Lessons()
 
     def body(_: Slot, warp: Warp, core: Core, mask: Value) -> None:
@@ -298,4 +298,4 @@ def fused(plan: Plan) -> Unit:
             if not lessons.are_new:
                 return builder
 
-    return Unit(key, generate)
+    return CodeUnit(key, generate)

@@ -6,7 +6,7 @@ from ptxsim.engine.codegen.context import HANDLER, Context, Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
-from ptxsim.engine.native.builder import Builder, Unit
+from ptxsim.engine.native.builder import Builder, CodeUnit
 from ptxsim.engine.native.flow import leave, load, when
 from ptxsim.engine.native.lanes import U32, U64, Value
 from ptxsim.engine.state.records import ALL_LANES, SLOT_WORDS, Core, Event, Slot, Warp
@@ -121,7 +121,7 @@ def emit_step(c: Context) -> None:
 
 
 @cache
-def handler(form: Operation, word_count: int, weight: int, mode: Mode) -> Unit:
+def handler(form: Operation, word_count: int, weight: int, mode: Mode) -> CodeUnit:
     def body(slot: Slot, warp: Warp, core: Core, mask: Value, refusal: str = "") -> None:
         c = HandlerContext(slot, warp, core, mask, mode, word_count, weight)
         c.begin(form, slot.pc)
@@ -146,4 +146,4 @@ def handler(form: Operation, word_count: int, weight: int, mode: Mode) -> Unit:
             )
         return HANDLER.unit(key, lambda *arguments: body(*arguments, refusal=refusal)).generate(symbol)  # type: ignore[misc]
 
-    return Unit(key, generate)
+    return CodeUnit(key, generate)

@@ -27,7 +27,7 @@ class Access(NamedTuple):
 BULK_STORE = Access("global", 16, "write", "async")  # the lane's `core.hosts` points to the new bytes
 
 
-class Pointer(NamedTuple):
+class SplitAddress(NamedTuple):
     """An address in two parts, so that accesses that share the base share its tests."""
 
     space: str
@@ -38,7 +38,7 @@ class Pointer(NamedTuple):
     def address(self) -> Value:
         return U64(self.base + self.offset)
 
-    def __add__(self, distance: Value | int) -> "Pointer":  # type: ignore[override]
+    def __add__(self, distance: Value | int) -> "SplitAddress":  # type: ignore[override]
         distance = self.base.type(distance)
         if distance.width:
             return self._replace(base=self.base + distance)
@@ -51,7 +51,7 @@ class Site(NamedTuple):
     pc: Value
 
 
-class Place(NamedTuple):
+class Landing(NamedTuple):
     """Where an access lands."""
 
     space: Value
@@ -105,19 +105,19 @@ class Hooks:
     def barrier_opens(cls, core: Core, block: Block, barrier: Barrier) -> None: ...
 
     @classmethod
-    def warp_access(cls, site: Site, access: Access, at: Pointer, lanes: Value) -> None:
+    def warp_access(cls, site: Site, access: Access, at: SplitAddress, lanes: Value) -> None:
         """The addresses of all lanes at once, before they are checked. A bulk copy has only `lane_access`."""
 
     # The rest say where an access lands, once it is known to be in bounds and before it moves any data.
     # Each lane is reported by just one of them. By default, they all come down to `lane_access`.
 
     @classmethod
-    def lane_access(cls, site: Site, access: Access, place: Place, size: Value, lane: Value) -> None:
+    def lane_access(cls, site: Site, access: Access, place: Landing, size: Value, lane: Value) -> None:
         """One lane touches `size` bytes, which for a bulk copy is more than `access.size`."""
 
     @classmethod
     def strided_access(
-        cls, site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value
+        cls, site: Site, access: Access, halves: tuple[Landing, Landing], stride: int, lanes: Value
     ) -> None:
         """Each half-warp goes through one region by `stride` bytes a lane. Never in local memory."""
         low, high = halves
@@ -128,7 +128,7 @@ class Hooks:
             cls.lane_access(site, access, low._replace(offset=offset, host=host), U64(access.size), lane)
 
     @classmethod
-    def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
+    def scattered_access(cls, site: Site, access: Access, start: Landing, lanes: Value) -> None:
         """Each lane goes to its `core.hosts`, in the region that begins at `start`, which is not local."""
         with each_bit(lanes) as lane:
             host = site.core.hosts[lane]
@@ -137,7 +137,7 @@ class Hooks:
             )
 
     @classmethod
-    def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
+    def local_access(cls, site: Site, access: Access, place: Landing, lanes: Value) -> None:
         """Every lane touches the same local address. `place.host` is lane 0's; words are a row apart."""
         with each_bit(lanes) as lane:
             cls.lane_access(

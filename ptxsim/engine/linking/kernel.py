@@ -9,7 +9,7 @@ import numpy as np
 
 from ptxsim.engine.codegen.context import HANDLER, Unsupported
 from ptxsim.engine.codegen.emitters import Needs
-from ptxsim.engine.codegen.fusing import Plan, Probe, fused, stop_if_matched
+from ptxsim.engine.codegen.fusing import Probe, RunPlan, fused, stop_if_matched
 from ptxsim.engine.codegen.handlers import HandlerContext, form_of, handler
 from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.codegen.special import CLOCKS, UnknownSpecialRegister
@@ -17,7 +17,7 @@ from ptxsim.engine.linking.layout import Layout
 from ptxsim.engine.linking.liveness import needs
 from ptxsim.engine.linking.lowering import LONGEST_STRETCH, FunctionLowering
 from ptxsim.engine.linking.module import LoadedModule
-from ptxsim.engine.native.builder import Unit
+from ptxsim.engine.native.builder import CodeUnit
 from ptxsim.engine.native.flow import when
 from ptxsim.engine.native.jit import jit
 from ptxsim.engine.native.lanes import U64, WARP, Value
@@ -67,7 +67,7 @@ class Kernel:
     def _fill_slots(self) -> None:
         self.slots = (Slot.structure * len(self.steps))()
         pool: list[int] = []
-        units: list[Unit] = []
+        units: list[CodeUnit] = []
         for step, slot in zip(self.steps, self.slots, strict=True):
             form, words = form_of(step.operation)
             units.append(handler(form, len(words), step.weight, self.mode))
@@ -114,7 +114,7 @@ class Kernel:
         head = self.head(step.pc)
         return bool(head.heat[whole_warp] and (whole_warp or head.meetings * 4 < head.heat[False]))
 
-    def _plan(self, head: Step, whole_warp: bool) -> Plan:
+    def _plan(self, head: Step, whole_warp: bool) -> RunPlan:
         allowed = (Needs.NOTHING, Needs.WARP) if whole_warp else (Needs.NOTHING,)
         steps: list[Step] = []
         reached = {head}
@@ -133,7 +133,7 @@ class Kernel:
                 reached.add(self.steps[step.pc + 1])
         following = {step: self.steps[step.pc + 1] for step in steps if step.falls_through}
         patterns = {step: self.slots[step.pc].patterns for step in steps}
-        return Plan(steps, following, whole_warp, patterns, self._probes, self.mode)
+        return RunPlan(steps, following, whole_warp, patterns, self._probes, self.mode)
 
     def fuse(self, pc: int, whole_warp: bool, *, may_compile: bool) -> None:
         was_fused = f"{self._note} {pc} {whole_warp}"
@@ -193,7 +193,7 @@ class _ProbeContext(HandlerContext):
         return U64(register.offset)
 
 
-def _probe_handler(probes: tuple[Probe, ...], mode: Mode) -> Unit:
+def _probe_handler(probes: tuple[Probe, ...], mode: Mode) -> CodeUnit:
     def body(slot: Slot, warp: Warp, core: Core, mask: Value) -> None:
         c = _ProbeContext(slot, warp, core, mask, mode)
         c.begin(Operation(opcode("probe")), slot.pc)

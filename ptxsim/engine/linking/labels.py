@@ -11,7 +11,7 @@ from ptxsim.program.inference import InferredTypes
 from ptxsim.program.model import Variable
 
 
-class Label(NamedTuple):
+class MemoryLabel(NamedTuple):
     name: str
     type: str
     is_scalar: bool = False
@@ -42,19 +42,21 @@ def source_names(variables: Iterable[Variable]) -> dict[str, str]:
     return {name: own for name, own in names.items() if own.isidentifier()}
 
 
-_known: WeakKeyDictionary[Kernel, dict[Variable, Label]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Kernel, dict[Variable, MemoryLabel]] = WeakKeyDictionary()
 
 
-def _declared(kernel: Kernel, variable: Variable) -> Label:
+def _declared(kernel: Kernel, variable: Variable) -> MemoryLabel:
     type = InferredTypes(kernel.layout.frames).element_type(variable)
-    return Label(source_names([variable]).get(variable.name, variable.name), type, not variable.is_array)
+    return MemoryLabel(
+        source_names([variable]).get(variable.name, variable.name), type, not variable.is_array
+    )
 
 
-def label_of(kernel: Kernel, allocation: Allocation) -> Label:
+def label_of(kernel: Kernel, allocation: Allocation) -> MemoryLabel:
     variable = next((one for one, home in allocations_of(kernel).items() if home is allocation), None)
     # A launch file may have given a variable a name and a type.
     if variable is None or (allocation.name, allocation.type) != (variable.name, variable.type):
-        return Label(allocation.name, allocation.type)
+        return MemoryLabel(allocation.name, allocation.type)
     known = _known.setdefault(kernel, {})
     if variable not in known:
         known[variable] = _declared(kernel, variable)

@@ -35,7 +35,7 @@ STACK_POINTER, LINK, SPARE, SPARE_BASE = GLOBAL_REGISTERS = [
 
 
 @dataclass
-class Frame:
+class FrameLayout:
     function: Function
     is_recursive: bool
     uses_stack: bool
@@ -89,7 +89,7 @@ def _numbered(registers: list[Register], used: Counter[int]) -> dict[Register, i
 
 class Layout:
     def __init__(self, graph: CallGraph, kernel: Function, gpu: Gpu) -> None:
-        self.frames: dict[Function, Frame] = {}
+        self.frames: dict[Function, FrameLayout] = {}
         self.variables: dict[Variable, Allocation] = {}  # those that belong to no frame
         self.local = NearSpace(Space.LOCAL)
         arguments = (passed_values(call.operands[2]) for f in graph.functions for call in calls_in(f))
@@ -190,7 +190,7 @@ class Layout:
     def _claim(self, function: Function, is_recursive: bool, used: Counter[int]) -> dict[Register, int]:
         body = function.body
         uses_stack = is_recursive or any(i.opcode.effects.uses_stack for i in body.instructions)
-        frame = self.frames[function] = Frame(function, is_recursive, uses_stack)
+        frame = self.frames[function] = FrameLayout(function, is_recursive, uses_stack)
         on_stack = set(_pointed_to(function) if is_recursive else ())
         for variable in _own_variables(function):
             if variable not in on_stack:
@@ -198,7 +198,7 @@ class Layout:
         own = [register for register in body.registers if register not in self.common_registers]
         return _numbered([CARRY, RETURN_PC, FRAME_BASE, ENTRY_STACK, *own], used) | self.common_registers
 
-    def _place_on_stack(self, frame: Frame) -> None:
+    def _place_on_stack(self, frame: FrameLayout) -> None:
         def claim(size: int, alignment: int) -> int:
             offset = aligned(frame.stack_size, alignment)
             frame.stack_size = offset + size

@@ -8,7 +8,7 @@ import numpy as np
 from ptxsim.engine.codegen.context import Unsupported
 from ptxsim.engine.codegen.emitters import emitter_for
 from ptxsim.engine.codegen.hooks import Mode
-from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, SPARE, STACK_POINTER, Frame, Layout
+from ptxsim.engine.linking.layout import CARRY, FRAME_BASE, SPARE, STACK_POINTER, FrameLayout, Layout
 from ptxsim.engine.linking.module import LoadedModule
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.engine.state.records import Space, generic_base
@@ -38,7 +38,7 @@ def immediate_bits(immediate: ptx.Immediate, type: str | None) -> int:
 
 
 class OperandLowering:
-    def __init__(self, module: LoadedModule, layout: Layout, frame: Frame, mode: Mode) -> None:
+    def __init__(self, module: LoadedModule, layout: Layout, frame: FrameLayout, mode: Mode) -> None:
         self._module, self._layout, self._frame, self._mode = module, layout, frame, mode
 
     def guard(self, instruction: ptx.Instruction, *, inverted: bool = False) -> Reg | Marked | None:

@@ -10,7 +10,7 @@ _CACHE_LINE = 64
 _STARTS = 56  # lines of a page, with room left for a short function
 
 
-class Unit(NamedTuple):
+class CodeUnit(NamedTuple):
     """One function that is compiled and cached by itself. Equal keys must generate equal code."""
 
     key: str
@@ -25,7 +25,7 @@ class Builder:
         self._names = 0
         self.attributes = {"nounwind"}
         self.declarations: set[str] = set()
-        self.callees: dict[str, Unit] = {}  # by symbol
+        self.callees: dict[str, CodeUnit] = {}  # by symbol
 
     def name(self) -> str:
         self._names += 1

@@ -7,23 +7,23 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 
-class Target(NamedTuple):
+class Processor(NamedTuple):
     triple: str
     cpu: str
     features: str = ""
 
 
 @cache
-def host() -> Target:
+def host() -> Processor:
     """This machine, or the lesser CPU that WARPLENS_CPU names, such as `haswell`."""
     triple = llvm.get_process_triple()
     if cpu := os.environ.get("WARPLENS_CPU"):
-        return Target(triple, cpu)
-    return Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+        return Processor(triple, cpu)
+    return Processor(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
 @cache
-def target_machine(target: Target) -> llvm.TargetMachine:
+def target_machine(target: Processor) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -31,7 +31,7 @@ def target_machine(target: Target) -> llvm.TargetMachine:
     )
 
 
-def optimized(text: str, target: Target) -> llvm.ModuleRef:
+def optimized(text: str, target: Processor) -> llvm.ModuleRef:
     machine = target_machine(target)
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
@@ -43,6 +43,6 @@ def optimized(text: str, target: Target) -> llvm.ModuleRef:
     return module
 
 
-def compile_object(text: str, target: Target) -> bytes:
+def compile_object(text: str, target: Processor) -> bytes:
     code: bytes = target_machine(target).emit_object(optimized(text, target))
     return code

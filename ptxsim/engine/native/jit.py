@@ -10,7 +10,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from ptxsim.cache import Cache
-from ptxsim.engine.native.builder import Unit
+from ptxsim.engine.native.builder import CodeUnit
 from ptxsim.engine.native.compiler import compile_object, host, target_machine
 from ptxsim.engine.native.routines import PACKAGE, Routine, symbol_of
 
@@ -39,7 +39,7 @@ class _Jit:
         self._libraries: list[Any] = []  # dropping one would unload its code
         self._addresses: dict[str, int] = {}
 
-    def is_compiled(self, unit: Unit) -> bool:
+    def is_compiled(self, unit: CodeUnit) -> bool:
         with self._lock:
             return self._find(symbol_of(unit.key), {})
 
@@ -50,7 +50,7 @@ class _Jit:
     def is_noted(self, fact: str) -> bool:
         return self._cache.read(symbol_of(fact)) is not None
 
-    def addresses(self, units: Iterable[Unit]) -> list[int]:
+    def addresses(self, units: Iterable[CodeUnit]) -> list[int]:
         with self._lock:
             unlinked: dict[str, _Object] = {}
             symbols = [self._obtain(unit, unlinked) for unit in units]
@@ -71,7 +71,7 @@ class _Jit:
         unlinked[symbol] = _Object(code, callees)
         return True
 
-    def _obtain(self, unit: Unit, unlinked: dict[str, _Object]) -> str:
+    def _obtain(self, unit: CodeUnit, unlinked: dict[str, _Object]) -> str:
         symbol = symbol_of(unit.key)
         if not self._find(symbol, unlinked):
             builder = unit.generate(symbol)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ptxsim.engine.native.builder import Builder, Unit, building, current
+from ptxsim.engine.native.builder import Builder, CodeUnit, building, current
 from ptxsim.engine.native.flow import leave, pointer
 from ptxsim.engine.native.lanes import U32, U64, Type, Value
 from ptxsim.engine.native.records import Record
@@ -46,7 +46,7 @@ class Signature:
             result.ir() if result else "void"
         )
 
-    def unit(self, key: str, body: Callable[..., Value | None]) -> Unit:
+    def unit(self, key: str, body: Callable[..., Value | None]) -> CodeUnit:
         """A function of this signature. `body` gets its arguments, and may return its result."""
 
         def generate(symbol: str) -> Builder:
@@ -60,9 +60,9 @@ class Signature:
                     leave(result)
             return builder
 
-        return Unit(key, generate)
+        return CodeUnit(key, generate)
 
-    def call(self, target: Value | Unit, arguments: Sequence[Argument], *, tail: bool = False) -> Value:
+    def call(self, target: Value | CodeUnit, arguments: Sequence[Argument], *, tail: bool = False) -> Value:
         """Calls an address or a unit. A tail call needs the caller to have this signature too."""
         builder = current()
         if isinstance(target, Value):
@@ -93,7 +93,7 @@ class Signature:
 
 
 class Routine:
-    def __init__(self, signature: Signature, unit: Unit) -> None:
+    def __init__(self, signature: Signature, unit: CodeUnit) -> None:
         self.signature, self.unit = signature, unit
 
     def __call__(self, *arguments: Argument) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import emits, floats
-from ptxsim.engine.codegen.hooks import Access, Pointer
+from ptxsim.engine.codegen.hooks import Access, SplitAddress
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Variable, each_bit
 from ptxsim.engine.native.lanes import (
@@ -57,7 +57,7 @@ def updated(operation: str, type_name: str, old: Value, *inputs: Value, ftz: Val
     return pack(type_name, list(map(combine, split(old, storage), split(inputs[0], storage))))
 
 
-def _flushes(c: Context, at: Pointer, lane: Value) -> Value:
+def _flushes(c: Context, at: SplitAddress, lane: Value) -> Value:
     """An f32 sum loses its subnormals in global memory, and keeps them in shared memory."""
     if c.has("noftz") or at.space != "generic":
         return PRED(at.space == "global" and not c.has("noftz"))

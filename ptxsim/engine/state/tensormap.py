@@ -50,7 +50,7 @@ INTERLEAVES = (0, 16, 32)
 FILLS = ("zero", "nan")
 
 
-class TensorMap(Record):
+class EncodedMap(Record):
     """Sizes are stored less one, so that a kernel can build a map from zeros and skip unused dimensions."""
 
     base = Field(U64)
@@ -100,7 +100,7 @@ def _describe(
 ) -> Any:
     rank = len(shape)
     element_strides = [1] * rank if element_strides is None else element_strides
-    record = TensorMap.new(
+    record = EncodedMap.new(
         element=_place("type", type, TYPES),
         interleave=_place("interleave", interleave, INTERLEAVES),
         swizzle=_place("swizzle", swizzle, SWIZZLES),

@@ -5,7 +5,7 @@ The read is checked when it is issued, and again at that wait. One read stands f
 
 from ptxsim.engine.codegen.addressing import place_in
 from ptxsim.engine.codegen.context import Context
-from ptxsim.engine.codegen.hooks import Place, Site
+from ptxsim.engine.codegen.hooks import Landing, Site
 from ptxsim.engine.codegen.scheduler import warp_of
 from ptxsim.engine.native.flow import count_to, leave, when
 from ptxsim.engine.native.lanes import S32, U32, U64, Value
@@ -21,8 +21,8 @@ from ptxsim.engine.observers.checks.records import (
     Intent,
     LaunchChecks,
     OpenRead,
-    Problem,
     Shadow,
+    Symptom,
     WarpChecks,
 )
 from ptxsim.engine.semantics.matrices.warpgroup import OPERAND_READ, WARPS
@@ -34,20 +34,20 @@ def _product_reads(warp: Warp) -> OpenRead:
     return WarpChecks.of(warp_of(warp.core, warp.block, warp.index & -WARPS)).product_reads
 
 
-def _open(reads: OpenRead, group: Value, site: Site, place: Place, size: Value | int, lane: Value) -> None:
+def _open(reads: OpenRead, group: Value, site: Site, place: Landing, size: Value | int, lane: Value) -> None:
     read = reads.after(group % OPEN_READS)
     read.region, read.offset, read.length = place.region, place.offset, size
     read.pc, read.lane, read.group = site.pc, lane, group
     read.since = LaunchChecks.of(site.core).now + EPOCH
 
 
-def store_reads(site: Site, place: Place, size: Value, lane: Value) -> None:
+def store_reads(site: Site, place: Landing, size: Value, lane: Value) -> None:
     own = WarpChecks.of(site.warp)
     with when(LaunchChecks.of(site.core).intent & Intent.HOLDS_SOURCE != 0):
         _open(own.store_reads, own.store_groups[lane], site, place, size, lane)
 
 
-def product_reads(site: Site, start: Place) -> None:
+def product_reads(site: Site, start: Landing) -> None:
     first = start._replace(offset=site.core.hosts[0] - start.host)
     _open(_product_reads(site.warp), site.warp.product_groups, site, first, OPERAND_READ.size, U32(0))
 
@@ -60,7 +60,7 @@ def _close(warp: Warp, pc: Value, read: OpenRead) -> None:
         granule = (place.offset >> shadow.shift) + step
         stamp = Elements(shadow.writes, U32)[granule]
         with when(stamp >= since, likely=False):
-            incident = note(Site(warp.core, warp, pc), Problem.EARLY_REUSE, read.lane)
+            incident = note(Site(warp.core, warp, pc), Symptom.EARLY_REUSE, read.lane)
             name_other(incident, warp, place, granule, stamp, wrote=True)
             leave()
     visit_lanes(Site(warp.core, warp, read.pc), OPERAND_READ, place, read.length, U32(1) << read.lane)

@@ -7,11 +7,11 @@ from functools import reduce
 from operator import and_, or_
 
 from ptxsim.engine.codegen.context import Context
-from ptxsim.engine.codegen.hooks import Access, Place, Site
+from ptxsim.engine.codegen.hooks import Access, Landing, Site
 from ptxsim.engine.native.flow import count_to, load, store, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, Value
 from ptxsim.engine.observers.checks.log import note, note_origin
-from ptxsim.engine.observers.checks.records import LaunchChecks, Problem
+from ptxsim.engine.observers.checks.records import LaunchChecks, Symptom
 from ptxsim.engine.semantics.collectives import shuffle_sources
 from ptxsim.engine.state.records import ALL_LANES, COMPANION_SHIFT, ROW, Space
 from ptxsim.engine.state.steps import Items, Operand, Reg, Sum, registers_in
@@ -33,7 +33,7 @@ def _all(c: Context, operand: Operand) -> Value:
     return _any(c, operand)
 
 
-def _use(c: Context, problem: Problem, undefined: Value) -> None:
+def _use(c: Context, problem: Symptom, undefined: Value) -> None:
     with when(undefined != 0, likely=False):
         note(c.site, problem, undefined.trailing_zeros())
 
@@ -46,12 +46,12 @@ def before_step(c: Context) -> None:
     effects, operands = c.opcode.effects, c.operands
     stores_data = effects.data and effects.stores
     if c.operation.guard is not None and (effects.branches or stores_data):
-        _use(c, Problem.UNDEFINED_BRANCH, _any(c, c.operation.guard) & c.mask)
+        _use(c, Symptom.UNDEFINED_BRANCH, _any(c, c.operation.guard) & c.mask)
     if c.opcode.name in ("brx.idx", "indirect_call"):
-        _use(c, Problem.UNDEFINED_BRANCH, _any(c, operands[0]) & c.mask)
+        _use(c, Symptom.UNDEFINED_BRANCH, _any(c, operands[0]) & c.mask)
     if effects.loads or effects.stores:
         addresses = Items(tuple(operand for operand in operands if isinstance(operand, Sum)))
-        _use(c, Problem.UNDEFINED_ADDRESS, _any(c, addresses) & c.active)
+        _use(c, Symptom.UNDEFINED_ADDRESS, _any(c, addresses) & c.active)
         if not _reads_constants(c):
             stored = (
                 [operands[at] for at in effects.data if at > effects.stores[0]] if stores_data else [None]
@@ -123,7 +123,7 @@ def after_step(c: Context) -> None:
         c.results[register.companion] = (U32(0) if is_shuffle_test else undefined).lanes()
 
 
-def local_access(site: Site, access: Access, place: Place, lanes: Value) -> None:
+def local_access(site: Site, access: Access, place: Landing, lanes: Value) -> None:
     """A word counts as defined once any part of it is written."""
     checks, warp = LaunchChecks.of(site.core), site.warp.address
     first_row = place.host - warp & -ROW

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ptxsim.engine.codegen.hooks import HALF, Access, Place, Site
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Site
 from ptxsim.engine.native.flow import (
     Label,
     Variable,
@@ -56,7 +56,7 @@ from ptxsim.engine.state.records import ALL_LANES, Region, Space, Warp
 class _Filter:
     """Loads, once, all that the stamps of one warp's access are compared with."""
 
-    def __init__(self, site: Site, access: Access, place: Place) -> None:
+    def __init__(self, site: Site, access: Access, place: Landing) -> None:
         self.site, self.access = site, access
         self.shadow = shadow = Shadow(shadow_of(place))
         block, self.is_shared = BlockChecks.of(site.warp.block), place.space == Space.SHARED
@@ -154,12 +154,12 @@ class _Filter:
         put(at_sites, U16(self.site.pc), chosen)
 
 
-def _place(access: Access, warp: Warp, space: Value, region: Region, offset: Value, start: Value) -> Place:
+def _place(access: Access, warp: Warp, space: Value, region: Region, offset: Value, start: Value) -> Landing:
     space = space if access.space == "generic" else U64(Space[access.space.upper()])
-    return Place(space, region, offset, start + offset, warp.block)
+    return Landing(space, region, offset, start + offset, warp.block)
 
 
-def _can_filter(site: Site, access: Access, place: Place, lanes: Value) -> Value:
+def _can_filter(site: Site, access: Access, place: Landing, lanes: Value) -> Value:
     is_defined = PRED(access.kind == "read") | (LaunchChecks.of(site.core).undefined & lanes == 0)
     return is_defined & ~is_block_only(site, access, place)
 
@@ -243,7 +243,9 @@ def _halves(access: Access, stride: int) -> Routine:
     return visit
 
 
-def visit_halves(site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value) -> None:
+def visit_halves(
+    site: Site, access: Access, halves: tuple[Landing, Landing], stride: int, lanes: Value
+) -> None:
     low, high = halves
     with when(low.region.attached[SLOT] != 0):
         start = low.host - low.offset
@@ -252,7 +254,7 @@ def visit_halves(site: Site, access: Access, halves: tuple[Place, Place], stride
         )
 
 
-def visit_scattered(site: Site, access: Access, start: Place, lanes: Value) -> None:
+def visit_scattered(site: Site, access: Access, start: Landing, lanes: Value) -> None:
     with when(start.region.attached[SLOT] != 0), section() as done:
         if access.kind == "read" and access.order != "async":
             # Which reader is remembered must not depend on the path that the engine happened to take.

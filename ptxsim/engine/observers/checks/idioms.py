@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ptxsim.engine.observers.checks.records import Problem
+from ptxsim.engine.observers.checks.records import Symptom
 from ptxsim.engine.state.steps import Imm, Reg, Step, Sum, registers_in
 
-RACES = (Problem.RACE, Problem.RACE_WITH_READERS)
-UNDEFINED_USES = (Problem.UNDEFINED_BRANCH, Problem.UNDEFINED_ADDRESS, Problem.UNDEFINED_RESULT)
+RACES = (Symptom.RACE, Symptom.RACE_WITH_READERS)
+UNDEFINED_USES = (Symptom.UNDEFINED_BRANCH, Symptom.UNDEFINED_ADDRESS, Symptom.UNDEFINED_RESULT)
 _LONGEST_COPY = 128  # steps from a struct's loads to its stores
 
 

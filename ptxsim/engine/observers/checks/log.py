@@ -5,7 +5,7 @@ from ptxsim.engine.native.flow import copy_bytes, leave, when
 from ptxsim.engine.native.lanes import U32, U64, WARP, Value, minimum
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import routine
-from ptxsim.engine.observers.checks.records import LOG_LENGTH, Incident, LaunchChecks, Origin, Problem
+from ptxsim.engine.observers.checks.records import LOG_LENGTH, Incident, LaunchChecks, Origin, Symptom
 from ptxsim.engine.state.records import Warp
 
 
@@ -16,7 +16,7 @@ def thread_of(warp: Warp, lane: Value) -> Value:
 @routine(Warp, U32, U32, U32, result=U64)
 def _note(warp: Warp, pc: Value, problem: Value, lane: Value) -> Value:
     checks = LaunchChecks.of(warp.core)
-    counts, index = Elements(checks.counts, U32), pc * len(Problem) + problem
+    counts, index = Elements(checks.counts, U32), pc * len(Symptom) + problem
     count = counts[index]
     counts[index] = minimum(count, U32.max - 1) + 1
     with when((count != 0) | (checks.logged == LOG_LENGTH)):
@@ -30,7 +30,7 @@ def _note(warp: Warp, pc: Value, problem: Value, lane: Value) -> Value:
     return incident.address
 
 
-def note(site: Site, problem: Problem | Value, lane: Value) -> Incident:
+def note(site: Site, problem: Symptom | Value, lane: Value) -> Incident:
     """Returns the incident to add details to: a spare one, if the problem is already known at this pc."""
     return Incident(_note(site.warp, site.pc, problem, lane))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ptxsim.engine.codegen.context import Context
-from ptxsim.engine.codegen.hooks import HALF, Access, Place, Site
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Site
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.observers.checks import (
@@ -31,8 +31,8 @@ from ptxsim.engine.observers.checks.records import (
     Incident,
     LaunchChecks,
     Origin,
-    Problem,
     Shadow,
+    Symptom,
     SyncObject,
     WarpChecks,
 )
@@ -76,7 +76,7 @@ class Checks(Observer):
         ordering.open_barrier(core, block, barrier)
 
     @classmethod
-    def lane_access(cls, site: Site, access: Access, place: Place, size: Value, lane: Value) -> None:
+    def lane_access(cls, site: Site, access: Access, place: Landing, size: Value, lane: Value) -> None:
         if access.space in _UNCHECKED:
             return
         if access.space in ("local", "generic"):
@@ -93,7 +93,7 @@ class Checks(Observer):
 
     @classmethod
     def strided_access(
-        cls, site: Site, access: Access, halves: tuple[Place, Place], stride: int, lanes: Value
+        cls, site: Site, access: Access, halves: tuple[Landing, Landing], stride: int, lanes: Value
     ) -> None:
         if access.space in _UNCHECKED:
             return
@@ -104,7 +104,7 @@ class Checks(Observer):
         filtering.visit_halves(site, access, halves, stride, lanes)
 
     @classmethod
-    def scattered_access(cls, site: Site, access: Access, start: Place, lanes: Value) -> None:
+    def scattered_access(cls, site: Site, access: Access, start: Landing, lanes: Value) -> None:
         if access.space in _UNCHECKED:
             return
         if access.order == "strong":
@@ -115,7 +115,7 @@ class Checks(Observer):
             async_reads.product_reads(site, start)
 
     @classmethod
-    def local_access(cls, site: Site, access: Access, place: Place, lanes: Value) -> None:
+    def local_access(cls, site: Site, access: Access, place: Landing, lanes: Value) -> None:
         definedness.local_access(site, access, place, lanes)
 
     def parts(self) -> list[object]:
@@ -151,7 +151,7 @@ class Checks(Observer):
         LaunchChecks.attach(launch.core, checks)
         checks.owners, checks.sync_objects = self._owners.ctypes.data, self._sync_objects.ctypes.data
         checks.sync_buckets = self._new(2 * SYNC_BUCKETS)
-        self._counts = np.zeros((len(launch.kernel.steps), len(Problem)), np.uint32)
+        self._counts = np.zeros((len(launch.kernel.steps), len(Symptom)), np.uint32)
         checks.counts = self._counts.ctypes.data
         checks.log = self._new((LOG_LENGTH + 1) * Incident.size)
         checks.origins = self._new(LOG_LENGTH * Origin.size)
@@ -224,7 +224,7 @@ class Checks(Observer):
     def _is_still_true(self, incident: Any, launch: LaunchState) -> bool:
         """An undefined value that is overwritten before the launch ends was only a copy."""
         steps = launch.kernel.steps
-        if incident.problem != Problem.UNDEFINED_RESULT or launch.core.schedule.live_clusters:
+        if incident.problem != Symptom.UNDEFINED_RESULT or launch.core.schedule.live_clusters:
             return not idioms.is_guess(steps, incident)
         fellows = idioms.fellow_stores(steps, incident.pc)
         results = (stamps for stamps, _ in self._stamps if stamps.record.is_result)

@@ -18,9 +18,9 @@ from ptxsim.engine.observers.checks.records import (
     THREAD_SHIFT,
     BlockChecks,
     Clock,
+    FenceScope,
     Intent,
     LaunchChecks,
-    Scope,
     SyncObject,
     WarpChecks,
 )
@@ -101,9 +101,9 @@ def fence(warp: Warp, scope: Value) -> None:
     _merge(own.fenced, own.known)
     _merge(own.fenced, BlockChecks.of(warp.block).common)
     own.fenced.warps[warp.index] = now
-    with when(scope != Scope.BLOCK):
+    with when(scope != FenceScope.BLOCK):
         own.fenced.cluster = BlockChecks.of(warp.block).fenced = now
-    with when(scope == Scope.DEVICE):
+    with when(scope == FenceScope.DEVICE):
         own.fenced.other_blocks = BlockChecks.of(warp.block).fenced_for_all = now
 
 
@@ -163,7 +163,7 @@ def await_copies(warp: Warp, pending: Value) -> None:
     BlockChecks.of(warp.block).has_news = 1
 
 
-def arrive(warp: Warp, key: Value, scope: Scope = Scope.BLOCK) -> None:
+def arrive(warp: Warp, key: Value, scope: FenceScope = FenceScope.BLOCK) -> None:
     fence(warp, U32(scope))
     release(warp, key)
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ptxsim.engine.codegen.hooks import BULK_STORE, Access, Place, Site
+from ptxsim.engine.codegen.hooks import BULK_STORE, Access, Landing, Site
 from ptxsim.engine.native.flow import Variable, count_to, load, section, when
 from ptxsim.engine.native.lanes import PRED, S32, U8, U16, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.records import Elements
@@ -25,21 +25,21 @@ from ptxsim.engine.observers.checks.records import (
     Incident,
     Intent,
     LaunchChecks,
-    Problem,
     Shadow,
+    Symptom,
     WarpChecks,
 )
 from ptxsim.engine.state.records import Block, Region, Space, Warp
 
 
-def shadow_of(place: Place) -> Value:
+def shadow_of(place: Landing) -> Value:
     """0 where there is nothing to check. A shared region has a shadow in each block."""
     if place.space.known == Space.GLOBAL:
         return place.region.attached[SLOT]
     return place.region.attached[SLOT] + where(place.space == Space.SHARED, place.block.attached[SLOT], 0)
 
 
-def is_block_only(site: Site, access: Access, place: Place) -> Value:
+def is_block_only(site: Site, access: Access, place: Landing) -> Value:
     """A strong access to global memory whose scope leaves out other blocks."""
     if access.order != "strong" or access.space == "shared":
         return PRED(0)
@@ -73,7 +73,7 @@ def next_reader(old: Value, mine: Value, now: Value, foreign_below: Value) -> tu
 
 
 def name_other(
-    incident: Incident, warp: Warp, place: Place, granule: Value, stamp: Value, *, wrote: bool
+    incident: Incident, warp: Warp, place: Landing, granule: Value, stamp: Value, *, wrote: bool
 ) -> None:
     """Says where the race is, and who left the stamp there."""
     shadow = Shadow(shadow_of(place))
@@ -94,7 +94,7 @@ def _same_bytes(first: Value, second: Value, size: Value) -> Value:
 class _Visit:
     """The full decision, for lanes that touch the same bytes. Only reads come several at a time."""
 
-    def __init__(self, access: Access, site: Site, place: Place, size: Value, lanes: Value) -> None:
+    def __init__(self, access: Access, site: Site, place: Landing, size: Value, lanes: Value) -> None:
         self.access, self.site, self.place, self.size, self.lanes = access, site, place, size, lanes
         self.warp, self.shadow = site.warp, Shadow(shadow_of(place))
         self.checks, self.block = LaunchChecks.of(site.core), BlockChecks.of(site.warp.block)
@@ -110,7 +110,7 @@ class _Visit:
             self.changes_nothing = _same_bytes(site.core.hosts[self.lane], place.host, size)
 
     def _report(
-        self, problem: Problem | Value, lane: Value, granule: Value, stamp: Value, *, wrote: bool
+        self, problem: Symptom | Value, lane: Value, granule: Value, stamp: Value, *, wrote: bool
     ) -> None:
         with when(~self.reported.value):
             self.reported.value = PRED(1)
@@ -164,18 +164,18 @@ class _Visit:
                 self.is_repeat.value, self.checks.repeated = PRED(1), 1
             with when(~is_same):
                 is_early = (stamp & FLAG_BITS == ASYNC) & PRED(self.access.kind == "read")
-                problem = where(is_early, U32(Problem.UNFINISHED_COPY), Problem.RACE)
+                problem = where(is_early, U32(Symptom.UNFINISHED_COPY), Symptom.RACE)
                 self._report(problem, lane, granule, stamp, wrote=True)
 
     def _check_reader(self, granule: Value, stamp: Value) -> None:
         with when(self._conflicts(self.lane, stamp, wrote=False), likely=False):
-            self._report(Problem.RACE, self.lane, granule, stamp, wrote=False)
+            self._report(Symptom.RACE, self.lane, granule, stamp, wrote=False)
         # Nothing in this block has synchronised since, so the reader who is not named cannot be ordered.
         known, common = WarpChecks.of(self.warp).known, self.block.common
         knows_no_block = known.other_blocks | known.cluster | common.other_blocks | common.cluster == 0
         is_fresh = (stamp >= self.block.now) & knows_no_block
         with when((stamp & FLAG_BITS == SEVERAL) & is_fresh & (self.checks.now != LAST_EPOCH), likely=False):
-            self._report(Problem.RACE_WITH_READERS, self.lane, granule, stamp, wrote=False)
+            self._report(Symptom.RACE_WITH_READERS, self.lane, granule, stamp, wrote=False)
 
     def run(self) -> None:
         access, shadow, checks = self.access, self.shadow, self.checks
@@ -209,7 +209,7 @@ class _Visit:
             stores_undefined = checks.undefined & self.lanes != 0
             mine = where(stores_undefined, mine & ~FLAG_BITS | UNDEFINED, mine)
             with when(stores_undefined & (shadow.is_result != 0), likely=False):
-                incident = note(self.site, Problem.UNDEFINED_RESULT, self.lane)
+                incident = note(self.site, Symptom.UNDEFINED_RESULT, self.lane)
                 incident.space, incident.target = self.place.space, self.place.region.start + offset
         cleared.value, checks_readers = U32(0), is_exact & (shadow.was_read != 0) & ~self.is_repeat.value
         with count_to(count) as step:
@@ -243,12 +243,12 @@ def _visit(access: Access) -> Routine:
         size: Value, lanes: Value,
     ) -> None:  # fmt: skip
         _Visit(
-            access, Site(warp.core, warp, pc), Place(space, region, offset, host, owner), size, lanes
+            access, Site(warp.core, warp, pc), Landing(space, region, offset, host, owner), size, lanes
         ).run()
 
     return visit
 
 
-def visit_lanes(site: Site, access: Access, place: Place, size: Value | int, lanes: Value) -> None:
+def visit_lanes(site: Site, access: Access, place: Landing, size: Value | int, lanes: Value) -> None:
     with when(place.region.attached[SLOT] != 0):
         _visit(access)(site.warp, site.pc, *place, size, lanes)

@@ -30,7 +30,7 @@ SET_UPS = 32  # mbarriers that lie in a row and are remembered
 OPEN_READS = 8  # the newest groups of asynchronous reads that are remembered
 
 
-class Problem(IntEnum):
+class Symptom(IntEnum):
     RACE = 0
     RACE_WITH_READERS = 1  # with one of several, who is not known
     UNFINISHED_COPY = 2
@@ -55,7 +55,7 @@ class Intent(IntEnum):
     HOLDS_SOURCE = 16  # a bulk store, which reads until its group is waited for
 
 
-class Scope(IntEnum):
+class FenceScope(IntEnum):
     """Whom a fence orders its accesses for."""
 
     BLOCK = 0

@@ -2,7 +2,7 @@
 
 from ptxsim.engine.codegen.access import order_of, pointer
 from ptxsim.engine.codegen.context import Context
-from ptxsim.engine.codegen.hooks import Place, Site
+from ptxsim.engine.codegen.hooks import Landing, Site
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Value, lane_numbers, where
 from ptxsim.engine.native.routines import routine
@@ -12,10 +12,10 @@ from ptxsim.engine.observers.checks.records import (
     SET_UPS,
     THREAD_SHIFT,
     BlockChecks,
+    FenceScope,
     Intent,
     LaunchChecks,
-    Problem,
-    Scope,
+    Symptom,
 )
 from ptxsim.engine.semantics.barriers import barrier_operands
 from ptxsim.engine.semantics.matrices.warpgroup import WARPS
@@ -29,11 +29,15 @@ def _is_warp_wide(effects: Effects) -> bool:
     return effects.collective and bool(effects.loads or effects.stores or effects.asynchronous)
 
 
-def _scope(c: Context) -> Scope:
+def _scope(c: Context) -> FenceScope:
     """A proxy fence has no scope, and orders nothing between threads, unless it also releases."""
     is_proxy_only = any(word.startswith("proxy") for word in c.opcode.modifiers) and not c.has("release")
     return (
-        Scope.BLOCK if c.has("cta") or is_proxy_only else Scope.CLUSTER if c.has("cluster") else Scope.DEVICE
+        FenceScope.BLOCK
+        if c.has("cta") or is_proxy_only
+        else FenceScope.CLUSTER
+        if c.has("cluster")
+        else FenceScope.DEVICE
     )
 
 
@@ -51,7 +55,7 @@ def _intent(c: Context) -> int | None:
     if effects.is_atomic or (effects.data and order_of(c) == "strong"):
         # `and` and `or` may set just the bits that will be looked at, as cooperative groups' barriers do.
         replaces = Intent.REPLACES if c.has("exch", "and", "or") else 0
-        return Intent.ACQUIRES | replaces | (Intent.BLOCK_ONLY if _scope(c) == Scope.BLOCK else 0)
+        return Intent.ACQUIRES | replaces | (Intent.BLOCK_ONLY if _scope(c) == FenceScope.BLOCK else 0)
     if c.has("bulk_group"):
         return Intent.HOLDS_SOURCE
     return 0 if effects.accumulates else None
@@ -67,7 +71,9 @@ def before_step(c: Context) -> None:
         effects.asynchronous and (effects.mbarrier or effects.data)
     ):
         with when(c.active != 0):
-            ordering.fence(c.warp, where(c.core.launch.cluster_size > 1, U32(Scope.CLUSTER), Scope.BLOCK))
+            ordering.fence(
+                c.warp, where(c.core.launch.cluster_size > 1, U32(FenceScope.CLUSTER), FenceScope.BLOCK)
+            )
     elif effects.fences or (effects.data and effects.stores and c.has("release", "acq_rel")):
         with when(c.active != 0):
             ordering.fence(c.warp, U32(_scope(c)))
@@ -97,7 +103,7 @@ def after_step(c: Context) -> None:
     elif name == "barrier.cluster":
         phase = c.warp.block.cluster.address + U64(c.warp.cluster_arrivals & 1)
         if c.has("arrive"):
-            ordering.arrive(c.warp, phase, Scope.CLUSTER)
+            ordering.arrive(c.warp, phase, FenceScope.CLUSTER)
             with when(c.warp.released != 0):  # the lanes still to come will start the next phase
                 ordering.release(c.warp, phase ^ 1)
         else:
@@ -110,10 +116,10 @@ def after_step(c: Context) -> None:
                 ordering.await_copies(c.warp, c.operand(0, U32) if c.operands else 0)
 
 
-def check_owner(site: Site, place: Place, lane: Value) -> None:
+def check_owner(site: Site, place: Landing, lane: Value) -> None:
     """A block's shared memory goes when the block exits, even if its cluster runs on."""
     with when(place.block.live == 0, likely=False):
-        incident = note(site, Problem.BLOCK_HAS_EXITED, lane)
+        incident = note(site, Symptom.BLOCK_HAS_EXITED, lane)
         incident.space, incident.target = place.space, place.region.start + place.offset
         incident.other_block = BlockChecks.of(place.block).number
 
@@ -124,7 +130,7 @@ def _check_set_up(warp: Warp, pc: Value, lane: Value, offset: Value, is_write: V
     set_up = block.set_ups.after(offset // 8 % SET_UPS)
     with when((set_up.offset == offset) & (set_up.stamp >= block.first)):
         with when(~ordering.is_ordered(warp, lane, set_up.stamp, is_write=True), likely=False):
-            incident = note(Site(warp.core, warp, pc), Problem.RACE, lane)
+            incident = note(Site(warp.core, warp, pc), Symptom.RACE, lane)
             incident.is_write, incident.space, incident.target = is_write, Space.SHARED, offset
             incident.other, incident.other_pc = set_up.stamp, set_up.pc
             incident.other_is_write, incident.other_block = 1, block.number
@@ -153,14 +159,14 @@ def _check_members(c: Context) -> None:
     outsiders = (members >> lane_numbers() & 1 == 0).bits() & c.mask
     with when(outsiders != 0, likely=False):
         lane = outsiders.trailing_zeros()
-        note(c.site, Problem.NOT_A_MEMBER, lane).other = members[lane]
+        note(c.site, Symptom.NOT_A_MEMBER, lane).other = members[lane]
     if not members.width:
         return
     with when((members != members[c.mask.trailing_zeros()]).bits() & c.mask != 0, likely=False):
         with each_bit(c.mask & ~outsiders) as lane:
             dissenters = (members != members[lane]).bits() & members[lane] & c.mask & ~outsiders
             with when(dissenters != 0):
-                incident = note(c.site, Problem.MASKS_DIFFER, lane)
+                incident = note(c.site, Symptom.MASKS_DIFFER, lane)
                 incident.other, incident.target = members[lane], members[dissenters.trailing_zeros()]
 
 
@@ -175,7 +181,7 @@ def _check_barrier(c: Context) -> None:
     # A count of 0 stands for the whole block.
     differs = has_begun & (barrier.expected != expected) & (barrier.expected != 0) & (expected != 0)
     with when(differs | (expected % WARP != 0), likely=False):
-        incident = note(c.site, Problem.BARRIER_COUNT, lane)
+        incident = note(c.site, Symptom.BARRIER_COUNT, lane)
         incident.other, incident.target = where(differs, barrier.expected, 0), expected
     if not c.whole_warp:
         has_begun |= (
@@ -184,6 +190,6 @@ def _check_barrier(c: Context) -> None:
     is_aligned = PRED(c.opcode.name == "bar" or c.has("aligned")) & (expected == 0)
     other_pc = pcs[number] & 0xFFFFFF
     with when(is_aligned & has_begun & (other_pc != 0) & (other_pc != c.pc), likely=False):
-        note(c.site, Problem.SPLIT_BARRIER, lane).other_pc = other_pc
+        note(c.site, Symptom.SPLIT_BARRIER, lane).other_pc = other_pc
     with when(~has_begun):
         pcs[number] = where(is_aligned, c.pc | c.warp.index + 1 << 24, 0)

@@ -7,7 +7,7 @@ from typing import Any
 from ptxsim.engine.linking.labels import label_of
 from ptxsim.engine.observers.checks.definedness import SHUFFLED
 from ptxsim.engine.observers.checks.idioms import RACES, UNDEFINED_USES, accessing_step
-from ptxsim.engine.observers.checks.records import THREAD_BITS, THREAD_SHIFT, Problem
+from ptxsim.engine.observers.checks.records import THREAD_BITS, THREAD_SHIFT, Symptom
 from ptxsim.engine.running.explain import Cause, Mentions, finding_at
 from ptxsim.engine.running.launches import LaunchState
 from ptxsim.engine.state.memory import Allocation
@@ -47,14 +47,14 @@ class Wording:
         verb, place = "writes" if incident.is_write else "reads", self._place(incident.space, incident.target)
         other = accessing_step(self._steps, incident.other_pc)
         there = mentions.add(other, f"the other {'write' if incident.other_is_write else 'read'}")
-        if incident.problem == Problem.RACE_WITH_READERS:
+        if incident.problem == Symptom.RACE_WITH_READERS:
             return f"{verb} {place}, which other threads read {there} or later, in no order"
         who = f"thread {self._thread((incident.other & THREAD_BITS) >> THREAD_SHIFT)}"
         if (block := self._block(incident.other_block)) != tuple(incident.block):
             who += f" of block {block}"
-        if incident.problem == Problem.UNFINISHED_COPY:
+        if incident.problem == Symptom.UNFINISHED_COPY:
             return f"reads {place} before waiting for the asynchronous copy that {who} started {there}"
-        if incident.problem == Problem.EARLY_REUSE:
+        if incident.problem == Symptom.EARLY_REUSE:
             return f"waits too late for an asynchronous read of {place}, which {who} wrote {there}"
         if not incident.other_is_write and other.effects.asynchronous:
             return f"{verb} {place}, which {who} may still be reading asynchronously {there}"
@@ -77,9 +77,9 @@ class Wording:
         )
 
     def _undefined(self, incident: Any, origin: Any, mentions: Mentions) -> str:
-        if incident.problem == Problem.UNDEFINED_RESULT:
+        if incident.problem == Symptom.UNDEFINED_RESULT:
             use = f"stores an uninitialised value in {self._place(incident.space, incident.target)}"
-        elif incident.problem == Problem.UNDEFINED_BRANCH:
+        elif incident.problem == Symptom.UNDEFINED_BRANCH:
             use = "decides what to do by an uninitialised value"
         else:
             use = "makes an address from an uninitialised value"
@@ -92,15 +92,15 @@ class Wording:
 
     def _misuse(self, incident: Any, mentions: Mentions) -> str:
         match incident.problem:
-            case Problem.NOT_A_MEMBER:
+            case Symptom.NOT_A_MEMBER:
                 return f"lane {incident.thread % 32} is not in its own member mask, {incident.other:#010x}"
-            case Problem.MASKS_DIFFER:
+            case Symptom.MASKS_DIFFER:
                 own, other = incident.other, incident.target
                 return f"gives the member mask {own:#010x}, but a member gives {other:#010x}"
-            case Problem.SPLIT_BARRIER:
+            case Symptom.SPLIT_BARRIER:
                 there = mentions.add(self._steps[incident.other_pc], "the other barrier")
                 return f"waits at this barrier, while other threads wait at its twin {there}"
-            case Problem.BLOCK_HAS_EXITED:
+            case Symptom.BLOCK_HAS_EXITED:
                 place, owner = self._place(incident.space, incident.target), self._block(incident.other_block)
                 return f"reaches {place} of block {owner}, which has already exited"
             case _ if incident.other:
@@ -111,9 +111,9 @@ class Wording:
 
     def _finding(self, incident: Any, origin: Any) -> Finding:
         mentions, pc, thread = Mentions(self._launch), incident.pc, incident.thread
-        if incident.problem in (*RACES, Problem.EARLY_REUSE):
+        if incident.problem in (*RACES, Symptom.EARLY_REUSE):
             kind, message = "race", self._race(incident, mentions)
-        elif incident.problem == Problem.UNFINISHED_COPY:
+        elif incident.problem == Symptom.UNFINISHED_COPY:
             kind, message = "uninitialized", self._race(incident, mentions)
         elif incident.problem not in UNDEFINED_USES:
             kind, message = "sync", self._misuse(incident, mentions)
@@ -161,7 +161,7 @@ class Wording:
                 is_better = key in vague and line == finding.line
                 finding = replace(finding if is_better else earlier, count=earlier.count + finding.count)
                 vague.discard(key)
-            elif incident.problem == Problem.RACE_WITH_READERS:
+            elif incident.problem == Symptom.RACE_WITH_READERS:
                 vague.add(key)
             merged[key] = finding
         return list(merged.values())

@@ -8,7 +8,7 @@ from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import U8, U32, U64, Type
 from ptxsim.engine.semantics.rendezvous import converge
 from ptxsim.engine.state import tensormap
-from ptxsim.engine.state.tensormap import TensorMap
+from ptxsim.engine.state.tensormap import EncodedMap
 
 # For each field in PTX: ours, its type, and what is taken off a value before it is stored.
 _FIELDS: dict[str, tuple[str, Type, int]] = {
@@ -33,7 +33,7 @@ def replace_field(c: Context) -> None:
     if not field:
         raise Unsupported("this field came after Hopper")
     name, type, less = _FIELDS[field]
-    at = access.pointer(c, c.operands[0]) + TensorMap.offset_of(name)
+    at = access.pointer(c, c.operands[0]) + EncodedMap.offset_of(name)
     if len(c.operands) == 3:
         at += c.operand(1, U32) * type.bytes
     access.store(c, at, [c.operand(-1, type) - less])

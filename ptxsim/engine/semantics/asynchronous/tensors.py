@@ -46,7 +46,7 @@ from ptxsim.engine.semantics.swizzling import swizzled
 from ptxsim.engine.state import tensormap
 from ptxsim.engine.state.records import Space, Warp
 from ptxsim.engine.state.steps import Items
-from ptxsim.engine.state.tensormap import ELEMENTS, TYPES, TensorMap
+from ptxsim.engine.state.tensormap import ELEMENTS, TYPES, EncodedMap
 
 _SHARED_ALIGNMENT = 128
 _LONGEST_ROW = tensormap.WIDEST_BOX * 8
@@ -72,14 +72,14 @@ class Row(NamedTuple):
     is_inside: Value
 
 
-def _is_one_of(map: TensorMap, types: tuple[str, ...]) -> Value:
+def _is_one_of(map: EncodedMap, types: tuple[str, ...]) -> Value:
     return U32(sum(1 << TYPES.index(name) for name in types)) >> map.element & 1 != 0
 
 
 class _Box:
     """One copy's view of its tensor map. `place` holds the coordinates, and then the im2col offsets."""
 
-    def __init__(self, caller: Caller, copy: Copy, map: TensorMap, place: Elements) -> None:
+    def __init__(self, caller: Caller, copy: Copy, map: EncodedMap, place: Elements) -> None:
         self.caller, self.copy, self.map = caller, copy, map
         self.start = [S64(place[axis]) for axis in range(copy.rank)]
         has_offsets = copy.is_im2col and copy.is_load
@@ -214,10 +214,10 @@ def _copy_box(copy: Copy, mode: Mode) -> Routine:
     ) -> Value:
         caller = Caller(mode, warp, pc, lane)
         # A private copy, since the box may overwrite the map.
-        fields = flow.scratch(TensorMap.size)
+        fields = flow.scratch(EncodedMap.size)
         host = caller.locate(Access("generic", tensormap.ALIGNMENT, "read"), map, tensormap.SIZE)
-        flow.copy_bytes(fields, host, TensorMap.size)
-        box = _Box(caller, copy, TensorMap(fields), Elements(place, S32))
+        flow.copy_bytes(fields, host, EncodedMap.size)
+        box = _Box(caller, copy, EncodedMap(fields), Elements(place, S32))
         if copy.is_load:
             _load(box, shared, mbarrier)
         else:

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
-from ptxsim.engine.codegen.hooks import Access, Pointer
+from ptxsim.engine.codegen.hooks import Access, SplitAddress
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import S32, WARP, Type, Value, join, lane_numbers, split
 from ptxsim.engine.semantics.matrices.fragments import (
@@ -48,7 +48,7 @@ class _Fragment:
                 for line in range(top, top + height, LINES):
                     yield from ((line, along + within) for within in range(0, run, self._packed))
 
-    def registers(self) -> Iterator[list[Pointer]]:
+    def registers(self) -> Iterator[list[SplitAddress]]:
         """For each register, the addresses of its pieces."""
         type, lanes = self._start.base.type, lane_numbers(S32)
 
@@ -67,7 +67,7 @@ def load(c: Context) -> None:
     gather_warp(c)
     fragment = _Fragment(c, 1)
 
-    def read(at: Pointer) -> Value:
+    def read(at: SplitAddress) -> Value:
         access.move_staged(c, Access(at.space, fragment.piece.bytes, "read"), at, c.mask)
         return flow.load(c.core.staging.address, fragment.piece, WARP)
 
