@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from itertools import repeat
 
 from ptxsim.checker.checking import find_errors, find_warnings
-from ptxsim.checker.diagnostics import Diagnostic, Range
+from ptxsim.checker.diagnostics import Diagnostic
 from ptxsim.checker.model.module import Module, Span
 from ptxsim.checker.report import report
 from ptxsim.checker.rule import Finding
-from ptxsim.syntax.source import shared_ends, split_lines
+from ptxsim.syntax.source import split_lines
 
 _LOAD_SLICE = 2000  # lines
 
@@ -20,7 +20,7 @@ class Document:
     def __init__(self, text: str = "") -> None:
         self._module = Module()
         self._edits = 0
-        self.set_text(text)
+        self.replace_lines(1, 1, split_lines(text))
 
     @property
     def lines(self) -> list[str]:
@@ -38,12 +38,6 @@ class Document:
             for _ in self._module.link():
                 pass
         return self._module
-
-    def set_text(self, text: str) -> None:
-        """Keeps the results for every function that the new text leaves alone."""
-        lines = split_lines(text)
-        before, after = shared_ends(self.lines, lines)
-        self.replace_lines(before + 1, len(self.lines) - after + 1, lines[before : len(lines) - after])
 
     def load(self, lines: Sequence[str]) -> Iterator[None]:
         """Fills an empty document from lines that have their endings, pausing after each slice of them."""
@@ -73,13 +67,6 @@ class Document:
         """Frees the memory now: units and module refer to each other, and the cycle collector may be off."""
         for part in (*self._module.units, self._module):
             vars(part).clear()
-
-    def edit(self, where: Range, text: str) -> None:
-        """A position past the end of its line, or of the file, means that end."""
-        start, end = self._clamped(*where[:2]), self._clamped(*where[2:])
-        (line, column), (end_line, end_column) = sorted([start, end])
-        changed = self.lines[line][:column] + text + self.lines[end_line][end_column:]
-        self.replace_lines(line + 1, end_line + 2, split_lines(changed))
 
     def replace_lines(self, first: int, stop: int, lines: list[str]) -> None:
         """Replaces whole lines, from `first` up to but not including `stop`."""
@@ -139,11 +126,6 @@ class Document:
                     return span
         span = self.token_before(line, column)
         return span if span and (where := span.range).line == line and column < where.end_column else None
-
-    def _clamped(self, line: int, column: int) -> tuple[int, int]:
-        if line > len(self.lines):
-            return len(self.lines) - 1, len(self.lines[-1])
-        return max(line - 1, 0), max(column - 1, 0)
 
 
 @contextmanager

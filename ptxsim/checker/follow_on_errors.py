@@ -106,9 +106,8 @@ def _lost_names(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
     for unit, index in flawed[:_MAX_DECLARATIONS] if unknown else ():
         statement = unit.statements[index]
         is_local = unit.context_of(index) == "body" or statement.shape.kind == "definition"
-        near = {
-            name: uses[0] for name, uses in unknown.items() if not is_local or _span(uses[0]).unit is unit
-        }
+        firsts = {name: uses[0] for name, uses in unknown.items()}
+        near = {name: use for name, use in firsts.items() if not is_local or _span(use).unit is unit}
         causes = {near[name].cause for name in _meant(statement, near)}
         for name in [name for name, use in near.items() if use.cause in causes]:
             yield from unknown.pop(name)

@@ -39,18 +39,15 @@ def _ignored(source: Source) -> dict[int, set[str]]:
         for found in _SUPPRESSION.finditer(text):
             stands_alone = not text[: found.start()].strip() and found[0].startswith("//")
             line = 0 if found[1] else number + 1 + stands_alone
-            ignored.setdefault(line, set()).update(
-                re.findall(r"[\w*-]+", "*" if found[2] is None else found[2])
-            )
+            codes = ["*"] if found[2] is None else re.findall(r"[\w-]+", found[2])
+            ignored.setdefault(line, set()).update(codes)
     return ignored
 
 
 def _is_ignored(finding: Finding, codes: tuple[str, str], ignored: dict[int, set[str]]) -> bool:
     place = finding.place
     whole = Span(place.unit, place.statement).range if isinstance(place, Span) else place
-    return any(
-        not ignored.get(line, set()).isdisjoint(codes) for line in range(whole.line, whole.end_line + 1)
-    )
+    return any(code in ignored.get(at, ()) for at in range(whole.line, whole.end_line + 1) for code in codes)
 
 
 def _diagnostic(finding: Finding, others: list[Finding]) -> Diagnostic:

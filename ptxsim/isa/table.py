@@ -31,18 +31,15 @@ def split(mnemonic: str) -> tuple[str, tuple[str, ...]]:
 
 
 def spell(words: Sequence[str]) -> Spelling:
-    return Spelling(
-        tuple(word for word in words if word not in TYPE_BITS),
-        tuple(word for word in words if word in TYPE_BITS),
-    )
+    modifiers = tuple(word for word in words if word not in TYPE_BITS)
+    return Spelling(modifiers, tuple(word for word in words if word in TYPE_BITS))
 
 
 @cache
 def vocabulary(name: str) -> tuple[str, ...]:
     """Every modifier and type that some form of an instruction has."""
-    groups = (
-        group for entry in ENTRIES[name] for form in entry.forms for group in parse_groups(form.modifiers)
-    )
+    forms = (form for entry in ENTRIES[name] for form in entry.forms)
+    groups = (group for form in forms for group in parse_groups(form.modifiers))
     return tuple(dict.fromkeys(word for group in groups for word in group.gates))
 
 
@@ -75,9 +72,8 @@ def fit(entry: Entry, form: Form, words: Sequence[str], facts: frozenset[str]) -
                 index = None
         else:
             start = last_of_class.get(_ORDERED.get(word, ""), 0)
-            index = next(
-                (i for i in range(start, len(groups)) if word in groups[i].gates and i not in placed), None
-            )
+            free = (at for at in range(start, len(groups)) if at not in placed)
+            index = next((at for at in free if word in groups[at].gates), None)
             if index is not None and word in _ORDERED:
                 last_of_class[_ORDERED[word]] = index
         if index is None:

@@ -96,7 +96,7 @@ def first_version(gates: tuple[str, ...], have: Target, start: Version = (1, 0))
     return next((v for v in versions if all(is_open(gate, v, have) for gate in gates)), None)
 
 
-def _spelt(version: Version) -> str:
+def version_text(version: Version) -> str:
     return "{}.{}".format(*version)
 
 
@@ -124,7 +124,7 @@ def unmet(requirements: tuple[Requirement, ...], version: Version, have: Target)
             break
     else:
         gone = next((need for need in closed if "<" in need.gate), closed[0])
-        where = f"PTX {_spelt(version)} for {have.name}"
+        where = f"PTX {version_text(version)} for {have.name}"
         if "<" in gone.gate:
             return (Unmet("removed", f"{gone.feature} is no longer part of {where}"),)
         return (Unmet("target-too-old", f"{gone.feature} is not part of {where}"),)
@@ -138,7 +138,8 @@ def unmet(requirements: tuple[Requirement, ...], version: Version, have: Target)
         found.append(Unmet("target-too-old", message, target=candidate.name))
     if needed > version:
         need = max(closed, key=lambda need: first_version((need.gate,), candidate, version) or version)
-        message = f"{need.feature} needs PTX {_spelt(needed)}, but the file's version is {_spelt(version)}"
+        wanted, given = version_text(needed), version_text(version)
+        message = f"{need.feature} needs PTX {wanted}, but the file's version is {given}"
         found.append(Unmet("version-too-old", message, version=needed))
     return tuple(found)
 

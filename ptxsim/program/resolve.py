@@ -9,8 +9,6 @@ from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.linker import Linker
 from ptxsim.program.model import Program
 
-__all__ = ["InvalidProgram", "resolve"]
-
 MAX_VARIABLES = 100_000  # in one range, such as `.global .u32 v<8>`
 MAX_INITIALIZED = 1 << 30  # bytes in one variable
 

@@ -14,10 +14,6 @@ _SIGNED, _PRESENT = 0x0D, 0x19
 _MOST_BITS = 126  # before the last of 19 bytes
 
 
-class Unreadable(ValueError):
-    """The section is not laid out as any compiler does it, so it is best left alone."""
-
-
 class Header(NamedTuple):
     end: int  # of the unit
     version: int
@@ -42,7 +38,7 @@ def encoded(datum: str, size: int) -> bytes | None:
 
 
 class Reader:
-    """Numbers past the end are 0, and one that is too long is cut."""
+    """Numbers past the end are 0, and one that is too long is cut. Other damage raises ValueError."""
 
     def __init__(self, data: bytes | bytearray, at: int = 0) -> None:
         self._data, self.at = data, at
@@ -64,10 +60,7 @@ class Reader:
         return value | byte << shift
 
     def string(self) -> bytes | bytearray:
-        end = self._data.find(0, self.at)
-        if end < 0:
-            raise Unreadable
-        return self.take(end + 1 - self.at)[:-1]
+        return self.take(self._data.index(0, self.at) + 1 - self.at)[:-1]
 
     def plain(self, form: int) -> int | bytes | bytearray:
         """A number or a block. Addresses, references and strings are the caller's to read."""
@@ -81,12 +74,12 @@ class Reader:
             return value - (value >> bits - 1 << bits)
         if form == _PRESENT:
             return 1
-        raise Unreadable
+        raise ValueError(f"the form {form:#x} is not known")
 
     def header(self) -> Header:
         header = Header(self.at + 4 + self.number(4), *map(self.number, (2, 4, 1)))
         if not 2 <= header.version <= 4:
-            raise Unreadable
+            raise ValueError(f"DWARF {header.version} is not read")
         return header
 
     def abbreviations(self) -> dict[int, Abbreviation]:

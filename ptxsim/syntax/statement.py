@@ -42,7 +42,7 @@ class Shape:
         self.flaw = flaw
         opcode = tree.find("opcode") if tree and kind == "instruction" else None
         self.mnemonic = "".join(map(without_bank, template[opcode.first : opcode.stop])) if opcode else ""
-        # The token number of each word. An opcode may be spelt like a class.
+        # The token number of each word. A mistyped opcode such as `NAME` is not one.
         head = opcode.first if opcode else -1
         self.slots = tuple(index for index, token in enumerate(template) if token in WORDS and index != head)
 

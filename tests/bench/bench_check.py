@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.document import Document
+from tests.checker.programs import replace
 from tests.tools import WARPLENS, program
 
 ARCH = "80"
@@ -128,14 +129,14 @@ def keystrokes(document, typed, places=12):
     candidates = [number for number, line in enumerate(document.lines, 1) if line.startswith("\tld.")]
     times = []
     for line in rng.sample(candidates, places):
-        document.edit(Range(line, 1, line, 1), "\n")
+        replace(document, Range(line, 1, line, 1), "\n")
         for column, key in enumerate(typed, 1):
             start = time.process_time()
-            document.edit(Range(line, column, line, column), key)
+            replace(document, Range(line, column, line, column), key)
             errors = document.errors()
             times.append(time.process_time() - start)
             assert errors or column == len(typed)
-        document.edit(Range(line, 1, line + 1, 1), "")
+        replace(document, Range(line, 1, line + 1, 1), "")
     return times
 
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 from ptxsim.checker.document import Document
+from ptxsim.syntax.source import shared_ends, split_lines
 from tests.tools import program
 
 PRELUDE = """\
@@ -36,10 +37,29 @@ def codes(text):
     return [diagnostic.code for diagnostic in Document(text).diagnostics()]
 
 
+def replace(document, where, text):
+    """A position past the end of its line, or of the file, means that end."""
+    lines = document.lines
+    ends = (
+        (max(line - 1, 0), max(column - 1, 0)) if line <= len(lines) else (len(lines) - 1, len(lines[-1]))
+        for line, column in (where[:2], where[2:])
+    )
+    (line, column), (end_line, end_column) = sorted(ends)
+    changed = lines[line][:column] + text + lines[end_line][end_column:]
+    document.replace_lines(line + 1, end_line + 2, split_lines(changed))
+
+
+def set_text(document, text):
+    """Replaces only the lines that differ, as the language server does."""
+    lines = split_lines(text)
+    before, after = shared_ends(document.lines, lines)
+    document.replace_lines(before + 1, len(document.lines) - after + 1, lines[before : len(lines) - after])
+
+
 def fixed(text, fix):
     document = Document(text)
     for edit in sorted(fix.edits, reverse=True):
-        document.edit(edit.range, edit.text)
+        replace(document, edit.range, edit.text)
     return "\n".join(document.lines)
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.document import Document
-from ptxsim.program.resolve import InvalidProgram, resolve
-from tests.checker.programs import kernel
+from ptxsim.program.invalid import InvalidProgram
+from ptxsim.program.resolve import resolve
+from tests.checker.programs import kernel, replace, set_text
 
 TEXT = Path(__file__).with_name("sample.ptx").read_text()
 LINES = TEXT.split("\n")
@@ -51,7 +52,7 @@ edits = st.tuples(
 def apply(document, line, column, height, width, text):
     line = line % len(document.lines) + 1
     column = column % (len(document.lines[line - 1]) + 1) + 1 if column % 3 else 1
-    document.edit(Range(line, column, line + height, 1 if height else column + width), text)
+    replace(document, Range(line, column, line + height, 1 if height else column + width), text)
 
 
 def test_the_sample_is_clean():
@@ -70,7 +71,7 @@ def test_any_run_of_edits_gives_the_diagnostics_of_the_final_text(run):
         else:
             next(document.check())
     assert document.diagnostics() == Document("\n".join(document.lines)).diagnostics()
-    document.set_text(TEXT)
+    set_text(document, TEXT)
     assert document.diagnostics() == []
 
 
@@ -102,7 +103,7 @@ def test_an_edit_redoes_only_its_own_function():
     document.diagnostics()
     before = [unit.results for unit in document.module.units]
     line = LINES.index("\tadd.u32 %r2, %r1, %r1;") + 1
-    document.edit(Range(line, 1, line, 1), "mov.u32 %r9, 1;\n")
+    replace(document, Range(line, 1, line, 1), "mov.u32 %r9, 1;\n")
     assert [one.range.line for one in document.diagnostics()] == [line]
     redone = [
         unit.function.name
@@ -136,7 +137,7 @@ def test_errors_come_before_warnings_and_an_edit_ends_the_check():
     assert (errors, everything) == (["operand-value"], ["operand-value", "uninitialized-register"])
     check = document.check()
     next(check)
-    document.edit(Range(1, 1, 1, 1), "\n")
+    replace(document, Range(1, 1, 1, 1), "\n")
     assert list(check) == []
 
 

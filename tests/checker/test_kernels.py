@@ -9,7 +9,7 @@ import pytest
 
 import ptxsim
 from ptxsim.checker.document import Document
-from tests.checker.programs import assembles, codes, module
+from tests.checker.programs import assembles, codes, module, set_text
 from tests.tools import program
 
 BOUNDS = [
@@ -105,7 +105,7 @@ def test_whole_kernels(name):
 def test_an_edit_to_the_bounds_reaches_the_callee():
     document = Document(entry("", ".maxntid 512", wgmma()))
     assert [one.code for one in document.diagnostics()] == ["register-limit"]
-    document.set_text(entry("", ".maxntid 256", wgmma()))
+    set_text(document, entry("", ".maxntid 256", wgmma()))
     assert document.diagnostics() == []
 
 

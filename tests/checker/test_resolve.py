@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.model import (
     Address,
     Immediate,
@@ -16,7 +17,7 @@ from ptxsim.program.model import (
     Targets,
     Vector,
 )
-from ptxsim.program.resolve import InvalidProgram, resolve
+from ptxsim.program.resolve import resolve
 from tests.checker.programs import kernel, module
 
 TEXT = Path(__file__).with_name("sample.ptx").read_text()

@@ -10,6 +10,7 @@ from ptxsim.editing.formatting import format_lines
 from ptxsim.editing.names import name_at, referring_tokens
 from ptxsim.editing.normalizing import normalize
 from ptxsim.editing.renaming import CannotRename, rename
+from tests.checker.programs import replace
 from tests.tools import program
 from traceformats.normalize import apply_edits
 
@@ -41,7 +42,7 @@ def renamed(text, random, count=6):
             except CannotRename:
                 continue
             for edit in edits:
-                document.edit(*edit)
+                replace(document, *edit)
             done += 1
     return "\n".join(document.lines), done
 

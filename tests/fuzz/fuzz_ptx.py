@@ -22,7 +22,7 @@ from ptxsim.checker.document import Document
 from ptxsim.program.resolve import resolve
 from ptxsim.syntax.tokens import columns, tokenize
 from tests.checker import test_verdicts, test_warnings
-from tests.checker.programs import example, kernel
+from tests.checker.programs import example, kernel, replace
 from tests.tools import EXAMPLES, ROOT
 
 SLOW_SECONDS = 3
@@ -68,7 +68,7 @@ def mutate(document, rng, lines, tokens):
             (Range(line, 1, line + rng.choice((1, 1, 4)), 1), ""),
         ]
     )
-    document.edit(where, text)
+    replace(document, where, text)
 
 
 def examine(document):
@@ -96,7 +96,7 @@ def play(document, rng, lines, tokens):
     for _ in range(rng.randint(1, 6)):
         if fixes and rng.random() < 0.5:
             for edit in sorted(rng.choice(fixes).edits, reverse=True):
-                document.edit(*edit)
+                replace(document, *edit)
         else:
             mutate(document, rng, lines, tokens)
         fixes = examine(document) if rng.random() < 0.8 else []

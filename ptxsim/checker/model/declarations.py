@@ -50,16 +50,11 @@ def declared(statement: Statement) -> Declared:
     keyword, name = tree.leaves[:2]
     is_kernel = tokens[keyword] == ".entry"
     results = _parameters(tree.find("results"), tokens, "result")
-    parameters = _parameters(
-        tree.find("parameters"), tokens, "kernel parameter" if is_kernel else "parameter"
-    )
+    role = "kernel parameter" if is_kernel else "parameter"
+    parameters = _parameters(tree.find("parameters"), tokens, role)
     category = "targets" if shape.kind == "callprototype" else "kernel" if is_kernel else "function"
-    signature = kind(
-        category,
-        "callprototype" if category == "targets" else "",
-        results=tuple(result.kind for result in results),
-        parameters=tuple(parameter.kind for parameter in parameters),
-    )
+    returns, takes = (tuple(one.kind for one in listed) for listed in (results, parameters))
+    signature = kind(category, shape.kind if category == "targets" else "", results=returns, parameters=takes)
     return Declared((Declaration(tokens[name], name, signature, None, linkage, tree),), results, parameters)
 
 
@@ -155,13 +150,11 @@ def _variable(
         dimensions[0] = sum(value_count(child, tokens) for child in initializer.children)
     category = "register" if space == "reg" else "variable"
     is_known = type_name in isa.REGISTER_TYPES or type_name in isa.VARIABLE_TYPES or type_name in OPAQUE_TYPES
-    described = (
-        kind(category, type_name, space, lanes, tuple(dimensions), alignment, role) if is_known else BROKEN
-    )
+    described = kind(category, type_name, space, lanes, tuple(dimensions), alignment, role)
     count = node.find("count")
     name = node.leaves[0]
     size = integer(tokens, count.first + 1) if count else None
-    return Declaration(tokens[name], name, described, size, linkage, node, storage)
+    return Declaration(tokens[name], name, described if is_known else BROKEN, size, linkage, node, storage)
 
 
 def _salvaged(statement: Statement) -> Declared:

@@ -24,7 +24,7 @@ class _Role(NamedTuple):
 class Piece(NamedTuple):
     """Statements count from the piece's first."""
 
-    turns: list[int]  # the labels, and the statements that control never passes
+    turns: list[int]  # the labels, and the unguarded jumps
     jumps: dict[str, list[int]]  # by the word that they name
     writers: dict[str, tuple[int, ...]]  # by each word that they may write
 

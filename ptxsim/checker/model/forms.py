@@ -84,9 +84,7 @@ def form_of(statement: Statement, context: str, kind_of: Callable[[str], Kind]) 
     if shape.tree is None:
         return Form(statement, kinds)
     if isa.decode(shape.mnemonic).reads_values or not _COMPUTED.isdisjoint(shape.template):
-        numbers = (
-            word for slot, word in zip(shape.slots, words, strict=True) if shape.template[slot] != NAME
-        )
+        numbers = (word for at, word in zip(shape.slots, words, strict=True) if shape.template[at] != NAME)
         key = (key, *numbers)
     if key not in known:
         known[key] = Form(statement, kinds, Operands(shape.tree, shape.mnemonic, statement.tokens, kind_of))

@@ -51,7 +51,3 @@ def read_header(statements: Sequence[Statement], function_targets: Iterable[str]
 def parse_version(word: str) -> tuple[int, int] | None:
     major, _, minor = word.partition(".")
     return (int(major), int(minor)) if major.isdigit() and minor.isdigit() and len(word) < 9 else None
-
-
-def version_text(version: tuple[int, int]) -> str:
-    return f"{version[0]}.{version[1]}"

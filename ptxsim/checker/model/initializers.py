@@ -80,9 +80,8 @@ def _values(
     starts = [0, *accumulate(value_count(child, tokens) for child in node.children)]
     if starts[-1] > extents[0]:
         extra = node.children[bisect_right(starts, extents[0]) - 1]
-        raise BadConstant(
-            f"{starts[-1]} values where there is room for {extents[0]}", extra.first, extra.stop
-        )
+        message = f"{starts[-1]} values where there is room for {extents[0]}"
+        raise BadConstant(message, extra.first, extra.stop)
     if lanes > 1 and len(extents) == 1 and starts[-1] < lanes:
         raise BadConstant(f"a vector needs all of its {lanes} values", node.first, node.stop)
     stride = prod(extents[1:])
@@ -99,9 +98,8 @@ def _content(node: Node, tokens: Sequence[str]) -> Constant | Run | Reference:
         case "symbol" | "generic":
             is_generic = node.rule == "generic"
             if is_generic and tokens[node.first] != "generic":
-                raise BadConstant(
-                    "only `generic` and a byte mask take a name in parentheses", node.first, node.stop
-                )
+                message = "only `generic` and a byte mask take a name in parentheses"
+                raise BadConstant(message, node.first, node.stop)
             addend = fold_integer(node.children[0], tokens) if node.children else 0
             return Reference(node.first + 2 * is_generic, addend, is_generic)
         case "masked":

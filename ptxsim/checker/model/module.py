@@ -357,9 +357,8 @@ class Module:
         )
         for unit in self.units:
             reused = self._reused_labels(unit)
-            if reused != unit.reused_labels or any(
-                self.kind_before(name, unit) is not kind for name, kind in unit.imports.items()
-            ):
+            changed = (self.kind_before(name, unit) is not kind for name, kind in unit.imports.items())
+            if reused != unit.reused_labels or any(changed):
                 unit.reused_labels = reused
                 unit.forget()
             elif header != self.header:
@@ -398,9 +397,8 @@ class Module:
             stop = len(touched[-1].statements)
         for unit, start, end in zip(touched, [0, *starts], [*starts, len(statements)], strict=True):
             until = stop if unit is touched[-1] else len(unit.statements)
-            unit.splice(
-                first if unit is touched[0] else 0, until, statements[start:end], lines[start:end], growth
-            )
+            begin = first if unit is touched[0] else 0
+            unit.splice(begin, until, statements[start:end], lines[start:end], growth)
 
     def _reuse(self, units: list[Unit], headers: list[Statement]) -> list[Unit]:
         """A function that keeps its header keeps its unit, and its results if nothing else changed."""

@@ -167,9 +167,8 @@ def argument_for(kind: Kind, name: str, selector: str) -> Argument | None:
             special = isa.special(f"{name}.{selector}" if selector else name)
             return special.argument if special else None
         case "register" if kind.lanes == 1:
-            return (
-                None if selector in COMPONENTS else Argument(isa.Kind.REGISTER, kind.type, selector=selector)
-            )
+            scalar = Argument(isa.Kind.REGISTER, kind.type, selector=selector)
+            return None if selector in COMPONENTS else scalar
         case "register":
             component = Argument(isa.Kind.REGISTER, kind.type)
             if selector:

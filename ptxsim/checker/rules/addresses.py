@@ -92,9 +92,8 @@ def _finding(flow: Flow, index: int, node: Node, region: Region, wanted: str) ->
     message = f"`{review.tokens[node.first]}` holds a {held}, but is used as a {wanted} one"
     related = [(Span(flow.unit, region.origin), "it comes from here")]
     repairs = rewriting.respaced(review, "" if region.is_generic else region.space)
-    return address_space_mismatch.at(
-        review.span(node.first), message, *repairs, related=related, cause=(flow.unit, region.origin)
-    )
+    where, cause = review.span(node.first), (flow.unit, region.origin)
+    return address_space_mismatch.at(where, message, *repairs, related=related, cause=cause)
 
 
 converted_twice = Rule(
@@ -111,10 +110,8 @@ def check_converted_twice(flow: Flow) -> Iterator[Finding | None]:
     for index, term, region, space, is_to_generic in uses.conversions:
         if region.space == space != "global" and region.is_generic == is_to_generic:
             review = Review(flow.unit, index)
-            move = f"mov.{review.operands.decoded.types[0]}"
-            yield converted_twice.at(
-                review.span(term.node),
-                f"`{review.text(term.node)}` is already a {'generic' if is_to_generic else space} address",
-                write(review.span(review.operands.opcode), move),
-                related=[(Span(flow.unit, region.origin), "it comes from here")],
-            )
+            move = write(review.span(review.operands.opcode), f"mov.{review.operands.decoded.types[0]}")
+            form = "generic" if is_to_generic else space
+            message = f"`{review.text(term.node)}` is already a {form} address"
+            related = [(Span(flow.unit, region.origin), "it comes from here")]
+            yield converted_twice.at(review.span(term.node), message, move, related=related)

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
-from ptxsim.checker.model.header import parse_version, version_text
+from ptxsim.checker.model.header import parse_version
 from ptxsim.checker.model.module import Module, Span, Unit
 from ptxsim.checker.rule import Complaints, Finding, Repair, Review, Rule, write
 from ptxsim.checker.rules.gates import needs, version_too_old
 from ptxsim.checker.rules.grammar import is_nameless
 from ptxsim.isa.directives import gate_of
+from ptxsim.isa.targets import version_text
 from ptxsim.suggest import closest
 
 rule = Rule("bad-header", "error", __doc__, example=".version 8.0\n.target sm_81")

@@ -20,16 +20,12 @@ def check_unbalanced_brace(unit: Unit) -> Iterator[Finding]:
     for rank in outline.stray_braces:
         where = Span(unit, unit.marked(rank))
         if unit.statements[where.statement].shape.kind == "open":
-            yield unbalanced_brace.at(
-                where, "a `{` can only open a function's body, or stand inside one", cause=(unit, "{")
-            )
-        elif outline.body and rank < (outline.body.closed or 0):
-            message = "this `}` ends the function, but another follows; one is too many"
-            yield unbalanced_brace.at(where, message, Repair("Remove `}`", where, ""), cause=unit)
+            message = "a `{` can only open a function's body, or stand inside one"
+            yield unbalanced_brace.at(where, message, cause=(unit, "{"))
         else:
-            yield unbalanced_brace.at(
-                where, "this `}` closes nothing", Repair("Remove `}`", where, ""), cause=unit
-            )
+            is_early = outline.body and rank < (outline.body.closed or 0)
+            what = "ends the function, but another follows; one is too many" if is_early else "closes nothing"
+            yield unbalanced_brace.at(where, f"this `}}` {what}", Repair("Remove `}`", where, ""), cause=unit)
 
 
 @unbalanced_brace.on_module
@@ -44,9 +40,8 @@ def check_unclosed(module: Module) -> Iterator[Finding]:
         end = len(unit.statements[last].shape.template)
         repair = Repair("Add `}`", Span(unit, last, end, end), "\n}")
         related = [(Span(unit, last, end - 1), "the text ends here, still inside it")]
-        yield unbalanced_brace.at(
-            Span(unit, 0, len(header.template) - 1), "this `{` is never closed", repair, related=related
-        )
+        opening = Span(unit, 0, len(header.template) - 1)
+        yield unbalanced_brace.at(opening, "this `{` is never closed", repair, related=related)
 
 
 too_deep = Rule(

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker import rewriting
-from ptxsim.checker.model.header import version_text
 from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Repair, Review, Rule
 from ptxsim.isa.problem import either
+from ptxsim.isa.targets import version_text
 
 version_too_old = Rule(
     "version-too-old",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from ptxsim import isa
-from ptxsim.checker.model.header import version_text
 from ptxsim.checker.model.module import Span
 from ptxsim.checker.rule import Finding, Review, Rule, write
+from ptxsim.isa.targets import version_text
 
 unknown_opcode = Rule(
     "unknown-opcode",

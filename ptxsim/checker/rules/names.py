@@ -42,9 +42,8 @@ def check_register_out_of_range(review: Review) -> Iterator[Finding]:
             extent = f"ends at `{symbol.name}{symbol.size - 1}`" if symbol.size else "is empty"
             declaration = Span(review.unit, symbol.statement_index, symbol.token, symbol.token + 4)
             message = f"`{name}` is not declared: `{declared}` {extent}"
-            yield register_out_of_range.at(
-                review.span(token), message, related=[(declaration, "declared here")], cause=declaration
-            )
+            related = [(declaration, "declared here")]
+            yield register_out_of_range.at(review.span(token), message, related=related, cause=declaration)
 
 
 @register_out_of_range.on_report

@@ -45,9 +45,8 @@ def check(review: Review) -> Complaints:
             if operand.space in ("global", "generic") and bits == 32:
                 message = f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
                 severity: Severity = "error" if _is_refused(decoded) else "warning"
-                yield rule.at(
-                    review.span(base.name), message, cause=(review.unit, name, severity), severity=severity
-                )
+                cause = (review.unit, name, severity)
+                yield rule.at(review.span(base.name), message, cause=cause, severity=severity)
         elif decoded.name == "mov" and base.argument.space == "global" and decoded.types[0].endswith("32"):
             yield base.name, f"the address of `{name}` has 64 bits, and this keeps 32"
 

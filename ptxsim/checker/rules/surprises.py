@@ -60,6 +60,5 @@ def check_ignored_modifier(flow: Flow) -> Iterator[Finding]:
             if word in tokens:
                 where = Span(flow.unit, index, tokens[word], tokens[word] + 1)
                 repair = Repair(f"Remove `.{word}`", where, "")
-                yield ignored_modifier.at(
-                    where, f"ptxas ignores `.{word}` here", repair, cause=operands.decoded.text
-                )
+                message = f"ptxas ignores `.{word}` here"
+                yield ignored_modifier.at(where, message, repair, cause=operands.decoded.text)

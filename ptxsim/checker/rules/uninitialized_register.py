@@ -90,9 +90,8 @@ def _is_use(flow: Flow, index: int, key: str, copies: int = 0) -> bool:
     if effects.accumulates and form.operands.match and key in form.pick_writes(keys):
         names = [operand.name for operand in form.operands.match.operands]
         return terms[names.index("keep_d")].argument.value == 1
-    is_source = any(
-        keys[form.position[part.name]] == key for part in terms[1].walk() if part.name is not None
-    )
+    sources = (keys[form.position[part.name]] for part in terms[1].walk() if part.name is not None)
+    is_source = key in sources
     if effects.stores and effects.data and not effects.loads and is_source:
         is_padding = len(terms[1].items) > 1 or form.operands.decoded.types[0] in ("b8", "u8", "s8")
         is_private = "%SP" in keys or any(word.startswith(("param", "local")) for word in form.modifiers)

@@ -1,6 +1,6 @@
 """What hover, signature help and completion read. Checking a file never imports it."""
 
-from ptxsim.isa.help.completing import Suggestion, next_words, opcodes
+from ptxsim.isa.help.completing import next_words, opcodes
 from ptxsim.isa.help.describing import (
     Description,
     describe,
@@ -9,15 +9,3 @@ from ptxsim.isa.help.describing import (
     operand_label,
 )
 from ptxsim.isa.help.glossary import meaning
-
-__all__ = [
-    "Description",
-    "Suggestion",
-    "describe",
-    "describe_directive",
-    "describe_special",
-    "meaning",
-    "next_words",
-    "opcodes",
-    "operand_label",
-]

@@ -1,14 +1,7 @@
 """ptxas's rules for operands that have parts: pairs, vectors and addresses."""
 
+from ptxsim.isa.operand_rules import scalar
 from ptxsim.isa.operand_rules.check import Check, Path, expected
-from ptxsim.isa.operand_rules.scalar import (
-    check_constant,
-    check_scalar,
-    check_space,
-    check_type,
-    takes_float_bits,
-    use_special,
-)
 from ptxsim.isa.operands import Argument, Kind, Operand
 from ptxsim.isa.types import BITS, FLOATS, HANDLES, INTEGERS, TYPE_BITS, fits, stored_bits
 
@@ -39,12 +32,8 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
         check.wrong_kind(argument, path, "a pair with a predicate, such as `d|p`")
     elif named := next((_NAMED[trait] for trait in traits if trait in _NAMED), None):
         is_label_list = argument.type == "branchtargets"
-        if (
-            kind not in named[0]
-            or argument.offset
-            or argument.sign
-            or is_label_list != ("branches" in traits)
-        ):
+        is_plain = not (argument.offset or argument.sign)
+        if kind not in named[0] or not is_plain or is_label_list != ("branches" in traits):
             check.wrong_kind(argument, path, named[1])
     elif operand.space:
         _address(check, operand, argument, path)
@@ -52,7 +41,7 @@ def check_operand(check: Check, operand: Operand, argument: Argument, path: Path
         if operand.length and "scalar" not in traits and not (kind is Kind.SINK and "sink" in traits):
             check.wrong_kind(argument, path, expected(operand))
         else:
-            check_scalar(check, operand, argument, path)
+            scalar.check_scalar(check, operand, argument, path)
     elif "packs" in traits:
         _packed(check, operand, argument, path)
     elif operand.length or "braces" in traits:
@@ -72,9 +61,8 @@ def _pair(check: Check, operand: Operand, argument: Argument, path: Path) -> Non
         check.wrong_kind(argument, path, expected(operand))
     else:
         check_operand(check, _PREDICATE, second, (*path, 1))
-        check.require(
-            f"`{check.mnemonic}` with a predicate", "7.1/sm_60" if "late_pair" in operand.traits else ""
-        )
+        gate = "7.1/sm_60" if "late_pair" in operand.traits else ""
+        check.require(f"`{check.mnemonic}` with a predicate", gate)
 
 
 def _class(name: str) -> str:
@@ -97,7 +85,7 @@ def _item_types(check: Check, operand: Operand, argument: Argument, path: Path) 
         elif item.kind is Kind.REGISTER or _passes_for_register(operand, item):
             types[index] = item.type
         elif item.kind is Kind.SPECIAL and "plain" not in operand.traits:
-            register = use_special(check, item)
+            register = scalar.use_special(check, item)
             # A whole `%tid` may still be read as four 16-bit values.
             is_narrowed = argument.type and register.older_types and TYPE_BITS.get(operand.type or "") == 16
             types[index] = "b16" if is_narrowed else f"b{stored_bits(register.type)}"
@@ -132,24 +120,24 @@ def _odd_one_out(
             }
             found, is_odd = f"is {item.kind.value}", misfits.get(item.kind, False)
         if is_odd:
-            check.refuse(
-                "operand-type", (*path, index), found, f"items that agree, and another is `.{model}`"
-            )
+            agreeing = f"items that agree, and another is `.{model}`"
+            check.refuse("operand-type", (*path, index), found, agreeing)
             return
 
 
 def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> None:
     count = len(argument.items)
-    if count != operand.length and not (
-        "padded" in operand.traits and count > operand.length and count in (2, 4)
-    ):
+    is_padded = "padded" in operand.traits and count > operand.length and count in (2, 4)
+    if count != operand.length and not is_padded:
         check.refuse("operand-kind", path, f"has {count} item{'s' * (count != 1)}", str(operand.length))
         return
     before = len(check.problems)
     if "indexed" in operand.traits:  # an array's index, then coordinates of another type
         first, *rest = argument.items
         if first.kind is Kind.REGISTER:
-            check_type(check, Operand("index", "u32", traits=frozenset({"slot"})), first.type, (*path, 0))
+            scalar.check_type(
+                check, Operand("index", "u32", traits=frozenset({"slot"})), first.type, (*path, 0)
+            )
             argument = argument._replace(items=(first._replace(type="b32"), *rest))
     types = _item_types(check, operand, argument, path)
     if types and len(check.problems) == before:
@@ -157,22 +145,19 @@ def _vector(check: Check, operand: Operand, argument: Argument, path: Path) -> N
     kinds = {item.kind for item in argument.items}
     if len(check.problems) > before or Kind.UNKNOWN in kinds:
         return
+    has_float_bits = Kind.FLOAT in kinds and scalar.takes_float_bits(operand)
     if types:
         # A vector whose items are not all of one type counts as untyped bits.
         name, *others = set(types.values())
         is_mixed = others or not kinds.isdisjoint(_CONSTANTS)
         # A load or a store of floats takes a vector of integers of the same width as bits too.
         is_data = "wider" in operand.traits and name in INTEGERS and operand.type == f"f{TYPE_BITS[name]}"
-        check_type(check, operand, f"b{stored_bits(name)}" if is_mixed or is_data else name, path)
-    elif (
-        operand.writes
-        or Kind.SINK in kinds
-        or ("reg" in operand.traits and not (Kind.FLOAT in kinds and takes_float_bits(operand)))
-    ):
+        scalar.check_type(check, operand, f"b{stored_bits(name)}" if is_mixed or is_data else name, path)
+    elif operand.writes or Kind.SINK in kinds or ("reg" in operand.traits and not has_float_bits):
         check.refuse("operand-kind", path, "names no register", "at least one")
     else:
         for index, item in enumerate(argument.items):
-            check_constant(check, operand, item, (*path, index))
+            scalar.check_constant(check, operand, item, (*path, index))
 
 
 def _packed(check: Check, operand: Operand, argument: Argument, path: Path) -> None:
@@ -194,9 +179,8 @@ def _address(check: Check, operand: Operand, argument: Argument, path: Path) -> 
     base, *extra = argument.items
     if len(extra) != len(operand.extra):
         layout = ", ".join(item.name for item in (operand, *operand.extra))
-        check.refuse(
-            "operand-kind", path, f"has {len(argument.items)} part{'s' * bool(extra)}", f"`[{layout}]`"
-        )
+        found = f"has {len(argument.items)} part{'s' * bool(extra)}"
+        check.refuse("operand-kind", path, found, f"`[{layout}]`")
         return
     if argument.selector:
         check.require("`.unified`", "8.0/sm_90")
@@ -216,7 +200,7 @@ def _base(check: Check, operand: Operand, base: Argument, path: Path) -> None:
     if operand.space in HANDLES:
         _handle(check, operand, base, path)
     elif base.kind is Kind.VARIABLE and operand.space not in _NUMBERED:
-        check_space(check, operand.points_to or operand.space, base, path)
+        scalar.check_space(check, operand.points_to or operand.space, base, path)
     elif base.kind is Kind.INTEGER:
         if operand.space != "local":
             check.refuse("operand-kind", path, "is an absolute address", "a register or a variable")
@@ -240,10 +224,8 @@ def _base(check: Check, operand: Operand, base: Argument, path: Path) -> None:
 
 def _handle(check: Check, operand: Operand, base: Argument, path: Path) -> None:
     """A texture, sampler or surface: by name, or through a 64-bit register."""
-    is_named = base.kind is Kind.VARIABLE and (
-        base.type in (operand.space, *operand.traits) or base.space == "tex"
-    )
+    is_named = base.type in (operand.space, *operand.traits) or base.space == "tex"
     if base.kind is Kind.REGISTER and fits(base.type, "u64"):
         check.require(f"a `.{operand.space}` in a register", "3.1/sm_20")
-    elif not is_named:
+    elif base.kind is not Kind.VARIABLE or not is_named:
         check.refuse("operand-type", path, f"names no `.{operand.space}`", "one, or a 64-bit register")

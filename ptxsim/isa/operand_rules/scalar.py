@@ -26,11 +26,10 @@ def check_scalar(check: Check, operand: Operand, argument: Argument, path: Path)
     kind, traits = argument.kind, operand.traits
     is_value = not operand.writes and "reg" not in traits
     is_computed = is_value and "imm" not in traits
+    takes_floats = is_value or takes_float_bits(operand)
     if kind is Kind.REGISTER and "imm" not in traits:
         _register(check, operand, argument, path)
-    elif (kind is Kind.INTEGER and is_value) or (
-        kind is Kind.FLOAT and (is_value or takes_float_bits(operand))
-    ):
+    elif (kind is Kind.INTEGER and is_value) or (kind is Kind.FLOAT and takes_floats):
         check_constant(check, operand, argument, path)
     elif argument.sign and not (argument.sign == "!" and operand.type == "pred" and kind is Kind.SPECIAL):
         check.refuse("operand-kind", path, "is negated", "the name alone")
@@ -52,10 +51,10 @@ def check_scalar(check: Check, operand: Operand, argument: Argument, path: Path)
 
 def _register(check: Check, operand: Operand, argument: Argument, path: Path) -> None:
     traits, wanted = operand.traits, operand.type or ""
-    pattern, selectors = next(
-        (_SELECTORS[name] for name in traits if name in _SELECTORS), ("", "the whole register")
-    )
-    if argument.offset and (operand.writes or argument.selector or ("reg" in traits and "slot" in traits)):
+    allowed = (_SELECTORS[name] for name in traits if name in _SELECTORS)
+    pattern, selectors = next(allowed, ("", "the whole register"))
+    is_sum = argument.offset and "slot" in traits
+    if argument.offset and (operand.writes or argument.selector or ("reg" in traits and is_sum)):
         check.refuse("operand-kind", path, "is a sum", "a register alone")
     elif argument.sign == "!" and (operand.writes or wanted != "pred"):
         check.refuse("operand-kind", path, "is negated", expected(operand))
@@ -63,11 +62,7 @@ def _register(check: Check, operand: Operand, argument: Argument, path: Path) ->
         check.refuse("operand-kind", path, "has a minus sign", expected(operand))
     elif argument.selector and not re.fullmatch(pattern, argument.selector):
         check.refuse("operand-kind", path, f"selects `.{argument.selector}`", selectors)
-    elif (
-        argument.offset
-        and "slot" in traits
-        and (same_class(argument.type, wanted) or {argument.type, wanted} <= FLOATS)
-    ):
+    elif is_sum and (same_class(argument.type, wanted) or {argument.type, wanted} <= FLOATS):
         return  # ptxas does not look at the width of a sum
     else:
         check_type(check, operand, argument.type, path)
@@ -122,12 +117,8 @@ def check_constant(check: Check, operand: Operand, argument: Argument, path: Pat
         choice = "a floating-point constant, such as `1.0`" if takes_floats else other
         check.refuse("operand-type", path, f"is {argument.kind.value}", choice)
     elif operand.values and isinstance(argument.value, int) and not operand.allows(argument.value):
-        check.refuse(
-            "operand-value",
-            path,
-            "is out of range",
-            either(_spelt(choice) for choice in operand.values.split("|") if "..-" not in choice),
-        )
+        choices = (_spelt(choice) for choice in operand.values.split("|") if "..-" not in choice)
+        check.refuse("operand-value", path, "is out of range", either(choices))
 
 
 def use_special(check: Check, argument: Argument) -> SpecialRegister:
