@@ -56,7 +56,7 @@ def complete(cursor: Cursor) -> Offers:
     whole = next((one for one in found.offers if one.text == typed), None)
     if whole is None:
         return found
-    # A line often ends with one of these.
+    # A line often ends with a value or a directive, and there Enter must start a new line.
     others = [] if whole.category in ("value", "directive") else [one for one in found.offers if one != whole]
     return found._replace(offers=[whole, *others] if others else [])
 
@@ -107,9 +107,8 @@ def _is_misplaced(word: str, tokens: list[str]) -> bool:
         return not is_parameter or ".entry" not in tokens
     if word in TUNINGS:
         return TUNINGS[word].is_for_kernel != (".entry" in tokens) or word in tokens
-    if word in SPACES and any(
-        token in SPACES for token in takewhile(lambda token: token not in "(,", reversed(tokens))
-    ):
+    declaration = takewhile(lambda token: token not in "(,", reversed(tokens))
+    if word in SPACES and not SPACES.isdisjoint(declaration):
         return True
     if word in SPACES and is_parameter:
         return word != ".param" and (word != ".reg" or ".entry" in tokens)
@@ -205,7 +204,5 @@ def _names(cursor: Cursor, accepts: Callable[[Kind, str], bool]) -> Offers:
     # A register may hold the address of a function or a parameter, but most code names them.
     decoded = cursor.operand.decoded if cursor.operand else isa.decode("")
     names_first = decoded.effects.calls or "param" in decoded.modifiers
-    offers = sorted(
-        found.values(), key=lambda one: names_first and (one.kind or UNKNOWN).category == "register"
-    )
+    offers = sorted(found.values(), key=lambda one: names_first and (one.kind or UNKNOWN).space == "reg")
     return Offers(len(typed), offers, is_partial=True)

@@ -13,9 +13,8 @@ _WIDE_SPACES = ("global", "generic")  # whose addresses need all of `.address_si
 
 
 def _expected(place: Operand) -> list[isa.Operand]:
-    return [
-        one.operands[place.position] for one in place.decoded.variants if place.position < len(one.operands)
-    ]
+    forms = (variant.operands for variant in place.decoded.variants)
+    return [operands[place.position] for operands in forms if place.position < len(operands)]
 
 
 def is_predicate(described: Kind) -> bool:
@@ -96,11 +95,8 @@ def suits(cursor: Cursor, place: Operand, described: Kind, name: str = "") -> bo
         return is_source and place.decoded.name in ("mov", "cvt")
     if described.category in ("function", "kernel"):
         width = cursor.unit.module.header.address_size or 32
-        takes_address = place.decoded.name == "mov" and place.decoded.types in [
-            (f"u{width}",),
-            (f"b{width}",),
-        ]
-        return is_source and takes_address
+        is_address_wide = place.decoded.types in [(f"u{width}",), (f"b{width}",)]
+        return is_source and place.decoded.name == "mov" and is_address_wide
     if described.role in ("kernel parameter", "parameter") and place.decoded.effects.stores:
         return described.category == "register"
     return place.brackets != "[" or place.item > 0 or _is_address(cursor, place, described)

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Container, Iterator
+from itertools import count
 
 from ptxsim.checker.model.module import Unit
 from ptxsim.editing.names import shared_words
@@ -69,12 +70,8 @@ def _descriptions(unit: Unit, stems: dict[str, str], spellings: dict[str, str]) 
                     described[name], operands[name] = f"{stems[name]} {position} {text}", registers
             labels = []
     alike = Counter(described.values())
-    return {
-        name: " ".join([text, *map(described.__getitem__, operands[name])])
-        if alike[text] > _MOST_ALIKE
-        else text
-        for name, text in described.items()
-    }
+    common = (name for name, text in described.items() if alike[text] > _MOST_ALIKE)
+    return described | {name: " ".join(described[one] for one in (name, *operands[name])) for name in common}
 
 
 def new_names(
@@ -102,12 +99,9 @@ def new_names(
     new: dict[str, str] = {}
 
     def claim(name: str, stem: str, number: int) -> None:
-        while (
-            (free := f"{stem}{number % limit}") in taken
-            or free in pinned
-            or unit.module.first_declaration(free)
-        ):
-            number += 1
+        for free in (f"{stem}{later % limit}" for later in count(number)):
+            if not (free in taken or free in pinned or unit.module.first_declaration(free)):
+                break
         taken.add(free)
         new[name] = free
 

@@ -21,7 +21,7 @@ def _without_hashes(name: str) -> str:
     done = 0
     while found := _TAG.search(name, done):
         start, file_end = found.start("marker"), found.end() + int(found["file"])
-        # The name before it may end in a digit.
+        # The first digit of the length may instead be the last of the name before it.
         lengths = (found["length"], found["length"][1:])
         length = next((one for one in lengths if 0 <= start + int(one) - file_end <= _LONGEST_TAIL), None)
         if length is None:
@@ -48,9 +48,7 @@ def _is_seen_outside(symbol: Symbol) -> bool:
 class InternalNames:
     def __init__(self, module: Module, keeps_all: bool) -> None:
         exports = (symbol for unit in module.units for symbol in unit.outline.exports)
-        self._kept = {
-            symbol.name for symbol in exports if _TAG.search(symbol.name) and _is_seen_outside(symbol)
-        }
+        self._kept = {one.name for one in exports if _TAG.search(one.name) and _is_seen_outside(one)}
         self._keeps_all = keeps_all
         # Two files of one name may have been linked into the module.
         words = frozenset[str]().union(*map(shared_words, module.units))

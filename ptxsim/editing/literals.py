@@ -20,9 +20,8 @@ def decimal(constant: Constant) -> str:
     number = constant.number
     if constant.float_bits != 32 or not math.isfinite(number):
         return repr(number)
-    return next(
-        repr(short) for digits in range(9) if _as_f32(short := float(f"{number:.{digits}e}")) == number
-    )
+    rounded = (float(f"{number:.{digits}e}") for digits in range(9))
+    return next(repr(short) for short in rounded if _as_f32(short) == number)
 
 
 def readings(constant: Constant, operand_type: str | None) -> list[tuple[str, str]]:

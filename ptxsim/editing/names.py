@@ -35,9 +35,8 @@ class Name(NamedTuple):
         stem = self.symbol.name
         if self.symbol.size is None:
             return word_pattern(re.escape(stem))
-        return word_pattern(
-            re.escape(stem) + (r"\d*" if self.is_whole_range else f"0*{self.text[len(stem) :]}")
-        )
+        number = r"\d*" if self.is_whole_range else f"0*{self.text[len(stem) :]}"
+        return word_pattern(re.escape(stem) + number)
 
 
 class Occurrence(NamedTuple):
@@ -85,9 +84,8 @@ def _labels_and_locals(module: Module) -> dict[str, Symbol]:
     """Debug information sees into every function and section."""
     if "labels and locals" not in module.results:
         symbols = (symbol for unit in reversed(module.units) for symbol in unit.outline.symbols)
-        module.results["labels and locals"] = {
-            one.name: one for one in symbols if one.kind.category != "register"
-        }
+        named = {symbol.name: symbol for symbol in symbols if symbol.kind.category != "register"}
+        module.results["labels and locals"] = named
     return cast(dict[str, Symbol], module.results["labels and locals"])
 
 
@@ -153,9 +151,8 @@ def statements_with(unit: Unit, spelling: re.Pattern[str], lines: range = _ALL_L
         line, counted = line + text.count("\n", counted, found.start()), found.start()
         # The statement before those that begin on the line may reach into it.
         first, stop = max(bisect_left(offsets, line) - 1, done), bisect_right(offsets, line)
-        yield from (
-            at for at in range(first, stop) if any(map(spelling.fullmatch, unit.statements[at].words))
-        )
+        nearby = range(first, stop)
+        yield from (at for at in nearby if any(map(spelling.fullmatch, unit.statements[at].words)))
         done = max(done, stop)
 
 
@@ -201,9 +198,8 @@ def occurrences(name: Name, near: Span | None = None, limit: int = 0) -> Iterato
     line = near.range.line if near else 0
     candidates = list(_candidates(name, range(line - _NEAR, line + _NEAR) if near else _ALL_LINES))
     if near:
-        middle = bisect_left(
-            candidates, (near.unit.number, near.statement), key=lambda one: (one[0].number, one[1])
-        )
+        here = (near.unit.number, near.statement)
+        middle = bisect_left(candidates, here, key=lambda one: (one[0].number, one[1]))
         candidates = candidates[max(middle - limit // 2, 0) :][:limit]
     spelling = name.spelling
     for unit, index in candidates:

@@ -33,15 +33,11 @@ _PIECE = re.compile(
 def _banner_lines(module: Module) -> Iterator[int]:
     lines = module.source.lines
     first = module.units[0]
-    code = (
-        first.line_of(at) - 1
-        for at, one in enumerate(first.statements)
-        if one.shape.kind not in ("version", "target", "address_size")
-    )
+    header = ("version", "target", "address_size")
+    code = (first.line_of(at) - 1 for at, one in enumerate(first.statements) if one.shape.kind not in header)
     stop = next(code, module.units[1].line if module.units[1:] else len(lines))
-    for is_comment, group in groupby(
-        range(stop), lambda line: module.source.code[line].lstrip().startswith("//")
-    ):
+    are_comments = [line.lstrip().startswith("//") for line in module.source.code[:stop]]
+    for is_comment, group in groupby(range(stop), are_comments.__getitem__):
         block = list(group)
         if is_comment and any(_BANNER.match(lines[line]) for line in block):
             dropped = [line for line in block if _BANNER.match(lines[line]) or _RULE.fullmatch(lines[line])]

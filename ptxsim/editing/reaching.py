@@ -37,13 +37,13 @@ class _Paths:
         self._has_inner_scopes = len(set(unit.outline.scopes)) > 2
         self._tables: defaultdict[str, list[str]] = defaultdict(list)  # the `.branchtargets` with each label
         for rank in unit.outline.target_lists:
-            before, table = (unit.statements[unit.outline.marks[at]] for at in (rank - 2, rank - 1))
+            before, table = (unit.statements[unit.marked(at)] for at in (rank - 1, rank))
             for _, label in listed_names(table) if table.shape.kind == "branchtargets" else ():
                 self._tables[label] += before.words[:1]
         self._table_names = {name for names in self._tables.values() for name in names}
 
     def turns(self) -> list[int]:
-        """The labels, and the statements that control never passes."""
+        """The labels, and the unguarded jumps, from which control never falls through."""
         return [start + index for start, piece in self._pieces for index in piece.turns]
 
     @cached_property

@@ -7,15 +7,8 @@ from ptxsim import isa
 from ptxsim.checker.diagnostics import Edit, Range
 from ptxsim.checker.model.declarations import listed_names
 from ptxsim.checker.model.module import Span, Symbol, Unit, is_definition, span_of
-from ptxsim.editing.names import (
-    Name,
-    Occurrence,
-    is_in_module,
-    occurrences,
-    statements_with,
-    text_of,
-    word_pattern,
-)
+from ptxsim.editing import names
+from ptxsim.editing.names import Name, Occurrence, occurrences, text_of
 from ptxsim.syntax.tokens import DIGITS, NAME, terminal, tokenize
 
 _KEYWORDS = ("function_name", "inlined_at")  # of `.loc`, but ptxas reserves them everywhere
@@ -32,7 +25,8 @@ def _is_taken_in(unit: Unit, new: str, is_stem: bool) -> bool:
             return True
         if symbol.size is not None and symbol.name == new.rstrip(DIGITS) and symbol.covers(new):
             return True
-    return not is_stem and next(statements_with(unit, word_pattern(re.escape(new))), None) is not None
+    users = names.statements_with(unit, names.word_pattern(re.escape(new)))
+    return not is_stem and next(users, None) is not None
 
 
 def _is_defined_elsewhere(symbol: Symbol) -> bool:
@@ -54,14 +48,14 @@ def _check(name: Name, new: str, found: list[Occurrence]) -> None:
         raise CannotRename("The name of a range cannot end in a digit.")
     if symbol.size is not None and not is_stem and symbol.kind.role:
         raise CannotRename("A parameter cannot be taken out of its range.")
-    if is_in_module(symbol) and _is_defined_elsewhere(symbol):
+    if names.is_in_module(symbol) and _is_defined_elsewhere(symbol):
         raise CannotRename(f"`{name.text}` is defined outside this file, and is found by its name.")
     for index in unit.outline.marks:
         listed = (text for _, text in listed_names(unit.statements[index]))
         if name.text not in unit.statements[index].words and name.text in listed:
             raise CannotRename(f"Line {unit.line_of(index)} names `{name.text}` as part of a range.")
 
-    is_seen_outside = is_in_module(symbol) or any(one.span.unit is not unit for one in found)
+    is_seen_outside = names.is_in_module(symbol) or any(one.span.unit is not unit for one in found)
     units = module.units if is_seen_outside else [unit]
     hides_another = any(other.rstrip(DIGITS) == new for other in (*module.names, *module.ranges)) and is_stem
     is_taken = any(_is_taken_in(one, new, is_stem) for one in units)

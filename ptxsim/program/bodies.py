@@ -24,7 +24,7 @@ class Declarations(Protocol):
     def register(self, symbol: Symbol, name: str) -> Register: ...
     def variable(self, symbol: Symbol, name: str) -> Variable: ...
     def function(self, name: str) -> program.Function: ...
-    def debug_string(self, label: str, offset: int) -> str | None: ...
+    def debug_string(self, label: str, offset: int, /) -> str | None: ...
 
 
 class _Unsupported(Exception):
@@ -85,16 +85,14 @@ class Lowering:
         return registers
 
     def _label(self, symbol: Symbol) -> program.Label:
-        return program.Label(
-            symbol.name, self._instructions_before[symbol.statement_index - self._indices.start]
-        )
+        position = symbol.statement_index - self._indices.start
+        return program.Label(symbol.name, self._instructions_before[position])
 
     def _location(self, statement: Statement) -> SourceLocation:
         tree, tokens = statement.shape.tree, statement.tokens
         assert tree
-        here, *caller = (
-            tuple(integer(tokens, at) for at in node.leaves) for node in tree.find_all("position")
-        )
+        positions = tree.find_all("position")
+        here, *caller = (tuple(integer(tokens, at) for at in node.leaves) for node in positions)
         function = inlined_at = None
         if caller and (label := tree.find("datum")):
             offset = integer(tokens, label.stop - 1) if len(label.leaves) > 1 else 0
@@ -194,9 +192,8 @@ class Lowering:
             if special := isa.special(f"{name}.{selector}" if selector else name):
                 if special.argument.items:
                     return Vector(tuple(program.Special(f"{name}.{lane}") for lane in "xyzw"))
-                return program.Special(
-                    f"{name}.{'xyzw'[COMPONENTS[selector]]}" if selector in COMPONENTS else name
-                )
+                axis = f".{'xyzw'[COMPONENTS[selector]]}" if selector in COMPONENTS else ""
+                return program.Special(name + axis)
             if name.startswith("_optix_"):
                 return self._linker.function(name)
             return program.Special(f"{name}.{selector}" if selector else name)
@@ -218,12 +215,9 @@ class Lowering:
 
     def _targets(self, symbol: Symbol) -> program.Targets:
         found = filter(None, self._unit.listed_targets(symbol))
-        return program.Targets(
-            tuple(
-                self._label(one) if one.kind.category == "label" else self._linker.function(one.name)
-                for one in found
-            )
-        )
+        function = self._linker.function
+        items = (self._label(one) if one.kind.category == "label" else function(one.name) for one in found)
+        return program.Targets(tuple(items))
 
 
 @cache

@@ -46,9 +46,8 @@ class CallGraph:
         symbols = dict.fromkeys(symbol for function in self.functions for _, symbol in _symbols(function))
         variables = [symbol for symbol in symbols if isinstance(symbol, Variable)]
         self.shared_variables = [variable for variable in variables if variable.space == "shared"]
-        self.module_locals = [
-            v for v in variables if v.space == "local" and program.variables.get(v.name) is v
-        ]
+        in_module = (variable for variable in variables if program.variables.get(variable.name) is variable)
+        self.module_locals = [variable for variable in in_module if variable.space == "local"]
 
     def _callees(self, function: Function) -> list[Function]:
         callees = _named_callees(function)

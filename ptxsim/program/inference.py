@@ -68,10 +68,8 @@ class InferredTypes:
     @cached_property
     def _made_global(self) -> set[object]:
         """`cvta` shows a pointer, even one that the kernel then uses in a way that is not followed."""
-        instructions = (
-            one for f in self.functions for one in f.body.instructions if one.opcode.name == "cvta"
-        )
-        return {base_of(one.operands[1]) for one in instructions if "global" in one.opcode.modifiers}
+        cvtas = (one for f in self.functions for one in f.body.instructions if one.opcode.name == "cvta")
+        return {base_of(one.operands[1]) for one in cvtas if "global" in one.opcode.modifiers}
 
     def _field(self, slot: Slot, declared: str) -> Field:
         bits, uses = TYPE_BITS[declared], self._computed_as(reachable([slot], self._flow.copies), False)
@@ -123,19 +121,14 @@ class InferredTypes:
             return {type}
         found = set(self._value_types(values, TYPE_BITS[type])) - BITS
         is_mixed = len({_is_float(one) for one in found}) > 1
-        return (
-            found
-            if found and not is_mixed and not any(map(self._is_reused, values))
-            else {f"b{TYPE_BITS[type]}"}
-        )
+        is_certain = found and not is_mixed and not any(map(self._is_reused, values))
+        return found if is_certain else {f"b{TYPE_BITS[type]}"}
 
     def _is_reused(self, register: Register) -> bool:
-        """LaunchableModule here and computed there, it may hold values of unrelated types."""
+        """A register that is both loaded and computed may hold values of unrelated types."""
         writes = [use for use in self._uses[register] if use.is_write]
-        return (
-            len(writes) > len(self._flow.copied_from[register]) + 1
-            and len({use.is_move for use in writes}) > 1
-        )
+        is_moved_and_computed = len({use.is_move for use in writes}) > 1
+        return is_moved_and_computed and len(writes) > len(self._flow.copied_from[register]) + 1
 
 
 def _data(access: Access) -> tuple[str, list[Register]] | None:

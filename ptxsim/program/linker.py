@@ -1,6 +1,6 @@
 """Builds the variables and functions of a `Program` from a module that has no errors."""
 
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice, takewhile
 
 from ptxsim.checker.model.declarations import Declaration, integer, tuning_of
@@ -11,6 +11,7 @@ from ptxsim.program.model import Body, Function, Program, Register, Relocation, 
 from ptxsim.syntax.tokens import unquoted
 
 _SHAPE_DIRECTIVES = ("maxntid", "reqntid", "reqnctapercluster")
+_NO_BODY = Body((), (), (), (), (), ())
 _Key = tuple[int, int, int, str]
 
 
@@ -23,7 +24,7 @@ class Linker:
         self._registers: dict[_Key, Register] = {}
         self._functions: dict[str, Function] = {}
         self._uninitialised: list[tuple[Variable, Symbol]] = []
-        self._debug_strings: dict[tuple[str, int], str | None] = {}
+        self.debug_string = cache(self._debug_string)
         self._aliases = {words[0]: words[1] for words in self._words_of("alias")}
 
     def program(self) -> Program:
@@ -37,10 +38,8 @@ class Linker:
             if symbol.kind.category == "variable"
             for name in symbol.names
         }
-        is_code = ("kernel", "function")
-        functions = {
-            symbol.name: self.function(symbol.name) for symbol in symbols if symbol.kind.category in is_code
-        }
+        code = (symbol.name for symbol in symbols if symbol.kind.category in ("kernel", "function"))
+        functions = {name: self.function(name) for name in code}
         self.initialise()
         files = {integer(words, 0): unquoted(words[1]) for words in self._words_of("file")}
         # Without the directive PTX says 32, but ptxas takes the width from its command line, where it is 64.
@@ -58,13 +57,10 @@ class Linker:
         if key not in self._variables:
             kind, declaration = symbol.kind, symbol.declaration
             assert declaration
-            is_on_own_line = bool(kind.role)
-            line = (
-                span_of(symbol).range.line if is_on_own_line else symbol.unit.line_of(symbol.statement_index)
-            )
-            variable = self._variables[key] = Variable(
-                name, kind.space, kind.type, kind.size, kind.align, line
-            )
+            # A parameter may stand on a later line than its function's name.
+            line = span_of(symbol).range.line if kind.role else symbol.unit.line_of(symbol.statement_index)
+            variable = Variable(name, kind.space, kind.type, kind.size, kind.align, line)
+            self._variables[key] = variable
             variable.is_array = bool(kind.dimensions)
             variable.is_extern = declaration.linkage == "extern"
             variable.points_to = _points_to(symbol, declaration)
@@ -77,11 +73,8 @@ class Linker:
         name = self._aliases.get(name, name)
         if name not in self._functions:
             symbol = self._module.names.get(name)
-            self._functions[name] = (
-                self._function(self._module.definition(symbol))
-                if symbol
-                else Function(name, False, False, 0, 0, {}, lambda: Body((), (), (), (), (), ()))
-            )
+            function = self._function(self._module.definition(symbol)) if symbol else None
+            self._functions[name] = function or Function(name, False, False, 0, 0, {}, lambda: _NO_BODY)
         return self._functions[name]
 
     def initialise(self) -> None:
@@ -89,22 +82,15 @@ class Linker:
         while self._uninitialised:
             self._initialise(*self._uninitialised.pop())
 
-    def debug_string(self, label: str, offset: int) -> str | None:
-        if (label, offset) not in self._debug_strings:
-            self._debug_strings[label, offset] = self._read_debug_string(label, offset)
-        return self._debug_strings[label, offset]
-
-    def _read_debug_string(self, label: str, offset: int) -> str | None:
+    def _debug_string(self, label: str, offset: int) -> str | None:
         if label not in self._debug_labels:
             return None
         unit, start = self._debug_labels[label][:2]
-        rows = (unit.statements[index] for index in range(start + 1, len(unit.statements)))
-        codes = (
-            integer(row.words, at) for row in rows if row.shape.kind == "data" for at in range(len(row.words))
-        )
-        return bytes(code & 0xFF for code in takewhile(bool, islice(codes, offset, None))).decode(
-            errors="replace"
-        )
+        statements = (unit.statements[index] for index in range(start + 1, len(unit.statements)))
+        rows = (statement.words for statement in statements if statement.shape.kind == "data")
+        codes = (integer(row, at) for row in rows for at in range(len(row)))
+        text = bytes(code & 0xFF for code in takewhile(bool, islice(codes, offset, None)))
+        return text.decode(errors="replace")
 
     @cached_property
     def _debug_labels(self) -> dict[str, Span]:
@@ -129,9 +115,8 @@ class Linker:
         last = unit.outline.marks[body.closed - 1] if body and body.closed else index
         is_kernel = symbol.kind.category == "kernel"
         lines = unit.line_of(index), unit.line_of(last)
-        return Function(
-            symbol.name, is_kernel, bool(body), *lines, directives, partial(self._body, symbol, last)
-        )
+        resolve = partial(self._body, symbol, last)
+        return Function(symbol.name, is_kernel, bool(body), *lines, directives, resolve)
 
     def _body(self, symbol: Symbol, last: int) -> Body:
         body = Lowering(self, symbol, last).body()
@@ -156,9 +141,8 @@ class Linker:
             target = self.variable(found, name) if found and is_variable else self.function(name)
             width = size if value.shift is None else 1
             shift = value.shift or 0
-            relocations.append(
-                Relocation(element * size, width, target, value.addend, value.is_generic, shift)
-            )
+            relocation = Relocation(element * size, width, target, value.addend, value.is_generic, shift)
+            relocations.append(relocation)
             content += bytes(size)
         variable.initial, variable.relocations = bytes(content), tuple(relocations)
 

@@ -223,20 +223,8 @@ class Program:
     files: Mapping[int, str]  # `.file` numbers and paths
 
 
-Operand = (
-    Register
-    | Special
-    | Immediate
-    | Offset
-    | Address
-    | Vector
-    | Pair
-    | Modified
-    | Label
-    | Targets
-    | Sink
-    | Function
-)
+_Scalar = Register | Special | Immediate | Offset | Modified | Sink
+Operand = _Scalar | Address | Vector | Pair | Label | Targets | Function
 
 
 def items_of(operand: Operand) -> tuple[Operand, ...]:

@@ -10,18 +10,8 @@ from typing import NamedTuple
 
 from ptxsim.graphs import reachable
 from ptxsim.isa import TYPE_BITS
-from ptxsim.program.model import (
-    Address,
-    Function,
-    Immediate,
-    Instruction,
-    Offset,
-    Operand,
-    Register,
-    Variable,
-    base_of,
-    items_of,
-)
+from ptxsim.program import model
+from ptxsim.program.model import Function, Instruction, Operand, Register, Variable, base_of, items_of
 
 
 class Slot(NamedTuple):
@@ -56,7 +46,7 @@ def possible_origins(function: Function) -> dict[Holder, set[Variable]]:
     edges[UNKNOWN] += (one for one in parameters if isinstance(one, Register))
     for instruction in function.body.instructions:
         name, effects, operands = instruction.opcode.name, instruction.opcode.effects, instruction.operands
-        # What is multiplied is an index, and not a pointer.
+        # Nobody multiplies or shifts a pointer, so of a `mad` only the addend may be one.
         sources = [*_holders(() if name in ("mul", "shl") else operands[3 if name == "mad" else 1 :])]
         results = [register for register in instruction.writes if register.type != "pred"]
         if effects.calls or effects.loads:
@@ -101,7 +91,8 @@ class ValueFlow:
         self.derived[source].append(target)
 
     def _slot(self, operand: Operand) -> Slot | None:
-        base, offset = base_of(operand), operand.offset if isinstance(operand, Offset | Address) else 0
+        base = base_of(operand)
+        offset = operand.offset if isinstance(operand, model.Offset | model.Address) else 0
         if isinstance(base, Register) and (start := self._slot_at.get(base)):
             return Slot(start.variable, start.offset + offset)
         return Slot(base, offset) if isinstance(base, Variable) and base.space in ("param", "local") else None
@@ -117,7 +108,7 @@ class ValueFlow:
         if effects.bases[:1] == (1,) and instruction.writes and (slot := self._slot(operands[1])):
             if effects.copies or len(operands) == 2:
                 self._slot_at[instruction.writes[0]] = slot
-            elif instruction.opcode.name == "add" and isinstance(operands[2], Immediate):
+            elif instruction.opcode.name == "add" and isinstance(operands[2], model.Immediate):
                 offset = slot.offset + int(operands[2].value)
                 self._slot_at[instruction.writes[0]] = Slot(slot.variable, offset)
         for position in {*effects.loads, *effects.stores}:

@@ -6,20 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptxsim.isa.types import BITS, INTEGERS, TYPE_BITS
-from ptxsim.program.model import (
-    Address,
-    Function,
-    Index,
-    Instruction,
-    Modified,
-    Offset,
-    Opcode,
-    Operand,
-    Pair,
-    Register,
-    Variable,
-    Vector,
-)
+from ptxsim.program import model
+from ptxsim.program.model import Function, Instruction, Opcode, Operand, Register, Variable
 
 _NEAR = 16  # uses to look at in each direction, since a register may have thousands
 
@@ -44,20 +32,20 @@ def registers_in(
     match operand:
         case Register():
             yield operand, type
-        case Modified(register, _, _):
+        case model.Modified(register, _, _):
             yield register, type
-        case Offset(index=Index(register, _)) | Address(index=Index(register, _)):
+        case model.Offset(index=model.Index(register, _)) | model.Address(index=model.Index(register, _)):
             yield from registers_in(register, None)
-        case Offset(base, _):
+        case model.Offset(base, _):
             yield from registers_in(base, type)
-        case Address(base, _, extra):
+        case model.Address(base, _, extra):
             if isinstance(base, Register):
                 yield base, f"u{TYPE_BITS[base.type]}"
-            yield from registers_in(Vector(extra), None)
-        case Vector(items):
+            yield from registers_in(model.Vector(extra), None)
+        case model.Vector(items):
             for item in items:
                 yield from registers_in(item, type)
-        case Pair(first, second):
+        case model.Pair(first, second):
             yield from registers_in(first, type)
             yield from registers_in(second, None)
 

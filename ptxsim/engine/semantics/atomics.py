@@ -6,20 +6,9 @@ from ptxsim.engine.codegen import access
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import emits, floats
 from ptxsim.engine.codegen.hooks import Access, SplitAddress
-from ptxsim.engine.native import flow
+from ptxsim.engine.native import flow, lanes
 from ptxsim.engine.native.flow import Variable, each_bit
-from ptxsim.engine.native.lanes import (
-    PRED,
-    U64,
-    WARP,
-    Value,
-    deinterleave,
-    interleave,
-    maximum,
-    minimum,
-    split,
-    where,
-)
+from ptxsim.engine.native.lanes import PRED, U64, WARP, Value, where
 from ptxsim.engine.native.numeric import with_fixed_nans
 from ptxsim.engine.semantics.floating import extreme
 from ptxsim.engine.semantics.numerics.operands import decode, element_of, encode, flush, pack, storage_of
@@ -30,8 +19,8 @@ _INTEGER_UPDATES: dict[str, Callable[..., Value]] = {
     "and": lambda old, b: old & b,
     "or": lambda old, b: old | b,
     "xor": lambda old, b: old ^ b,
-    "min": minimum,
-    "max": maximum,
+    "min": lanes.minimum,
+    "max": lanes.maximum,
     "inc": lambda old, b: where(old >= b, 0, old + 1),
     "dec": lambda old, b: where((old == 0) | (old > b), b, old - 1),
     "exch": lambda old, b: b,
@@ -54,7 +43,7 @@ def updated(operation: str, type_name: str, old: Value, *inputs: Value, ftz: Val
         result = with_fixed_nans(a + b, a, b) if operation == "add" else extreme(operation, a, b)
         return encode(flushed(result), element)
 
-    return pack(type_name, list(map(combine, split(old, storage), split(inputs[0], storage))))
+    return pack(type_name, list(map(combine, lanes.split(old, storage), lanes.split(inputs[0], storage))))
 
 
 def _flushes(c: Context, at: SplitAddress, lane: Value) -> Value:
@@ -76,7 +65,7 @@ def atomic(c: Context) -> None:
     # Each lane finds its inputs here, and leaves the old value in place of the first.
     tables = [flow.scratch(WARP * size) for _ in inputs]
     for table, values in zip(tables, inputs, strict=True):
-        flow.store(table, interleave([value.spread() for value in values]))
+        flow.store(table, lanes.interleave([value.spread() for value in values]))
     changed = Variable(PRED(0))
     with each_bit(c.active) as lane:
         host, ftz = hosts[lane], _flushes(c, at, lane)
@@ -90,7 +79,7 @@ def atomic(c: Context) -> None:
                 flow.store(places[0], old)
                 changed.value |= new.view(type.unsigned) != old.view(type.unsigned)
     if is_atom:
-        c.write_all(*deinterleave(flow.load(tables[0], type, WARP * count), count))
-        # An extreme that changes nothing is at work, not waiting.
+        c.write_all(*lanes.deinterleave(flow.load(tables[0], type, WARP * count), count))
+        # A `min` or `max` often changes nothing, and that is no sign of a thread that polls.
         if operation not in ("min", "max"):
             c.poll(at.address[c.active.trailing_zeros()], in_vain=~changed.value & (c.active != 0))

@@ -111,9 +111,8 @@ def cluster_barrier(c: Context) -> None:
         c.warp.cluster_arrivals += U32(c.warp.released == 0)
         return
     # The warp's own arrival counts only once all its lanes have left `arrive`.
-    with when(
-        (c.warp.released != 0) | (_cluster_has_arrived(c.core, c.warp.block, c.warp.cluster_arrivals) == 0)
-    ):
+    is_arriving = c.warp.released != 0
+    with when(is_arriving | (_cluster_has_arrived(c.core, c.warp.block, c.warp.cluster_arrivals) == 0)):
         c.wait()
 
 

@@ -2,19 +2,8 @@
 
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.emitters import emits
-from ptxsim.engine.native.lanes import (
-    PRED,
-    S8,
-    S32,
-    U8,
-    U32,
-    Type,
-    Value,
-    intrinsic,
-    join,
-    minimum,
-    where,
-)
+from ptxsim.engine.native import lanes
+from ptxsim.engine.native.lanes import PRED, S8, S32, U8, U32, Type, Value, where
 
 _NOT_FOUND = 0xFFFFFFFF
 
@@ -67,7 +56,7 @@ def shifted_left(value: Value, count: Value) -> Value:
 
 def shifted_right(value: Value, count: Value) -> Value:
     if value.type.is_signed:
-        return value >> minimum(count, value.type.bits - 1)
+        return value >> lanes.minimum(count, value.type.bits - 1)
     return where(count >= value.type.bits, 0, value >> count)
 
 
@@ -88,7 +77,7 @@ def shift_right(c: Context) -> None:
 @emits("shf")
 def funnel_shift(c: Context) -> None:
     low, high, count = c.a, c.b, c.c
-    result = intrinsic("fshl" if c.has("l") else "fshr", high, low, count)
+    result = lanes.intrinsic("fshl" if c.has("l") else "fshr", high, low, count)
     c.result = where(count >= 32, low if c.has("l") else high, result) if c.has("clamp") else result
 
 
@@ -104,7 +93,7 @@ def count_leading_zeros(c: Context) -> None:
 
 @emits("brev")
 def reverse_bits(c: Context) -> None:
-    c.result = intrinsic("bitreverse", c.a)
+    c.result = lanes.intrinsic("bitreverse", c.a)
 
 
 @emits("bfind")
@@ -119,7 +108,8 @@ def find_nth_bit(c: Context) -> None:
     mask, base, offset = c.a, c.b, c.operand(3, S32)
     is_downward = offset < 0
     # Counting down is counting up in a mirror.
-    mask, start = where(is_downward, intrinsic("bitreverse", mask), mask), where(is_downward, 31 - base, base)
+    mask = where(is_downward, lanes.intrinsic("bitreverse", mask), mask)
+    start = where(is_downward, 31 - base, base)
     mask &= shifted_left(where(offset == 0, U32(1), U32.max), start)
     wanted, position = where(offset == 0, 1, U32(abs(offset))), U32(0)
     for step in (16, 8, 4, 2, 1):
@@ -130,7 +120,7 @@ def find_nth_bit(c: Context) -> None:
 
 def _extended(value: Value, length: Value) -> Value:
     """The low `length` bits, extended by the type's sign."""
-    spare = value.type.bits - minimum(length, value.type.bits)
+    spare = value.type.bits - lanes.minimum(length, value.type.bits)
     return where(length == 0, 0, value << spare >> spare)
 
 
@@ -187,4 +177,4 @@ def permute_bytes(c: Context) -> None:
     for selector in (selectors >> shift for shift in (0, 4, 8, 12)):
         byte = S8(where(selector & 4 == 0, a, b) >> selector * 8)
         picked.append(U8(where(selector & 8 == 0, byte, byte >> 7)))
-    c.result = join(picked, U32)
+    c.result = lanes.join(picked, U32)

@@ -27,9 +27,8 @@ def head(c: Context) -> None:
             HANDLER.call(slot.runs[is_whole], [c.slot, c.warp, c.core, c.mask], tail=True)
         heat = slot.heat[is_whole] + 1
         slot.heat[is_whole] = heat
-        with when(
-            (heat == c.core.launch.heat_marks[0]) | (heat == c.core.launch.heat_marks[1]), likely=False
-        ):
+        marks = c.core.launch.heat_marks
+        with when((heat == marks[0]) | (heat == marks[1]), likely=False):
             c.suspend(Event.HOT)
 
 
@@ -75,11 +74,8 @@ def call(c: Context) -> None:
 def return_to_caller(c: Context) -> None:
     """A recursive function keeps its return pc on the stack, where a stray write can reach it."""
     targets = c.operand(0, U32)
-    c.fault(
-        "out-of-bounds",
-        "the return address on the stack was overwritten",
-        targets >= c.core.launch.slot_count,
-    )
+    is_stray = targets >= c.core.launch.slot_count
+    c.fault("out-of-bounds", "the return address on the stack was overwritten", is_stray)
     _scatter(c, targets)
 
 
@@ -103,9 +99,8 @@ def call_host(c: Context) -> None:
 @emits("brx.idx", needs=Needs.HANDLER)
 def branch_indexed(c: Context) -> None:
     index, labels = c.operand(0, U32), c.vector(1, U32)
-    c.fault(
-        "out-of-bounds", f"the index of `brx.idx` is past its {len(labels)} targets", index >= len(labels)
-    )
+    is_stray = index >= len(labels)
+    c.fault("out-of-bounds", f"the index of `brx.idx` is past its {len(labels)} targets", is_stray)
     targets = labels[0]
     for position, label in enumerate(labels):
         targets = where(index == position, label, targets)
@@ -144,9 +139,8 @@ def allocate_on_stack(c: Context) -> None:
     alignment = maximum(c.operand(2, U64), 16) if len(c.operands) > 3 else U64(16)
     size, end = U64(c.a.view(c.a.type.unsigned)), U64(c.core.launch.stack_end)
     start = c.read(stack_pointer, U64) + alignment - 1 & -alignment
-    c.fault(
-        "stack-overflow", "the thread's stack is full", (size > end) | (start > end) | (start + size > end)
-    )
+    overflows = (size > end) | (start > end) | (start + size > end)
+    c.fault("stack-overflow", "the thread's stack is full", overflows)
     c.result = c.type(start)
     c.write(stack_pointer, U32(start + size))
 

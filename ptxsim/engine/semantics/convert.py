@@ -6,17 +6,9 @@ from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import emits, floats, integers
 from ptxsim.engine.native.lanes import F32, F64, PRED, S32, U32, Type, Value, maximum, minimum, where
 from ptxsim.engine.native.numeric import is_finite, is_nan, truncate, with_fixed_nans
-from ptxsim.engine.semantics.numerics import rounding
+from ptxsim.engine.semantics.numerics import operands, rounding
 from ptxsim.engine.semantics.numerics.formats import BFLOAT, FORMATS, widen
-from ptxsim.engine.semantics.numerics.operands import (
-    clamped,
-    element_of,
-    elements,
-    encode,
-    flush_result,
-    pack,
-    rounding_of,
-)
+from ptxsim.engine.semantics.numerics.operands import element_of, elements, encode, rounding_of
 
 _TO_INTEGRAL = ("rni", "rzi", "rmi", "rpi")
 _QUIET = 1 << 22
@@ -62,7 +54,8 @@ def _to_float(c: Context) -> Value:
             for value in _sources(c)
         ]
     ftz, finite = c.has("ftz") and element == "f32", c.has("satfinite")
-    return pack(name, [encode(clamped(c, value), element, mode, ftz=ftz, finite=finite) for value in values])
+    encoded = [encode(operands.clamped(c, value), element, mode, ftz=ftz, finite=finite) for value in values]
+    return operands.pack(name, encoded)
 
 
 def _keeping_nans(c: Context) -> Value | None:
@@ -76,7 +69,7 @@ def _keeping_nans(c: Context) -> Value | None:
         return F64(encode(c.a, "f32", ftz=True) if c.has("ftz") else c.a)
     if (target, source) == ("f32", "f64"):
         narrowed = partial(rounding.to_single, mode=rounding_of(c))
-        single = clamped(c, flush_result(narrowed, c.a) if c.has("ftz") else narrowed(c.a))
+        single = operands.clamped(c, operands.flush_result(narrowed, c.a) if c.has("ftz") else narrowed(c.a))
         # In a fused run LLVM drops a conversion there and back, which would leave a NaN signalling.
         return where(is_nan(single), single.view(U32) | _QUIET, single.view(U32))
     if c.has("rna"):

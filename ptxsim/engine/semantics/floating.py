@@ -8,21 +8,9 @@ from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import emits, floats
 from ptxsim.engine.native.lanes import F32, F64, U32, U64, Value, intrinsic, where
 from ptxsim.engine.native.numeric import is_finite, is_nan, with_fixed_nans
-from ptxsim.engine.semantics.numerics import approximations, rounding
+from ptxsim.engine.semantics.numerics import approximations, operands, rounding
 from ptxsim.engine.semantics.numerics.formats import FORMATS
-from ptxsim.engine.semantics.numerics.operands import (
-    CANONICAL_NAN,
-    clamped,
-    element_of,
-    elements,
-    encode,
-    flush,
-    flush_result,
-    pack,
-    rounding_of,
-    stored_elements,
-    type_name,
-)
+from ptxsim.engine.semantics.numerics.operands import element_of, flush, rounding_of, type_name
 
 
 def _is_out_of_bounds(half: Value) -> Value:
@@ -40,18 +28,19 @@ def _each_element(
     name, ftz = type_name(c, 0), c.has("ftz")
     may_round_up = c.opcode.name in ("mul", "fma", "mad", "div", "rcp") and not c.has("approx", "full")
     if ftz and may_round_up and element_of(name) == "f32":
-        operation, ftz = partial(flush_result, operation), False
+        operation, ftz = partial(operands.flush_result, operation), False
 
     def apply(*values: Value) -> Value:
         result = operation(*leading, *values)
         return with_fixed_nans(result, *values) if computes else result
 
-    inputs = zip(*(elements(c, index) for index in range(1, len(c.operands))), strict=True)
-    results = [clamped(c, apply(*values)) for values in inputs]
+    inputs = zip(*(operands.elements(c, index) for index in range(1, len(c.operands))), strict=True)
+    results = [operands.clamped(c, apply(*values)) for values in inputs]
     if c.has("oob"):
-        factors = zip(results, stored_elements(c, 1), stored_elements(c, 2), strict=True)
+        factors = zip(results, operands.stored_elements(c, 1), operands.stored_elements(c, 2), strict=True)
         results = [where(_is_out_of_bounds(a) | _is_out_of_bounds(b), 0.0, r) for r, a, b in factors]
-    c.result = pack(name, [encode(r, element_of(name), rounding_of(c), ftz=ftz) for r in results])
+    encoded = [operands.encode(result, element_of(name), rounding_of(c), ftz=ftz) for result in results]
+    c.result = operands.pack(name, encoded)
 
 
 def _working_mode(c: Context) -> str:
@@ -63,15 +52,12 @@ def _working_mode(c: Context) -> str:
 
 @emits("add", "sub", "mul", "fma", "mad", of=floats)
 def arithmetic(c: Context) -> None:
-    operations: dict[str, Callable[..., Value]] = {
-        "add": rounding.add,
-        "sub": rounding.subtract,
-        "mul": rounding.multiply,
-    }
+    operations = {"add": rounding.add, "sub": rounding.subtract, "mul": rounding.multiply}
     if c.opcode.name == "fma" and element_of(type_name(c, 0)) == "f16":
         _each_element(c, rounding.multiply_add_halves)
     else:
-        _each_element(c, partial(operations.get(c.opcode.name, rounding.multiply_add), _working_mode(c)))
+        operation: Callable[..., Value] = operations.get(c.opcode.name) or rounding.multiply_add
+        _each_element(c, partial(operation, _working_mode(c)))
 
 
 @emits("div", of=floats)
@@ -86,7 +72,7 @@ def _upper_word_only(c: Context, function: Callable[[Value], Value]) -> None:
     """`.approx.ftz.f64` reads and writes just the upper 32 bits."""
     upper = U64.max - U32.max
     result = flush(function(flush((c.a.view(U64) & upper).view(F64), "f64")), "f64")
-    c.result = where(is_nan(result), CANONICAL_NAN << 32, result.view(U64) & upper)
+    c.result = where(is_nan(result), operands.CANONICAL_NAN << 32, result.view(U64) & upper)
 
 
 @emits("rcp")

@@ -4,24 +4,9 @@ from collections.abc import Callable
 
 from ptxsim.engine.codegen.context import Context, lane_type
 from ptxsim.engine.codegen.emitters import emits, integers
+from ptxsim.engine.native import lanes
 from ptxsim.engine.native.flow import Variable, count_to, section, when
-from ptxsim.engine.native.lanes import (
-    F64,
-    PRED,
-    S32,
-    S64,
-    U32,
-    U64,
-    WARP,
-    Type,
-    Value,
-    intrinsic,
-    join,
-    maximum,
-    minimum,
-    split,
-    where,
-)
+from ptxsim.engine.native.lanes import F64, PRED, S32, S64, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.numeric import truncate
 
 
@@ -30,14 +15,14 @@ def each_element(c: Context, operation: Callable[..., Value]) -> None:
     inputs = [c.operand(index) for index in range(1, len(c.operands))]
     element, is_packed, _ = c.opcode.types[0].partition("x")
     if is_packed:
-        columns = zip(*(split(value, lane_type(element)) for value in inputs), strict=True)
-        c.result = join([operation(*values) for values in columns], U32)
+        columns = zip(*(lanes.split(value, lane_type(element)) for value in inputs), strict=True)
+        c.result = lanes.join([operation(*values) for values in columns], U32)
     else:
         c.result = operation(*inputs)
 
 
 def _saturating(operation: str, a: Value, b: Value) -> Value:
-    return intrinsic(f"{a.type.kind}{operation}.sat", a, b)
+    return lanes.intrinsic(f"{a.type.kind}{operation}.sat", a, b)
 
 
 def _carry_chain(c: Context, a: Value, b: Value, *, subtracts: bool = False) -> None:
@@ -149,8 +134,8 @@ def negate(c: Context) -> None:
 
 @emits("min", "max", of=integers)
 def minimum_or_maximum(c: Context) -> None:
-    choose = minimum if c.opcode.name == "min" else maximum
-    each_element(c, lambda a, b: maximum(choose(a, b), 0) if c.has("relu") else choose(a, b))
+    choose = lanes.minimum if c.opcode.name == "min" else lanes.maximum
+    each_element(c, lambda a, b: lanes.maximum(choose(a, b), 0) if c.has("relu") else choose(a, b))
 
 
 @emits("sad")
@@ -162,8 +147,8 @@ def add_distance(c: Context) -> None:
 @emits("dp4a", "dp2a")
 def dot_product(c: Context) -> None:
     a, b, total = c.a, c.b, c.c
-    left = split(a, Type(a.type.kind, 8 if c.opcode.name == "dp4a" else 16))
-    right = split(b, Type(b.type.kind, 8))[2 if c.has("hi") else 0 :]
+    left = lanes.split(a, Type(a.type.kind, 8 if c.opcode.name == "dp4a" else 16))
+    right = lanes.split(b, Type(b.type.kind, 8))[2 if c.has("hi") else 0 :]
     for x, y in zip(left, right, strict=False):
         total += U32(x) * U32(y)
     c.result = total

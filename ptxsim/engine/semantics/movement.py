@@ -32,10 +32,8 @@ def load(c: Context) -> None:
 
 @emits("ld.argument")
 def load_argument(c: Context) -> None:
-    start = c.core.launch.arguments + c.operand(1, U64)
-    c.write_all(
-        *(flow.load(start + item * c.type.bytes, c.type, fixed=True) for item in range(len(c.items(0))))
-    )
+    start, count = c.core.launch.arguments + c.operand(1, U64), len(c.items(0))
+    c.write_all(*(flow.load(start + item * c.type.bytes, c.type, fixed=True) for item in range(count)))
 
 
 @emits("st")

@@ -15,6 +15,7 @@ from ptxsim.report import LaunchError
 from traceformats.writing import replacing
 
 Array = NDArray[Any]
+BUFFER_LIMIT = f"a buffer's limit of {LARGEST_BUFFER >> 30} GiB"
 _WIDEST_ALIGNMENT = 16
 
 
@@ -33,7 +34,7 @@ def check_layout(array: Array) -> None:
     if not array.dtype.isnative:
         raise LaunchError("the array is big-endian, and a GPU is little-endian")
     if array.nbytes > LARGEST_BUFFER:
-        raise LaunchError(f"the array is larger than a buffer's limit of {LARGEST_BUFFER >> 30} GiB")
+        raise LaunchError(f"the array is larger than {BUFFER_LIMIT}")
 
 
 def as_bytes(array: Array) -> Bytes:

@@ -90,9 +90,8 @@ class Signature:
         contents = []
         for position, (parameter, argument) in enumerate(zip(self.parameters, arguments, strict=True)):
             if isinstance(argument, Packed) and argument.form is Form.TENSOR_MAP and parameter.size == 8:
-                home = lend(
-                    f"the tensor map in args[{position}]", np.array(bytearray(argument.content)), "b8"
-                )
+                data = np.array(bytearray(argument.content))
+                home = lend(f"the tensor map in args[{position}]", data, "b8")
                 argument = pointer(home.address)
             with at("args", position):
                 contents.append(self.content(parameter, argument))

@@ -22,9 +22,8 @@ class Arguments:
 
     def __init__(self, values: Sequence[object]) -> None:
         if not isinstance(values, list | tuple):
-            raise LaunchError(
-                f"`args` must be a list with one item for each parameter, not {type(values).__name__}"
-            )
+            given = type(values).__name__
+            raise LaunchError(f"`args` must be a list with one item for each parameter, not {given}")
         self.values: list[Value] = []
         self.positions: dict[int, int] = {}  # of the first argument that has each array
         self._arrays: list[Array] = []

@@ -43,18 +43,14 @@ def encoded(options: TensorMap, address: int, own_type: str, own_shape: Sequence
         )
     tensor = type, address, shape[::-1], [stride * _SIZES.get(type, 1) for stride in strides[-2::-1]]
     steps = options.steps and options.steps[::-1]
-    swizzle, interleave, fill = options.swizzle, options.interleave, options.fill
+    layout = {key: getattr(options, key) for key in ("swizzle", "interleave", "fill")}
     try:
         if options.corners is None:
-            content = tensormap.encode_tiled(
-                *tensor, options.box[::-1], steps, swizzle=swizzle, interleave=interleave, fill=fill
-            )
+            content = tensormap.encode_tiled(*tensor, options.box[::-1], steps, **layout)
         elif len(options.box) == len(options.corners) == 2:
             (lower, upper), (pixels, channels) = options.corners, options.box
             window = lower[::-1], upper[::-1], channels, pixels
-            content = tensormap.encode_im2col(
-                *tensor, *window, steps, swizzle=swizzle, interleave=interleave, fill=fill
-            )
+            content = tensormap.encode_im2col(*tensor, *window, steps, **layout)
         else:
             raise LaunchError("an im2col map has two `corners`, and a `box` of pixels and channels")
     except tensormap.TensorMapError as error:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ptxsim.engine.state.memory import LARGEST_BUFFER, zeroed
-from ptxsim.launch.arguments.arrays import Array
+from ptxsim.launch.arguments.arrays import BUFFER_LIMIT, Array
 from ptxsim.launch.arguments.elements import LARGEST_EXACT, Number, dtype_of, encode, is_float, type_of
 from ptxsim.launch.files.schema import Contents, Numeral
 from ptxsim.refusals import at, unreadable
@@ -53,7 +53,7 @@ def _allocated(shape: Sequence[int], type: str) -> Array:
     dtype = dtype_of(type)
     size = math.prod(shape) * dtype.itemsize
     if size > LARGEST_BUFFER:
-        raise LaunchError(f"{size:,} bytes are more than a buffer's limit of {LARGEST_BUFFER >> 30} GiB")
+        raise LaunchError(f"{size:,} bytes are more than {BUFFER_LIMIT}")
     try:
         return zeroed(size).view(dtype).reshape(shape)
     except (MemoryError, ValueError):
@@ -69,9 +69,7 @@ def _shape(contents: Contents, known: Sequence[int] | None, source: str) -> Sequ
         raise LaunchError("give a `count`, a `shape`, a `file`, or a list as `init`")
     for who, shape in stated:
         if max(math.prod(shape), *shape, 0) > LARGEST_BUFFER:
-            raise LaunchError(
-                f"{who} gives more elements than a buffer's limit of {LARGEST_BUFFER >> 30} GiB"
-            )
+            raise LaunchError(f"{who} gives more elements than {BUFFER_LIMIT}")
     first, count = stated[0][0], math.prod(stated[0][1])
     for who, shape in stated:
         if math.prod(shape) != count:
@@ -123,9 +121,8 @@ def _from_file(contents: Contents, path: Path) -> tuple[Array, str]:
 
 def _split_mix(positions: Array, seed: int) -> Array:
     """SplitMix64. NumPy's generators may change between releases, and a launch file's values must not."""
-    bits = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(
-        seed % 2**64
-    )
+    bits = (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits += np.uint64(seed % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
     mixed: Array = bits ^ bits >> np.uint64(31)

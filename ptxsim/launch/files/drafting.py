@@ -20,7 +20,7 @@ from ptxsim.launch.files.schema import TYPES
 from ptxsim.launch.names import kernels_of, labels
 from ptxsim.program.callgraph import CallGraph, called_from
 from ptxsim.program.inference import Field, InferredTypes
-from ptxsim.program.model import Function, Instruction, Program, Special, Variable
+from ptxsim.program.model import Function, Instruction, Program, Special, Variable, items_of
 
 _LENGTH = 1024  # a kernel's only integer is taken for a length
 _SIDE = 64  # and several for the sides of a matrix
@@ -62,9 +62,8 @@ def draft(
         content["cluster"] = [1]
     if any(variable.is_extern and not variable.size for variable in graph.shared_variables):
         static = sum(variable.size + variable.align for variable in graph.shared_variables if variable.size)
-        content["sharedBytes"] = (
-            max(H100.shared_bytes - static, 0) if metadata.shared is None else metadata.shared
-        )
+        all_the_rest = max(H100.shared_bytes - static, 0)
+        content["sharedBytes"] = all_the_rest if metadata.shared is None else metadata.shared
     count = size if is_flat and integers else max(_AMPLE, prod(grid) * prod(block))
     values, strides = _Values(size, count, metadata), _strides(list(parameters))
     content["args"] = [strides.get(name) or values.argument(name, *one) for name, one in parameters.items()]
@@ -72,9 +71,7 @@ def draft(
 
 
 def _specials(code: list[Instruction]) -> set[str]:
-    items = (
-        item for one in code for operand in one.operands for item in getattr(operand, "items", [operand])
-    )
+    items = (item for one in code for operand in one.operands for item in items_of(operand))
     return {item.name for item in items if isinstance(item, Special)}
 
 

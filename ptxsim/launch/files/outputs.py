@@ -1,5 +1,6 @@
 """Saving a launch's buffers as .npy files."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,9 +20,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 def output_paths(plan: Plan, folder: Path) -> dict[str, Path]:
     """Makes the folder. Call it before a launch too, so that a long one is not run in vain."""
-    paths = {
-        name: folder / f"{''.join(c if c.isalnum() else '_' for c in name)}.npy" for name in plan.buffers
-    }
+    paths = {name: folder / (re.sub(r"\W", "_", name) + ".npy") for name in plan.buffers}
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for path in paths.values():

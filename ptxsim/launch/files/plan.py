@@ -136,10 +136,8 @@ class Plan:
         array, type = self._build(definition, name) if definition.holds is None else self._held(definition)
         if name in self.buffers:
             raise LaunchError(f"`{name}` holds another buffer of that name")
-        undefined = definition.init == UNINITIALIZED
-        allocation = self.module.device.globals.add(
-            name, as_bytes(array), type, is_result=True, undefined=undefined
-        )
+        data, undefined = as_bytes(array), definition.init == UNINITIALIZED
+        allocation = self.module.device.globals.add(name, data, type, is_result=True, undefined=undefined)
         if definition.reinterpret or definition.holds is not None:
             self._reinterpreted.add(allocation)
         self.buffers[name] = Buffer(allocation, array)
@@ -164,9 +162,8 @@ class Plan:
             if name.lstrip("+-")[:1].isdigit() or name in ("inf", "-inf", "nan"):
                 raise LaunchError(f'a number in quotes needs a type: write {{TYPE: "{name}"}}') from None
             known = ", ".join(f"`{other}`" for other in self.buffers) or "none"
-            raise LaunchError(
-                f"no buffer or variable is named `{name}`; the buffers so far are {known}"
-            ) from None
+            message = f"no buffer or variable is named `{name}`; the buffers so far are {known}"
+            raise LaunchError(message) from None
 
     def _position(self, content: object) -> _Position:
         match content if isinstance(content, str) else by_kind(content, schema.VALUES):
@@ -176,10 +173,8 @@ class Plan:
                 return _Position(self._define(definition))
             case schema.Reference(buffer=name, offset=offset):
                 buffer = self._named(name)
-                if abs(offset) > buffer.array.size:
-                    raise LaunchError(
-                        f"the offset is {offset}, and `{name}` has {buffer.array.size} elements"
-                    )
+                if abs(offset) > (count := buffer.array.size):
+                    raise LaunchError(f"the offset is {offset}, and `{name}` has {count} elements")
                 return _Position(buffer, offset * buffer.array.itemsize)
         raise LaunchError('expected a buffer: its name, its definition, or {"buffer": NAME, "offset": N}')
 
@@ -191,9 +186,8 @@ class Plan:
         shape = None
         stated = content.keys() & {*schema.VALUES, *schema.TYPES} if isinstance(content, dict) else ()
         if isinstance(content, dict) and not stated:
-            array, allocation.type = self._variable_contents(
-                converted(content, schema.Contents), name, allocation
-            )
+            contents = converted(content, schema.Contents)
+            array, allocation.type = self._variable_contents(contents, name, allocation)
             data, shape = array.tobytes(), array.shape if array.nbytes == allocation.size else None
         elif isinstance(content, int | float | list):
             _require_type(allocation)
@@ -205,9 +199,8 @@ class Plan:
         if len(data) > allocation.size:
             raise LaunchError(f"the value has {len(data)} bytes, and the variable has {allocation.size}")
         allocation.name = name
-        self.buffers[name] = Buffer(
-            allocation, typed_view(allocation.data, allocation.type).reshape(shape or -1)
-        )
+        elements = typed_view(allocation.data, allocation.type)
+        self.buffers[name] = Buffer(allocation, elements.reshape(shape or -1))
         return [HostWrite(allocation, 0, np.frombuffer(data, np.uint8), f"the launch's value for `{name}`")]
 
     def _variable_contents(

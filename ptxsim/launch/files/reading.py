@@ -95,9 +95,8 @@ def converted(content: object, kind: Any) -> Any:
 
 def unknown_key(key: str, keys: Sequence[str]) -> str:
     meant = closest(key, keys)
-    return f"unknown key `{key}`; " + (
-        f"did you mean `{meant}`?" if meant else f"the keys are {', '.join(keys)}"
-    )
+    hint = f"did you mean `{meant}`?" if meant else f"the keys are {', '.join(keys)}"
+    return f"unknown key `{key}`; {hint}"
 
 
 def by_kind(content: object, kinds: Mapping[str, Any], otherwise: Any = None) -> Any:

@@ -68,9 +68,8 @@ class Saver:
         elif array.nbytes != len(buffer.data):
             array = buffer.data.view(array.dtype)
         for view, offset in buffer.arrays:
-            self._references[id(view)] = (
-                {"buffer": name, "offset": offset // array.itemsize} if offset else name
-            )
+            inside = {"buffer": name, "offset": offset // array.itemsize}
+            self._references[id(view)] = inside if offset else name
         is_mixed = len({view.dtype for view, _ in buffer.arrays}) > 1
         keys = {"name": name, "type": type_of(array.dtype), "file": self._file(name, array)}
         return keys | ({"reinterpret": True} if is_mixed else {})

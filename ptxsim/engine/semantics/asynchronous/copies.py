@@ -51,9 +51,8 @@ def _copy_lanes(size: int, mode: Mode) -> Routine:
         sources.vector = core.hosts.vector
         with each_bit((lengths.vector != 0).bits() & lanes & ~whole) as lane:
             caller = Caller(mode, warp, pc, lane)
-            caller.refuse(
-                lengths[lane] > size, "trap", f"the source size is more than the copy's {size} bytes"
-            )
+            is_too_long = lengths[lane] > size
+            caller.refuse(is_too_long, "trap", f"the source size is more than the copy's {size} bytes")
             sources[lane] = caller.locate(source, core.addresses[lane], U64(lengths[lane]))
         lane_addresses(core, "shared").vector = flow.load(targets, U32, WARP)
         locate(target, lanes)
@@ -73,9 +72,8 @@ def copy_per_lane(c: Context) -> None:
     size = c.constant(2)
     length = U32(size)
     if len(c.operands) > 3 + c.has("L2::cache_hint"):
-        is_flag = c.operation.types[3] == "pred" or (
-            isinstance(c.operands[3], Reg) and c.operands[3].bits == 1
-        )
+        fourth = c.operands[3]
+        is_flag = c.operation.types[3] == "pred" or (isinstance(fourth, Reg) and fourth.bits == 1)
         length = where(c.operand(3, PRED), 0, length) if is_flag else c.operand(3, U32)
     targets, lengths = flow.scratch(4 * WARP), flow.scratch(4 * WARP)
     flow.store(targets, U32(access.pointer(c, c.operands[0], "shared").address).spread())
@@ -146,12 +144,9 @@ def copy_in_bulk(c: Context) -> None:
     to_space, from_space = c.opcode.spaces
     # A reduction is atomic whatever it says, and what lands in shared memory is awaited at the mbarrier.
     strong_space = "global" if c.has("relaxed") and not operation else None
+    sides = Access(to_space, CHUNK, "update" if operation else "write"), Access(from_space, 1, "read")
     writing, reading = (
-        side._replace(order="strong" if side.space == strong_space else "async")
-        for side in (
-            Access(to_space, CHUNK, "update" if operation else "write"),
-            Access(from_space, 1, "read"),
-        )
+        side._replace(order="strong" if side.space == strong_space else "async") for side in sides
     )
     reduction = Reduction(operation, c.opcode.types[0], not c.has("noftz")) if operation else None
     to = access.pointer(c, c.operands[0], to_space).address
@@ -196,6 +191,5 @@ def send_to_block(c: Context) -> None:
     send = _send(to.space, size, Reduction(operation, c.opcode.types[0]) if operation else None, c.mode)
     targets, counters = to.address, mbarrier.address
     with each_bit(c.active) as lane:
-        stop_if_faulted(
-            c, send(c.warp, c.pc, lane, targets[lane], sources + U64(lane) * size, counters[lane])
-        )
+        source = sources + U64(lane) * size
+        stop_if_faulted(c, send(c.warp, c.pc, lane, targets[lane], source, counters[lane]))

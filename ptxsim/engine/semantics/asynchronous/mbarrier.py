@@ -138,9 +138,8 @@ def arrive(c: Context) -> None:
     c.result = tokens = _signal_each(c, reason, 1, arrivals, dropped, bytes)
     if c.has("noComplete"):
         before = State.of(tokens)
-        c.fault(
-            "trap", "a `.noComplete` arrival ended the phase", before.pending - arrivals | before.bytes == 0
-        )
+        is_last = before.pending - arrivals | before.bytes == 0
+        c.fault("trap", "a `.noComplete` arrival ended the phase", is_last)
 
 
 @emits("cp.async.mbarrier.arrive")

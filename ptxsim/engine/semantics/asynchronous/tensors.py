@@ -11,34 +11,14 @@ from ptxsim.engine.codegen.addressing import reach_region
 from ptxsim.engine.codegen.context import Context, Unsupported
 from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.codegen.hooks import Access, Mode
-from ptxsim.engine.native import flow
+from ptxsim.engine.native import flow, lanes
 from ptxsim.engine.native.flow import Variable, count_to, each_bit, when
-from ptxsim.engine.native.lanes import (
-    F32,
-    PRED,
-    S32,
-    S64,
-    U8,
-    U16,
-    U32,
-    U64,
-    Value,
-    clamp,
-    constants,
-    maximum,
-    minimum,
-    where,
-)
+from ptxsim.engine.native.lanes import F32, PRED, S32, S64, U8, U16, U32, U64, Value, where
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.semantics.asynchronous import copies
 from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_faulted
-from ptxsim.engine.semantics.asynchronous.copies import (
-    CHUNK,
-    MULTICASTS,
-    Reduction,
-    each_receiver,
-    refuse_other_forms,
-)
+from ptxsim.engine.semantics.asynchronous.copies import CHUNK, MULTICASTS, Reduction
 from ptxsim.engine.semantics.asynchronous.mbarrier import bytes_landed
 from ptxsim.engine.semantics.atomics import OPERATIONS
 from ptxsim.engine.semantics.numerics.formats import TF32, narrow
@@ -88,7 +68,7 @@ class _Box:
         self._steps = [S64(map.skip[axis]) + 1 for axis in range(copy.rank)]
         self._lengths = [S64(map.last_in_box[axis]) + 1 for axis in range(2 if copy.is_im2col else copy.rank)]
         sizes = [element.bytes for element in ELEMENTS]
-        self._element = S64(constants(U8, sizes + [1] * (16 - len(sizes)))[map.element])
+        self._element = S64(lanes.constants(U8, sizes + [1] * (16 - len(sizes)))[map.element])
         self.span = U64(CHUNK) << map.swizzle
         self.row_bytes = U64(self._lengths[0] * self._element)
         self._check()
@@ -98,7 +78,8 @@ class _Box:
         counts = [(length - 1) // step + 1 for length, step in zip(self._lengths, self._steps, strict=False)]
         self._row_count = U64(self._lengths[1] if copy.is_im2col else reduce(mul, counts[1:], S64(1)))
         self.moved_bytes, self.shared_bytes = self._row_count * self.row_bytes, self._row_count * self._pitch
-        first, end = (clamp(edge - self.start[0], 0, self._lengths[0]) for edge in (S64(0), self._sizes[0]))
+        edges = S64(0), self._sizes[0]
+        first, end = (lanes.clamp(edge - self.start[0], 0, self._lengths[0]) for edge in edges)
         self.lead, self.inside_bytes = U64(first * self._element), U64((end - first) * self._element)
 
     def _check(self) -> None:
@@ -166,10 +147,8 @@ def _load(box: _Box, shared: Value, mbarrier: Value) -> None:
     fill = where(box.map.fill != 0, U16(_NAN_FILL), 0).spread(CHUNK // 2)
     rounds = _is_one_of(box.map, ("tf32", "tf32.ftz"))
     with box.each_row() as row:
-        with (
-            when(~row.is_inside | (box.inside_bytes != box.row_bytes)),
-            count_to(box.row_bytes // CHUNK) as chunk,
-        ):
+        is_partial = ~row.is_inside | (box.inside_bytes != box.row_bytes)
+        with when(is_partial), count_to(box.row_bytes // CHUNK) as chunk:
             flow.store(buffer + chunk * CHUNK, fill)
         with when(row.is_inside):
             source = caller.locate(Access("global", CHUNK, "read", "async"), row.address, box.inside_bytes)
@@ -186,7 +165,7 @@ def _stored_bytes(box: _Box, row: Row) -> Value:
     """Hopper writes whole chunks, even past a row's end. Past the buffer's, that hits only its padding."""
     region = reach_region(box.caller.warp.core, U64(Space.GLOBAL), row.address)
     room = region.start + region.writable - row.address
-    return maximum(box.inside_bytes, minimum(box.inside_bytes + CHUNK - 1 & -CHUNK, room))
+    return lanes.maximum(box.inside_bytes, lanes.minimum(box.inside_bytes + CHUNK - 1 & -CHUNK, room))
 
 
 def _store(box: _Box, shared: Value) -> None:
@@ -227,16 +206,16 @@ def _copy_box(copy: Copy, mode: Mode) -> Routine:
     return run
 
 
-def _without_repeats(lanes: Value, operands: list[Value]) -> Value:
+def _without_repeats(active: Value, operands: list[Value]) -> Value:
     """CUTLASS has a whole warp issue one store, and doing it once is enough."""
-    first = lanes.trailing_zeros()
+    first = active.trailing_zeros()
     repeats = reduce(and_, ((operand == operand[first]).bits() for operand in operands))
-    return lanes & (~repeats | U32(1) << first)
+    return active & (~repeats | U32(1) << first)
 
 
 @emits("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor", needs=Needs.HANDLER)
 def copy_tensor(c: Context) -> None:
-    refuse_other_forms(c)
+    copies.refuse_other_forms(c)
     is_load = c.opcode.spaces[0] == "shared"
     tensor, coordinates = c.items(int(is_load))
     if not isinstance(coordinates, Items):
@@ -250,10 +229,10 @@ def copy_tensor(c: Context) -> None:
     shared = access.pointer(c, c.operands[not is_load], "shared").address
     mbarrier = access.pointer(c, c.operands[2], "shared").address if is_load else U64(0)
     numbers, blocks = Elements(flow.scratch(4 * len(place)), S32), -1 - c.has("L2::cache_hint")
-    lanes = c.active if is_load or copy.operation else _without_repeats(c.active, [maps, shared, *place])
-    with each_bit(lanes) as lane:
+    issuers = c.active if is_load or copy.operation else _without_repeats(c.active, [maps, shared, *place])
+    with each_bit(issuers) as lane:
         for index, value in enumerate(place):
             numbers[index] = value[lane]
-        with each_receiver(c, lane, blocks, shared, mbarrier) as addresses:
+        with copies.each_receiver(c, lane, blocks, shared, mbarrier) as addresses:
             run = _copy_box(copy, c.mode)
             stop_if_faulted(c, run(c.warp, c.pc, lane, maps[lane], numbers.address, *addresses))

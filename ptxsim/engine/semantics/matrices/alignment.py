@@ -7,23 +7,9 @@ them, cut toward zero a fixed number of bits below it, and added exactly. The to
 from functools import cache
 from typing import NamedTuple
 
-from ptxsim.engine.native import flow
+from ptxsim.engine.native import flow, lanes
 from ptxsim.engine.native.flow import Variable, count_to, section, when
-from ptxsim.engine.native.lanes import (
-    F32,
-    F64,
-    S16,
-    S32,
-    S64,
-    U32,
-    U64,
-    Type,
-    Value,
-    clamp,
-    intrinsic,
-    maximum,
-    where,
-)
+from ptxsim.engine.native.lanes import F32, F64, S16, S32, S64, U32, U64, Type, Value, where
 from ptxsim.engine.native.numeric import is_nan, truncate_small
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.matrices.fragments import HEIGHT, LINES, QUAD
@@ -76,7 +62,7 @@ class Panel(NamedTuple):
 def _exponent(bits: Value, format: Format) -> Value:
     """A subnormal has that of the smallest normal number."""
     magnitude = Type("s", max(format.storage.bits, 16))(bits >> format.padding & format.nan)
-    exponent = maximum(magnitude >> format.fraction_bits, 1) - format.bias
+    exponent = lanes.maximum(magnitude >> format.fraction_bits, 1) - format.bias
     return S16(where(magnitude == 0, _OF_ZERO, where(magnitude > format.largest, _OF_SPECIAL, exponent)))
 
 
@@ -126,13 +112,14 @@ def _in_doubles(dot: Dot) -> Routine:
         largest = Variable(of_old)
         with count_to(dot.depth) as k, when(k & dot.mask == dot.match):
             _, of_a, _, of_b = _factors(dot, a, b, k)
-            largest.value = maximum(largest.value, where(of_a == ABSENT, ABSENT, of_a + of_b))
-        top = clamp(largest.value, _LOWEST_ALIGNMENT[dot.sum], _ABOVE_ALL_PRODUCTS)
+            largest.value = lanes.maximum(largest.value, where(of_a == ABSENT, ABSENT, of_a + of_b))
+        top = lanes.clamp(largest.value, _LOWEST_ALIGNMENT[dot.sum], _ABOVE_ALL_PRODUCTS)
         scale = _power_of_two(dot.kept_bits - top, F64)
-        total = Variable(intrinsic("trunc", F64(old) * scale) + 0.0)
+        total = Variable(lanes.intrinsic("trunc", F64(old) * scale) + 0.0)
         with count_to(dot.depth) as k, when(k & dot.mask == dot.match):
             left, exponent, right, _ = _factors(dot, a, b, k)
-            total.value += where(exponent == ABSENT, 0.0, intrinsic("trunc", F64(left) * F64(right) * scale))
+            term = lanes.intrinsic("trunc", F64(left) * F64(right) * scale)
+            total.value += where(exponent == ABSENT, 0.0, term)
         exact = total.value * _power_of_two(top - dot.kept_bits, F64)
         flow.store(sums, _rounded(dot, exact))
 
@@ -169,7 +156,7 @@ def add_products(dot: Dot, a: Panel, b: Panel, sums: Value) -> None:
         _, top = _old_sum(dot, flow.load(at_sums, U32, HEIGHT))
         for k in dot.terms:
             _, of_a, _, of_b = _factors(dot, a, right, k)
-            top = maximum(top, of_a + of_b)
+            top = lanes.maximum(top, of_a + of_b)
         flow.store(at_top, top)
     with count_to(U64(LINES)) as column, section() as done:
         right, at_sums, at_top = parts(column)
@@ -179,5 +166,5 @@ def add_products(dot: Dot, a: Panel, b: Panel, sums: Value) -> None:
             _in_doubles(dot)(*a, *right, at_sums)
             done.jump()
         old, _ = _old_sum(dot, flow.load(at_sums, U32, HEIGHT))
-        top = maximum(top, max(lowest, _LOWEST_ALIGNMENT[dot.sum]))
+        top = lanes.maximum(top, max(lowest, _LOWEST_ALIGNMENT[dot.sum]))
         flow.store(at_sums, _in_singles(dot, a, right, old, top))

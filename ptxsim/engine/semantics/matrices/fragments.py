@@ -6,6 +6,7 @@ column of B. Further registers go on with the next 8 rows first, if there are 16
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.native import flow
@@ -71,19 +72,9 @@ def _turned(parts: Sequence[Value]) -> list[Value]:
     """Transposes four vectors quad by quad, in the steps that processors have instructions for."""
 
     def zipped(first: Value, second: Value, run: int) -> list[Value]:
-        return [
-            first.pick(
-                (
-                    quad + half + start + side + at
-                    for quad in range(0, HEIGHT, QUAD)
-                    for start in range(0, 2, run)
-                    for side in (0, HEIGHT)
-                    for at in range(run)
-                ),
-                second,
-            )
-            for half in (0, 2)
-        ]
+        # A place is the sum of a quad, a run in it, which of the two vectors, and an element of the run.
+        places = list(product(range(0, HEIGHT, QUAD), range(0, 2, run), (0, HEIGHT), range(run)))
+        return [first.pick((half + sum(place) for place in places), second) for half in (0, 2)]
 
     pairs = zip(zipped(parts[0], parts[1], 1), zipped(parts[2], parts[3], 1), strict=True)
     return [result for first, second in pairs for result in zipped(first, second, 2)]
@@ -94,10 +85,8 @@ def to_columns(upper: Value, lower: Value) -> list[Value]:
 
     Each half of such a vector has its even rows first, which takes the fewest shuffles.
     """
-    starts = range(0, WARP, LINES)
-    return _turned(
-        [concatenate([half.pick(range(at, at + LINES)) for half in (upper, lower)]) for at in starts]
-    )
+    quarters = (range(at, at + LINES) for at in range(0, WARP, LINES))
+    return _turned([concatenate([upper.pick(quarter), lower.pick(quarter)]) for quarter in quarters])
 
 
 def from_columns(columns: Sequence[Value]) -> list[Value]:

@@ -5,23 +5,9 @@ from functools import cache, reduce
 from operator import add
 from typing import NamedTuple
 
-from ptxsim.engine.native import flow
+from ptxsim.engine.native import flow, lanes
 from ptxsim.engine.native.flow import count_to
-from ptxsim.engine.native.lanes import (
-    F32,
-    F64,
-    S32,
-    U16,
-    U32,
-    U64,
-    WARP,
-    Type,
-    Value,
-    concatenate,
-    intrinsic,
-    split,
-    where,
-)
+from ptxsim.engine.native.lanes import F32, F64, S32, U16, U32, U64, WARP, Type, Value, where
 from ptxsim.engine.native.numeric import truncate_small, with_fixed_nans
 from ptxsim.engine.native.routines import Routine, routine
 from ptxsim.engine.semantics.matrices import fragments
@@ -110,11 +96,11 @@ def _narrow_floats(product: Product, words: Value, present: Value | None) -> Upd
 
     with count_to(U64(product.words)) as index:
         word = flow.load(words + index * HEIGHT * 4, U32, HEIGHT)
-        for position, bits in enumerate(split(word, storage)):
+        for position, bits in enumerate(lanes.split(word, storage)):
             panel = a.at((index * packed + position) * HEIGHT)
             decode(panel, bits, product.a)
             if present is not None:
-                given = split(flow.load(present + index * HEIGHT * 4, U32, HEIGHT), storage)[position]
+                given = lanes.split(flow.load(present + index * HEIGHT * 4, U32, HEIGHT), storage)[position]
                 flow.store(panel.exponents, where(given == 0, ABSENT, panel.read(HEIGHT)[1]))
 
     def update(tile: Value, sums: Value) -> None:
@@ -129,7 +115,8 @@ def _narrow_floats(product: Product, words: Value, present: Value | None) -> Upd
 
 def _add_integers(product: Product, sums: Value, total: Value) -> None:
     old = flow.load(sums, S32, HEIGHT)
-    flow.store(sums, intrinsic("sadd.sat", old, total) if product.option == "satfinite" else old + total)
+    new = lanes.intrinsic("sadd.sat", old, total) if product.option == "satfinite" else old + total
+    flow.store(sums, new)
 
 
 def _small_integers(product: Product, words: Value) -> Update:
@@ -172,7 +159,7 @@ def _whole_words(product: Product, words: Value) -> Update:
             else:
                 inputs = left.view(F64), right.view(F64).spread(HEIGHT), flow.load(at_sums, F64, HEIGHT)
                 # Directed rounding takes 32 lanes.
-                doubled = (concatenate([value, value]) for value in inputs)
+                doubled = (lanes.concatenate([value, value]) for value in inputs)
                 sums_after = multiply_add(product.option or "rn", *doubled).pick(range(HEIGHT))
                 flow.store(at_sums, with_fixed_nans(sums_after, *inputs))
 
@@ -182,16 +169,15 @@ def _whole_words(product: Product, words: Value) -> Update:
 def _columns_of_sums(product: Product, address: Value) -> list[Value]:
     registers = fragments.loaded(address, product.word, product.sum_registers)
     if product.sum == "f16":
-        return [U32(half) for word in fragments.to_columns(*registers) for half in split(word, U16)]
+        return [U32(half) for word in fragments.to_columns(*registers) for half in lanes.split(word, U16)]
     evens, odds = (fragments.to_columns(*registers[parity::2]) for parity in (0, 1))
     return [column for pair in zip(evens, odds, strict=True) for column in pair]
 
 
 def _registers_of_sums(type_name: str, columns: list[Value]) -> list[Value]:
     if type_name == "f16":
-        return fragments.from_columns(
-            [columns[even] | columns[even + 1] << 16 for even in range(0, LINES, 2)]
-        )
+        words = [columns[even] | columns[even + 1] << 16 for even in range(0, LINES, 2)]
+        return fragments.from_columns(words)
     evens, odds = (fragments.from_columns(columns[parity::2]) for parity in (0, 1))
     return [evens[0], odds[0], evens[1], odds[1]]
 
@@ -206,16 +192,14 @@ def multiply(product: Product) -> Routine:
         words, given = zip(*_columns_of_a(product, a), strict=True)
         if product.a in FORMATS:
             update = _narrow_floats(product, _stacked(words), _stacked(given) if is_sparse else None)
+        elif product.a in ("f64", "b1"):
+            update = _whole_words(product, _stacked(words))
         else:
-            update = (_whole_words if product.a in ("f64", "b1") else _small_integers)(
-                product, _stacked(words)
-            )
+            update = _small_integers(product, _stacked(words))
         with count_to(tiles) as tile:
             sums = _stacked(_columns_of_sums(product, c + tile * product.sum_registers * row))
             update(b + tile * product.b_registers * row, sums)
-            columns = [
-                flow.load(sums + column * HEIGHT * word.bytes, word, HEIGHT) for column in range(LINES)
-            ]
+            columns = [flow.load(sums + at * HEIGHT * word.bytes, word, HEIGHT) for at in range(LINES)]
             for index, register in enumerate(_registers_of_sums(product.sum, columns)):
                 flow.store(d + (tile * product.sum_registers + index) * row, register)
 

@@ -9,13 +9,12 @@ from ptxsim.engine.codegen.emitters import Needs, emits
 from ptxsim.engine.codegen.hooks import Access, SplitAddress
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.lanes import S32, WARP, Type, Value, join, lane_numbers, split
+from ptxsim.engine.semantics.matrices import fragments
 from ptxsim.engine.semantics.matrices.fragments import (
     HEIGHT,
     LINES,
     QUAD,
     gather_warp,
-    numbers,
-    packed,
     per_word,
     shape_of,
     word_of,
@@ -98,7 +97,7 @@ def multiply_accumulate(c: Context) -> None:
         raise Unsupported("`.satfinite` on floating-point sums was removed in PTX 6.5")
     a, b, sums = (c.vector(index, product.word) for index in (1, 2, 3))
     if old != product.sum:
-        sums = packed(numbers(sums, old), product.sum)
+        sums = fragments.packed(fragments.numbers(sums, old), product.sum)
     if m < n:
         m, n, a, b = n, m, b, a
     a, b = a[: m // LINES * product.b_registers], b[: n // LINES * product.b_registers]
@@ -106,7 +105,9 @@ def multiply_accumulate(c: Context) -> None:
     results = []
     for left, held in zip(_cut(a, parts), _cut(sums, parts), strict=True):
         results += multiplied(product, left, b, held)
-    c.write_all(*(results if new == product.sum else packed(numbers(results, product.sum), new)))
+    if new != product.sum:
+        results = fragments.packed(fragments.numbers(results, product.sum), new)
+    c.write_all(*results)
 
 
 def _cut(registers: list[Value], parts: int) -> list[list[Value]]:
