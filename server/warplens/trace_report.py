@@ -19,17 +19,8 @@ _TITLES = {
     "markers": "Markers",
     "operators": "Operators",
 }
-_FIGURES = (
-    "calls",
-    "total_ns",
-    "min_ns",
-    "max_ns",
-    "mean_ns",
-    "share",
-    "self_ns",
-    "mean_latency_ns",
-    "bytes",
-)
+_TIMING = ("calls", "total_ns", "min_ns", "max_ns", "mean_ns", "share")
+_FIGURES = (*_TIMING, "self_ns", "mean_latency_ns", "bytes")  # these three are not in every table
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import click
 
 from ptxsim.checker import rules
-from ptxsim.checker.diagnostics import Diagnostic, Fix, Range
+from ptxsim.checker.diagnostics import Diagnostic, Fix, Range, Severity
 
 Json = dict[str, Any]
 _COLOURS = {"error": "red", "warning": "yellow", "hint": "cyan", "note": "blue"}
-_LEVELS = {"error": "error", "warning": "warning", "hint": "note"}
+_LEVELS: dict[Severity, str] = {"error": "error", "warning": "warning", "hint": "note"}
 _MAX_NOTES = 3
 _MAX_WIDTH = 160  # of a quoted line
 
@@ -34,9 +35,7 @@ def as_text(result: Checked) -> str:
 
 def summary(results: Sequence[Checked]) -> str:
     counts = Counter(one.severity for result in results for one in result.diagnostics)
-    found = ", ".join(
-        _counted(counts[severity], severity) for severity in ("error", "warning", "hint") if counts[severity]
-    )
+    found = ", ".join(_counted(counts[severity], severity) for severity in _LEVELS if counts[severity])
     return f"{_counted(len(results), 'file')} checked: {found or 'no problems'}"
 
 
@@ -83,17 +82,13 @@ def as_sarif(results: Sequence[Checked]) -> Json:
 
 
 def _sarif_result(path: Path, diagnostic: Diagnostic) -> Json:
-    from urllib.parse import quote
-
-    artifact = {
-        "uri": path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    }
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
 
     def region(where: Range) -> Json:
         return dict(zip(("startLine", "startColumn", "endLine", "endColumn"), where, strict=True))
 
     def location(where: Range) -> Json:
-        return {"physicalLocation": {"artifactLocation": artifact, "region": region(where)}}
+        return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region(where)}}
 
     def message(text: str) -> Json:
         # Braces mark placeholders in SARIF, and brackets mark links.
@@ -106,7 +101,7 @@ def _sarif_result(path: Path, diagnostic: Diagnostic) -> Json:
         ]
         return {
             "description": message(one.title),
-            "artifactChanges": [{"artifactLocation": artifact, "replacements": edits}],
+            "artifactChanges": [{"artifactLocation": {"uri": uri}, "replacements": edits}],
         }
 
     return {
@@ -127,9 +122,8 @@ def _quote(result: Checked, where: Range, severity: str, message: str) -> str:
     start, stop = where.column - 1, where.end_column - 1 if where.end_line == where.line else len(line)
     left = max(start - _MAX_WIDTH // 2, 0) if len(line) > _MAX_WIDTH else 0
     right = left + _MAX_WIDTH
-    before, marked, after = (
-        _printable(part) for part in (line[left:start], line[start : min(stop, right)], line[stop:right])
-    )
+    parts = line[left:start], line[start : min(stop, right)], line[stop:right]
+    before, marked, after = map(_printable, parts)
     before = "..." * (left > 0) + before
     colour = _COLOURS[severity]
     place = click.style(f"{click.format_filename(result.path)}:{where.line}:{where.column}:", bold=True)
@@ -143,9 +137,7 @@ def _quote(result: Checked, where: Range, severity: str, message: str) -> str:
 
 def _printable(text: str) -> str:
     """A file's control characters must not reach the terminal."""
-    return "".join(
-        one if one.isprintable() else "    " if one == "\t" else f"<U+{ord(one):04X}>" for one in text
-    )
+    return "".join(one if one.isprintable() else f"<U+{ord(one):04X}>" for one in text.replace("\t", "    "))
 
 
 def _counted(count: int, noun: str) -> str:

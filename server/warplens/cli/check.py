@@ -2,7 +2,6 @@
 
 import gc
 import json
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -61,10 +60,10 @@ def command(paths: tuple[Path, ...], format_name: str, ignore: set[str]) -> None
     raise SystemExit(BAD_INPUT if unreadable else PROBLEMS_FOUND if has_errors else CLEAN)
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _files(path: Path) -> list[Path]:
     """A folder with no PTX in it is passed on, to be refused."""
     found = path.rglob("*.[pP][tT][xX]") if path != _STDIN and path.is_dir() else ()
-    yield from sorted(file for file in found if file.is_file()) or [path]
+    return sorted(file for file in found if file.is_file()) or [path]
 
 
 def _check(path: Path, ignore: set[str]) -> Checked:
@@ -74,7 +73,5 @@ def _check(path: Path, ignore: set[str]) -> Checked:
     with click.open_file(path, "rb") as file:
         document = Document(decode(file.read()))
     diagnostics = document.diagnostics(ignore)
-    shown = {one.range.line for one in diagnostics} | {
-        note.range.line for one in diagnostics for note in one.related
-    }
-    return Checked(path, diagnostics, {line: document.lines[line - 1] for line in shown})
+    ranges = [one.range for one in diagnostics] + [note.range for one in diagnostics for note in one.related]
+    return Checked(path, diagnostics, {where.line: document.lines[where.line - 1] for where in ranges})

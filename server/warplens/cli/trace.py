@@ -107,9 +107,8 @@ def _writing(output: Path | str) -> Iterator[None]:
 @contextmanager
 def _progress() -> Iterator[Callable[[Path, float], None]]:
     """A terminal gets one line that changes and then goes, and a log a line now and then."""
-    clear, end, pause = (
-        ("\r\x1b[K", "", _TERMINAL_SECONDS) if sys.stderr.isatty() else ("", "\n", _LOG_SECONDS)
-    )
+    clear, end = ("\r\x1b[K", "") if sys.stderr.isatty() else ("", "\n")
+    pause = _TERMINAL_SECONDS if clear else _LOG_SECONDS
     due = time.monotonic() + pause
 
     def report(file: Path, fraction: float) -> None:

@@ -1,10 +1,11 @@
-"""Code actions whose edits cost as much as the file is long."""
+"""Code actions whose edits, in a long file, are worked out only once the user has chosen one."""
 
 from collections.abc import Awaitable, Callable, Iterable
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified
 
+from warplens.lsp.connection import Connection
 from warplens.lsp.document import Document
 from warplens.lsp.slices import collect
 
@@ -23,18 +24,22 @@ def _deferred(document: Document) -> dict[str, Edits]:
 
 
 async def offer(
-    document: Document, context: types.CodeActionContext, title: str, kind: str, edits: Edits, can_defer: bool
+    server: Connection,
+    document: Document,
+    params: types.CodeActionParams,
+    title: str,
+    kind: str,
+    edits: Edits,
 ) -> list[types.CodeAction]:
     """The action, unless it is not asked for or would change nothing."""
-    if not is_wanted(kind, context):
+    if not is_wanted(kind, params.context):
         return []
-    if context.only is None and (
-        len(document.lines) > 1000 or len(document.text) > _DEFERRED_FROM_CHARACTERS
-    ):
-        if can_defer:
+    is_long = len(document.lines) > 1000 or len(document.text) > _DEFERRED_FROM_CHARACTERS
+    if is_long and params.context.only is None:
+        if "edit" in (server.supports("text_document.code_action.resolve_support.properties") or ()):
             document.cached(_deferred)[title] = edits
             return [types.CodeAction(title, kind, data={"uri": document.uri, "version": document.version})]
-        if context.trigger_kind == types.CodeActionTriggerKind.Automatic:
+        if params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
             return []
     changes = await collect(await edits())
     return [types.CodeAction(title, kind, edit=document.workspace_edit(changes))] if changes else []

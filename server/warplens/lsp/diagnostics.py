@@ -24,15 +24,10 @@ def _worst_first(diagnostics: list[types.Diagnostic], limit: int) -> list[types.
 
     kept = heapq.nsmallest(limit, diagnostics, key=rank)
     if len(diagnostics) > limit:
-        kept.append(
-            types.Diagnostic(
-                range=kept[-1].range,
-                message=f"{len(diagnostics) - limit:,} more problems are over warplens.maxDiagnostics.",
-                severity=types.DiagnosticSeverity.Information,
-                code="too-many-problems",
-                source="warplens",
-            )
-        )
+        message = f"{len(diagnostics) - limit:,} more problems are over warplens.maxDiagnostics."
+        severity = types.DiagnosticSeverity.Information
+        note = types.Diagnostic(kept[-1].range, message, severity, "too-many-problems", source="warplens")
+        kept.append(note)
     return kept
 
 
@@ -40,7 +35,7 @@ class Diagnosis:
     """The checking of one version of a document. An edit cancels it and starts another."""
 
     def __init__(self, server: Connection, document: Document, previous: "Diagnosis | None"):
-        # The first that runs to its end has read the document, and what it allocates is there to stay.
+        # True until some check has run to its end. That one reads the text, and what it allocates stays.
         self._is_first: bool = previous is None or previous._is_first
         self.current: list[types.Diagnostic] = []
         self._server = server
@@ -66,9 +61,7 @@ class Diagnosis:
         is_long = len(document.lines) >= LONG_FROM_LINES
         if is_long:
             await asyncio.sleep(_HEAD_START)
-        staged = is_long and (
-            not server.pulls_diagnostics or server.supports("workspace.diagnostics.refresh_support")
-        )
+        can_update = not server.pulls_diagnostics or server.supports("workspace.diagnostics.refresh_support")
         found: dict[Callable[..., object], list[types.Diagnostic]] = {}
         with server.logging_failure():
             for checker in registry.handlers(registry.CHECK, document.language):
@@ -77,7 +70,7 @@ class Diagnosis:
                     steps = memory.freezing(steps) if is_long and self._is_first else steps
                     async for so_far in sliced(steps, BACKGROUND_SLICE):
                         found[checker] = so_far
-                        if staged:
+                        if is_long and can_update:
                             self._publish(list(itertools.chain(*found.values())))
                             await asyncio.sleep(_BETWEEN_STAGES)
         self._publish(list(itertools.chain(*found.values())))
@@ -95,8 +88,7 @@ class Diagnosis:
         self.current = shown
         self._published.set()
         if not self._server.pulls_diagnostics:
-            self._server.text_document_publish_diagnostics(
-                types.PublishDiagnosticsParams(self._document.uri, shown, self._document.version)
-            )
+            params = types.PublishDiagnosticsParams(self._document.uri, shown, self._document.version)
+            self._server.text_document_publish_diagnostics(params)
         elif self._pulled:
             self._server.workspace_diagnostic_refresh(None)

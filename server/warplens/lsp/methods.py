@@ -44,6 +44,12 @@ ANSWERED = (
     types.TEXT_DOCUMENT_FORMATTING,
     types.TEXT_DOCUMENT_RANGE_FORMATTING,
 )
+COMMANDS = {
+    "warplens.debugKernel": "warplens.lsp.commands.launching:debug_kernel",
+    "warplens.runKernel": "warplens.lsp.commands.launching:run_kernel",
+    "warplens.traceSummary": "warplens.lsp.commands.trace_summary:run",
+    "warplens.traceTimeline": "warplens.lsp.commands.trace_timeline:run",
+}
 
 
 def merged(answers: list[Any]) -> Any:

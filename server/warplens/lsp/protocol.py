@@ -57,9 +57,8 @@ class Protocol(LanguageServerProtocol):
             self._reject(None, types.ErrorCodes.ParseError, f"Skipped: {message.reason}.")
         elif not isinstance(message, dict) or message.get("jsonrpc") != self.VERSION:
             identifier = message.get("id") if isinstance(message, dict) else None
-            self._reject(
-                identifier, types.ErrorCodes.InvalidRequest, "The message is not a JSON-RPC 2.0 object."
-            )
+            reason = "The message is not a JSON-RPC 2.0 object."
+            self._reject(identifier, types.ErrorCodes.InvalidRequest, reason)
         elif self._workspace is None and message.get("method") not in (types.INITIALIZE, types.EXIT):
             self._refuse(message, types.ErrorCodes.ServerNotInitialized, "`initialize` must come first")
         elif self._shutdown and message.get("method") != types.EXIT:

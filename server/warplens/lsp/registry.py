@@ -14,8 +14,10 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 # Yields None wherever it may be paused or dropped, and all its diagnostics so far whenever it has more.
 Checking = Iterator[list[types.Diagnostic] | None]
 
+# Beside LSP's methods, `provides` takes these two, for a generator `handler(server, document)`.
+# A source of diagnostics. It starts again after every edit, and is never resumed past one.
 CHECK = "check"
-# For `provides`: `handler(server, document)` yields as it works, once the diagnostics have been sent.
+# Work for when the diagnostics have been sent.
 IDLE = "idle"
 
 
@@ -29,7 +31,7 @@ _handlers: defaultdict[str, dict[Callable[..., Any], int]] = defaultdict(dict)  
 
 
 def provides(method: str, order: int = 0) -> Callable[[Handler], Handler]:
-    """Registers `handler(server, document, params)`, plain or async. A lower `order` comes first.
+    """Registers `async handler(server, document, params)`. A lower `order` comes first.
 
     `workspace/symbol` is about no one document, and its handlers take none.
     """
@@ -39,11 +41,6 @@ def provides(method: str, order: int = 0) -> Callable[[Handler], Handler]:
         return handler
 
     return register
-
-
-def checks(checker: Handler) -> Handler:
-    """Registers a source of diagnostics. It starts again after every edit, and is never resumed past one."""
-    return provides(CHECK)(checker)
 
 
 @functools.cache
@@ -63,13 +60,3 @@ def _imported(package: str, language: str) -> list[str]:
         elif module.name == f"{package}.{language}":
             names += _imported(module.name, language)
     return names
-
-
-def modules_by_command() -> dict[str, str]:
-    """Lists the commands without importing them, so that `initialize` pays for none of their libraries."""
-    package = importlib.import_module("warplens.lsp.commands")
-    names = (module.name for module in pkgutil.iter_modules(package.__path__) if module.name[0] != "_")
-    return {
-        f"warplens.{name[0]}{name.title().replace('_', '')[1:]}": f"{package.__name__}.{name}"
-        for name in names
-    }

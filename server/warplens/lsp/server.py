@@ -2,8 +2,8 @@
 
 import asyncio
 import functools
-import importlib
 import inspect
+import pkgutil
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -19,10 +19,6 @@ from warplens.lsp.document import Document
 T = TypeVar("T")
 
 
-async def _awaited(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
-
-
 def _requests_in_progress(document: Document) -> set[asyncio.Task[Any]]:
     return set()
 
@@ -32,7 +28,6 @@ class Server(Connection):
         super().__init__()
         self.documents: dict[str, Document] = {}
         self._diagnoses: dict[Document, Diagnosis] = {}
-        self._commands = registry.modules_by_command()
 
         on = self.protocol.on
         for method in methods.ANSWERED:
@@ -45,7 +40,7 @@ class Server(Connection):
         on(types.CODE_ACTION_RESOLVE, self._resolve_action)
         on(types.WORKSPACE_DID_CHANGE_CONFIGURATION, self._configure)
         on(types.WORKSPACE_EXECUTE_COMMAND, self._execute)
-        self.protocol.announce(self._commands)
+        self.protocol.announce(methods.COMMANDS)
 
     def document(self, uri: str) -> Document | None:
         return self.documents.get(unquote(uri))
@@ -53,13 +48,6 @@ class Server(Connection):
     async def diagnosed(self, document: Document) -> None:
         """Waits for the first diagnostics of this version of the document."""
         await self._diagnoses[document].wait()
-
-    async def action(
-        self, document: Document, params: types.CodeActionParams, title: str, kind: str, edits: actions.Edits
-    ) -> list[types.CodeAction]:
-        """A code action whose edits, in a long file, are worked out only once the user has chosen it."""
-        can_defer = "edit" in (self.supports("text_document.code_action.resolve_support.properties") or ())
-        return await actions.offer(document, params.context, title, kind, edits, can_defer=can_defer)
 
     # Settings
 
@@ -105,11 +93,10 @@ class Server(Connection):
             self._diagnose(document)
 
     def _close(self, params: types.DidCloseTextDocumentParams) -> None:
-        self._forget(params.text_document.uri)
+        uri = params.text_document.uri
+        self._forget(uri)
         if not self.pulls_diagnostics:
-            self.text_document_publish_diagnostics(
-                types.PublishDiagnosticsParams(params.text_document.uri, [])
-            )
+            self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
 
     def _forget(self, uri: str) -> None:
         if document := self.documents.pop(unquote(uri), None):
@@ -171,7 +158,7 @@ class Server(Connection):
         answers = []
         for handler in registry.handlers(method, language):
             with self.logging_failure():
-                answers.append(await _awaited(handler(self, *arguments)))
+                answers.append(await handler(self, *arguments))
         return methods.merged([answer for answer in answers if answer is not None])
 
     async def _resolve_action(self, action: types.CodeAction) -> Any:
@@ -181,12 +168,12 @@ class Server(Connection):
         return await self.on_this_version(document, actions.resolve(document, action))
 
     async def _execute(self, params: types.ExecuteCommandParams) -> Any:
-        if params.command not in self._commands:
+        if params.command not in methods.COMMANDS:
             raise JsonRpcInvalidParams(f"There is no command {params.command}.")
-        run = importlib.import_module(self._commands[params.command]).run
+        run = pkgutil.resolve_name(methods.COMMANDS[params.command])
         arguments = (self, *(params.arguments or ()))
         try:
             inspect.signature(run).bind(*arguments)
         except TypeError as error:
             raise JsonRpcInvalidParams(f"{params.command}: {error}.") from None
-        return await _awaited(run(*arguments))
+        return await run(*arguments)

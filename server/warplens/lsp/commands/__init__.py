@@ -1,1 +1,1 @@
-"""`workspace/executeCommand`: `warplens.traceSummary` is the `run` of the module `trace_summary`."""
+"""The commands that `methods.COMMANDS` lists: async functions of the server and the client's arguments."""

@@ -6,8 +6,8 @@ import traceformats
 from traceformats.symbols import abbreviations
 from warplens import trace_report
 from warplens.lsp import markdown
+from warplens.lsp.commands.trace_reading import with_trace
 from warplens.lsp.server import Server
-from warplens.lsp.trace_command import with_trace
 
 if TYPE_CHECKING:
     from traceformats.analyses.summary import Summary

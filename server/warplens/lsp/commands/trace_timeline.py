@@ -8,9 +8,9 @@ import platformdirs
 from lsprotocol import types
 
 import traceformats
+from warplens.lsp.commands.trace_reading import path_of, with_trace
 from warplens.lsp.registry import Refusal
 from warplens.lsp.server import Server
-from warplens.lsp.trace_command import path_of, with_trace
 
 _PAGES_KEPT = 10
 

@@ -4,12 +4,14 @@ import asyncio
 import bisect
 import re
 from collections.abc import Iterator
+from functools import partial
 from urllib.parse import urlparse
 
 from lsprotocol import types
 
 from traceformats.normalize import Edit, Problem, Result, apply_edits
 from traceformats.symbols import find_names, name_at
+from warplens.lsp import actions
 from warplens.lsp.document import Document
 from warplens.lsp.methods import NORMALIZE
 from warplens.lsp.registry import provides
@@ -31,16 +33,15 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @provides(types.TEXT_DOCUMENT_CODE_ACTION)
-async def actions(
+async def rewrites(
     server: Server, document: Document, params: types.CodeActionParams
 ) -> list[types.CodeAction]:
     if document.language == "ptx" or not (kind := await asyncio.shield(document.cached(_find_kind))):
         return []
 
     async def offer(title: str, action_kind: str, start: int, end: int) -> list[types.CodeAction]:
-        return await server.action(
-            document, params, title, action_kind, lambda: _edits(server, document, kind, start, end)
-        )
+        edits = partial(_edits, server, document, kind, start, end)
+        return await actions.offer(server, document, params, title, action_kind, edits)
 
     offered = []
     rewrite = types.CodeActionKind.RefactorRewrite
@@ -56,8 +57,8 @@ async def actions(
 
 
 def _find_kind(document: Document) -> asyncio.Future[Kind | None]:
-    arguments = document.text, urlparse(document.uri).path, document.language
-    return asyncio.get_running_loop().run_in_executor(None, _kind, *arguments)
+    file_name = urlparse(document.uri).path
+    return asyncio.create_task(asyncio.to_thread(_kind, document.text, file_name, document.language))
 
 
 def _kind(text: str, file_name: str, language: str) -> Kind | None:

@@ -14,7 +14,7 @@ from traceformats.symbols import demangle_found, lay_out, name_at, short_name
 from warplens.lsp import markdown, open_trace
 from warplens.lsp.document import Document
 from warplens.lsp.open_trace import Span
-from warplens.lsp.registry import Checking, checks, provides
+from warplens.lsp.registry import CHECK, Checking, provides
 from warplens.lsp.server import Server
 from warplens.lsp.slices import collect
 from warplens.trace_report import duration
@@ -169,7 +169,7 @@ def _label(name: str) -> str:
     return short if len(short) <= _LONGEST_HINT else f"{short[: _LONGEST_HINT - 1]}…"
 
 
-@checks
+@provides(CHECK)
 def check(server: Server, document: Document) -> Checking:
     future = open_trace.reading(server, document)
     if future is None:

@@ -17,7 +17,7 @@ from warplens.lsp.features.ptx._file import Follower, token_at
 from warplens.lsp.slices import collect
 
 _HEADER = re.compile(r"\s*(?:\.\w+\s+)?\.(?:entry|func|section)\b")
-# As compilers write one. An `.extern` one may be defined further down, unless it is shared.
+# A module's variable, as compilers write it. Other `.extern` ones may have a definition further down.
 _VARIABLE = re.compile(r"(?:(?:\.visible |\.weak )?\.(?:global|const|shared)|\.extern \.shared) .*;\s*")
 _REACH = 20_000  # lines, each way
 _NEARBY = 100
@@ -64,10 +64,8 @@ def _function_around(lines: list[str], line: int) -> tuple[int | None, int | Non
     """The line of its header, and that of the next. None for one that is out of reach."""
     above, below = range(line, max(line - _REACH, -1), -1), range(line + 1, min(line + _REACH, len(lines)))
     stop = len(lines) if below.stop == len(lines) else None
-    return (
-        next((at for at in above if _HEADER.match(lines[at])), None),
-        next((at for at in below if _HEADER.match(lines[at])), stop),
-    )
+    first = next((at for at in above if _HEADER.match(lines[at])), None)
+    return first, next((at for at in below if _HEADER.match(lines[at])), stop)
 
 
 def _declaration_of(name: str, lines: list[str], user: int) -> list[str]:
@@ -94,7 +92,6 @@ def _is_all_known(span: Span) -> bool:
         return False
     if name.symbol is unit.function:
         # A kernel's shared memory includes that of all that it names.
-        return name.symbol.kind.category != "kernel" or bool(
-            unit.forms and all(map(isa.special, unit.imports))
-        )
+        is_kernel = name.symbol.kind.category == "kernel"
+        return not is_kernel or bool(unit.forms and all(map(isa.special, unit.imports)))
     return not is_in_module(name.symbol) or name.symbol.unit is not unit

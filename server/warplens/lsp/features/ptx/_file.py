@@ -43,17 +43,15 @@ class Follower:
             first, stop, with_endings = self._edits.popleft()
             lines = [line.rstrip("\r\n") for line in with_endings]
             before, after = shared_ends(self.analysis.lines[first:stop], lines)
-            self.analysis.replace_lines(
-                first + before + 1, stop - after + 1, lines[before : len(lines) - after]
-            )
+            changed = lines[before : len(lines) - after]
+            self.analysis.replace_lines(first + before + 1, stop - after + 1, changed)
 
 
 async def analysis_of(document: Document, down_to: int | None = None) -> Analysis:
     """With `down_to`, a file that is still being read need only be read past the function on that line."""
     follower = document.kept(Follower)
-    await collect(
-        takewhile(lambda _: down_to is None or not follower.has_read_past(down_to), follower.catch_up())
-    )
+    steps = follower.catch_up()
+    await collect(takewhile(lambda _: down_to is None or not follower.has_read_past(down_to), steps))
     return follower.analysis
 
 

@@ -69,9 +69,8 @@ def _signature(mnemonic: str, labels: list[str], summary: str) -> types.Signatur
         types.ParameterInformation((start, start + len(label)))
         for start, label in zip(starts, labels, strict=False)
     ]
-    return types.SignatureInformation(
-        f"{mnemonic} {', '.join(labels)}", markdown.content(summary), parameters
-    )
+    text = f"{mnemonic} {', '.join(labels)}"
+    return types.SignatureInformation(text, markdown.content(summary), parameters)
 
 
 def _signature_of(function: Symbol, names: Demangled) -> types.SignatureInformation:
@@ -84,9 +83,8 @@ def _signature_of(function: Symbol, names: Demangled) -> types.SignatureInformat
 def _goes_on_from(operand: Operand, labels: tuple[str, ...]) -> bool:
     """The forms of a call differ in which operands are lists."""
     typed = zip(operand.starts, labels, strict=False) if operand.decoded.effects.calls else ()
-    return len(labels) > operand.position and all(
-        (start == "(") == (label[0] == "(") for start, label in typed
-    )
+    agrees = all((start == "(") == (label[0] == "(") for start, label in typed)
+    return agrees and len(labels) > operand.position
 
 
 @provides(types.TEXT_DOCUMENT_SIGNATURE_HELP)

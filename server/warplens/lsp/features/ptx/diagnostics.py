@@ -12,7 +12,7 @@ from ptxsim.editing.reaching import index_flow
 from ptxsim.isa import help as isa_help
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import Follower, to_edit, to_location, to_range
-from warplens.lsp.registry import IDLE, Checking, checks, provides
+from warplens.lsp.registry import CHECK, IDLE, Checking, provides
 from warplens.lsp.server import Server
 
 
@@ -36,7 +36,7 @@ def _converted(document: Document, diagnostic: Diagnostic) -> types.Diagnostic:
     )
 
 
-@checks
+@provides(CHECK)
 def check(server: Server, document: Document) -> Checking:
     follower = document.kept(Follower)
     yield from follower.catch_up()

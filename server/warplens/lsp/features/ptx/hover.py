@@ -167,9 +167,7 @@ def _named(span: Span, name: Name) -> list[str]:
     if category in structure.CODE:
         return _function(symbol)
     if category in ("register", "variable"):
-        heading = declaration(
-            symbol.kind, f"{name.text}<{symbol.size}>" if name.is_whole_range else name.text
-        )
+        heading = declaration(symbol.kind, name.text + (f"<{symbol.size}>" if name.is_whole_range else ""))
         details = _values(span, name) if category == "register" else [_storage(symbol, name.text)]
         return [_ptx(heading), *details]
     if category == "label":
@@ -214,13 +212,9 @@ def _function(symbol: Symbol) -> list[str]:
     layout = structure.parameter_layout(symbol)
     is_kernel = symbol.kind.category == "kernel"
     header = ["Parameter", "Type", "Bytes", "Offset"] if is_kernel else ["Parameter", "Type", "Bytes"]
+    prefix = f"{symbol.name}_"
     rows = [
-        [
-            markdown.code(name.removeprefix(f"{symbol.name}_")),
-            f"`{type_of(kind)}`",
-            str(kind.size),
-            str(offset),
-        ]
+        [markdown.code(name.removeprefix(prefix)), f"`{type_of(kind)}`", str(kind.size), str(offset)]
         for name, kind, offset in layout[:_MOST_PARAMETERS]
     ]
     rows += [["result", f"`{type_of(kind)}`", str(kind.size)] for kind in symbol.kind.results]
@@ -232,7 +226,7 @@ def _function(symbol: Symbol) -> list[str]:
     shared = structure.shared_memory(symbol)
     parts = [plural(shared.static, "byte")] if shared.static else []
     parts += [f"{markdown.code(name)}, sized by the launch" for name in shared.dynamic]
-    # A mangled name has its signature above.
+    # The hover for mangled names, which is shown above this one, has named such a kernel already.
     name = "" if symbol.name.startswith("_Z") else f"{markdown.code(symbol.name)} "
     memory = f"Shared memory: {' and '.join(parts) or 'none'}."
     return [f"Kernel {name}with {plural(structure.size_of(layout), 'byte')} of parameters.", table, memory]

@@ -12,13 +12,12 @@ _COMMANDS = {"Run": "warplens.runKernel", "Debug": "warplens.debugKernel"}
 
 @provides(types.TEXT_DOCUMENT_CODE_LENS)
 async def lenses(server: Server, document: Document, params: types.CodeLensParams) -> list[types.CodeLens]:
-    units = (await analysis_of(document)).module.units if server.settings.code_lenses else []
+    kernels = (await analysis_of(document)).module.kernels if server.settings.code_lenses else []
     return [
         types.CodeLens(
-            document.line_range(unit.line),
+            document.line_range(kernel.unit.line),
             types.Command(title, command, arguments=[document.uri, kernel.name]),
         )
-        for unit in units
-        if (kernel := unit.function) and kernel.kind.category == "kernel"
+        for kernel in kernels
         for title, command in _COMMANDS.items()
     ]

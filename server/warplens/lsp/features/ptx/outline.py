@@ -20,10 +20,9 @@ _MOST_FOLDS = 5000  # VS Code's own limit
 
 def _members(function: Symbol) -> list[Symbol]:
     unit = function.unit
-    variables = [
-        one for one in unit.outline.symbols if one.kind.category == "variable" and one.kind.space != "param"
-    ]
-    return sorted(variables + structure.branch_labels(unit), key=lambda one: one.rank)
+    variables = [one for one in unit.outline.symbols if one.kind.category == "variable"]
+    members = [one for one in variables if one.kind.space != "param"] + structure.branch_labels(unit)
+    return sorted(members, key=lambda one: one.rank)
 
 
 @provides(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
@@ -55,10 +54,8 @@ async def folding(
     units = (await analysis_of(document)).module.units
     per_unit = None if len(document.lines) < LONG_FILE_LINES else 1
     folds = (fold for unit in units for fold in islice(structure.folds(unit), per_unit))
-    found = await collect(
-        types.FoldingRange(first - 1, last - 1) if first < last else None for first, last in folds
-    )
-    return found[:_MOST_FOLDS]
+    ranges = (types.FoldingRange(first - 1, last - 1) if first < last else None for first, last in folds)
+    return (await collect(ranges))[:_MOST_FOLDS]
 
 
 def _item(document: Document, function: Symbol, names: Demangled) -> types.CallHierarchyItem:

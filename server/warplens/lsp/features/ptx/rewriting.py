@@ -7,6 +7,7 @@ from lsprotocol import types
 from ptxsim.editing import renaming
 from ptxsim.editing.formatting import format_lines
 from ptxsim.editing.normalizing import normalized_lines, warnings
+from warplens.lsp import actions
 from warplens.lsp.document import Document
 from warplens.lsp.features.ptx._file import analysis_of, named_at, to_edit, to_range
 from warplens.lsp.methods import NORMALIZE
@@ -88,4 +89,4 @@ async def normalize(
         return await _line_edits(document, normalized_lines((await analysis_of(document)).module))
 
     title = "Normalise PTX" + "".join(f" ({message})" for _, message in warnings(document.text))
-    return await server.action(document, params, title, NORMALIZE, edits)
+    return await actions.offer(server, document, params, title, NORMALIZE, edits)

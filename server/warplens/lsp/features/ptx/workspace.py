@@ -70,7 +70,7 @@ async def _searchables(document: Document) -> list[_Searchable]:
 
 
 def _rank(each: _Searchable, query: str) -> int | None:
-    """A part of the name comes before scattered letters."""
+    """0 if the name holds the query, 1 if it holds its letters in order, and None for no match."""
     if query in each.symbol.name.lower() or query in each.name.lower():
         return 0
     letters = iter(each.short.lower())
@@ -91,9 +91,8 @@ async def search(server: Server, params: types.WorkspaceSymbolParams) -> list[ty
         with suppress(OSError):
             if file not in _index:
                 text = file.path.read_text(encoding="utf-8-sig", errors="replace")
-                _index[file] = await _searchables(
-                    Document(file.path.as_uri(), text, "ptx", encoding=server.encoding)
-                )
+                document = Document(file.path.as_uri(), text, "ptx", encoding=server.encoding)
+                _index[file] = await _searchables(document)
             found += _index[file]
 
     query = params.query.lower()

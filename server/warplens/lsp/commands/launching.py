@@ -19,6 +19,7 @@ from ptxsim.report import LaunchError
 from ptxsim.sources.reading import read_program, refusal
 from warplens.lsp.document import path_of
 from warplens.lsp.registry import Refusal
+from warplens.lsp.server import Server
 
 _SUFFIX = ".launch.json"
 _LARGEST_UNMARKED = 1 << 20  # bytes; a larger JSON file is more likely a trace
@@ -95,7 +96,15 @@ def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
     return answer(read_launch_file(file), created=True)
 
 
-async def prepare(uri: object, kernel: object, *, debug: bool) -> dict[str, object]:
+async def run_kernel(server: Server, uri: object, kernel: object = None) -> dict[str, object]:
+    return await _configure(uri, kernel, debug=False)
+
+
+async def debug_kernel(server: Server, uri: object, kernel: object = None) -> dict[str, object]:
+    return await _configure(uri, kernel, debug=True)
+
+
+async def _configure(uri: object, kernel: object, *, debug: bool) -> dict[str, object]:
     """A debug configuration, or the kernels to choose from. It reads the file as saved."""
     if not isinstance(uri, str) or not isinstance(kernel, str | None):
         raise Refusal("The arguments are the URI of a .ptx or .cu file, and a kernel's name.")
