@@ -94,11 +94,7 @@ def waits(trace: Trace) -> pl.DataFrame:
         "wait", "awaits", began="start", returned="end", pid_call="pid", stream_call="stream"
     )
     operations = launched_operations(trace).select(
-        "operation",
-        "call",
-        "end",
-        "pid",
-        "stream",
+        pl.col("operation", "call", "end", "pid", "stream"),
         issued=pl.coalesce("issued", "start"),
         device=pl.struct("pid", "device").rank("dense"),
         lane=pl.struct("pid", "device", lane=pl.coalesce("stream", "queue")).rank("dense"),
@@ -106,6 +102,7 @@ def waits(trace: Trace) -> pl.DataFrame:
     operations = operations.sort("end")
     backlogs = {scope: _backlog(operations, scope) for scope in ("device", "lane")}
     calls = calls.sort("began", maintain_order=True)
+    # A wait is passed over if too many that began before it are still going on.
     over = pl.col("returned").sort().search_sorted(pl.col("began"), "right")
     calls = calls.filter(pl.int_range(pl.len(), dtype=pl.Int64) - over < _MAX_WAITS_AT_ONCE)
     first, last = (operations["end"].search_sorted(calls[time], "right") for time in ("began", "returned"))
@@ -131,13 +128,10 @@ def _awaited(pairs: pl.DataFrame, backlogs: dict[str, pl.DataFrame]) -> pl.DataF
         (awaits != "stream") | _agree("stream").fill_null(True),
     )
     pairs = pairs.filter((awaits != "copy") | own.any().over("wait", "lane"))
-    pairs = pl.concat(
-        [
-            _drained(pairs.filter(awaits == "device"), backlogs["device"], "device"),
-            _drained(pairs.filter(awaits == "stream"), backlogs["lane"], "lane"),
-            pairs.filter(awaits.is_in(["event", "copy"])).with_columns(scope="lane"),
-        ]
-    )
+    of_devices = _drained(pairs.filter(awaits == "device"), backlogs["device"], "device")
+    of_streams = _drained(pairs.filter(awaits == "stream"), backlogs["lane"], "lane")
+    others = pairs.filter(awaits.is_in(["event", "copy"])).with_columns(scope="lane")
+    pairs = pl.concat([of_devices, of_streams, others])
     # Within a wait the rows are still in the order of their ends.
     return pairs.filter(pl.col("scope") == pl.col("scope").last().over("wait"))
 

@@ -15,12 +15,8 @@ from traceformats.writing import replacing
 def arrows(trace: Trace) -> pl.DataFrame:
     """`source` and `target` as rows of `lanes(trace)`, and `is_wait`, which is false for a launch."""
     operation = pl.col("operation") + trace.api.height
-    return pl.concat(
-        [
-            launches(trace).select(source="call", target=operation, is_wait=False),
-            waits(trace).select(source=operation, target="call", is_wait=True),
-        ]
-    )
+    launched = launches(trace).select(source="call", target=operation, is_wait=False)
+    return pl.concat([launched, waits(trace).select(source=operation, target="call", is_wait=True)])
 
 
 def write_whole(trace: Trace, path: str | os.PathLike[str], pieces: Iterator[str]) -> None:

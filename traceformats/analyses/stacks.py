@@ -15,12 +15,9 @@ def call_stacks(trace: Trace) -> pl.DataFrame:
     """
     table = pl.Enum(["markers", "api"])
     markers = trace.markers.with_row_index("row").filter(pl.col("kind").is_in(["range", "operator"]))
-    frames = pl.concat(
-        [
-            markers.select("row", *_FRAME, table=pl.lit("markers", table)),
-            trace.api.with_row_index("row").select("row", *_FRAME, table=pl.lit("api", table)),
-        ]
-    )
+    markers = markers.select("row", *_FRAME, table=pl.lit("markers", table))
+    calls = trace.api.with_row_index("row").select("row", *_FRAME, table=pl.lit("api", table))
+    frames = pl.concat([markers, calls])
     ids = pl.col("pid", "tid")
     if max(frames.select(ids.n_unique()).row(0)) > 1 or not (frames["start"].diff() > 0).all():
         # Of two that start together, the longer encloses the other.

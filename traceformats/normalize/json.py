@@ -29,9 +29,8 @@ def normalize(text: str, short: bool = False) -> Result:
 
 def _with_distinct_keys(text: str, result: Result) -> Result:
     """Of two equal keys a parser drops one, so `k` and `k.kd` must not become the same key."""
-    renamed = [
-        edit for edit in result.edits if text[edit.start - 1] == '"' and _KEY_END.match(text, edit.end)
-    ]
+    opening_strings = (edit for edit in result.edits if text[edit.start - 1] == '"')
+    renamed = [edit for edit in opening_strings if _KEY_END.match(text, edit.end)]
     if not renamed:
         return result
     sources = {key[1]: {key[1]} for key in _KEY.finditer(text)}

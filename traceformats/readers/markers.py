@@ -86,23 +86,17 @@ def pair_unlabelled_markers(records: pl.DataFrame, out: Collector) -> None:
     A record with no message ends a range, and a range id tells start and stop from push and pop. A mark
     looks just like a push, so a thread's records are paired only when none would be left over.
     """
-    records = (
-        _completed(records, out)
-        .sort("time", maintain_order=True)
-        .with_columns(ends=pl.col("name").fill_null("") == "", thread=pl.struct("pid", "tid"))
-    )
+    records = _completed(records, out).sort("time", maintain_order=True)
+    records = records.with_columns(ends=pl.col("name").fill_null("") == "", thread=pl.struct("pid", "tid"))
     ends, has_id = pl.col("ends"), pl.col("range_id").fill_null(0) != 0
     spans = has_id & ((ends.sum() == 1) & (pl.len() == 2)).over("pid", "range_id")
     records = records.with_columns(spans=spans)
     opens = pl.when("spans").then(0).when(ends).then(-1).otherwise(1)
     unclear = ~pl.col("spans") & (opens.sum().over("thread") > 0)
-    step = (
-        pl.when("spans")
-        .then(pl.when(ends).then(int(Step.STOP)).otherwise(int(Step.START)))
-        .when(unclear)
-        .then(pl.when(~ends).then(int(Step.MARK)))
-        .otherwise(pl.when(ends).then(int(Step.POP)).otherwise(int(Step.PUSH)))
-    )
+    of_span = pl.when(ends).then(int(Step.STOP)).otherwise(int(Step.START))
+    of_range = pl.when(ends).then(int(Step.POP)).otherwise(int(Step.PUSH))
+    of_mark = pl.when(~ends).then(int(Step.MARK))
+    step = pl.when("spans").then(of_span).when(unclear).then(of_mark).otherwise(of_range)
     records = records.with_columns(step=step)
     if records["step"].has_nulls():
         out.notes.append("This format does not tell a roctx mark from a push, so some ranges show as marks.")

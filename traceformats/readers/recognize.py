@@ -27,10 +27,7 @@ _SIGNS = [
     (r'\A\{\s*"rocprofiler-sdk-tool"', Format("rocprofv3", "json")),
     (r'\A,\s*\{(?s:.{0,400}?)"ph"\s*:', Format("rocprof", "json")),
     (r'(?s)\A\{(?>.*?"traceEvents"\s*:\s*\[)' + _ROCPROF_EVENTS, Format("rocprof", "json")),
-    (
-        r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[',
-        Format("kineto", "json"),
-    ),
+    (r'\A\{(?s:.*?)"(?:traceEvents|deviceProperties)"\s*:\s*\[', Format("kineto", "json")),
     (r'\A\[\s*\{(?=(?s:.{0,2000}?)"ph"\s*:)(?s:.*?)"ts"\s*:', Format("kineto", "json")),
 ]
 RANK_LABEL = r"(?:[^<\n]{0,100}<std(?:out|err)>: ?| *[0-9]+: |\[[0-9]+\] )"

@@ -129,6 +129,5 @@ def _noted(peeled: Peeled, note: str) -> Peeled:
 
 def _function(signature: str, peeled: Peeled) -> Symbol:
     start, end = name_span(signature)
-    return Symbol(
-        signature, signature[start:end], signature[start:], peeled.core, peeled.variant, peeled.notes
-    )
+    short, detailed = signature[start:end], signature[start:]
+    return Symbol(signature, short, detailed, peeled.core, peeled.variant, peeled.notes)

@@ -72,7 +72,7 @@ def name_span(signature: str) -> tuple[int, int]:
     if parameters and parameters.start() and top[parameters.start() - 1] != " ":
         end = parameters.start()
     elif "(" in top and "::" in top[top.index("(") :]:
-        end = len(top)  # Something local to a function.
+        end = len(top)  # A name declared inside a function, such as `f(int)::x`.
     else:
         return 0, len(top)
     start = top.rfind(" ", 0, end) + 1

@@ -309,9 +309,8 @@ def integers(values: list[Any]) -> pl.Series:
     try:
         text = pl.Series(values, dtype=pl.String)
     except (TypeError, OverflowError):
-        text = pl.Series(
-            [str(v) if isinstance(v, int | float | str) else None for v in values], dtype=pl.String
-        )
+        words = [str(value) if isinstance(value, int | float | str) else None for value in values]
+        text = pl.Series(words, dtype=pl.String)
     numbers = text.cast(pl.Int64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers

@@ -67,9 +67,8 @@ def add(events: dict[str, pl.DataFrame], out: Collector) -> None:
         names = {"start": "time", "thread_id": "tid", "id": "range_id", "msg": "name"}
         pair_unlabelled_markers(events["roctx"].rename(names), out)
     if "profiler_record" in events:
-        records = events["profiler_record"].filter(
-            pl.col("counter_names").list.len() == pl.col("counter_values").list.len()
-        )
+        is_complete = pl.col("counter_names").list.len() == pl.col("counter_values").list.len()
+        records = events["profiler_record"].filter(is_complete)
         names = {"kernel_name": "name", "gpu_id": "device", "process_id": "pid"}
         counts = records.rename(names | {"counter_names": "counter", "counter_values": "value"})
         out.add("counters", counts.explode("counter", "value").drop_nulls("value"))
@@ -101,9 +100,8 @@ def _add_operations(rows: pl.DataFrame, calls: pl.DataFrame | None, out: Collect
         origins = calls.filter(pl.col("correlation") > 0).unique("correlation", keep="first")
         by_function = relabel(origins["name"], _work_of)
         by_direction = pl.when(by_function == "Copy").then(relabel(origins["direction"], _COPIES.get))
-        origins = origins.select(
-            "correlation", asked=pl.coalesce("kernel", by_direction), implied=by_function
-        )
+        asked = pl.coalesce("kernel", by_direction)
+        origins = origins.select("correlation", asked=asked, implied=by_function)
         rows = rows.join(origins, "correlation", "left", maintain_order="left")
         name = pl.coalesce("asked", own_name, "implied")
     rows = rows.with_columns(name=name.cast(pl.Categorical).fill_null("Marker"))

@@ -10,16 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from traceformats.readers.ctf.model import (
-    Array,
-    MetadataError,
-    Number,
-    String,
-    Struct,
-    Type,
-    Variant,
-    shape_of,
-)
+from traceformats.readers.ctf import model
+from traceformats.readers.ctf.model import Array, MetadataError, Number, String, Struct, Type, Variant
 
 _CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 _MAX_FIELDS = 20_000
@@ -188,7 +180,7 @@ class Decoder:
         """The nearest earlier field that the path ends in."""
         leaf = path.rpartition(".")[2].removeprefix("_")
         for field in reversed(self._fields):
-            if field.name.rpartition(".")[2] == leaf and shape_of(field.type) == "integer":
+            if field.name.rpartition(".")[2] == leaf and model.shape_of(field.type) == "integer":
                 return field
         raise MetadataError(f"`{path}` names no integer earlier in the same event")
 

@@ -5,19 +5,8 @@ import struct
 from dataclasses import replace
 from typing import Any
 
-from traceformats.readers.ctf.model import (
-    Array,
-    Clock,
-    EventClass,
-    Metadata,
-    MetadataError,
-    Number,
-    StreamClass,
-    String,
-    Struct,
-    Type,
-    Variant,
-)
+from traceformats.readers.ctf import model
+from traceformats.readers.ctf.model import Array, MetadataError, Number, String, Struct, Type, Variant
 from traceformats.readers.recognize import CTF_METADATA_MAGICS
 
 _PACKET_HEADER_BYTES = 37
@@ -30,7 +19,7 @@ _BLOCKS = ("trace", "env", "clock", "stream", "event", "callsite")
 _BYTE_ORDERS = {"le": "le", "be": "be", "network": "be", "native": "native"}
 
 
-def parse_metadata(content: bytes) -> Metadata:
+def parse_metadata(content: bytes) -> model.Metadata:
     try:
         return _Parser(_unpack(content).decode(errors="replace")).metadata()
     except IndexError:
@@ -77,8 +66,8 @@ class _Parser:
         self._tokens: list[str] = [token for token in reversed(_TOKEN.findall(text.rstrip())) if token]
         self._named: dict[str, Type] = {}
 
-    def metadata(self) -> Metadata:
-        result = Metadata()
+    def metadata(self) -> model.Metadata:
+        result = model.Metadata()
         while self._tokens:
             if self._tokens[-1] in _BLOCKS:
                 _apply(result, self._tokens.pop(), self._attributes())
@@ -232,7 +221,7 @@ def _number(attributes: dict[str, Any], *, real: bool) -> Number:
     )
 
 
-def _apply(metadata: Metadata, block: str, attributes: dict[str, Any]) -> None:
+def _apply(metadata: model.Metadata, block: str, attributes: dict[str, Any]) -> None:
     def scope(key: str) -> Struct:
         found: Struct = _get(attributes, key, Struct())
         return found
@@ -248,11 +237,11 @@ def _apply(metadata: Metadata, block: str, attributes: dict[str, Any]) -> None:
             seconds, cycles = _get(attributes, "offset_s", 0), _get(attributes, "offset", 0)
             if frequency <= 0 or max(frequency, abs(seconds) * 10**9, abs(cycles)) >= 2**63:
                 raise MetadataError("the clock's frequency or offset is out of range")
-            metadata.clock = Clock(frequency, seconds, cycles)
+            metadata.clock = model.Clock(frequency, seconds, cycles)
         case "stream":
-            stream = StreamClass(scope("packet.context"), scope("event.header"), scope("event.context"))
+            stream = model.StreamClass(scope("packet.context"), scope("event.header"), scope("event.context"))
             metadata.streams[_get(attributes, "id", 0)] = stream
         case "event":
-            stream = metadata.streams.setdefault(_get(attributes, "stream_id", 0), StreamClass())
-            event = EventClass(str(attributes.get("name", "")), scope("context"), scope("fields"))
+            stream = metadata.streams.setdefault(_get(attributes, "stream_id", 0), model.StreamClass())
+            event = model.EventClass(str(attributes.get("name", "")), scope("context"), scope("fields"))
             stream.events[_get(attributes, "id", 0)] = event

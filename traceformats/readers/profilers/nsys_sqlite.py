@@ -35,9 +35,8 @@ def read(source: Source, out: Collector) -> None:
             return lookup(rows["string"], strings["id"], strings["name"]).cast(pl.Categorical)
 
         def operations(table: str, **wanted: str | tuple[str, ...]) -> pl.DataFrame:
-            return database.select(_TABLE + table, out, **_INTERVAL, **_ON_GPU, **wanted).with_columns(
-                pid=_PID
-            )
+            rows = database.select(_TABLE + table, out, **_INTERVAL, **_ON_GPU, **wanted)
+            return rows.with_columns(pid=_PID)
 
         kernels = operations("KERNEL", string=("demangledName", "mangledName", "shortName"))
         out.add("gpu", kernels, name=named(kernels), kind=pl.lit("kernel"))

@@ -15,7 +15,7 @@ from traceformats.readers.containers.source import Source
 from traceformats.readers.csv.layout import layout_of
 from traceformats.readers.profilers.chrome_json import OTHER_WRITER, ChromeJson, read_again
 
-# `pid` is a lane.
+# An event's `pid` is no process, but one of these lanes of the viewer.
 _MARKERS, _COPIES, _HIP, _HSA, _FIRST_GPU, _FIRST_BARRIERS = 0, 1, 2, 3, 6, 518
 _PLACE = ("ts", "lane", "tid")
 _FLOW_PHASES = {"s", "t", "f"}

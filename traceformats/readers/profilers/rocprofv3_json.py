@@ -17,6 +17,7 @@ from traceformats.readers.markers import add_roctx_intervals
 
 _PROCESSES = re.compile(rb'"rocprofiler-sdk-tool"\s*:')
 _NAME_LISTS = ("agents", "counters", "kernel_symbols")
+_SECTIONS = ("metadata", "strings", "callback_records", "buffer_records", *_NAME_LISTS)
 
 
 class _Handle(msgspec.Struct, gc=False, frozen=True):
@@ -106,9 +107,7 @@ def _read_process(stream: JsonStream, process: _Process) -> None:
         for batch in stream.array(_Described):
             process.described[key] += batch.records
 
-    for section in _members(
-        stream, "metadata", "strings", "callback_records", "buffer_records", *_NAME_LISTS
-    ):
+    for section in _members(stream, *_SECTIONS):
         match section:
             case "metadata":
                 for _ in _members(stream, "pid"):
@@ -182,13 +181,10 @@ def _add_process(process: _Process, out: Collector) -> None:
         rows = pl.concat(frames).with_columns(pid=pl.lit(process.pid))
         ends = [rows[end] for end in ("device", "source") if end in rows]
         rows = rows.with_columns(_named(end, agents, "Agent ") for end in ends)
-        is_kernel = "kernel" in rows
-        names = (
-            _named(rows["kernel"], kernels, "kernel ")
-            if is_kernel
-            else relabel(rows["function"], functions.get)
-        )
-        rows = rows.with_columns(name=names)
+        if is_kernel := "kernel" in rows:
+            rows = rows.with_columns(name=_named(rows["kernel"], kernels, "kernel "))
+        else:
+            rows = rows.with_columns(name=relabel(rows["function"], functions.get))
         match key:
             case "kernel_dispatch" | "memory_copy":
                 out.add("gpu", rows, kind=pl.lit("kernel" if is_kernel else "copy"))
