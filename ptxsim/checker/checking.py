@@ -9,31 +9,31 @@ from typing import cast
 from ptxsim.checker import rules
 from ptxsim.checker.flow.graph import Flow, build_flow
 from ptxsim.checker.follow_on_errors import without_follow_on_errors
-from ptxsim.checker.model.module import Module, Unit
+from ptxsim.checker.model.module import ParsedModule, Unit
 from ptxsim.checker.model.work import Work
-from ptxsim.checker.rule import FLAWED, Finding, Findings, Review
+from ptxsim.checker.rule import FLAWED, Findings, Mistake, Review
 from ptxsim.checker.rules import misplaced_statement
 
 MAX_FAULTY_STATEMENTS = 10_000  # reported in one function
 
 
-def find_errors(module: Module, found: list[Finding]) -> Work:
+def find_errors(module: ParsedModule, found: list[Mistake]) -> Work:
     yield from module.link()
     for unit in module.units:
         if "errors" not in unit.results:
             yield from _check_unit(unit)
-        found += cast(list[Finding], unit.results["errors"])
+        found += cast(list[Mistake], unit.results["errors"])
     for rule in rules.errors():
         for check in rule.module_checks:
             found += check(module)
     found[:] = without_follow_on_errors(found)
 
 
-def find_warnings(module: Module, found: list[Finding]) -> Work:
+def find_warnings(module: ParsedModule, found: list[Mistake]) -> Work:
     """Comes after `find_errors`."""
     for unit in module.units:
         if "warnings" not in unit.results:
-            findings: list[Finding] = []
+            findings: list[Mistake] = []
             if flow := (yield from build_flow(unit)):
                 for finding in _check_flow(flow):
                     if finding:
@@ -42,13 +42,13 @@ def find_warnings(module: Module, found: list[Finding]) -> Work:
                         yield
             unit.results["warnings"] = findings
             yield
-        found += cast(list[Finding], unit.results["warnings"])
+        found += cast(list[Mistake], unit.results["warnings"])
     for rule in rules.warnings():
         for module_check in rule.module_checks:
             found += module_check(module)
 
 
-def _check_flow(flow: Flow) -> Iterator[Finding | None]:
+def _check_flow(flow: Flow) -> Iterator[Mistake | None]:
     return (found for rule in rules.warnings() for check in rule.flow_checks for found in check(flow))
 
 
@@ -57,7 +57,7 @@ def _check_unit(unit: Unit) -> Work:
     yield from unit.classify()
     forms, header = unit.forms, unit.module.header
     suspects = {form for form in set(forms) if form.passed_under != header}
-    findings: list[Finding] = []
+    findings: list[Mistake] = []
     faulty = 0
     for index in compress(range(len(forms)), map(suspects.__contains__, forms if suspects else ())):
         problems = list(_check_statement(Review(unit, index)))
@@ -79,7 +79,7 @@ def _check_unit(unit: Unit) -> Work:
     unit.results["errors"] = findings
 
 
-def _check_statement(review: Review) -> Iterator[Finding]:
+def _check_statement(review: Review) -> Iterator[Mistake]:
     shape, checks = review.shape, _statement_checks()
     for check in checks[FLAWED] if shape.flaw else ():
         yield from check(review)

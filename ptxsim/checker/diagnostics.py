@@ -22,7 +22,7 @@ class Fix(NamedTuple):
     edits: tuple[Edit, ...]
 
 
-class Related(NamedTuple):
+class Remark(NamedTuple):
     range: Range
     message: str
 
@@ -34,5 +34,5 @@ class Diagnostic(NamedTuple):
     severity: Severity
     code: str
     message: str
-    related: tuple[Related, ...] = ()
+    related: tuple[Remark, ...] = ()
     fixes: tuple[Fix, ...] = ()

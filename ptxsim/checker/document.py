@@ -8,9 +8,9 @@ from itertools import repeat
 
 from ptxsim.checker.checking import find_errors, find_warnings
 from ptxsim.checker.diagnostics import Diagnostic
-from ptxsim.checker.model.module import Module, Span
+from ptxsim.checker.model.module import ParsedModule, Span
 from ptxsim.checker.report import report
-from ptxsim.checker.rule import Finding
+from ptxsim.checker.rule import Mistake
 from ptxsim.syntax.source import split_lines
 
 _LOAD_SLICE = 2000  # lines
@@ -18,7 +18,7 @@ _LOAD_SLICE = 2000  # lines
 
 class Document:
     def __init__(self, text: str = "") -> None:
-        self._module = Module()
+        self._module = ParsedModule()
         self._edits = 0
         self.replace_lines(1, 1, split_lines(text))
 
@@ -33,7 +33,7 @@ class Document:
         return self._module.units[-1].line + 1
 
     @property
-    def module(self) -> Module:
+    def module(self) -> ParsedModule:
         with _collector_paused():
             for _ in self._module.link():
                 pass
@@ -77,7 +77,7 @@ class Document:
     def check(self, disabled: Collection[str] = ()) -> Iterator[list[Diagnostic] | None]:
         """Yields the errors, then all diagnostics, and None wherever it may be paused. An edit ends it."""
         edits = self._edits
-        findings: list[Finding] = []
+        findings: list[Mistake] = []
         for find in (find_errors, find_warnings):
             for _ in find(self._module, findings):
                 yield None

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from ptxsim import isa
 from ptxsim.checker.model.module import Span, Unit
-from ptxsim.checker.rule import Finding
+from ptxsim.checker.rule import Mistake
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import DIGITS, NAME
 
 Position = tuple[Unit, int]  # of a statement
-Errors = dict[Position, list[Finding]]
+Errors = dict[Position, list[Mistake]]
 
 # With any of these, adding a `;` would not make the text an instruction.
 _UNFINISHED = ("unknown-opcode", "misplaced-statement", "missing-modifier", "operand-count")
@@ -24,7 +24,7 @@ _MAX_PIECES = 3  # on each side
 _MAX_DECLARATIONS = 100  # broken statements that are searched for lost names
 
 
-def without_follow_on_errors(findings: list[Finding]) -> list[Finding]:
+def without_follow_on_errors(findings: list[Mistake]) -> list[Mistake]:
     errors: Errors = defaultdict(list)
     for finding in findings if len(findings) > 1 else ():
         if isinstance(finding.place, Span) and finding.severity is None:
@@ -42,7 +42,7 @@ def without_follow_on_errors(findings: list[Finding]) -> list[Finding]:
     return findings
 
 
-def _lost_bodies(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
+def _lost_bodies(errors: Errors, flawed: list[Position]) -> Iterator[Mistake]:
     """When a header is past recognition, all of its body seems to stand in the module."""
     headers: dict[Unit, int] = {}
     for unit, index in flawed:
@@ -55,7 +55,7 @@ def _lost_bodies(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
             yield from own
 
 
-def _semicolons(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
+def _semicolons(errors: Errors, flawed: list[Position]) -> Iterator[Mistake]:
     """A missing `;` does not count if the statement is unfinished, or its last token may be a slip for it."""
     for unit, index in flawed:
         end = len(unit.statements[index].shape.template)
@@ -66,7 +66,7 @@ def _semicolons(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
             yield from semicolons
 
 
-def _fragments(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
+def _fragments(errors: Errors, flawed: list[Position]) -> Iterator[Mistake]:
     """A stray `;` or brace cuts a statement into pieces on one line. Only the first flawed one counts."""
     silenced: set[Position] = set()
     for unit, index in flawed:
@@ -82,7 +82,7 @@ def _fragments(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
                 yield from own
 
 
-def _braces(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
+def _braces(errors: Errors, flawed: list[Position]) -> Iterator[Mistake]:
     """Braces cannot be counted where a broken statement holds one, or may stand for one."""
     doubtful = set()
     for unit, index in flawed:
@@ -96,9 +96,9 @@ def _braces(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
             yield from (one for one in own if one.rule.code == "unbalanced-brace" and not _is_flawed(one))
 
 
-def _lost_names(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
+def _lost_names(errors: Errors, flawed: list[Position]) -> Iterator[Mistake]:
     """A name may be unknown because its declaration or label is the broken statement."""
-    unknown: dict[str, list[Finding]] = defaultdict(list)
+    unknown: dict[str, list[Mistake]] = defaultdict(list)
     for position in sorted(errors, key=lambda position: (position[0].number, position[1])):
         for one in errors[position]:
             if one.rule.code == "unknown-name" and not _is_flawed(one):
@@ -113,7 +113,7 @@ def _lost_names(errors: Errors, flawed: list[Position]) -> Iterator[Finding]:
             yield from unknown.pop(name)
 
 
-def _meant(statement: Statement, unknown: dict[str, Finding]) -> list[str]:
+def _meant(statement: Statement, unknown: dict[str, Mistake]) -> list[str]:
     """Those of the unknown names that this broken statement was likely to declare."""
     shape, words, _ = statement
     assert shape.flaw
@@ -129,14 +129,14 @@ def _meant(statement: Statement, unknown: dict[str, Finding]) -> list[str]:
     return meant or (list(unknown)[:1] if is_declaration and NAME in shape.flaw.expected else [])
 
 
-def _is_branch(finding: Finding) -> bool:
+def _is_branch(finding: Mistake) -> bool:
     return isa.decode(_span(finding).content.shape.mnemonic).effects.branches
 
 
-def _span(finding: Finding) -> Span:
+def _span(finding: Mistake) -> Span:
     assert isinstance(finding.place, Span)
     return finding.place
 
 
-def _is_flawed(finding: Finding) -> bool:
+def _is_flawed(finding: Mistake) -> bool:
     return _span(finding).content.shape.flaw is not None

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Hashable, Iterable
 
-from ptxsim.checker.diagnostics import Diagnostic, Edit, Fix, Range, Related
+from ptxsim.checker.diagnostics import Diagnostic, Edit, Fix, Range, Remark
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Place, Repair
+from ptxsim.checker.rule import Mistake, Place, Repair
 from ptxsim.syntax.source import Source, flagged
 
 MAX_RELATED = 250
@@ -13,10 +13,10 @@ MAX_ELABORATED = 50  # diagnostics of one rule that get suggestions
 _SUPPRESSION = re.compile(r"(?://|/\*)\s*warplens:\s*ignore(-file)?(?:\s*\[([\w\s,-]*)\]|(?![\w-]))")
 
 
-def report(source: Source, findings: Iterable[Finding], disabled: Collection[str]) -> list[Diagnostic]:
+def report(source: Source, findings: Iterable[Mistake], disabled: Collection[str]) -> list[Diagnostic]:
     ignored = _ignored(source)
     ignored.setdefault(0, set()).update(disabled)
-    groups: dict[Hashable, list[Finding]] = {}
+    groups: dict[Hashable, list[Mistake]] = {}
     for number, finding in enumerate(findings):
         codes = (finding.rule.code, "*")
         if ignored[0].isdisjoint(codes) and (len(ignored) == 1 or not _is_ignored(finding, codes, ignored)):
@@ -44,13 +44,13 @@ def _ignored(source: Source) -> dict[int, set[str]]:
     return ignored
 
 
-def _is_ignored(finding: Finding, codes: tuple[str, str], ignored: dict[int, set[str]]) -> bool:
+def _is_ignored(finding: Mistake, codes: tuple[str, str], ignored: dict[int, set[str]]) -> bool:
     place = finding.place
     whole = Span(place.unit, place.statement).range if isinstance(place, Span) else place
     return any(code in ignored.get(at, ()) for at in range(whole.line, whole.end_line + 1) for code in codes)
 
 
-def _diagnostic(finding: Finding, others: list[Finding]) -> Diagnostic:
+def _diagnostic(finding: Mistake, others: list[Mistake]) -> Diagnostic:
     related = [*finding.related, *((other.place, other.message) for other in others[:MAX_RELATED])]
     more = f" (and {len(others)} more like it)" if others else ""
     return Diagnostic(
@@ -58,7 +58,7 @@ def _diagnostic(finding: Finding, others: list[Finding]) -> Diagnostic:
         finding.severity or finding.rule.severity,
         finding.rule.code,
         finding.message + more,
-        tuple(Related(_range(place), message) for place, message in related),
+        tuple(Remark(_range(place), message) for place, message in related),
         tuple(map(_fix, finding.repairs)),
     )
 

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from ptxsim.checker.diagnostics import Range, Severity
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.declarations import Declaration, declared
-from ptxsim.checker.model.module import Module, Span, Unit
+from ptxsim.checker.model.module import ParsedModule, Span, Unit
 from ptxsim.checker.model.operands import Operands
 from ptxsim.syntax.tree import Node
 
@@ -26,7 +26,7 @@ def write(place: Place, text: str) -> Repair:
     return Repair(f"Write `{shorten(text)}`", place, text)
 
 
-class Finding(NamedTuple):
+class Mistake(NamedTuple):
     """A diagnostic that is tied to tokens, and so stays true when lines above it come and go."""
 
     rule: "Rule"
@@ -87,11 +87,11 @@ def shorten(text: str) -> str:
     return text if len(text) <= 60 else f"{text[:40]}...{text[-17:]}"
 
 
-Findings = Iterable[Finding]
+Findings = Iterable[Mistake]
 # A statement check may give just the place and the message of a finding of its own rule.
-Complaints = Iterator[Finding | tuple[Node | int, str]]
+Complaints = Iterator[Mistake | tuple[Node | int, str]]
 StatementCheck = Callable[[Review], Complaints]
-FlowCheck = Callable[[Flow], Iterable[Finding | None]]
+FlowCheck = Callable[[Flow], Iterable[Mistake | None]]
 FLAWED = "flawed"
 
 
@@ -106,9 +106,9 @@ class Rule:
         self.explanation = re.sub(r"\n +", "\n", explanation or "").strip()
         self.statement_checks: list[tuple[str, Callable[[Review], Findings]]] = []
         self.unit_checks: list[Callable[[Unit], Findings]] = []
-        self.module_checks: list[Callable[[Module], Findings]] = []
+        self.module_checks: list[Callable[[ParsedModule], Findings]] = []
         self.flow_checks: list[FlowCheck] = []
-        self.elaborations: list[Callable[[Finding], Finding]] = []
+        self.elaborations: list[Callable[[Mistake], Mistake]] = []
 
     def at(
         self,
@@ -118,10 +118,10 @@ class Rule:
         related: Iterable[tuple[Place, str]] = (),
         cause: Hashable = None,
         severity: Severity | None = None,
-    ) -> Finding:
-        return Finding(self, place, message, repairs, tuple(related), cause, severity)
+    ) -> Mistake:
+        return Mistake(self, place, message, repairs, tuple(related), cause, severity)
 
-    def respell(self, place: Place, message: str, text: str) -> Finding:
+    def respell(self, place: Place, message: str, text: str) -> Mistake:
         """A finding whose fix writes `text` in its place."""
         return self.at(place, message, write(place, text))
 
@@ -135,7 +135,7 @@ class Rule:
         def register(check: StatementCheck) -> StatementCheck:
             def run(review: Review) -> Findings:
                 for one in check(review):
-                    yield one if isinstance(one, Finding) else self.at(review.span(one[0]), one[1])
+                    yield one if isinstance(one, Mistake) else self.at(review.span(one[0]), one[1])
 
             self.statement_checks += [(kind, run) for kind in kinds]
             return check
@@ -146,14 +146,14 @@ class Rule:
         """Runs when the unit has changed, and may point into that unit only."""
         self.unit_checks.append(check)
 
-    def on_module(self, check: Callable[[Module], Findings]) -> None:
+    def on_module(self, check: Callable[[ParsedModule], Findings]) -> None:
         """Runs after every edit, so it must not visit statements."""
         self.module_checks.append(check)
 
-    def on_names(self, check: Callable[[Module], Findings]) -> None:
+    def on_names(self, check: Callable[[ParsedModule], Findings]) -> None:
         """Like `on_module`, but if it finds nothing, it is skipped until a declaration or import changes."""
 
-        def unless_clean(module: Module) -> Findings:
+        def unless_clean(module: ParsedModule) -> Findings:
             findings = [] if check in module.results else list(check(module))
             if not findings:
                 module.results[check] = None
@@ -165,6 +165,6 @@ class Rule:
         """Runs on a changed function once its errors are out. Yields None where it may be paused."""
         self.flow_checks.append(check)
 
-    def on_report(self, elaborate: Callable[[Finding], Finding]) -> None:
+    def on_report(self, elaborate: Callable[[Mistake], Mistake]) -> None:
         """Adds what is costly, or lies in another unit, once findings have been merged by cause."""
         self.elaborations.append(elaborate)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ptxsim import isa
 from ptxsim.checker.model.kinds import UNKNOWN, Kind, kind
-from ptxsim.checker.model.module import Module, Scope, Symbol
+from ptxsim.checker.model.module import ParsedModule, Scope, Symbol
 from ptxsim.checker.rules.bad_directive import TUNINGS
 from ptxsim.editing.cursor import Cursor, Operand
 from ptxsim.editing.fitting import is_predicate, lacks_brackets, suits
@@ -43,7 +43,7 @@ class Offers(NamedTuple):
     is_partial: bool = False  # typing on may bring up others
 
 
-def platform(module: Module) -> tuple[tuple[int, int], isa.Target]:
+def platform(module: ParsedModule) -> tuple[tuple[int, int], isa.Target]:
     """A file that does not say is offered what a recent GPU has."""
     header = module.header
     return header.version or isa.LATEST_VERSION, header.target or isa.TARGETS["sm_90"]
@@ -170,7 +170,7 @@ def _visible(
             if (name := resolve(unit, index, word)) and is_wanted(word, name.symbol.kind):
                 yield word, name.symbol.kind
     braces = (scope for scope in unit.scope_of(index).outwards() if scope.parent)
-    owners: list[Scope | Module] = [*braces, unit.module]
+    owners: list[Scope | ParsedModule] = [*braces, unit.module]
     for owner in owners:
         for symbol in (*owner.ranges.values(), *owner.names.values()):
             stem = symbol.name if symbol.size is None or not typed.startswith(symbol.name) else typed

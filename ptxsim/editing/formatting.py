@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import groupby, repeat
 from typing import NamedTuple
 
-from ptxsim.checker.model.module import Module
+from ptxsim.checker.model.module import ParsedModule
 from ptxsim.syntax.source import Source
 from ptxsim.syntax.statement import Shape, Statement
 from ptxsim.syntax.tokens import WORDS, comment_start
@@ -125,7 +125,7 @@ def _without_code(source: Source, line: int, indent: str) -> str:
     return indent + text if text and not original.startswith("//") else text
 
 
-def format_lines(module: Module, lines: range, indent: str = "\t") -> Iterator[tuple[int, str]]:
+def format_lines(module: ParsedModule, lines: range, indent: str = "\t") -> Iterator[tuple[int, str]]:
     """Each of `lines`, which count from 0, as it should be."""
     source = module.source
     statements = (

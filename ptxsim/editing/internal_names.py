@@ -2,7 +2,7 @@
 
 import re
 
-from ptxsim.checker.model.module import Module, Symbol
+from ptxsim.checker.model.module import ParsedModule, Symbol
 from ptxsim.editing.names import Name, is_section, occurrences, shared_words
 
 # `33_INTERNAL_c213f2dd_4_k_cu__Z1kPfi`: a length, a marker, the hash, the file's name, and more that varies.
@@ -46,7 +46,7 @@ def _is_seen_outside(symbol: Symbol) -> bool:
 
 
 class InternalNames:
-    def __init__(self, module: Module, keeps_all: bool) -> None:
+    def __init__(self, module: ParsedModule, keeps_all: bool) -> None:
         exports = (symbol for unit in module.units for symbol in unit.outline.exports)
         self._kept = {one.name for one in exports if _TAG.search(one.name) and _is_seen_outside(one)}
         self._keeps_all = keeps_all

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Literal, NamedTuple, cast
 
 from ptxsim.checker.model.declarations import declared, mentions
-from ptxsim.checker.model.module import Module, Span, Symbol, Unit, span_of
+from ptxsim.checker.model.module import ParsedModule, Span, Symbol, Unit, span_of
 from ptxsim.checker.model.work import Work
 from ptxsim.syntax.statement import Statement
 from ptxsim.syntax.tokens import NAME
@@ -80,7 +80,7 @@ def referring_tokens(statement: Statement) -> list[int]:
     return mentions(statement)
 
 
-def _labels_and_locals(module: Module) -> dict[str, Symbol]:
+def _labels_and_locals(module: ParsedModule) -> dict[str, Symbol]:
     """Debug information sees into every function and section."""
     if "labels and locals" not in module.results:
         symbols = (symbol for unit in reversed(module.units) for symbol in unit.outline.symbols)
@@ -164,7 +164,7 @@ def shared_words(unit: Unit) -> frozenset[str]:
     return cast(frozenset[str], unit.results["shared words"])
 
 
-def index_words(module: Module) -> Work:
+def index_words(module: ParsedModule) -> Work:
     """Done in idle time, this lets a search pass over most of a large module."""
     for unit in module.units:
         shared_words(unit)

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from ptxsim.checker.document import Document
-from ptxsim.checker.model.module import Module, Unit
+from ptxsim.checker.model.module import ParsedModule, Unit
 from ptxsim.editing import debug_sections
 from ptxsim.editing.generated_names import new_names
 from ptxsim.editing.internal_names import InternalNames
@@ -30,7 +30,7 @@ _PIECE = re.compile(
 )
 
 
-def _banner_lines(module: Module) -> Iterator[int]:
+def _banner_lines(module: ParsedModule) -> Iterator[int]:
     lines = module.source.lines
     first = module.units[0]
     header = ("version", "target", "address_size")
@@ -79,7 +79,7 @@ def _comment(paths: set[str], internal: InternalNames, blocks: dict[str, str], t
     return _BLOCK_IN_COMMENT.sub(lambda found: blocks.get(found[0], found[0]), text)
 
 
-def normalized_lines(module: Module) -> Iterator[tuple[int, str | None] | None]:
+def normalized_lines(module: ParsedModule) -> Iterator[tuple[int, str | None] | None]:
     """Each changed line, from 0, with its new text or None to drop it. Yields None where it may pause."""
     lines, code, paths = module.source.lines, module.source.code, set(files(module).values())
     yield from index_words(module)

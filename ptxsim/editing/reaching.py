@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import product
 
 from ptxsim.checker.model.declarations import listed_names
-from ptxsim.checker.model.module import Module, Span, Unit
+from ptxsim.checker.model.module import ParsedModule, Span, Unit
 from ptxsim.checker.model.operands import COMPONENTS
 from ptxsim.checker.model.work import SLICE, Work
 from ptxsim.editing.names import Name, named_tokens, written_tokens
@@ -21,7 +21,7 @@ _LONGEST_PROOF = 300
 _MOST_PADDING = 18  # ptxas reads `%r01` as `%r1`
 
 
-def index_flow(module: Module) -> Work:
+def index_flow(module: ParsedModule) -> Work:
     """Reads long functions in idle time, so that the first question about one need not."""
     for unit in module.units:
         for _ in unit.flow_index.pieces() if len(unit.statements) > SLICE else ():

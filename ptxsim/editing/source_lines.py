@@ -4,7 +4,7 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple, cast
 
 from ptxsim.checker.model.declarations import integer
-from ptxsim.checker.model.module import Module, Span
+from ptxsim.checker.model.module import ParsedModule, Span
 from ptxsim.syntax.tokens import unquoted
 
 
@@ -19,7 +19,7 @@ def file_name(path: str) -> str:
     return PureWindowsPath(path).name or path
 
 
-def files(module: Module) -> dict[int, str]:
+def files(module: ParsedModule) -> dict[int, str]:
     if "files" not in module.results:
         found = (span.words for span in module.statements_of("file"))
         module.results["files"] = {integer(words, 0): unquoted(words[1]) for words in found}

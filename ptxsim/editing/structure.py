@@ -7,7 +7,7 @@ from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.declarations import Declaration, declared
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.module import Module, Span, Symbol, Unit
+from ptxsim.checker.model.module import ParsedModule, Span, Symbol, Unit
 from ptxsim.editing.names import Name, occurrences, referring_tokens, resolve, shared_words, text_of
 
 CODE = ("kernel", "function")
@@ -39,7 +39,7 @@ def extent(symbol: Symbol) -> Range:
     return Range(*first[:2], *last[2:])
 
 
-def declarations(module: Module) -> Iterator[Symbol]:
+def declarations(module: ParsedModule) -> Iterator[Symbol]:
     """Each function and variable of the module once, where it is defined."""
     for unit in module.units:
         for symbol in unit.outline.exports:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from ptxsim.graphs import reachable
 from ptxsim.isa.types import BITS, INTEGERS, TYPE_BITS
 from ptxsim.program.model import Function, Register, Variable, base_of, items_of
-from ptxsim.program.pointers import Access, Holder, Slot, ValueFlow
+from ptxsim.program.pointers import Holder, PointerField, PointerUse, ValueFlow
 from ptxsim.program.registers import RegisterUses, Use
 
 _PAIRS = {"f16x2": "f16", "bf16x2": "bf16", "f32x2": "f32", "e4m3x2": "e4m3", "e5m2x2": "e5m2", "tf32": "f32"}
 
 
-class Field(NamedTuple):
+class ParameterField(NamedTuple):
     """A scalar parameter, or a part of a struct that the kernel loads."""
 
     offset: int
@@ -39,9 +39,9 @@ class InferredTypes:
         self._flow = ValueFlow(self.functions)
         self._uses = {one: uses for f in self.functions for one, uses in RegisterUses(f).of.items()}
 
-    def fields(self, parameter: Variable) -> list[Field]:
+    def fields(self, parameter: Variable) -> list[ParameterField]:
         slots = self._flow.slot_types[parameter] if parameter.is_array else {0: parameter.type}
-        return [self._field(Slot(parameter, offset), type) for offset, type in sorted(slots.items())]
+        return [self._field(PointerField(parameter, offset), type) for offset, type in sorted(slots.items())]
 
     def element_type(self, variable: Variable) -> str:
         if variable.type not in BITS or (variable.space == "param" and variable.is_array):
@@ -71,7 +71,7 @@ class InferredTypes:
         cvtas = (one for f in self.functions for one in f.body.instructions if one.opcode.name == "cvta")
         return {base_of(one.operands[1]) for one in cvtas if "global" in one.opcode.modifiers}
 
-    def _field(self, slot: Slot, declared: str) -> Field:
+    def _field(self, slot: PointerField, declared: str) -> ParameterField:
         bits, uses = TYPE_BITS[declared], self._computed_as(reachable([slot], self._flow.copies), False)
         if bits == 64 and declared != "f64":
             # A part of a 64-bit value is no pointer.
@@ -82,11 +82,11 @@ class InferredTypes:
                 is_input = any(at not in one.opcode.effects.stores for one, at in accesses)
                 shown = frozenset(type for access in accesses for type in self._certain_types(access))
                 element = self._element(accesses) or "b8"
-                return Field(slot.offset, "u64", element, is_used or bool(uses), is_input, shown)
+                return ParameterField(slot.offset, "u64", element, is_used or bool(uses), is_input, shown)
         used_as = _likeliest([use for use in uses if TYPE_BITS[use] == bits]) if declared in BITS else None
-        return Field(slot.offset, used_as or declared)
+        return ParameterField(slot.offset, used_as or declared)
 
-    def _accesses(self, holders: Iterable[Holder]) -> list[Access]:
+    def _accesses(self, holders: Iterable[Holder]) -> list[PointerUse]:
         return [access for holder in holders for access in self._flow.accesses.get(holder, ())]
 
     def _computed_as(self, holders: Iterable[Holder], is_write: bool) -> list[str]:
@@ -101,7 +101,7 @@ class InferredTypes:
         # Wide accesses of narrow floats are common; an integer's width is that of its access.
         return [one for one in found if TYPE_BITS[one] == bits or (_is_float(one) and TYPE_BITS[one] < bits)]
 
-    def _element(self, accesses: list[Access]) -> str | None:
+    def _element(self, accesses: list[PointerUse]) -> str | None:
         named, shown = [], []
         for type, values in filter(None, map(_data, accesses)):
             named.append(type)
@@ -111,7 +111,7 @@ class InferredTypes:
                 shown.append(likeliest)
         return _likeliest(shown) or _likeliest(named) or next(iter(named), None)
 
-    def _certain_types(self, access: Access) -> set[str]:
+    def _certain_types(self, access: PointerUse) -> set[str]:
         if (data := _data(access)) is None:
             return {"b8"}
         (type, values), opcode = data, access.instruction.opcode
@@ -131,7 +131,7 @@ class InferredTypes:
         return is_moved_and_computed and len(writes) > len(self._flow.copied_from[register]) + 1
 
 
-def _data(access: Access) -> tuple[str, list[Register]] | None:
+def _data(access: PointerUse) -> tuple[str, list[Register]] | None:
     """The type that an instruction says that memory holds, and the registers that it moves."""
     opcode, operands = access.instruction.opcode, access.instruction.operands
     if access.position in opcode.effects.mbarrier or not (opcode.effects.data or opcode.effects.collective):

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 
 from ptxsim.checker.model.declarations import Declaration, integer, tuning_of
 from ptxsim.checker.model.initializers import Reference, encoder, values
-from ptxsim.checker.model.module import Module, Span, Symbol, span_of
+from ptxsim.checker.model.module import ParsedModule, Span, Symbol, span_of
 from ptxsim.program.bodies import Lowering
 from ptxsim.program.model import Body, Function, Program, Register, Relocation, Variable
 from ptxsim.syntax.tokens import unquoted
@@ -18,7 +18,7 @@ _Key = tuple[int, int, int, str]
 class Linker:
     """Gives each symbol its one object."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ParsedModule) -> None:
         self._module = module
         self._variables: dict[_Key, Variable] = {}
         self._registers: dict[_Key, Register] = {}

@@ -14,14 +14,14 @@ from ptxsim.program import model
 from ptxsim.program.model import Function, Instruction, Operand, Register, Variable, base_of, items_of
 
 
-class Slot(NamedTuple):
+class PointerField(NamedTuple):
     """A fixed place in a parameter or on the stack."""
 
     variable: Variable
     offset: int
 
 
-Holder = Register | Slot | Variable  # a variable holds its own address
+Holder = Register | PointerField | Variable  # a variable holds its own address
 UNKNOWN = Variable("a pointer from memory, a call or a caller", "generic", "b64", 8, 8, 0)
 
 
@@ -57,7 +57,7 @@ def possible_origins(function: Function) -> dict[Holder, set[Variable]]:
     return _origins(edges)
 
 
-class Access(NamedTuple):
+class PointerUse(NamedTuple):
     instruction: Instruction
     position: int  # of the address among its operands
 
@@ -69,9 +69,9 @@ class ValueFlow:
         self.copies: defaultdict[Holder, list[Holder]] = defaultdict(list)
         self.copied_from: defaultdict[Holder, list[Holder]] = defaultdict(list)
         self.derived: defaultdict[Holder, list[Holder]] = defaultdict(list)  # copies, and address arithmetic
-        self.accesses: defaultdict[Holder, list[Access]] = defaultdict(list)  # by the base of the address
+        self.accesses: defaultdict[Holder, list[PointerUse]] = defaultdict(list)  # by the base of the address
         self.slot_types: defaultdict[Variable, dict[int, str]] = defaultdict(dict)  # by offset
-        self._slot_at: dict[Register, Slot] = {}
+        self._slot_at: dict[Register, PointerField] = {}
         instructions = [instruction for function in functions for instruction in function.body.instructions]
         for instruction in instructions:
             self._note(instruction)
@@ -90,12 +90,16 @@ class ValueFlow:
         self.copied_from[target].append(source)
         self.derived[source].append(target)
 
-    def _slot(self, operand: Operand) -> Slot | None:
+    def _slot(self, operand: Operand) -> PointerField | None:
         base = base_of(operand)
         offset = operand.offset if isinstance(operand, model.Offset | model.Address) else 0
         if isinstance(base, Register) and (start := self._slot_at.get(base)):
-            return Slot(start.variable, start.offset + offset)
-        return Slot(base, offset) if isinstance(base, Variable) and base.space in ("param", "local") else None
+            return PointerField(start.variable, start.offset + offset)
+        return (
+            PointerField(base, offset)
+            if isinstance(base, Variable) and base.space in ("param", "local")
+            else None
+        )
 
     def _note(self, instruction: Instruction) -> None:
         effects, operands = instruction.opcode.effects, instruction.operands
@@ -110,17 +114,17 @@ class ValueFlow:
                 self._slot_at[instruction.writes[0]] = slot
             elif instruction.opcode.name == "add" and isinstance(operands[2], model.Immediate):
                 offset = slot.offset + int(operands[2].value)
-                self._slot_at[instruction.writes[0]] = Slot(slot.variable, offset)
+                self._slot_at[instruction.writes[0]] = PointerField(slot.variable, offset)
         for position in {*effects.loads, *effects.stores}:
             for base in _holders([operands[position]]):
-                self.accesses[base].append(Access(instruction, position))
+                self.accesses[base].append(PointerUse(instruction, position))
             if effects.data and (slot := self._slot(operands[position])):
                 self._note_slots(instruction, slot)
 
-    def _note_slots(self, instruction: Instruction, first: Slot) -> None:
+    def _note_slots(self, instruction: Instruction, first: PointerField) -> None:
         type, effects = instruction.opcode.types[-1], instruction.opcode.effects
         for index, value in enumerate(items_of(instruction.operands[effects.data[0]])):
-            slot = Slot(first.variable, first.offset + index * TYPE_BITS[type] // 8)
+            slot = PointerField(first.variable, first.offset + index * TYPE_BITS[type] // 8)
             self.slot_types[slot.variable].setdefault(slot.offset, type)
             if isinstance(value, Register):
                 self._copy(*((slot, value) if effects.loads else (value, slot)))
@@ -134,4 +138,4 @@ class ValueFlow:
 
 
 def _content(storage: Register | Variable, offset: int) -> Holder:
-    return Slot(storage, offset) if isinstance(storage, Variable) else storage
+    return PointerField(storage, offset) if isinstance(storage, Variable) else storage

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.diagnostics import Diagnostic
 from ptxsim.checker.document import Document
-from ptxsim.checker.model.module import Module, span_of
+from ptxsim.checker.model.module import ParsedModule, span_of
 from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.linker import Linker
 from ptxsim.program.model import Program
@@ -28,7 +28,7 @@ def resolve(text: str) -> Program:
     return Linker(document.module).program()
 
 
-def _too_large(module: Module) -> Iterator[Diagnostic]:
+def _too_large(module: ParsedModule) -> Iterator[Diagnostic]:
     """A few characters can declare more than memory holds."""
     for unit in module.units:
         for symbol in (*unit.outline.exports, *unit.outline.symbols):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.flow.tracking import Tracker
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 
 _THREAD_INDICES = ("%tid", "%laneid", "%warpid")
 # What these make of the thread index still differs between threads. A load, a shuffle or a `min` may not.
@@ -28,7 +28,7 @@ class ThreadDependence(Tracker[Dependence]):
         self._compared: dict[str, list[str]] = {}  # by predicate, what the index was last compared with
         self._bounds: dict[int, list[str]] = {}  # the same, by guarded instruction
 
-    def visit(self, index: int, form: Form, keys: Sequence[str]) -> Dependence | None:
+    def visit(self, index: int, form: StatementForm, keys: Sequence[str]) -> Dependence | None:
         if form.is_guarded and keys[0] in self.facts:
             self.guarded.append(index)
             if self.facts[keys[0]] is Dependence.COMPARISON:
@@ -70,11 +70,11 @@ class ThreadDependence(Tracker[Dependence]):
         return tainted
 
 
-def reads_thread_index(form: Form) -> bool:
+def reads_thread_index(form: StatementForm) -> bool:
     return "special" in form.categories and any(kind.type in _THREAD_INDICES for kind in form.kinds)
 
 
-def _may_be_private(form: Form) -> bool:
+def _may_be_private(form: StatementForm) -> bool:
     """A debug build keeps its variables on the stack, behind generic addresses."""
     has_common_space = any(word.startswith(("global", "shared", "const")) for word in form.modifiers)
     is_common = has_common_space or any(kind.role == "kernel parameter" for kind in form.kinds)

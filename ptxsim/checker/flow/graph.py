@@ -8,7 +8,7 @@ from itertools import chain, compress, count, pairwise
 from operator import attrgetter, call
 
 from ptxsim.checker.model.declarations import declared
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 from ptxsim.checker.model.kinds import LABEL
 from ptxsim.checker.model.module import Scope, Span, Unit
 from ptxsim.checker.model.work import SLICE, Work
@@ -16,7 +16,9 @@ from ptxsim.graphs import postorder
 from ptxsim.syntax.statement import words_of
 from ptxsim.syntax.tokens import DIGITS
 
-Step = tuple[int, Form, Sequence[str]]  # an instruction's index among the statements, its form and its keys
+Step = tuple[
+    int, StatementForm, Sequence[str]
+]  # an instruction's index among the statements, its form and its keys
 
 
 class Flow:
@@ -39,7 +41,7 @@ class Flow:
     def block_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
 
-    def where(self, wanted: Callable[[Form], object]) -> list[int]:
+    def where(self, wanted: Callable[[StatementForm], object]) -> list[int]:
         """The instructions whose form is wanted."""
         forms = set(filter(wanted, self.distinct_forms))
         return list(compress(count(), map(forms.__contains__, self.forms))) if forms else []

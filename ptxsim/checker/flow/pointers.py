@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 from ptxsim import isa
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.flow.tracking import Tracker
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 from ptxsim.checker.model.kinds import Kind
 from ptxsim.checker.model.operands import Operands, Term
 from ptxsim.syntax.constants import BadConstant, fold_integer, literal
@@ -17,7 +17,7 @@ _LANES = {"v2": 2, "v4": 4, "v8": 8}
 _SPACES = ("global", "shared", "local", "const", "param")
 
 
-class Region(NamedTuple):
+class Pointee(NamedTuple):
     """All that is known of an address but its offset."""
 
     space: str
@@ -27,13 +27,13 @@ class Region(NamedTuple):
     kind: Kind | None = None
 
 
-Pointer = tuple[Region, int | None]
+Pointer = tuple[Pointee, int | None]
 
 
-class Access(NamedTuple):
+class TracedAccess(NamedTuple):
     statement: int
     term: Term
-    region: Region
+    region: Pointee
     offset: int | None
     space: str  # that the instruction takes the address to be in, or "generic"
     size: int = 0  # if known
@@ -42,13 +42,13 @@ class Access(NamedTuple):
 class Conversion(NamedTuple):
     statement: int
     term: Term
-    region: Region
+    region: Pointee
     space: str  # that the `cvta` names
     is_to_generic: bool
 
 
 class Uses(NamedTuple):
-    accesses: list[Access]
+    accesses: list[TracedAccess]
     conversions: list[Conversion]
 
 
@@ -60,7 +60,7 @@ def trace(flow: Flow) -> Generator[None, None, Uses]:
     return cast(Uses, flow.results["pointers"])
 
 
-def _is_source(form: Form) -> bool:
+def _is_source(form: StatementForm) -> bool:
     return (form.name == "cvta" and "global" not in form.modifiers) or "variable" in form.categories
 
 
@@ -89,11 +89,11 @@ class _Tracer(Tracker[Pointer]):
         super().__init__(flow)
         self.uses = Uses([], [])
 
-    def visit(self, index: int, form: Form, keys: Sequence[str]) -> Pointer | None:
+    def visit(self, index: int, form: StatementForm, keys: Sequence[str]) -> Pointer | None:
         addresses, effect, sources, bits = _plan(form)
         for term, value, space, size in addresses:
             if pointer := self._pointer(index, keys, value):
-                self.uses.accesses.append(Access(index, term, *pointer, space, size))
+                self.uses.accesses.append(TracedAccess(index, term, *pointer, space, size))
         if not effect:
             return None
         pointer = self._pointer(index, keys, sources[0])
@@ -121,16 +121,18 @@ class _Tracer(Tracker[Pointer]):
         amount = (self._constant(index, keys, other) + half) % (2 * half) - half
         return pointer[0], pointer[1] + (-amount if effect == "sub" else amount)
 
-    def _converted(self, index: int, form: Form, term: Term, pointer: Pointer | None) -> Pointer | None:
+    def _converted(
+        self, index: int, form: StatementForm, term: Term, pointer: Pointer | None
+    ) -> Pointer | None:
         space = next(word for one in form.modifiers if (word := one.partition(":")[0]) in _SPACES)
         is_to_generic = "to" not in form.modifiers
         if pointer is None:
             # A global address is the same in both forms, so there is nothing to get wrong about it.
-            return None if space == "global" else (Region(space, is_to_generic, index), None)
+            return None if space == "global" else (Pointee(space, is_to_generic, index), None)
         region, offset = pointer
         self.uses.conversions.append(Conversion(index, term, region, space, is_to_generic))
         is_sound = region.space == space and (region.is_generic != is_to_generic or space == "global")
-        return (Region(space, is_to_generic, index, region.name, region.kind), offset) if is_sound else None
+        return (Pointee(space, is_to_generic, index, region.name, region.kind), offset) if is_sound else None
 
     def _pointer(self, index: int, keys: Sequence[str], value: _Value) -> Pointer | None:
         _, name, _, variable, constant, scale = value
@@ -138,7 +140,7 @@ class _Tracer(Tracker[Pointer]):
             return None
         pointer = self.facts.get(keys[name])
         if variable:
-            pointer = Region(variable.space, False, index, keys[name], variable), 0
+            pointer = Pointee(variable.space, False, index, keys[name], variable), 0
         if pointer is None or constant is None or pointer[1] is None:
             return pointer
         return pointer[0], None if scale is None else pointer[1] + scale * self._constant(index, keys, value)
@@ -161,7 +163,7 @@ def _integer(word: str) -> int:
 
 
 @lru_cache(maxsize=8192)
-def _plan(form: Form) -> _Plan:
+def _plan(form: StatementForm) -> _Plan:
     operands = form.operands
     if not (form.is_understood and operands and operands.match):
         return _Plan([], "", [], 0)
@@ -181,7 +183,7 @@ def _plan(form: Form) -> _Plan:
     return _Plan(addresses, "", [], 0)
 
 
-def _value(form: Form, term: Term) -> _Value:
+def _value(form: StatementForm, term: Term) -> _Value:
     node = term.node
     name = None if term.name is None or term.selector or node.rule == "signed" else form.position[term.name]
     kind = None if name is None else form.kinds[name]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 from ptxsim.checker.model.work import Work
 
 Fact = TypeVar("Fact")
@@ -22,10 +22,10 @@ class Tracker(ABC, Generic[Fact]):
         self.facts: dict[str, Fact] = {}
 
     @abstractmethod
-    def visit(self, index: int, form: Form, keys: Sequence[str]) -> Fact | None:
+    def visit(self, index: int, form: StatementForm, keys: Sequence[str]) -> Fact | None:
         """Sees each source, and whatever names a register with a fact. Returns the fact that it writes."""
 
-    def run(self, is_source: Callable[[Form], bool]) -> Work:
+    def run(self, is_source: Callable[[StatementForm], bool]) -> Work:
         flow, facts, visit = self.flow, self.facts, self.visit
         sources = set(filter(is_source, flow.distinct_forms))
         is_unrelated = facts.keys().isdisjoint

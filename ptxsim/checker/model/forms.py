@@ -21,7 +21,7 @@ _UNCHECKED = frozenset({"label", "loc", "loc_intermediate", "data", "open", "clo
 _COMPUTED = frozenset({"/", "%"})  # whether these fold depends on the values
 
 
-class Form:
+class StatementForm:
     """Positions count in `Statement.words`."""
 
     def __init__(
@@ -66,10 +66,10 @@ def _picker(positions: Sequence[int]) -> Picker:
 
 
 # By context, since what is right in a body is misplaced in the module.
-KNOWN: dict[str, dict[Hashable, Form]] = {"module": {}, "body": {}, "section": {}}
+KNOWN: dict[str, dict[Hashable, StatementForm]] = {"module": {}, "body": {}, "section": {}}
 
 
-def form_of(statement: Statement, context: str, kind_of: Callable[[str], Kind]) -> Form:
+def form_of(statement: Statement, context: str, kind_of: Callable[[str], Kind]) -> StatementForm:
     known = KNOWN[context]
     if len(known) > _MAX_FORMS:
         known.clear()
@@ -78,14 +78,16 @@ def form_of(statement: Statement, context: str, kind_of: Callable[[str], Kind]) 
     if shape.kind != "instruction":
         tokens = statement.tokens if shape.kind not in _UNCHECKED else None
         key = (shape, words, *[kind_of(tokens[token]) for token in mentions(statement)]) if tokens else shape
-        return known.get(key) or known.setdefault(key, Form(statement))
+        return known.get(key) or known.setdefault(key, StatementForm(statement))
     kinds = tuple(map(kind_of, words))
     key = (shape, *kinds)
     if shape.tree is None:
-        return Form(statement, kinds)
+        return StatementForm(statement, kinds)
     if isa.decode(shape.mnemonic).reads_values or not _COMPUTED.isdisjoint(shape.template):
         numbers = (word for at, word in zip(shape.slots, words, strict=True) if shape.template[at] != NAME)
         key = (key, *numbers)
     if key not in known:
-        known[key] = Form(statement, kinds, Operands(shape.tree, shape.mnemonic, statement.tokens, kind_of))
+        known[key] = StatementForm(
+            statement, kinds, Operands(shape.tree, shape.mnemonic, statement.tokens, kind_of)
+        )
     return known[key]

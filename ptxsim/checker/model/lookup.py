@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, cast
 
 from ptxsim.checker.model.declarations import TARGET_LISTS, Declaration, declared
-from ptxsim.checker.model.forms import KNOWN, Form, form_of
+from ptxsim.checker.model.forms import KNOWN, StatementForm, form_of
 from ptxsim.checker.model.kinds import Kind, number_kind
 from ptxsim.checker.model.outline import Outline, ScopeIn
 from ptxsim.checker.model.work import SLICE
@@ -34,12 +34,12 @@ class Kinds(dict[str, Kind]):
         self[word] = kind
         return kind
 
-    def forms(self, statements: list[Statement]) -> list[Form]:
+    def forms(self, statements: list[Statement]) -> list[StatementForm]:
         """The checker's hottest loop, so it tries the commonest keys of `form_of` itself."""
         context, kind_of = self.scope.context, self.__getitem__
         known = KNOWN[context].get
         if context == "section" and all(forms := list(map(known, map(shape_of, statements)))):
-            return cast(list[Form], forms)
+            return cast(list[StatementForm], forms)
         return [
             known((shape, *map(kind_of, statement.words)) if (shape := statement.shape).mnemonic else shape)
             or form_of(statement, context, kind_of)
@@ -68,7 +68,7 @@ def _spelt_out(stem: str, count: int) -> list[str]:
     return [f"{stem}{number}" for number in range(count)]
 
 
-def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None, list[Form]]:
+def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None, list[StatementForm]]:
     statements, reused_labels = outline.unit.statements, outline.unit.reused_labels
     # Between two of these, every word keeps its meaning.
     changes = [
@@ -76,7 +76,7 @@ def find_forms(outline: Outline[Any], outside: Outside) -> Generator[None, None,
         for rank, index in enumerate(outline.marks, 1)
         if statements[index].shape.kind != "label" or statements[index].words[0] in reused_labels
     ]
-    forms: list[Form] = []
+    forms: list[StatementForm] = []
     nested = [Kinds(outline.scopes[0], 0, outside)]  # one for each open scope
     budget = -1 if outline.clashes else 4 * len(statements)
     for number, (index, rank) in enumerate([*changes, (len(statements), 0)], 1):

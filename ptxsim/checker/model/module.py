@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar, cast
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.declarations import TARGET_LISTS, declared, listed_names, mentions
 from ptxsim.checker.model.flow_index import FlowIndex
-from ptxsim.checker.model.forms import Form, form_of
+from ptxsim.checker.model.forms import StatementForm, form_of
 from ptxsim.checker.model.header import Header, read_header
 from ptxsim.checker.model.kinds import Kind, builtin_kind
 from ptxsim.checker.model.lookup import Kinds, find_forms
@@ -68,7 +68,7 @@ def span_of(symbol: Symbol) -> Span:
 
 
 class Unit:
-    def __init__(self, module: "Module") -> None:
+    def __init__(self, module: "ParsedModule") -> None:
         self.module = module
         self.number = 0  # its place among the module's units
         self.line = 0  # from 0
@@ -80,7 +80,7 @@ class Unit:
         self.reused_labels: set[str] = set()  # those whose names may mean something else above them
         # Whatever is derived from this unit, by whoever derives it. Emptied when the unit changes.
         self.results: dict[object, object] = {}
-        self._forms: list[Form | None] | None = None
+        self._forms: list[StatementForm | None] | None = None
         self._unclassified: set[int] = set()
         self._doubted_imports: set[str] = set()  # an edit may have removed their last use
 
@@ -136,18 +136,18 @@ class Unit:
         return Kinds(self.scope_of(index), self.rank_of(index), self.kind_outside)
 
     @property
-    def forms(self) -> Sequence[Form]:
+    def forms(self) -> Sequence[StatementForm]:
         """One for each statement."""
         for _ in self.classify():
             pass
-        return cast(list[Form], self._forms)
+        return cast(list[StatementForm], self._forms)
 
-    def form_at(self, index: int) -> Form:
+    def form_at(self, index: int) -> StatementForm:
         """Needs no pass over the unit."""
         known = self._forms[index] if self._forms else None
         return known or self._find_form(index, self.kinds_at(index))
 
-    def _find_form(self, index: int, kinds: Kinds) -> Form:
+    def _find_form(self, index: int, kinds: Kinds) -> StatementForm:
         return form_of(self.statements[index], self.context_of(index), kinds.__getitem__)
 
     def forget(self) -> None:
@@ -267,7 +267,7 @@ def per_unit(compute: Callable[[Unit], T]) -> Callable[[Unit], T]:
     return kept
 
 
-class Module:
+class ParsedModule:
     def __init__(self) -> None:
         self.source = Source()
         self.units = [Unit(self)]  # the first holds what precedes any function, and may be empty

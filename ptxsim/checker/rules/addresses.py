@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ptxsim.checker import rewriting
 from ptxsim.checker.flow import pointers
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.flow.pointers import Region
+from ptxsim.checker.flow.pointers import Pointee
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Review, Rule, shorten, write
+from ptxsim.checker.rule import Mistake, Review, Rule, shorten, write
 from ptxsim.syntax.tree import Node
 
 misaligned_access = Rule(
@@ -22,7 +22,7 @@ misaligned_access = Rule(
 
 
 @misaligned_access.on_flow
-def check_misaligned_access(flow: Flow) -> Iterator[Finding | None]:
+def check_misaligned_access(flow: Flow) -> Iterator[Mistake | None]:
     uses = yield from pointers.trace(flow)
     for index, term, region, offset, _, size in uses.accesses:
         # A variable that is aligned less than the access might start anywhere, and so make up for the offset.
@@ -42,7 +42,7 @@ out_of_bounds = Rule(
 
 
 @out_of_bounds.on_flow
-def check_out_of_bounds(flow: Flow) -> Iterator[Finding | None]:
+def check_out_of_bounds(flow: Flow) -> Iterator[Mistake | None]:
     uses = yield from pointers.trace(flow)
     for index, term, region, offset, _, size in uses.accesses:
         kind = region.kind
@@ -68,7 +68,7 @@ _WINDOWED = ("shared", "local", "const")
 
 
 @address_space_mismatch.on_flow
-def check_address_space_mismatch(flow: Flow) -> Iterator[Finding | None]:
+def check_address_space_mismatch(flow: Flow) -> Iterator[Mistake | None]:
     accesses, conversions = yield from pointers.trace(flow)
     for index, term, region, _, space, _ in accesses:
         # An instruction that names the variable itself converts its address.
@@ -80,13 +80,13 @@ def check_address_space_mismatch(flow: Flow) -> Iterator[Finding | None]:
             yield _finding(flow, index, term.node, region, wanted)
 
 
-def _is_misused(region: Region, space: str) -> bool:
+def _is_misused(region: Pointee, space: str) -> bool:
     if region.space not in _WINDOWED:
         return region.space == "global" and space in _WINDOWED
     return space != ("generic" if region.is_generic else region.space)
 
 
-def _finding(flow: Flow, index: int, node: Node, region: Region, wanted: str) -> Finding:
+def _finding(flow: Flow, index: int, node: Node, region: Pointee, wanted: str) -> Mistake:
     review = Review(flow.unit, index)
     held = f"generic address of {region.space} memory" if region.is_generic else f"{region.space} address"
     message = f"`{review.tokens[node.first]}` holds a {held}, but is used as a {wanted} one"
@@ -105,7 +105,7 @@ converted_twice = Rule(
 
 
 @converted_twice.on_flow
-def check_converted_twice(flow: Flow) -> Iterator[Finding | None]:
+def check_converted_twice(flow: Flow) -> Iterator[Mistake | None]:
     uses = yield from pointers.trace(flow)
     for index, term, region, space, is_to_generic in uses.conversions:
         if region.space == space != "global" and region.is_generic == is_to_generic:

@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import integer
-from ptxsim.checker.model.module import Module, Span, Unit, per_unit
-from ptxsim.checker.rule import Finding, Repair, Rule, shorten
+from ptxsim.checker.model.module import ParsedModule, Span, Unit, per_unit
+from ptxsim.checker.rule import Mistake, Repair, Rule, shorten
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.statement import Shape, shape_of
 from ptxsim.syntax.tokens import INTEGER, NAME
@@ -31,11 +31,11 @@ class _Locations(NamedTuple):
     given: set[Position]
     callers: dict[Position, int]  # those that no earlier line of its own gives, and the first to need each
     labels: dict[str, int]
-    misspelt: list[Finding]
+    misspelt: list[Mistake]
 
 
 @rule.on_module
-def check(module: Module) -> Iterator[Finding]:
+def check(module: ParsedModule) -> Iterator[Mistake]:
     sections = [unit for unit in module.units[1:] if unit.statements[0].shape.kind == "section"]
     for unit in sections:
         yield from _check_numbers(unit)
@@ -86,7 +86,7 @@ def _locations(unit: Unit) -> _Locations:
     return found
 
 
-def _check_keywords(unit: Unit, index: int) -> Iterator[Finding]:
+def _check_keywords(unit: Unit, index: int) -> Iterator[Mistake]:
     shape, words, _ = unit.statements[index]
     for position, keyword in zip((3, -4), _KEYWORDS, strict=True):
         if words[position] != keyword:
@@ -100,7 +100,7 @@ def _position(words: tuple[str, ...]) -> Position:
 
 
 @per_unit
-def _check_numbers(unit: Unit) -> list[Finding]:
+def _check_numbers(unit: Unit) -> list[Mistake]:
     """Judges each distinct word once, since a debug build has a million."""
     words_by_shape: dict[Shape, set[str]] = defaultdict(set)
     for shape, words, _ in set(unit.statements):
@@ -117,7 +117,7 @@ def _is_suspect(shape: Shape, words: set[str]) -> bool:
     return "-" in shape.template or any(_complaint(word, shape.template[0], False) for word in numbers)
 
 
-def _check_row(unit: Unit, index: int) -> Iterator[Finding]:
+def _check_row(unit: Unit, index: int) -> Iterator[Mistake]:
     shape, tokens = unit.statements[index].shape, unit.statements[index].tokens
     for at in shape.slots:
         is_negative = tokens[at - 1] == "-" and tokens[at - 2] != "+"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import declared, integer, mentions, tuning_of
 from ptxsim.checker.model.kinds import BROKEN, UNKNOWN
-from ptxsim.checker.model.module import Module, Unit, is_definition, span_of
-from ptxsim.checker.rule import Complaints, Finding, Review, Rule, shorten
+from ptxsim.checker.model.module import ParsedModule, Unit, is_definition, span_of
+from ptxsim.checker.rule import Complaints, Mistake, Review, Rule, shorten
 from ptxsim.checker.rules.gates import needs
 from ptxsim.isa.directives import gate_of
 from ptxsim.syntax.tokens import INTEGER
@@ -45,7 +45,7 @@ _EARLY_BRANCH_TARGETS = "2.1/<3.0/sm_20"  # for `bra`, long before `brx.idx`
 
 @rule.on("pragma", "section", "loc_intermediate", "intermediate_source")
 @rule.on("alias", "branchtargets", "calltargets", "callprototype")
-def check_gate(review: Review) -> Iterator[Finding]:
+def check_gate(review: Review) -> Iterator[Mistake]:
     early = f";{_EARLY_BRANCH_TARGETS}" * (review.shape.kind == "branchtargets")
     return needs(review, 0, gate_of(review.tokens[0]) + early)
 
@@ -91,7 +91,7 @@ def check_language(review: Review) -> Complaints:
 
 
 @rule.on_unit
-def check_per_cta_memory(unit: Unit) -> Iterator[Finding]:
+def check_per_cta_memory(unit: Unit) -> Iterator[Mistake]:
     name = next(filter(unit.imports.__contains__, _PER_CTA_REGISTERS), None)
     kernel = unit.function if name else None
     if kernel and kernel.kind.category == "kernel" and "minperctamemory" not in tuning_of(unit.statements[0]):
@@ -129,7 +129,7 @@ def check_functions(review: Review) -> Complaints:
 
 
 @rule.on_names
-def check_aliases(module: Module) -> Iterator[Finding]:
+def check_aliases(module: ParsedModule) -> Iterator[Mistake]:
     for alias in module.statements_of("alias"):
         own, other = (symbol and module.definition(symbol) for symbol in map(module.names.get, alias.words))
         if own and own is other:
@@ -141,13 +141,13 @@ def check_aliases(module: Module) -> Iterator[Finding]:
 
 
 @rule.on("file")
-def check_file(review: Review) -> Iterator[Finding]:
+def check_file(review: Review) -> Iterator[Mistake]:
     if len(review.tokens) > 3:
         yield from needs(review, 4, "3.2", "a time stamp in `.file`")
 
 
 @rule.on("metadata")
-def check_metadata(review: Review) -> Iterator[Finding]:
+def check_metadata(review: Review) -> Iterator[Mistake]:
     if domain := review.tree.find("domain"):
         yield from needs(review, domain.first, gate_of(".metadata_domain"))
 

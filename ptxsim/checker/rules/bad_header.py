@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
 from ptxsim.checker.model.header import parse_version
-from ptxsim.checker.model.module import Module, Span, Unit
-from ptxsim.checker.rule import Complaints, Finding, Repair, Review, Rule, write
+from ptxsim.checker.model.module import ParsedModule, Span, Unit
+from ptxsim.checker.rule import Complaints, Mistake, Repair, Review, Rule, write
 from ptxsim.checker.rules.gates import needs, version_too_old
 from ptxsim.checker.rules.grammar import is_nameless
 from ptxsim.isa.directives import gate_of
@@ -22,7 +22,7 @@ _ORDER = ("version", "target", "address_size")
 
 
 @rule.on_module
-def check_order(module: Module) -> Iterator[Finding]:
+def check_order(module: ParsedModule) -> Iterator[Mistake]:
     first = module.units[0]
     opening = [index for index, one in enumerate(first.statements[:64]) if one.shape.kind != "line_marker"]
     kinds = [first.statements[index].shape.kind for index in opening]
@@ -45,13 +45,13 @@ def check_order(module: Module) -> Iterator[Finding]:
 
 
 @rule.on_unit
-def check_late(unit: Unit) -> Iterator[Finding]:
+def check_late(unit: Unit) -> Iterator[Mistake]:
     for index in unit.outline.tail if unit.number else ():
         if (kind := unit.statements[index].shape.kind) in _ORDER:
             yield rule.at(Span(unit, index), f"`.{kind}` belongs at the top of the file, once")
 
 
-def _missing(module: Module, missing: list[str]) -> Finding:
+def _missing(module: ParsedModule, missing: list[str]) -> Mistake:
     target = module.header.target
     version = version_text(max((8, 0), target.version if target else (0, 0)))
     text = "\n".join({"version": f".version {version}", "target": ".target sm_75"}[kind] for kind in missing)
@@ -103,7 +103,7 @@ def check_target(review: Review) -> Complaints:
 
 
 @rule.on("address_size")
-def check_address_size(review: Review) -> Iterator[Finding]:
+def check_address_size(review: Review) -> Iterator[Mistake]:
     yield from needs(review, 0, gate_of(".address_size"))
     if review.tokens[1] not in ("32", "64"):
         yield rule.respell(review.span(1), "`.address_size` is 32 or 64", "64")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ptxsim.checker.model.module import Module, Span, Unit
+from ptxsim.checker.model.module import ParsedModule, Span, Unit
 from ptxsim.checker.model.outline import MAX_NESTING
-from ptxsim.checker.rule import FLAWED, Complaints, Finding, Repair, Review, Rule
+from ptxsim.checker.rule import FLAWED, Complaints, Mistake, Repair, Review, Rule
 
 unbalanced_brace = Rule(
     "unbalanced-brace",
@@ -15,7 +15,7 @@ unbalanced_brace = Rule(
 
 
 @unbalanced_brace.on_unit
-def check_unbalanced_brace(unit: Unit) -> Iterator[Finding]:
+def check_unbalanced_brace(unit: Unit) -> Iterator[Mistake]:
     outline = unit.outline
     for rank in outline.stray_braces:
         where = Span(unit, unit.marked(rank))
@@ -29,7 +29,7 @@ def check_unbalanced_brace(unit: Unit) -> Iterator[Finding]:
 
 
 @unbalanced_brace.on_module
-def check_unclosed(module: Module) -> Iterator[Finding]:
+def check_unclosed(module: ParsedModule) -> Iterator[Mistake]:
     # A comment that never ends has its own error, and has swallowed the last brace.
     for unit in module.units[1 : -1 if module.source.ends_in_comment[-1] else None]:
         if not unit.outline.is_unclosed or (header := unit.statements[0].shape).flaw:
@@ -60,6 +60,6 @@ def check_expression(review: Review) -> Complaints:
 
 
 @too_deep.on_unit
-def check_braces(unit: Unit) -> Iterator[Finding]:
+def check_braces(unit: Unit) -> Iterator[Mistake]:
     if rank := unit.outline.too_deep:
         yield too_deep.at(Span(unit, unit.marked(rank)), f"braces nest more than {MAX_NESTING} deep")

@@ -6,9 +6,9 @@ from functools import cache
 from ptxsim import isa
 from ptxsim.checker.model.declarations import Declaration, declared
 from ptxsim.checker.model.kinds import BROKEN, Kind
-from ptxsim.checker.model.module import Module, Span, Unit, is_definition, span_of
+from ptxsim.checker.model.module import ParsedModule, Span, Unit, is_definition, span_of
 from ptxsim.checker.model.operands import Term
-from ptxsim.checker.rule import Complaints, Finding, Repair, Review, Rule, shorten, write
+from ptxsim.checker.rule import Complaints, Mistake, Repair, Review, Rule, shorten, write
 
 call_mismatch = Rule(
     "call-mismatch",
@@ -32,7 +32,7 @@ def check_call_mismatch(review: Review) -> Complaints:
 
 
 @call_mismatch.on_unit
-def check_listed(unit: Unit) -> Iterator[Finding]:
+def check_listed(unit: Unit) -> Iterator[Mistake]:
     """A call's form does not tell which functions its list holds."""
     lists = (unit.statements[unit.marked(rank)] for rank in unit.outline.target_lists)
     if not any(statement.shape.kind == "calltargets" for statement in lists):
@@ -60,7 +60,7 @@ def _callee(review: Review) -> Term | None:
     return None if last.name is None else last
 
 
-def _compare(review: Review, callee: Term, name: str, kind: Kind) -> Iterator[Finding]:
+def _compare(review: Review, callee: Term, name: str, kind: Kind) -> Iterator[Mistake]:
     terms = review.operands.terms
     lists = [term for term in terms if term.argument.kind == isa.Kind.LIST]
     results = lists.pop(0) if lists and lists[0] is terms[0] else None
@@ -79,7 +79,7 @@ def _compare(review: Review, callee: Term, name: str, kind: Kind) -> Iterator[Fi
 
 
 @call_mismatch.on_report
-def show_callee(finding: Finding) -> Finding:
+def show_callee(finding: Mistake) -> Mistake:
     where = finding.place
     assert isinstance(where, Span)
     symbols = filter(None, (where.unit.lookup(word, where.statement) for word in where.words))
@@ -139,7 +139,7 @@ _NARROW = frozenset({"pred", "u8", "s8", "u16", "s16"})
 
 
 @narrow_parameter.on_module
-def check_narrow_parameter(module: Module) -> Iterator[Finding]:
+def check_narrow_parameter(module: ParsedModule) -> Iterator[Mistake]:
     if not module.header.has_abi:
         return
     functions = {symbol.kind for symbol in module.names.values() if symbol.kind.category == "function"}
@@ -176,7 +176,7 @@ def _signatures(unit: Unit) -> Iterator[int]:
         yield from (index for index, kind in prototypes.items() if kind in called)
 
 
-def _finding(unit: Unit, index: int, one: Declaration) -> Finding:
+def _finding(unit: Unit, index: int, one: Declaration) -> Mistake:
     assert one.node
     token = one.node.find_all("qualifier")[-1].first
     where, untyped = Span(unit, index, token, token + 1), f".b{one.kind.type[1:]}"
@@ -195,7 +195,7 @@ undefined_function = Rule(
 
 
 @undefined_function.on_names
-def check_undefined_function(module: Module) -> Iterator[Finding]:
+def check_undefined_function(module: ParsedModule) -> Iterator[Mistake]:
     # Before separate compilation, a declaration that nothing called was harmless.
     if module.header.predates(3, 1):
         return

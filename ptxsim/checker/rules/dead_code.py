@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import chain, groupby
 
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.module import Module, Span, Symbol, span_of
-from ptxsim.checker.rule import Finding, Repair, Rule, shorten
+from ptxsim.checker.model.module import ParsedModule, Span, Symbol, span_of
+from ptxsim.checker.rule import Mistake, Repair, Rule, shorten
 from ptxsim.graphs import postorder
 
 unreachable_code = Rule(
@@ -20,7 +20,7 @@ unreachable_code = Rule(
 
 
 @unreachable_code.on_flow
-def check_unreachable_code(flow: Flow) -> Iterator[Finding]:
+def check_unreachable_code(flow: Flow) -> Iterator[Mistake]:
     reachable = set(flow.order)
     if len(reachable) == len(flow.starts):
         return
@@ -58,7 +58,7 @@ _BOILERPLATE = ("temp_param_reg", "%SP", "%SPL", "__", "_Z")
 
 
 @unused_declaration.on_flow
-def check_function(flow: Flow) -> Iterator[Finding]:
+def check_function(flow: Flow) -> Iterator[Mistake]:
     unit = flow.unit
     own = (one for one in unit.outline.symbols if one.size is None and one.kind.space and not one.kind.role)
     if symbols := [symbol for symbol in own if not symbol.name.startswith(_BOILERPLATE)]:
@@ -70,7 +70,7 @@ def check_function(flow: Flow) -> Iterator[Finding]:
 
 
 @unused_declaration.on_names
-def check_module(module: Module) -> Iterator[Finding]:
+def check_module(module: ParsedModule) -> Iterator[Mistake]:
     used = set[str]().union(*(unit.imports for unit in module.units))
     for name, symbol in module.names.items():
         is_private = symbol.declaration and not symbol.declaration.linkage
@@ -79,7 +79,7 @@ def check_module(module: Module) -> Iterator[Finding]:
             yield _finding(module.definition(symbol))
 
 
-def _finding(symbol: Symbol) -> Finding:
+def _finding(symbol: Symbol) -> Mistake:
     where = span_of(symbol)
     tree = where.content.shape.tree
     is_alone = tree is not None and len(tree.find_all("declarator")) == 1

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from ptxsim.checker.flow.divergence import ThreadDependence, reads_thread_index
 from ptxsim.checker.flow.dominators import backwards, post_dominators
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Review, Rule
+from ptxsim.checker.rule import Mistake, Review, Rule
 from ptxsim.graphs import postorder
 
 rule = Rule(
@@ -32,7 +32,7 @@ _MAX_LOOPS = 20  # told apart under one branch
 
 
 @rule.on_flow
-def check(flow: Flow) -> Iterator[Finding | None]:
+def check(flow: Flow) -> Iterator[Mistake | None]:
     barriers = flow.where(_is_full_barrier)
     if not barriers:
         return
@@ -50,7 +50,7 @@ def check(flow: Flow) -> Iterator[Finding | None]:
 
 def _check_branches(
     tracker: ThreadDependence, branches: list[int], barriers: list[int]
-) -> Iterator[Finding | None]:
+) -> Iterator[Mistake | None]:
     flow = tracker.flow
     barrier_in = {flow.block_of(index): index for index in reversed(barriers)}
     may_wait = set(
@@ -107,13 +107,13 @@ def _loop_exits(flow: Flow, blocks: set[int], place: dict[int, int]) -> set[int]
     }
 
 
-def _finding(flow: Flow, barrier: int, branch: int, reason: str) -> Finding:
+def _finding(flow: Flow, barrier: int, branch: int, reason: str) -> Mistake:
     review, message = Review(flow.unit, barrier), f"this barrier waits for the whole block, but {reason}"
     related = [(Span(flow.unit, branch), "this branch depends on the thread index")]
     return rule.at(review.span(review.operands.opcode), message, related=related if branch != barrier else [])
 
 
-def _is_full_barrier(form: Form) -> bool:
+def _is_full_barrier(form: StatementForm) -> bool:
     if not (form.operands and form.effects.block_barrier and form.effects.waits):
         return False
     return len(form.operands.terms) == (3 if "red" in form.modifiers else 1)

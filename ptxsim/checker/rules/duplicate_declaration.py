@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 from ptxsim.checker.model.declarations import integer
 from ptxsim.checker.model.kinds import BROKEN
-from ptxsim.checker.model.module import Module, Span, Symbol, Unit, is_definition, span_of
-from ptxsim.checker.rule import Finding, Repair, Rule, shorten
+from ptxsim.checker.model.module import ParsedModule, Span, Symbol, Unit, is_definition, span_of
+from ptxsim.checker.rule import Mistake, Repair, Rule, shorten
 from ptxsim.syntax.tokens import DIGITS
 
 rule = Rule("duplicate-declaration", "error", __doc__, example=".reg .b32 t; .reg .b32 t;")
 
 
 @rule.on_unit
-def check_braces(unit: Unit) -> Iterator[Finding]:
+def check_braces(unit: Unit) -> Iterator[Mistake]:
     for first, second in unit.outline.clashes:
         kinds = (first.kind, second.kind)
         is_same_function = first.kind.category == "function" and first.kind is second.kind
@@ -26,7 +26,7 @@ def check_braces(unit: Unit) -> Iterator[Finding]:
 
 
 @rule.on_names
-def check_module(module: Module) -> Iterator[Finding]:
+def check_module(module: ParsedModule) -> Iterator[Mistake]:
     for symbols in module.redeclared.values():
         first, *others = [symbol for symbol in symbols if symbol.kind is not BROKEN] or symbols[:1]
         for second in others:
@@ -74,7 +74,7 @@ def _is_noreturn(function: Symbol) -> bool:
     return ".noreturn" in span_of(function).content.shape.template
 
 
-def _finding(first: Symbol, second: Symbol, complaint: str) -> Finding:
+def _finding(first: Symbol, second: Symbol, complaint: str) -> Mistake:
     name = second.name if second.size is None else f"{second.name}<{second.size}>"
     where = span_of(second)
     statements = (symbol.unit.statements[symbol.statement_index] for symbol in (first, second))

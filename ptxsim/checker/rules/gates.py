@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker import rewriting
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Repair, Review, Rule
+from ptxsim.checker.rule import Mistake, Repair, Review, Rule
 from ptxsim.isa.problem import either
 from ptxsim.isa.targets import version_text
 
@@ -20,7 +20,7 @@ version_too_old = Rule(
 
 
 @version_too_old.on_report
-def raise_version(finding: Finding) -> Finding:
+def raise_version(finding: Mistake) -> Mistake:
     assert isinstance(finding.place, Span) and isinstance(finding.cause, tuple)
     number = finding.place.unit.module.directives("version")[0]._replace(first=1)
     text = version_text(finding.cause)
@@ -40,7 +40,7 @@ target_too_old = Rule(
 
 
 @target_too_old.on_report
-def raise_target(finding: Finding) -> Finding:
+def raise_target(finding: Mistake) -> Mistake:
     assert isinstance(finding.place, Span)
     module = finding.place.unit.module
     target, version = isa.target(str(finding.cause)), module.header.version
@@ -71,7 +71,7 @@ removed = Rule(
 )
 
 
-def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterator[Finding]:
+def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterator[Mistake]:
     version, target = review.header.version, review.header.target
     if not (version and target):
         return
@@ -90,13 +90,13 @@ def gated(review: Review, where: Span, *requirements: isa.Requirement) -> Iterat
             yield removed.at(where, message, *repairs, cause=message)
 
 
-def needs(review: Review, token: int, gate: str, feature: str = "") -> Iterator[Finding]:
+def needs(review: Review, token: int, gate: str, feature: str = "") -> Iterator[Mistake]:
     """`gate` is written as in the instruction table. The feature is the token, unless it is named."""
     return gated(review, review.span(token), isa.Requirement(feature or f"`{review.tokens[token]}`", gate))
 
 
 @target_too_old.on("instruction")
-def check_instruction(review: Review) -> Iterator[Finding]:
+def check_instruction(review: Review) -> Iterator[Mistake]:
     operands = review.operands
     if operands.match and operands.is_valid:
         yield from gated(review, review.span(operands.opcode), *operands.match.requirements)

@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Range
-from ptxsim.checker.model.module import Module
+from ptxsim.checker.model.module import ParsedModule
 from ptxsim.checker.rewriting import is_sound, is_well_punctuated
-from ptxsim.checker.rule import FLAWED, Finding, Repair, Review, Rule, shorten, write
+from ptxsim.checker.rule import FLAWED, Mistake, Repair, Review, Rule, shorten, write
 from ptxsim.isa.problem import either
 from ptxsim.suggest import closest
 from ptxsim.syntax.source import OPENINGS
@@ -24,7 +24,7 @@ missing_semicolon = Rule(
 
 
 @missing_semicolon.on(FLAWED)
-def check_missing_semicolon(review: Review) -> Iterator[Finding]:
+def check_missing_semicolon(review: Review) -> Iterator[Mistake]:
     if review.shape.tree and review.shape.kind not in ("definition", "label"):
         end = len(review.tokens)
         repair = Repair("Add `;`", review.span(end, end), ";")
@@ -55,7 +55,7 @@ _MOST_TRIED = 40  # places for an opening bracket
 
 
 @syntax_error.on(FLAWED)
-def check_syntax_error(review: Review) -> Iterator[Finding]:
+def check_syntax_error(review: Review) -> Iterator[Mistake]:
     flaw, tokens = review.shape.flaw, review.tokens
     assert flaw
     if review.shape.tree and review.shape.kind not in ("definition", "label"):
@@ -69,14 +69,14 @@ def check_syntax_error(review: Review) -> Iterator[Finding]:
 
 
 @syntax_error.on("line_marker")
-def check_keyword(review: Review) -> Iterator[Finding]:
+def check_keyword(review: Review) -> Iterator[Mistake]:
     """It is a name to the grammar, since a register may bear it too."""
     if review.shape.template[1] == NAME and review.tokens[1] != "line":
         yield syntax_error.respell(review.span(1), "expected `line`", "line")
 
 
 @syntax_error.on_module
-def check_comment(module: Module) -> Iterator[Finding]:
+def check_comment(module: ParsedModule) -> Iterator[Mistake]:
     source = module.source
     if source.ends_in_comment[-1]:
         line = source.ends_in_comment.rfind(0) + 1
@@ -99,7 +99,7 @@ def _is_reported_as_foreign(review: Review, flaw: Flaw) -> bool:
     return is_foreign and review.unit.module.source.is_foreign[line - 1] == 1
 
 
-def _unexpected(review: Review, flaw: Flaw) -> Finding:
+def _unexpected(review: Review, flaw: Flaw) -> Mistake:
     found, here = review.tokens[flaw.token], review.span(flaw.token)
     keywords = sorted(word for word in flaw.expected if word[0] == "." and word[1] != ".")
     if keywords and DOTTED not in flaw.expected and (found[0] == "." or terminal(found) == NAME):
@@ -116,7 +116,7 @@ def _unexpected(review: Review, flaw: Flaw) -> Finding:
     return syntax_error.at(here, f"expected {expected}, found {shown}", *repairs)
 
 
-def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
+def _known_slip(review: Review, flaw: Flaw) -> Mistake | None:
     tokens, template, at = review.tokens, review.shape.template, flaw.token
     found, here = tokens[at], review.span(at)
     if tokens[0] == "#":
@@ -170,7 +170,7 @@ def _known_slip(review: Review, flaw: Flaw) -> Finding | None:
     return None
 
 
-def _c_number(review: Review, stuck: int) -> Finding | None:
+def _c_number(review: Review, stuck: int) -> Mistake | None:
     """`0.5f`, `10UL` and `1_000` fall into several tokens, so they are read from the text."""
     line, column, *_ = review.span(stuck).range
     code = review.unit.module.source.code[line - 1]
@@ -182,7 +182,7 @@ def _c_number(review: Review, stuck: int) -> Finding | None:
     return None
 
 
-def _bare_width(review: Review, stuck: int) -> Finding | None:
+def _bare_width(review: Review, stuck: int) -> Mistake | None:
     """The `.32` of `add.32` reads as a number, so an instruction gets stuck only after it."""
     tokens = review.tokens
     for at in (stuck - 1, stuck):

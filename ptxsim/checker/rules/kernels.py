@@ -6,10 +6,10 @@ from math import ceil, prod
 from typing import NamedTuple
 
 from ptxsim.checker.model.declarations import tuning_of
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.module import Module, Span, Symbol, Unit, per_unit, span_of
-from ptxsim.checker.rule import Finding, Review, Rule, shorten
+from ptxsim.checker.model.module import ParsedModule, Span, Symbol, Unit, per_unit, span_of
+from ptxsim.checker.rule import Mistake, Review, Rule, shorten
 
 _FEWEST, _MOST = 24, 255  # registers of a thread
 _PARTITIONS, _LANE_REGISTERS = 4, 512  # a multiprocessor deals its warps out among its partitions
@@ -21,12 +21,12 @@ class Use(NamedTuple):
     """An instruction that bears on its whole kernel."""
 
     opcode: Span
-    form: Form
+    form: StatementForm
     needs: int  # registers at once
     sets: int  # the count of a `setmaxnreg`
 
 
-def _kernels(module: Module) -> Iterator[tuple[Symbol, list[Use]]]:
+def _kernels(module: ParsedModule) -> Iterator[tuple[Symbol, list[Use]]]:
     target = module.header.target
     if target and target.suffix and any(map(_uses, module.units)):
         for kernel in module.kernels:
@@ -40,7 +40,7 @@ def _uses(unit: Unit) -> list[Use]:
     return [_use(Review(unit, index), form) for index, form in enumerate(unit.forms) if form in wanted]
 
 
-def _use(review: Review, form: Form) -> Use:
+def _use(review: Review, form: StatementForm) -> Use:
     terms = review.operands.terms
     held = sum(len(term.items) for term in terms if term.node.rule == "vector")
     held += "sp" in form.modifiers or "red" in form.modifiers  # the metadata, or the reduced value
@@ -75,7 +75,7 @@ mixed_cta_groups = Rule(
 
 
 @mixed_cta_groups.on_module
-def check_mixed_cta_groups(module: Module) -> Iterator[Finding]:
+def check_mixed_cta_groups(module: ParsedModule) -> Iterator[Mistake]:
     for kernel, uses in _kernels(module):
         named = [(word, use.opcode) for use in uses for word in use.form.modifiers if "cta_group" in word]
         for group, where in named:
@@ -99,7 +99,7 @@ register_limit = Rule(
 
 
 @register_limit.on_module
-def check_register_limit(module: Module) -> Iterator[Finding]:
+def check_register_limit(module: ParsedModule) -> Iterator[Mistake]:
     for kernel, uses in _kernels(module):
         budget, _ = _register_budget(kernel)
         peak = max([budget, *(use.sets for use in uses if "inc" in use.form.modifiers)])
@@ -125,7 +125,7 @@ ignored_setmaxnreg = Rule(
 
 
 @ignored_setmaxnreg.on_module
-def check_ignored_setmaxnreg(module: Module) -> Iterator[Finding]:
+def check_ignored_setmaxnreg(module: ParsedModule) -> Iterator[Mistake]:
     message = "ptxas ignores this: the kernel needs `.maxnreg`, or `.minnctapersm` with its number of threads"
     for kernel, uses in _kernels(module):
         _, is_known = _register_budget(kernel)
@@ -143,14 +143,14 @@ result_without_call = Rule(
 
 
 @result_without_call.on_module
-def check_result_without_call(module: Module) -> Iterator[Finding]:
+def check_result_without_call(module: ParsedModule) -> Iterator[Mistake]:
     if any(map(_early_reads, module.units)):
         for unit in module.reached(module.kernels)[0]:
             yield from _early_reads(unit)
 
 
 @per_unit
-def _early_reads(unit: Unit) -> list[Finding]:
+def _early_reads(unit: Unit) -> list[Mistake]:
     """Goes by spelling, so a call in other braces can only hide a finding."""
     forms = set(unit.forms)
     calls = {form for form in forms if form.effects.calls or (form.is_instruction and not form.is_understood)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.model.declarations import TARGET_LISTS
 from ptxsim.checker.model.module import Span, Unit
-from ptxsim.checker.rule import Finding, Review, Rule
+from ptxsim.checker.rule import Mistake, Review, Rule
 
 rule = Rule("misplaced-statement", "error", __doc__, example='.file 1 "kernel.cu"')
 
@@ -16,7 +16,7 @@ _ALLOWED = {"module": _IN_MODULE | _IN_BOTH, "body": _IN_BODY | _IN_BOTH, "secti
 _PLACES = {"module": "outside a function", "body": "inside a function", "section": "inside a `.section`"}
 
 
-def check(review: Review) -> Iterator[Finding]:
+def check(review: Review) -> Iterator[Mistake]:
     """The checker calls this first, and no other check on a statement that fails it."""
     kind = review.shape.kind
     if kind not in _ALLOWED[review.context] and kind not in _ANYWHERE:
@@ -26,7 +26,7 @@ def check(review: Review) -> Iterator[Finding]:
 
 
 @rule.on_unit
-def check_target_lists(unit: Unit) -> Iterator[Finding]:
+def check_target_lists(unit: Unit) -> Iterator[Mistake]:
     statements = unit.statements
     for rank in unit.outline.target_lists:
         index = unit.marked(rank)

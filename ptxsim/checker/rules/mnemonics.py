@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from ptxsim import isa
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Review, Rule, write
+from ptxsim.checker.rule import Mistake, Review, Rule, write
 from ptxsim.isa.targets import version_text
 
 unknown_opcode = Rule(
@@ -45,7 +45,7 @@ conflicting_modifier = Rule(
 
 
 @unknown_opcode.on("instruction")
-def check(review: Review) -> Iterator[Finding]:
+def check(review: Review) -> Iterator[Mistake]:
     operands, mnemonic = review.operands, review.shape.mnemonic
     if (problem := operands.decoded.problem) is None:
         return

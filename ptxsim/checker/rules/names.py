@@ -9,7 +9,7 @@ from ptxsim.checker.model.declarations import listed_names, mentions
 from ptxsim.checker.model.kinds import LABEL, UNKNOWN
 from ptxsim.checker.model.module import Span, Symbol, Unit, span_of
 from ptxsim.checker.rewriting import is_sound
-from ptxsim.checker.rule import Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rule import Mistake, Repair, Review, Rule, shorten
 from ptxsim.isa.foreign_words import SYNONYMS
 from ptxsim.suggest import closest
 from ptxsim.syntax.tokens import DIGITS
@@ -33,7 +33,7 @@ def _outgrown_range(review: Review, name: str) -> Symbol | None:
 
 
 @register_out_of_range.on("instruction")
-def check_register_out_of_range(review: Review) -> Iterator[Finding]:
+def check_register_out_of_range(review: Review) -> Iterator[Mistake]:
     for token in mentions(review.statement):
         name = review.tokens[token]
         symbol = _outgrown_range(review, name) if review.kinds[name] is UNKNOWN else None
@@ -47,7 +47,7 @@ def check_register_out_of_range(review: Review) -> Iterator[Finding]:
 
 
 @register_out_of_range.on_report
-def grow(finding: Finding) -> Finding:
+def grow(finding: Mistake) -> Mistake:
     """Far enough for every register of the range that the function uses."""
     declaration = finding.cause
     assert isinstance(declaration, Span)
@@ -74,7 +74,7 @@ _MAX_GUESSES = 4
 
 
 @unknown_name.on("instruction", "variables", "alias", "calltargets")
-def check_unknown_name(review: Review) -> Iterator[Finding]:
+def check_unknown_name(review: Review) -> Iterator[Mistake]:
     if review.shape.kind == "instruction" and _may_be_other_than_names(review):
         return
     for token in mentions(review.statement):
@@ -89,7 +89,7 @@ def check_unknown_name(review: Review) -> Iterator[Finding]:
 
 
 @unknown_name.on_unit
-def check_branch_targets(unit: Unit) -> Iterator[Finding]:
+def check_branch_targets(unit: Unit) -> Iterator[Mistake]:
     for rank in unit.outline.target_lists:
         index = unit.marked(rank)
         if unit.statements[index].shape.kind == "branchtargets":
@@ -112,7 +112,7 @@ def _may_be_other_than_names(review: Review) -> bool:
 
 
 @unknown_name.on_report
-def explain(finding: Finding) -> Finding:
+def explain(finding: Mistake) -> Mistake:
     where = finding.place
     assert isinstance(where, Span)
     name = where.first_token
@@ -146,7 +146,7 @@ def _guess(where: Span, name: str) -> str | None:
     return None
 
 
-def _alike(finding: Finding, name: str, guess: str) -> Iterator[tuple[Span, str]]:
+def _alike(finding: Mistake, name: str, guess: str) -> Iterator[tuple[Span, str]]:
     """The same repair for the other uses of this name.
 
     Not for the rest of its range: that more likely lacks its `.reg`, and would be merged with another range.

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker.diagnostics import Severity
 from ptxsim.checker.model.header import Header
-from ptxsim.checker.rule import Complaints, Finding, Review, Rule, shorten
+from ptxsim.checker.rule import Complaints, Mistake, Review, Rule, shorten
 
 rule = Rule("narrow-address", "error", __doc__, example="ld.global.u32 %r2, [%r1];")
 
@@ -20,7 +20,7 @@ _REFUSED |= {"applypriority.async.bulk", "multimem.ld_reduce", "multimem.st", "m
 
 
 @rule.on("address_size")
-def check_directive(review: Review) -> Iterator[Finding]:
+def check_directive(review: Review) -> Iterator[Mistake]:
     if review.tokens[1] == "32" and _is_64_bit_only(review.header):
         message = "32-bit addresses are gone from PTX 9.0 and sm_90 on"
         yield rule.respell(review.span(1), message, "64")

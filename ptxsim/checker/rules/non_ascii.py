@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ptxsim.checker.diagnostics import Range
-from ptxsim.checker.model.module import Module
-from ptxsim.checker.rule import Finding, Repair, Rule
+from ptxsim.checker.model.module import ParsedModule
+from ptxsim.checker.rule import Mistake, Repair, Rule
 from ptxsim.syntax.source import flagged
 from ptxsim.syntax.tokens import comment_start
 
@@ -25,7 +25,7 @@ _LOOKALIKES = str.maketrans(
 
 
 @rule.on_module
-def check(module: Module) -> Iterator[Finding]:
+def check(module: ParsedModule) -> Iterator[Mistake]:
     for number in islice(flagged(module.source.is_foreign), _MAX_LINES):
         line = module.source.lines[number]
         runs = list(_FOREIGN.finditer(line))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ptxsim import isa
 from ptxsim.checker import rewriting
 from ptxsim.checker.model.kinds import BROKEN, UNKNOWN
-from ptxsim.checker.rule import Complaints, Finding, Repair, Review, Rule, shorten
+from ptxsim.checker.rule import Complaints, Mistake, Repair, Review, Rule, shorten
 from ptxsim.syntax.constants import BadConstant, literal
 from ptxsim.syntax.tokens import BITS, FLOAT, INTEGER
 
@@ -106,7 +106,7 @@ def check_literals(review: Review) -> Complaints:
 
 
 @operand_kind.on("instruction")
-def check_against_table(review: Review) -> Iterator[Finding]:
+def check_against_table(review: Review) -> Iterator[Mistake]:
     operands = review.operands
     for code, message, first, stop, missing in operands.mistakes:
         repairs = [Repair(f"Add `{missing}`", review.span(stop, stop), missing)] if missing else []

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator
 from ptxsim import isa
 from ptxsim.checker.model.declarations import declared
 from ptxsim.checker.model.kinds import Kind
-from ptxsim.checker.model.module import Module, Symbol, is_definition, span_of
-from ptxsim.checker.rule import Complaints, Finding, Review, Rule
+from ptxsim.checker.model.module import ParsedModule, Symbol, is_definition, span_of
+from ptxsim.checker.rule import Complaints, Mistake, Review, Rule
 from ptxsim.checker.rules.gates import needs
 
 rule = Rule("size-limit", "error", __doc__, example=".shared .f32 tile[128][128];")
@@ -38,7 +38,7 @@ def check_parameters(review: Review) -> Complaints:
 
 
 @rule.on_names
-def check_constants(module: Module) -> Iterator[Finding]:
+def check_constants(module: ParsedModule) -> Iterator[Mistake]:
     declarations = (symbol for unit in module.units for symbol in unit.outline.storage)
     constants = [symbol for symbol in declarations if symbol.kind.space == "const" and is_definition(symbol)]
     # Early PTX had eleven banks.
@@ -48,7 +48,7 @@ def check_constants(module: Module) -> Iterator[Finding]:
 
 
 @rule.on_names
-def check_shared(module: Module) -> Iterator[Finding]:
+def check_shared(module: ParsedModule) -> Iterator[Mistake]:
     limit = _shared_limit(module.header.target)
     stored = (symbol for unit in module.units for symbol in unit.outline.storage)
     if _total(symbol for symbol in stored if symbol.kind.space == "shared") <= limit:

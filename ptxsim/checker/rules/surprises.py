@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterator
 
 from ptxsim.checker.flow.graph import Flow
-from ptxsim.checker.model.forms import Form
+from ptxsim.checker.model.forms import StatementForm
 from ptxsim.checker.model.module import Span
-from ptxsim.checker.rule import Finding, Repair, Rule
+from ptxsim.checker.rule import Mistake, Repair, Rule
 from ptxsim.syntax.constants import literal
 
 narrow_constant = Rule(
@@ -21,7 +21,7 @@ narrow_constant = Rule(
 
 
 @narrow_constant.on_flow
-def check_narrow_constant(flow: Flow) -> Iterator[Finding]:
+def check_narrow_constant(flow: Flow) -> Iterator[Mistake]:
     for index in flow.where(_narrow_constants):
         for position in _narrow_constants(flow.forms[index]):
             word, where = flow.keys[index][position], flow.word_span(index, position)
@@ -31,7 +31,7 @@ def check_narrow_constant(flow: Flow) -> Iterator[Finding]:
                 yield narrow_constant.respell(where, message, wide)
 
 
-def _narrow_constants(form: Form) -> list[int]:
+def _narrow_constants(form: StatementForm) -> list[int]:
     if not (form.is_understood and form.operands and form.operands.match):
         return []
     return [
@@ -50,7 +50,7 @@ ignored_modifier = Rule(
 
 
 @ignored_modifier.on_flow
-def check_ignored_modifier(flow: Flow) -> Iterator[Finding]:
+def check_ignored_modifier(flow: Flow) -> Iterator[Mistake]:
     for index in flow.where(lambda form: form.operands and form.operands.decoded.ignored):
         operands, template = flow.forms[index].operands, flow.unit.statements[index].shape.template
         assert operands

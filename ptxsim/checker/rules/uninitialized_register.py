@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from ptxsim.checker.flow.graph import Flow
 from ptxsim.checker.model.work import SLICE
-from ptxsim.checker.rule import Finding, Rule, shorten
+from ptxsim.checker.rule import Mistake, Rule, shorten
 
 rule = Rule("uninitialized-register", "warning", __doc__, example="add.u32 %r2, %r1, %r5;")
 
@@ -23,7 +23,7 @@ _LEADING_ZEROS = re.compile(r"(?<=\D)0+(?=\d+(@\d+)?$)")  # `%r01` is `%r1`
 
 
 @rule.on_flow
-def check(flow: Flow) -> Iterator[Finding | None]:
+def check(flow: Flow) -> Iterator[Mistake | None]:
     """A set of blocks is an integer with a bit for each. One pass that ignores loops clears most reads."""
     share = len(flow.blocks) // _MAX_BITS + 1
     writers = dict.fromkeys(flow.register_parameters, -1)  # the blocks that write each; -1 is all
@@ -49,7 +49,7 @@ def check(flow: Flow) -> Iterator[Finding | None]:
 
 def _settle(
     flow: Flow, writers: dict[str, int], through: list[int], doubtful: list[tuple[int, int, str]]
-) -> Iterator[Finding | None]:
+) -> Iterator[Mistake | None]:
     """Follows the loops too, and reports the reads that still no write can reach."""
     for _ in range(_MAX_PASSES):
         is_settled = True

@@ -260,7 +260,7 @@ class RunContext(Context):
             # Cheaper than a write-back on each of the access's ways out.
             self._write_back(-1)
             self._clean, self._dirty = self._clean | self._dirty, {}
-        # LaunchableModule here, outside the emitter's branches, they serve later steps too.
+        # Loaded here, outside the emitter's branches, they serve later steps too.
         reads = step.operation.reads
         for register in (*reads, *(register.companion for register in reads if self.mode.observers)):
             if register not in self._dirty and register not in self._clean:

@@ -12,13 +12,13 @@ from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import Number, dtype_of, encode, is_float, typed_view
 from ptxsim.launch.arguments.pointees import expected_instead
 from ptxsim.program.callgraph import called_from
-from ptxsim.program.inference import Field, InferredTypes
+from ptxsim.program.inference import InferredTypes, ParameterField
 from ptxsim.program.model import Function, Variable
 from ptxsim.refusals import at
 from ptxsim.report import LaunchError
 
 
-class Form(StrEnum):
+class ArgumentKind(StrEnum):
     """Its value is what a message calls it."""
 
     NUMBER = "the number"
@@ -33,7 +33,7 @@ class Packed:
 
     content: bytes
     align: int
-    form: Form
+    form: ArgumentKind
     number: Number | None = None  # what a NumPy scalar stands for, where the parameter has another type
     pointees: tuple[tuple[int, str], ...] = ()  # the offset of each pointer in it, and its buffer's type
 
@@ -43,7 +43,7 @@ Lend = Callable[[str, Bytes, str], Allocation]  # puts bytes in global memory, u
 
 
 def pointer(address: int, pointee: str = "b8") -> Packed:
-    return Packed(address.to_bytes(8, "little"), 8, Form.POINTER, pointees=((0, pointee),))
+    return Packed(address.to_bytes(8, "little"), 8, ArgumentKind.POINTER, pointees=((0, pointee),))
 
 
 def struct_of(fields: Iterable[Argument], align: int = 1) -> Packed:
@@ -56,13 +56,17 @@ def struct_of(fields: Iterable[Argument], align: int = 1) -> Packed:
         pointees += [(len(content) + offset, type) for offset, type in field.pointees]
         content += field.content
         align = max(align, field.align)
-    return Packed(bytes(content) + bytes(-len(content) % align), align, Form.STRUCT, pointees=(*pointees,))
+    return Packed(
+        bytes(content) + bytes(-len(content) % align), align, ArgumentKind.STRUCT, pointees=(*pointees,)
+    )
 
 
 def struct_buffer(fields: Sequence[Argument]) -> tuple[Array, str]:
     """A struct as a buffer's array, and the type of its elements."""
     content = struct_of(fields).content
-    type = "u64" if all(isinstance(one, Packed) and one.form is Form.POINTER for one in fields) else "b8"
+    type = (
+        "u64" if all(isinstance(one, Packed) and one.form is ArgumentKind.POINTER for one in fields) else "b8"
+    )
     data = zeroed(len(content))
     data[:] = np.frombuffer(content, np.uint8)
     return typed_view(data, type), type
@@ -75,7 +79,7 @@ class Signature:
         self._fitting: set[tuple[int, int, str]] = set()  # the pointees that have been checked
 
     @cached_property
-    def _fields(self) -> dict[Variable, list[Field]]:
+    def _fields(self) -> dict[Variable, list[ParameterField]]:
         types = InferredTypes(called_from(self._function))
         return {parameter: types.fields(parameter) for parameter in self.parameters}
 
@@ -89,7 +93,11 @@ class Signature:
             )
         contents = []
         for position, (parameter, argument) in enumerate(zip(self.parameters, arguments, strict=True)):
-            if isinstance(argument, Packed) and argument.form is Form.TENSOR_MAP and parameter.size == 8:
+            if (
+                isinstance(argument, Packed)
+                and argument.form is ArgumentKind.TENSOR_MAP
+                and parameter.size == 8
+            ):
                 data = np.array(bytearray(argument.content))
                 home = lend(f"the tensor map in args[{position}]", data, "b8")
                 argument = pointer(home.address)
@@ -122,14 +130,14 @@ class Signature:
         if argument.number is not None and not keeps_bits:
             return self.content(parameter, argument.number)
         lacks_padding = parameter.is_array and aligned(size, parameter.align) == parameter.size
-        if argument.form is Form.STRUCT and lacks_padding:
+        if argument.form is ArgumentKind.STRUCT and lacks_padding:
             return argument.content.ljust(parameter.size, b"\0")
         if size != parameter.size:
             raise LaunchError(
                 f"{argument.form} has {size} bytes, "
                 f"and the parameter ({_declared(parameter)}) has {parameter.size}"
             )
-        if argument.form is Form.POINTER and parameter.type == "f64":
+        if argument.form is ArgumentKind.POINTER and parameter.type == "f64":
             raise LaunchError("the parameter (.f64) takes a number, and not a buffer")
         return argument.content
 

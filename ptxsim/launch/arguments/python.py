@@ -8,7 +8,15 @@ import numpy as np
 from ptxsim.launch.arguments.arrays import Array, as_bytes, check_layout, host_buffers
 from ptxsim.launch.arguments.dlpack import from_dlpack
 from ptxsim.launch.arguments.elements import Number, is_float, type_of
-from ptxsim.launch.arguments.parameters import Argument, Form, Lend, Packed, pointer, struct_buffer, struct_of
+from ptxsim.launch.arguments.parameters import (
+    Argument,
+    ArgumentKind,
+    Lend,
+    Packed,
+    pointer,
+    struct_buffer,
+    struct_of,
+)
 from ptxsim.launch.arguments.tensors import TensorMap, encoded
 from ptxsim.refusals import at
 from ptxsim.report import LaunchError
@@ -43,7 +51,7 @@ class Arguments:
         if isinstance(value, int | float):
             return value
         if isinstance(value, bytes):
-            return Packed(value, 1, Form.STRUCT)
+            return Packed(value, 1, ArgumentKind.STRUCT)
         if isinstance(value, tuple):
             return tuple(map(self._checked, value))
         if isinstance(value, list):
@@ -97,5 +105,7 @@ def _scalar(value: np.generic) -> Packed:
     if type == "b8":
         if value.dtype.hasobject or value.dtype.kind not in "Vc":
             raise LaunchError(f"a `{value.dtype}` is no argument")
-        return Packed(content, value.dtype.alignment, Form.STRUCT)
-    return Packed(content, len(content), Form.NUMBER, (float if is_float(type) else int)(value.item()))
+        return Packed(content, value.dtype.alignment, ArgumentKind.STRUCT)
+    return Packed(
+        content, len(content), ArgumentKind.NUMBER, (float if is_float(type) else int)(value.item())
+    )

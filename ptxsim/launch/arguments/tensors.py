@@ -6,7 +6,7 @@ from math import prod
 
 from ptxsim.engine.state import tensormap
 from ptxsim.isa.types import TYPE_BITS
-from ptxsim.launch.arguments.parameters import Form, Packed
+from ptxsim.launch.arguments.parameters import ArgumentKind, Packed
 from ptxsim.report import LaunchError
 
 _SIZES = {element.name: element.bytes for element in tensormap.ELEMENTS}
@@ -55,4 +55,4 @@ def encoded(options: TensorMap, address: int, own_type: str, own_shape: Sequence
             raise LaunchError("an im2col map has two `corners`, and a `box` of pixels and channels")
     except tensormap.TensorMapError as error:
         raise LaunchError(str(error).replace("element_strides", "steps")) from None
-    return Packed(content, tensormap.ALIGNMENT, Form.TENSOR_MAP)
+    return Packed(content, tensormap.ALIGNMENT, ArgumentKind.TENSOR_MAP)

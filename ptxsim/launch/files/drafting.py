@@ -19,7 +19,7 @@ from ptxsim.launch.files.rendering import relative_path
 from ptxsim.launch.files.schema import TYPES
 from ptxsim.launch.names import kernels_of, labels
 from ptxsim.program.callgraph import CallGraph, called_from
-from ptxsim.program.inference import Field, InferredTypes
+from ptxsim.program.inference import InferredTypes, ParameterField
 from ptxsim.program.model import Function, Instruction, Program, Special, Variable, items_of
 
 _LENGTH = 1024  # a kernel's only integer is taken for a length
@@ -111,7 +111,7 @@ def _block(kernel: Function, axes: int, code: list[Instruction], specials: set[s
 
 def _parameters(
     kernel: Function, from_triton: list[triton.Declared], factor: str | None
-) -> dict[str, tuple[Variable, list[Field]]]:
+) -> dict[str, tuple[Variable, list[ParameterField]]]:
     """By the name that a buffer would get."""
     types, from_cpp, parameters = InferredTypes(called_from(kernel)), declared_elements(kernel), {}
     for position, variable in enumerate(p for p in kernel.body.parameters if isinstance(p, Variable)):
@@ -121,7 +121,7 @@ def _parameters(
             name = f"arg{position}"
         fields = types.fields(variable)
         if not fields and variable.size == 128 and variable.align >= 64:
-            fields = [Field(0, "b128", element or factor or "f32")]  # a tensor map
+            fields = [ParameterField(0, "b128", element or factor or "f32")]  # a tensor map
         for number, field in enumerate(fields):
             if element in TYPES and field.size == 8:
                 fields[number] = field._replace(element=element, is_used=True)
@@ -139,7 +139,7 @@ def _strides(names: list[str]) -> dict[str, int]:
     return {name: stride for pair in pairs for name, stride in zip(pair, (_ROW_STRIDE, 1), strict=True)}
 
 
-def _is_size(field: Field) -> bool:
+def _is_size(field: ParameterField) -> bool:
     return field.element is None and field.type in ("u32", "s32", "b32", "u64", "s64", "b64")
 
 
@@ -149,7 +149,7 @@ class _Values:
     def __init__(self, size: int, count: int, metadata: triton.Metadata) -> None:
         self._size, self._count, self._descriptors = size, count, iter(metadata.tensordesc_meta or [])
 
-    def argument(self, name: str, parameter: Variable, fields: list[Field]) -> Any:
+    def argument(self, name: str, parameter: Variable, fields: list[ParameterField]) -> Any:
         if fields and fields[0].type == "b128" and fields[0].element:
             return self._tensor_map(name, fields[0].element)
         if parameter.is_array or parameter.size > 8:
@@ -157,13 +157,13 @@ class _Values:
         return self._value(name, fields[0])
 
     def _tensor_map(self, name: str, type: str) -> Any:
-        described = next(self._descriptors, triton.Descriptor([16, 16], 0))
+        described = next(self._descriptors, triton.TensorDescriptor([16, 16], 0))
         shape = [2] * (len(described.block_size) - 2) + [self._size] * min(len(described.block_size), 2)
         tensor = {"name": name, "type": type, "shape": shape, "init": "random"}
         swizzle = {"swizzle": SWIZZLES[described.swizzle]} if 0 < described.swizzle < len(SWIZZLES) else {}
         return {"tensorMap": tensor, "box": described.block_size, **swizzle}
 
-    def _value(self, name: str, field: Field) -> Any:
+    def _value(self, name: str, field: ParameterField) -> Any:
         if field.element is None:
             return self._size if _is_size(field) else 0.5 if is_float(field.type) else 1
         if not field.is_used:
@@ -173,7 +173,7 @@ class _Values:
         count = self._count * (8 if type == "b8" else 1)
         return {"name": name, "type": type, "count": count, "init": "random" if field.is_input else "zeros"}
 
-    def _struct(self, name: str, parameter: Variable, fields: list[Field]) -> Any:
+    def _struct(self, name: str, parameter: Variable, fields: list[ParameterField]) -> Any:
         members, end = [], 0
         for field in fields:
             is_whole = end <= field.offset <= parameter.size - field.size and field.offset % field.size == 0

@@ -12,7 +12,14 @@ from ptxsim.engine.state.memory import Allocation, Bytes, HostWrite
 from ptxsim.engine.state.records import Space
 from ptxsim.launch.arguments.arrays import Array, as_bytes
 from ptxsim.launch.arguments.elements import dtype_of, typed_view
-from ptxsim.launch.arguments.parameters import Argument, Form, Packed, pointer, struct_buffer, struct_of
+from ptxsim.launch.arguments.parameters import (
+    Argument,
+    ArgumentKind,
+    Packed,
+    pointer,
+    struct_buffer,
+    struct_of,
+)
 from ptxsim.launch.arguments.tensors import TensorMap, encoded
 from ptxsim.launch.files import schema
 from ptxsim.launch.files.contents import UNINITIALIZED, build, encode_all, number_of
@@ -234,7 +241,7 @@ class Plan:
                 return struct_of(self._values("struct", value.struct), value.align)
             case schema.RawBytes():
                 try:
-                    return Packed(bytes.fromhex(value.bytes), 1, Form.STRUCT)
+                    return Packed(bytes.fromhex(value.bytes), 1, ArgumentKind.STRUCT)
                 except ValueError:
                     raise LaunchError("`bytes` must be pairs of hexadecimal digits") from None
             case schema.TensorMapValue():
@@ -280,7 +287,9 @@ def _typed(content: dict[str, object]) -> Packed:
     if len(content) != 1:
         raise LaunchError('a typed number has one key, as in {"f32": 2}')
     ((type, numerals),) = content.items()
-    return Packed(encode_all(converted(numerals, _NUMBERS), type), dtype_of(type).itemsize, Form.NUMBER)
+    return Packed(
+        encode_all(converted(numerals, _NUMBERS), type), dtype_of(type).itemsize, ArgumentKind.NUMBER
+    )
 
 
 def _require_type(variable: Allocation) -> None:

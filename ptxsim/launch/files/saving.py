@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxsim.launch.arguments.arrays import Array, HostBuffer, save_array
 from ptxsim.launch.arguments.elements import LARGEST_EXACT, type_of, typed_view
-from ptxsim.launch.arguments.parameters import Form, Packed, Signature
+from ptxsim.launch.arguments.parameters import ArgumentKind, Packed, Signature
 from ptxsim.launch.arguments.python import Arguments, Value
 from ptxsim.launch.arguments.tensors import TensorMap
 from ptxsim.launch.files.rendering import relative_path, render
@@ -78,7 +78,7 @@ class Saver:
         if isinstance(value, np.ndarray):
             return self._references[id(value)]
         if isinstance(value, Packed):
-            if value.form is Form.NUMBER:
+            if value.form is ArgumentKind.NUMBER:
                 return {f"b{8 * len(value.content)}": hex(int.from_bytes(value.content, "little"))}
             content = {"bytes": value.content.hex()}
             return content if value.align == 1 else {"struct": [content], "align": value.align}
@@ -104,7 +104,7 @@ class Saver:
             with suppress(LaunchError):
                 if self._signature.content(parameter, bare) == content:
                     return bare
-        return self._value(Packed(content, len(content), Form.NUMBER))
+        return self._value(Packed(content, len(content), ArgumentKind.NUMBER))
 
     def _changed_variables(self) -> dict[str, Any]:
         initial = {write.allocation: write.content for write in self._module.initializers()}

@@ -11,7 +11,7 @@ _PARAMETER = re.compile(r"%([\w.]+): (?:!tt\.(?:ptr<|tensordesc<(?:tensor<)?(?:\
 _TYPES = {"f8E4M3FN": "e4m3", "f8E5M2": "e5m2", "i1": "u8"} | {f"i{n}": f"s{n}" for n in (8, 16, 32, 64)}
 
 
-class Descriptor(msgspec.Struct):
+class TensorDescriptor(msgspec.Struct):
     block_size: list[int]
     swizzle: int  # as CUDA's driver numbers them
 
@@ -19,7 +19,7 @@ class Descriptor(msgspec.Struct):
 class Metadata(msgspec.Struct):
     name: str = ""
     shared: int | None = None
-    tensordesc_meta: list[Descriptor] | None = None
+    tensordesc_meta: list[TensorDescriptor] | None = None
 
 
 class Declared(NamedTuple):

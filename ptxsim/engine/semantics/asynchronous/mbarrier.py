@@ -28,7 +28,7 @@ _PHASE_BIT = 63
 _NOT_SET_UP = "this mbarrier has not been set up by `mbarrier.init`"
 
 
-class State(NamedTuple):
+class MbarrierState(NamedTuple):
     """An mbarrier's 64 bits. An arrival's token is the state that it found."""
 
     expected: Value
@@ -37,7 +37,7 @@ class State(NamedTuple):
     parity: Value
 
     @classmethod
-    def of(cls, word: Value) -> "State":
+    def of(cls, word: Value) -> "MbarrierState":
         expected, pending, bytes = (U32(word >> field * _COUNT_BITS) for field in range(3))
         return cls(expected & _MOST, pending & _MOST, bytes & _BYTES, U32(word >> _PHASE_BIT))
 
@@ -77,10 +77,12 @@ def signal(reason: Signal, space: str, mode: Mode) -> Routine:
         caller = Caller(mode, warp, pc, lane)
         host = caller.locate(Access(space, 8, "update", "strong"), address, 8)
         word = flow.load(host, U64)
-        old = State.of(word)
+        old = MbarrierState.of(word)
         caller.refuse(word & _IS_READY == 0, "trap", _NOT_SET_UP)
         caller.refuse(arrivals > old.pending, "trap", "more arrivals than this phase of the mbarrier expects")
-        new = State(old.expected - dropped, old.pending - arrivals, old.bytes + bytes & _BYTES, old.parity)
+        new = MbarrierState(
+            old.expected - dropped, old.pending - arrivals, old.bytes + bytes & _BYTES, old.parity
+        )
         next_phase = new._replace(pending=new.expected, parity=new.parity ^ 1)
         flow.store(host, where(new.pending | new.bytes == 0, next_phase.word, new.word) | word & _HAS_REPORTS)
         warp.core.schedule.timeouts = 0
@@ -114,7 +116,7 @@ def initialize(c: Context) -> None:
     most, layout = (_MOST_WITH_REPORTS, _HAS_REPORTS) if c.has("layout::v1") else (_MOST, 0)
     count = c.operand(1, U32)
     c.fault("trap", f"an mbarrier counts 1 to {most} arrivals", count - 1 >= most)
-    fresh = State(count, count, U32(0), U32(0))
+    fresh = MbarrierState(count, count, U32(0), U32(0))
     access.store(c, access.pointer(c, c.operands[0]), [fresh.word | layout], order="strong")
 
 
@@ -137,7 +139,7 @@ def arrive(c: Context) -> None:
     reason = Signal.ARRIVE_RELAXED if c.has("relaxed") else Signal.ARRIVE
     c.result = tokens = _signal_each(c, reason, 1, arrivals, dropped, bytes)
     if c.has("noComplete"):
-        before = State.of(tokens)
+        before = MbarrierState.of(tokens)
         is_last = before.pending - arrivals | before.bytes == 0
         c.fault("trap", "a `.noComplete` arrival ended the phase", is_last)
 
@@ -150,7 +152,7 @@ def arrive_after_copies(c: Context) -> None:
 
 @emits("mbarrier.pending_count")
 def pending_count(c: Context) -> None:
-    c.result = State.of(c.operand(1, U64)).pending
+    c.result = MbarrierState.of(c.operand(1, U64)).pending
 
 
 def _peek(c: Context, operand: int) -> Value:
@@ -169,8 +171,8 @@ def wait(c: Context) -> None:
     """`try_wait` sleeps until the phase has ended for some lane. The others then get false, as they may."""
     wants_report = not isinstance(c.operands[1], Sum)
     phase = 2 + wants_report
-    awaited = c.operand(phase, U32) & 1 if c.has("parity") else State.of(c.operand(phase, U64)).parity
-    has_ended = State.of(_peek(c, phase - 1)).parity != awaited
+    awaited = c.operand(phase, U32) & 1 if c.has("parity") else MbarrierState.of(c.operand(phase, U64)).parity
+    has_ended = MbarrierState.of(_peek(c, phase - 1)).parity != awaited
     passing = has_ended.bits() & c.mask
     if c.opcode.name == "mbarrier.try_wait":
         with when((passing == 0) & (c.core.schedule.timed_out == 0)):
