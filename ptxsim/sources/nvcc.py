@@ -9,15 +9,15 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ptxsim.cache import Cache
 from ptxsim.report import LaunchError
+from ptxsim.sources.scratch import PREFIX, run_compiler, scratch_folder
 
 _NAMES_TARGET = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-code)(=|$)")
-_TEMPORARY_NAME = re.compile(rb"tmpxft_\w+")
+_TEMPORARY_NAME = re.compile(rf"(tmpxft_|{PREFIX})\w+".encode())
 _COMPILER_FOLDER = re.compile(rb"#\$ (?:CICC_PATH|NVVMIR_LIBRARY_DIR)=([^\r\n]+)")
 _SHOWN_LINES = 40
 
@@ -44,9 +44,7 @@ class _Build:
         self._path, self._folder = path, (folder or Path()).absolute()
 
     def _run(self, *options: str | Path) -> subprocess.CompletedProcess[bytes]:
-        # The adapter's own standard streams carry a protocol.
-        command = [*self._command, *options]
-        return subprocess.run(command, cwd=self._folder, stdin=subprocess.DEVNULL, capture_output=True)
+        return run_compiler([*self._command, *options], self._folder)
 
     def name(self) -> str:
         """Covers the commands that nvcc would run, whatever their options come from, and its compiler."""
@@ -64,14 +62,14 @@ class _Build:
 
     def compile(self) -> tuple[bytes, bytes]:
         """What the preprocessor gave, and the PTX."""
-        with tempfile.TemporaryDirectory(prefix="warplens-") as scratch:
-            output = Path(scratch, "program.ptx")
+        with scratch_folder() as scratch:
+            output = scratch / "program.ptx"
             finished = self._run("-ptx", "--keep", "--keep-dir", scratch, "-o", output)
             if finished.returncode or not output.exists():
                 complaints = (finished.stdout + finished.stderr).decode(errors="replace").strip().splitlines()
                 heading = f"nvcc could not compile {self._path}:"
                 raise LaunchError("\n".join([heading, *complaints[:_SHOWN_LINES]]))
-            return b"".join(file.read_bytes() for file in Path(scratch).glob("*.ii")), output.read_bytes()
+            return b"".join(file.read_bytes() for file in scratch.glob("*.ii")), output.read_bytes()
 
 
 def compile_cuda(path: Path, flags: Sequence[str] = (), folder: Path | None = None) -> bytes:
