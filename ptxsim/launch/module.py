@@ -17,7 +17,6 @@ from ptxsim.engine.state.device import Device
 from ptxsim.launch.arguments.arrays import Array
 from ptxsim.launch.arguments.elements import typed_view
 from ptxsim.launch.arguments.loans import Loans
-from ptxsim.launch.arguments.parameters import Lend
 from ptxsim.launch.arguments.python import Arguments
 from ptxsim.launch.limits import Extent, dim3
 from ptxsim.launch.loaded import LaunchableModule, limit_heap
@@ -74,10 +73,10 @@ class Module:
         ):
             raise LaunchError(f"`max_instructions` must be a count, and not {max_instructions!r}")
         observers = [Checks(), *observers] if checks else observers
-        with self._turn() as lend:
+        with self._turn() as loans:
             limit_heap(self._loaded.device, heap_bytes)
             prepared, arguments = self._loaded.prepare(kernel, Mode.of(observers)), Arguments(args)
-            launch = prepared.launch(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)
+            launch = prepared.launch(grid, block, cluster, shared_bytes, arguments.packed(loans), loans.lend)
             return execute([launch], observers, max_instructions, on_output=on_output)
 
     def save_launch(
@@ -97,9 +96,9 @@ class Module:
         """Writes what `launch` would run as a launch file, with its inputs beside it. Runs nothing."""
         from ptxsim.launch.files.saving import Saver
 
-        with self._turn() as lend:
+        with self._turn() as loans:
             prepared, arguments = self._loaded.prepare(kernel, Mode()), Arguments(args)
-            launch = prepared.launch(grid, block, cluster, shared_bytes, arguments.packed(lend), lend)
+            launch = prepared.launch(grid, block, cluster, shared_bytes, arguments.packed(loans), loans.lend)
             keys = {
                 "kernel": kernel,
                 "grid": dim3("grid", grid),
@@ -114,11 +113,11 @@ class Module:
         return Path(path)
 
     @contextmanager
-    def _turn(self) -> Iterator[Lend]:
+    def _turn(self) -> Iterator[Loans]:
         """One launch's use of the device, and a way to lend it memory for that long."""
         with self._lock:
             try:
-                yield self._loans.lend
+                yield self._loans
             finally:
                 self._loans.take_back()
 

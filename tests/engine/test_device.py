@@ -37,11 +37,19 @@ def test_a_kept_pointer_never_reaches_another_array():
         del later
 
 
-def test_an_array_keeps_its_address():
-    module, first, other = ptxsim.loads(KEEPS), np.zeros(8, "u4"), np.zeros(8, "u4")
-    module.launch("k", args=[first, other])
-    module.launch("k", args=[other, first])
-    assert (first[0], other[0]) == (7, 0)
+class Tensor:
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+
+
+@pytest.mark.parametrize("kind", ["array", "memmap", "tensor", "beside a view"])
+def test_an_array_keeps_its_address(kind, tmp_path):
+    module, other = ptxsim.loads(KEEPS), np.zeros(8, "u4")
+    first = np.memmap(tmp_path / "first", "u4", "w+", shape=8) if kind == "memmap" else np.zeros(8, "u4")
+    given = Tensor(first) if kind == "tensor" else first
+    module.launch("k", args=[given, other])
+    module.launch("k", args=[first[4:] if kind == "beside a view" else other, given])
+    assert (first[0], first[4], other[0]) == (7, 0, 0)
 
 
 def load(device, text):

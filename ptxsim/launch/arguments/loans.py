@@ -7,7 +7,7 @@ import numpy as np
 from ptxsim.engine.state.memory import Allocation, Bytes, GlobalSpace
 
 _REMEMBERED = 1024
-_RETURNED = "was an argument of an earlier launch, and is not one of this launch"
+_RETURNED = "was an argument of an earlier launch, and this launch was not given the same array"
 
 
 class Loans:
@@ -15,12 +15,15 @@ class Loans:
 
     def __init__(self, memory: GlobalSpace) -> None:
         self._memory = memory
-        # By the host's address and the size, least recently used first; with the array that owns the bytes.
-        self._known: dict[tuple[int, int], tuple[weakref.ref[Bytes], Allocation]] = {}
+        # By the host's address and the size, least recently used first; with the owner.
+        self._known: dict[tuple[int, int], tuple[weakref.ref[object], Allocation]] = {}
         self._lent: list[Allocation] = []
 
-    def lend(self, name: str, data: Bytes, type: str) -> Allocation:
-        owner = data.base if isinstance(data.base, np.ndarray) else data
+    def lend(self, name: str, data: Bytes, type: str, owner: object = None) -> Allocation:
+        """`owner` is the user's array or tensor. It tells these bytes from later ones at the same place."""
+        owner = data if owner is None else owner
+        while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
+            owner = owner.base
         key = data.ctypes.data, len(data)
         earlier_owner, allocation = self._known.pop(key, (None, None))
         if earlier_owner and allocation and earlier_owner() is owner:

@@ -8,10 +8,10 @@ import numpy as np
 from ptxsim.launch.arguments.arrays import Array, as_bytes, check_layout, host_buffers
 from ptxsim.launch.arguments.dlpack import from_dlpack
 from ptxsim.launch.arguments.elements import Number, is_float, type_of
+from ptxsim.launch.arguments.loans import Loans
 from ptxsim.launch.arguments.parameters import (
     Argument,
     ArgumentKind,
-    Lend,
     Packed,
     pointer,
     struct_buffer,
@@ -35,6 +35,7 @@ class Arguments:
         self.values: list[Value] = []
         self.positions: dict[int, int] = {}  # of the first argument that has each array
         self._arrays: list[Array] = []
+        self._tensors: dict[int, object] = {}  # that some of the arrays stand for
         for position, value in enumerate(values):
             with at("args", position):
                 self.values.append(self._checked(value))
@@ -63,18 +64,22 @@ class Arguments:
                 raise LaunchError("a tensor map needs an array")
             return replace(value, array=array)
         if hasattr(value, "__dlpack__"):
-            return self._checked(from_dlpack(value))
+            array = from_dlpack(value)
+            if type(value).__weakrefoffset__:
+                self._tensors[id(array)] = value
+            return self._checked(array)
         raise LaunchError(
             f"a `{type(value).__name__}` is no argument; "
             "pass a number, an array, a tensor map, or `bytes` or a tuple for a struct"
         )
 
-    def packed(self, lend: Lend) -> list[Argument]:
+    def packed(self, loans: Loans) -> list[Argument]:
         """Puts the arrays on the device."""
         addresses: dict[int, int] = {}
         for buffer in self.buffers:
             name = f"args[{self.positions[id(buffer.largest)]}]"
-            start = lend(name, buffer.data, type_of(buffer.largest.dtype)).address
+            owner = self._tensors.get(id(buffer.largest), buffer.largest)
+            start = loans.lend(name, buffer.data, type_of(buffer.largest.dtype), owner).address
             addresses |= {id(array): start + offset for array, offset in buffer.arrays}
 
         def pack(value: Value, position: int) -> Argument:
@@ -91,7 +96,7 @@ class Arguments:
             if isinstance(value, tuple):
                 return struct_of(fields)
             data = as_bytes(struct_buffer(fields)[0])
-            return pointer(lend(f"the list in args[{position}]", data, "b8").address)
+            return pointer(loans.lend(f"the list in args[{position}]", data, "b8").address)
 
         arguments = []
         for position, value in enumerate(self.values):
