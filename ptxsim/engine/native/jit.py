@@ -1,6 +1,7 @@
 """Gives units their addresses: from this process, else from the disk cache, else by compiling them."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Iterable
 from functools import cache
@@ -23,8 +24,11 @@ class _Object(NamedTuple):
 def _generator_version() -> str:
     """Changes with anything that can change the generated code."""
     digest = hashlib.blake2b(repr((host(), llvmlite.__version__)).encode(), digest_size=12)
-    for source in sorted(PACKAGE.rglob("*.py")):
-        digest.update(source.read_bytes())
+    for folder, _, names in sorted(os.walk(PACKAGE)):
+        for name in sorted(name for name in names if name.endswith(".py")):
+            # Python trusts the same two for its own bytecode, and reading every file takes longer.
+            status = os.stat(f"{folder}/{name}")  # noqa: PTH116
+            digest.update(f"{name} {status.st_size} {status.st_mtime_ns}".encode())
     return digest.hexdigest()
 
 

@@ -222,7 +222,8 @@ class NearSpace:
             distances = np.array(
                 [ctypes.addressof(region) - _NOWHERE_ADDRESS for region in regions], np.int64
             )
-            self._table = np.ctypeslib.as_ctypes(distances[np.searchsorted(self._borders, granules)])
+            entries = distances[np.searchsorted(self._borders, granules)]
+            self._table = (ctypes.c_int64 * len(granules)).from_buffer(entries)
         table.entries, table.nowhere, table.last = (
             ctypes.addressof(self._table),
             _NOWHERE_ADDRESS,
