@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from ptxsim import LaunchError
 from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.launch.files.contents import build
 from ptxsim.launch.files.plan import Plan
 from ptxsim.launch.files.reading import from_configuration, parse_json, read_launch_file
+from ptxsim.launch.files.schema import Contents
 from tests.launch.json_schema import PUBLISHED, launch_schema
 from tests.launch.kernels import HEADER, INCREMENT, echo, kernel, run_file, write
 
@@ -227,6 +229,14 @@ def test_files_are_read_in_row_major_order_and_never_changed(tmp_path):
         (b"height,width\r\n3,4\r\n5", "s32"),
         ("1\n2\n".encode("utf-16"), "s16"),
         (b"1.5 " * 5000, "f32"),
+        (b"x,y\n1,2\n3,4\n", "f32"),
+        (b"a,b\r1,2\r3,4\r", "f32"),
+        (b"1.0f, 2.0f, 3.0f, 4.00f,", "f32"),
+        (b"0x01 0x02 0x03 0x04\n", "u8"),
+        (b"val\n1\n2\n3\n4\n", "u8"),
+        ("gr\xf6\xdfe\n1.5\n22\n".encode("cp1252"), "u8"),
+        (b"-1.25e-03\n" * 1000, "f32"),
+        (b"name,size\nbolt,12.5\nwasher,3.25\n", "f32"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -250,6 +260,21 @@ def test_text_is_not_read_as_raw_elements_unless_bytes_are_asked_for(tmp_path, c
 def test_raw_elements_may_happen_to_be_printable(tmp_path, content, type):
     (tmp_path / "x.dat").write_bytes(content)
     assert buffer(tmp_path, file="x.dat", type=type).tobytes() == content
+
+
+@pytest.mark.parametrize("type", ["f16", "f32", "f64", "u8", "s16", "s32", "s64"])
+def test_binary_data_is_never_taken_for_text(tmp_path, type):
+    rng, dtype = np.random.default_rng(0), np.dtype(f"{type[0].replace('s', 'i')}{int(type[1:]) // 8}")
+    scale = 1 if dtype.kind == "f" else 100
+    arrays = [np.full(1000, hundredths / 100 * scale) for hundredths in range(200)]
+    for count in (1, 2, 3, 4, 8, 16, 64, 2000):
+        for _ in range(20):
+            arrays += (rng.random(count) * scale, abs(rng.normal(size=count)) * scale / 4)
+            arrays += (np.arange(count) + rng.integers(100), np.tile(rng.random(2) * scale, count))
+    for number, array in enumerate(one.astype(dtype) for one in arrays):
+        name = "x.bin" if number % 2 or array.nbytes < 64 else "x.txt"
+        array.tofile(tmp_path / name)
+        assert build(Contents(type=type, file=name), "x", tmp_path)[0].tobytes() == array.tobytes()
 
 
 @pytest.mark.parametrize("array", [np.array([None]), np.zeros(100)])

@@ -20,8 +20,11 @@ UNINITIALIZED = "uninitialized"
 _KEYWORDS = ("zeros", "iota", "random", UNINITIALIZED)
 _CHUNK = 1 << 16
 _SNIFFED = 4096  # bytes at the start of a file that tell whether it is text
-_NUMBERS = re.compile(r"(?s)(?=.*\d[\s,;])(?:[\d\s,;.+\-eE\[\]]|nan|inf)*+[nai]{0,2}", re.ASCII)
-_PROSE = re.compile(r"[^\x00-\x08\x0e-\x1f]{16,}")
+_NUMBER = r"(?>[-+]?(?:0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)[ful]*)"
+_GAP = r'[\s,;\[\]{}"]'
+_HEADINGS = r'(?:[a-z#"\ufffd][^\x00-\x08\n-\x1f]*+[\r\n]++)*'
+_TABLE = re.compile(rf"(?ai){_HEADINGS}{_GAP}*+(?:{_NUMBER}{_GAP}++)++{_NUMBER}?")
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ufffd]")
 _PRECISION = {"f64": 53, "f32": 24, "tf32": 11, "f16": 11, "bf16": 8, "e4m3": 4, "e5m2": 3}
 
 
@@ -77,15 +80,26 @@ def _shape(contents: Contents, known: Sequence[int] | None, source: str) -> Sequ
     return contents.shape or (stated[0][1] if known is None else known)
 
 
+def _is_text(start: bytes, suffix: str, size: int) -> bool:
+    """Whether a file of elements of this size is surely text. Many floats have printable bytes."""
+    text = start.decode("utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    if len(start) == _SNIFFED:
+        text = text.rstrip("+-.xeEnNaAiI\ufffd")  # a number or a character may have been cut
+    has_lines = not _NOT_TEXT.search(text) and ("\n" in text or "\r" in text)
+    # A few bytes, or one element repeated, may look like anything by chance.
+    if len(start) < 8 or start.startswith(start[max(size, 2) :]):
+        return size > 2 and bool(re.fullmatch(r"(?:[\d.]+\s)+", text, re.ASCII))
+    # Prose is fair input for a kernel that reads characters.
+    is_prose = size > 1 and has_lines and len(start) >= 32 and len(set(text)) > 8
+    return is_prose or (has_lines and suffix in (".csv", ".txt")) or bool(_TABLE.fullmatch(text))
+
+
 def _check_raw(start: bytes, suffix: str, type: str | None) -> None:
     if type is None or suffix in (".npy", ".npz"):
         raise ValueError(
             "it is not in NumPy's .npy format; raw elements need a `type`, in a file such as .bin"
         )
-    text = start.decode("utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    # Prose is fair input for a kernel that reads characters. A few bytes may look like it by chance.
-    is_prose = dtype_of(type).itemsize > 1 and _PROSE.fullmatch(text) and "\n" in text
-    if type != "b8" and (suffix in (".csv", ".txt") or _NUMBERS.fullmatch(text) or is_prose):
+    if type != "b8" and _is_text(start, suffix, dtype_of(type).itemsize):
         raise ValueError(
             f"it is text, and not raw {type} elements; convert it, as with `np.save(FILE, np.loadtxt(TEXT, "
             'DTYPE))`, or give "type": "b8" to pass its bytes as they are'
