@@ -417,7 +417,21 @@ def test_a_trace_may_start_at_zero():
 @pytest.mark.parametrize("first", [False, True])
 @pytest.mark.parametrize(
     "title",
-    ["Start (ms)", "End (ms)", "Duration (us)", "Duration (min)", "Gap (ms)", "Total time (s)", "Count"],
+    [
+        "Start (ms)",
+        "End (ms)",
+        "Duration (us)",
+        "Duration (min)",
+        "Gap (ms)",
+        "Total time (s)",
+        "Count",
+        "Start",
+        "End",
+        "Duration",
+        "Function",
+        "Direction",
+        "Message",
+    ],
 )
 @pytest.mark.parametrize(
     ("header", "row"),
@@ -431,6 +445,12 @@ def test_a_trace_may_start_at_zero():
 def test_a_column_added_in_a_spreadsheet_changes_nothing(header, row, title, first):
     trace = read_text(f"{title},{header}\n0.5,{row}\n" if first else f"{header},{title}\n{row},0.5\n")
     assert (times(trace), trace.markers.height, trace.counters.height) == ({"k": (1, 3000)}, 0, 0)
+
+
+@pytest.mark.parametrize("title", ["Name", "Start (ns)", "duration (ns)"])
+def test_a_second_column_of_the_same_title_is_refused(title):
+    with pytest.raises(traceformats.TraceError, match="is ambiguous"):
+        read_text(f"{title},Start (ns),Duration (ns),CorrId,Strm,Name\n5,1001,3000,1,7,k\n")
 
 
 def test_a_file_that_ends_as_a_quoted_number_opens():

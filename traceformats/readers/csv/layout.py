@@ -66,6 +66,8 @@ class Layout:
     columns: dict[str, int]
     """The position of each role in `_TITLES` that the file has."""
     counters: list[int]
+    rivals: list[str]
+    """Titles that are as fit for a name or a time as the one that was chosen."""
 
     def scale(self, role: str) -> int:
         """Nanoseconds or bytes in one of the column's units, or 0 if the unit is not known."""
@@ -111,25 +113,28 @@ def fault_in_header(head: str) -> str | None:
 def layout_of(titles: list[str], header_line: int = 0, delimiter: str = ",") -> Layout | None:
     """Passes over the columns that someone has added, such as a time again in a coarser unit."""
     keys = [title_key(title) for title in titles]
-
-    def coarseness(position: int) -> float:
-        return _scale(titles[position]) or math.inf
-
-    positions = {keys[position]: position for position in sorted(range(len(keys)), key=coarseness)[::-1]}
-    columns = {
-        role: positions[title]
-        for role, choices in _TITLES.items()
-        for title in reversed(choices.split())
-        if title in positions
-    }
-    found = _classify(set(keys), set(columns), titles) if "name" in columns else None
+    known = {role: choices.split() for role, choices in _TITLES.items() if set(choices.split()) & set(keys)}
+    found = _classify(set(keys), set(known), titles) if "name" in known else None
     if found is None:
         return None
-    profiler, content = found
+    profiler, content, own_names = found
+
+    def rank(role: str, position: int) -> tuple[bool, int, float]:
+        """The profiler's own title is lowest. Only Nsight's state their units."""
+        title, key = titles[position], keys[position]
+        is_foreign = bool(_UNIT.search(title)) != (profiler == "nsys" and role in TIME_ROLES)
+        is_own = role == "name" and key in own_names.split()
+        return is_foreign, -1 if is_own else known[role].index(key), _scale(title) or math.inf
+
+    ranked = {
+        role: sorted((rank(role, at), at) for at, key in enumerate(keys) if key in choices)
+        for role, choices in known.items()
+    }
+    columns = {role: ranks[0][1] for role, ranks in ranked.items()}
     of_events = columns.keys() - {"name", "domain", *_STATISTICS_ROLES}
     unused = of_events if content == "totals" else _STATISTICS_ROLES
     if {"end", "duration"} <= columns.keys():
-        unused = unused | {max("duration", "end", key=lambda role: coarseness(columns[role]))}
+        unused = unused | {max("duration", "end", key=lambda role: ranked[role][0][0][::2])}
     columns = {role: position for role, position in columns.items() if role not in unused}
     has_counters = content == "kernels" and profiler != "rocprofv3"
     counters = [
@@ -137,34 +142,39 @@ def layout_of(titles: list[str], header_line: int = 0, delimiter: str = ",") -> 
         for position, key in enumerate(keys)
         if has_counters and not re.fullmatch(_NOT_COUNTERS, key) and not _UNIT.search(titles[position])
     ]
-    return Layout(profiler, content, header_line, delimiter, titles, columns, counters)
+    vital = (ranked[role] for role in columns if role == "name" or role in TIME_ROLES)
+    rivals = [titles[at] for (best, _), *others in vital for other, at in others if other == best]
+    return Layout(profiler, content, header_line, delimiter, titles, columns, counters, rivals)
 
 
-def _classify(keys: set[str], roles: set[str], titles: list[str]) -> tuple[str, Content] | None:
+def _classify(keys: set[str], roles: set[str], titles: list[str]) -> tuple[str, Content, str] | None:
+    """The profiler, what the rows are, and the titles that it gives to their names."""
     timed = "start" in roles and bool(roles & {"end", "duration"})
     if {"calls", "totaldurationns"} <= keys:
-        return "rocprofv3" if "min" in roles else "rocprof", "totals"
+        return "rocprofv3" if "min" in roles else "rocprof", "totals", "name"
     if {"calls", "total"} <= roles and keys & {"med", "stddev", "minimum"}:
-        return "nsys", "totals"
+        return "nsys", "totals", "name range operation"
     if {"counter", "value", "dispatch"} <= roles:
-        return "rocprofv3", "counters"
+        return "rocprofv3", "counters", "kernelname"
     if timed and {"kernelname", "agentid"} <= keys:
-        return "rocprofv3", "kernels"
+        return "rocprofv3", "kernels", "kernelname"
     if timed and {"direction", "sourceagentid"} <= keys:
-        return "rocprofv3", "copies"
+        return "rocprofv3", "copies", "direction"
     if timed and {"kind", "operation", "correlationid"} <= keys:
-        return "rocprofv3", "api"  # Allocations, which the host does.
-    if timed and {"domain", "function"} <= keys:
-        return "rocprofv3" if "pid" in roles else "rocprofv2", "api"
+        return "rocprofv3", "api", "operation"  # Allocations, which the host does.
+    if timed and {"domain", "function"} <= keys and not {"operation", "stoptimestamp"} <= keys:
+        return "rocprofv3" if "pid" in roles else "rocprofv2", "api", "function"
+    if timed and {"domain", "operation", "kernelname"} <= keys:
+        return "rocprofv2", "operations", "kernelname"
     if timed and {"domain", "operation"} <= keys:
-        return "rocprofv2", "operations" if "kernelname" in keys else "copies"
+        return "rocprofv2", "copies", "operation"
     if {"roctxid", "timestamp"} <= keys:
-        return "rocprofv2", "roctx"
+        return "rocprofv2", "roctx", "message"
     if {"kernelname", "gpuid"} <= keys:
-        return "rocprofv2" if "dispatchid" in keys else "rocprof", "kernels"
+        return "rocprofv2" if "dispatchid" in keys else "rocprof", "kernels", "kernelname"
     # Nsight's titles are the likeliest to be added to another profiler's file, so they are tried last.
     if timed and {"start", "corrid"} <= keys:
-        return "nsys", "operations" if "stream" in roles else "api"
+        return "nsys", "operations" if "stream" in roles else "api", "name"
     if timed and {"start", "pid", "tid"} <= keys and any(title.endswith(")") for title in titles):
-        return "nsys", "ranges"
+        return "nsys", "ranges", "name"
     return None

@@ -33,6 +33,8 @@ def _read_table(source: Source, layout: Layout, out: Collector) -> None:
         raise TraceError(f"{source.path}: it has neither times nor counters; profile with --timestamp on")
     if title := layout.title_with_unknown_unit():
         raise TraceError(f"{source.path}: the unit of the column {title!r} is not known")
+    if layout.rivals:
+        raise TraceError(f"{source.path}: {layout.rivals[0]!r} is ambiguous; rename the added column")
     rows = pl.concat(read_rows(source, layout, out))
     rows = without_added_rows(rows, out)
     if layout.counters or layout.content == "counters":
