@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from ptxsim.graphs import reachable
 from ptxsim.isa.types import BITS, INTEGERS, TYPE_BITS
-from ptxsim.program.model import Function, Register, Variable, base_of, items_of
+from ptxsim.program.model import Function, Immediate, Register, Special, Variable, base_of, items_of
 from ptxsim.program.pointers import Holder, PointerField, PointerUse, ValueFlow
 from ptxsim.program.registers import RegisterUses, Use
 
 _PAIRS = {"f16x2": "f16", "bf16x2": "bf16", "f32x2": "f32", "e4m3x2": "e4m3", "e5m2x2": "e5m2", "tf32": "f32"}
+_TIMES_FOUR = (("mul", Immediate(4)), ("mad", Immediate(4)), ("shl", Immediate(2)))
 
 
 class ParameterField(NamedTuple):
@@ -26,6 +27,7 @@ class ParameterField(NamedTuple):
     is_used: bool = False  # a parameter may be declared a pointer, and never used
     is_input: bool = False  # what it points to is loaded
     accessed_as: frozenset[str] = frozenset()  # what each access shows for certain, or else its untyped bits
+    has_words: bool = False  # neighbouring threads use 32-bit values that are 4 bytes apart
 
     @property
     def size(self) -> int:
@@ -36,6 +38,7 @@ class InferredTypes:
     def __init__(self, functions: Iterable[Function]) -> None:
         """`functions` are a kernel and those that it calls."""
         self.functions = list(functions)
+        self._code = [instruction for f in self.functions for instruction in f.body.instructions]
         self._flow = ValueFlow(self.functions)
         self._uses = {one: uses for f in self.functions for one, uses in RegisterUses(f).of.items()}
 
@@ -68,11 +71,34 @@ class InferredTypes:
     @cached_property
     def _made_global(self) -> set[object]:
         """`cvta` shows a pointer, even one that the kernel then uses in a way that is not followed."""
-        cvtas = (one for f in self.functions for one in f.body.instructions if one.opcode.name == "cvta")
+        cvtas = (one for one in self._code if one.opcode.name == "cvta")
         return {base_of(one.operands[1]) for one in cvtas if "global" in one.opcode.modifiers}
 
+    @cached_property
+    def _word_steps(self) -> set[Holder]:
+        """What grows by 4 from one thread to the next."""
+        code, derived = self._code, self._flow.derived
+        scaled = {written for one in code if one.opcode.name in ("mul", "shl") for written in one.writes}
+        ids = (written for one in code if Special("%tid.x") in one.operands for written in one.writes)
+        indices = set(reachable(ids, derived, lambda one: one not in scaled)) - scaled
+        by_four = (one for one in code if (one.opcode.name, *one.operands[2:3]) in _TIMES_FOUR)
+        return set(reachable((one.writes[0] for one in by_four if one.operands[1] in indices), derived))
+
+    def _constants(self, values: Sequence[Register]) -> set[float]:
+        sources = reachable(values, self._flow.copied_from)
+        return {constant for source in sources for constant in self._flow.constants.get(source, ())}
+
+    def _is_word(self, access: PointerUse) -> bool:
+        """Data of any type may be copied or cleared in words, so that does not count."""
+        operands, (type, values) = access.instruction.operands, _data(access) or ("b8", [])
+        if TYPE_BITS[type] != 32 or base_of(operands[access.position]) not in self._word_steps:
+            return False
+        stored = self._constants(values) | {one.value for one in operands if isinstance(one, Immediate)}
+        return type == "s32" or bool(stored - {0, -1, 0xFFFFFFFF}) or self._certain_types(access) != {"b32"}
+
     def _field(self, slot: PointerField, declared: str) -> ParameterField:
-        bits, uses = TYPE_BITS[declared], self._computed_as(reachable([slot], self._flow.copies), False)
+        copies = reachable([slot], self._flow.copies)
+        bits, uses = TYPE_BITS[declared], self._computed_as(copies, False)
         if bits == 64 and declared != "f64":
             # A part of a 64-bit value is no pointer.
             holders = reachable([slot], self._flow.derived, _is_wide)
@@ -82,9 +108,12 @@ class InferredTypes:
                 is_input = any(at not in one.opcode.effects.stores for one, at in accesses)
                 shown = frozenset(type for access in accesses for type in self._certain_types(access))
                 element = self._element(accesses) or "b8"
-                return ParameterField(slot.offset, "u64", element, is_used or bool(uses), is_input, shown)
+                is_used, has_words = is_used or bool(uses), any(map(self._is_word, accesses))
+                return ParameterField(slot.offset, "u64", element, is_used, is_input, shown, has_words)
         used_as = _likeliest([use for use in uses if TYPE_BITS[use] == bits]) if declared in BITS else None
-        return ParameterField(slot.offset, used_as or declared)
+        mentions = (use for one in copies if isinstance(one, Register) for use in self._uses[one])
+        is_used = any(not use.is_write and not use.opcode.effects.copies for use in mentions)
+        return ParameterField(slot.offset, used_as or declared, is_used=is_used)
 
     def _accesses(self, holders: Iterable[Holder]) -> list[PointerUse]:
         return [access for holder in holders for access in self._flow.accesses.get(holder, ())]
@@ -115,9 +144,9 @@ class InferredTypes:
         if (data := _data(access)) is None:
             return {"b8"}
         (type, values), opcode = data, access.instruction.opcode
-        # Data of any type is often copied as `float4`, so a vector's own type shows nothing.
-        is_scalar = {"v2", "v4", "v8"}.isdisjoint(opcode.modifiers)
-        if (_is_float(type) and is_scalar) or (opcode.effects.is_atomic and type not in BITS):
+        # Data of any type is often copied or cleared as `float4`, so the type of that shows nothing.
+        is_telling = {"v2", "v4", "v8"}.isdisjoint(opcode.modifiers) and self._constants(values) != {0}
+        if (_is_float(type) and is_telling) or (opcode.effects.is_atomic and type not in BITS):
             return {type}
         found = set(self._value_types(values, TYPE_BITS[type])) - BITS
         is_mixed = len({_is_float(one) for one in found}) > 1

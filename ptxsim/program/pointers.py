@@ -69,6 +69,7 @@ class ValueFlow:
         self.copies: defaultdict[Holder, list[Holder]] = defaultdict(list)
         self.copied_from: defaultdict[Holder, list[Holder]] = defaultdict(list)
         self.derived: defaultdict[Holder, list[Holder]] = defaultdict(list)  # copies, and address arithmetic
+        self.constants: defaultdict[Holder, list[float]] = defaultdict(list)  # that are copied into each
         self.accesses: defaultdict[Holder, list[PointerUse]] = defaultdict(list)  # by the base of the address
         self.slot_types: defaultdict[Variable, dict[int, str]] = defaultdict(dict)  # by offset
         self._slot_at: dict[Register, PointerField] = {}
@@ -95,11 +96,9 @@ class ValueFlow:
         offset = operand.offset if isinstance(operand, model.Offset | model.Address) else 0
         if isinstance(base, Register) and (start := self._slot_at.get(base)):
             return PointerField(start.variable, start.offset + offset)
-        return (
-            PointerField(base, offset)
-            if isinstance(base, Variable) and base.space in ("param", "local")
-            else None
-        )
+        if isinstance(base, Variable) and base.space in ("param", "local"):
+            return PointerField(base, offset)
+        return None
 
     def _note(self, instruction: Instruction) -> None:
         effects, operands = instruction.opcode.effects, instruction.operands
@@ -109,6 +108,8 @@ class ValueFlow:
                     self._copy(source, target)
                 else:
                     self.derived[source].append(target)
+        if effects.copies and instruction.writes and isinstance(operands[1], model.Immediate):
+            self.constants[instruction.writes[0]].append(operands[1].value)
         if effects.bases[:1] == (1,) and instruction.writes and (slot := self._slot(operands[1])):
             if effects.copies or len(operands) == 2:
                 self._slot_at[instruction.writes[0]] = slot
@@ -128,6 +129,8 @@ class ValueFlow:
             self.slot_types[slot.variable].setdefault(slot.offset, type)
             if isinstance(value, Register):
                 self._copy(*((slot, value) if effects.loads else (value, slot)))
+            elif isinstance(value, model.Immediate):
+                self.constants[slot].append(value.value)
 
     def _pass(self, sources: Sequence[Operand | Variable], targets: Sequence[Operand | Variable]) -> None:
         for pair in zip(sources, targets, strict=False):

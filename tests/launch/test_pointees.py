@@ -17,7 +17,17 @@ CASES = [
     ("float", "p[i] *= 3;", "f4 u4 u1 c8", "i4 u8", "f8 i8 f2 c16"),
     ("double", "p[i] *= 3;", "f8 u8", "i4", "f4 i8"),
     ("__half", "p[i] = __hmul(p[i], p[i]);", "f2 u2", "i2", "f4 f8"),
-    ("int", "p[i] *= 3;", "i4 u4", "i8 i2 f4", "f8"),
+    ("int", "p[i] *= 3;", "i4 u4", "i2 f4", "f8 i8"),
+    ("float", "p[i] = 1;", "f4", "i4", "f8 i8"),
+    ("int", "sink = table[p[blockIdx.x * blockDim.x + i]];", "i4", "", "f8 i8"),
+    ("int", "sink = table[p[2 * i]];", "i4", "i8", ""),
+    ("long long", "sink = table[(int)p[i]];", "i8", "", ""),
+    ("void", "((int *)p)[i] = ((int *)p)[i + 1];", "f8 i8", "", ""),
+    ("void", "((int *)p)[i] = 0;", "f8 i8", "", ""),
+    ("float4", "p[i] = make_float4(0, 0, 0, 0);", "f2 f4 f8 i8", "", ""),
+    ("void", "sink = i ? ((float *)p)[i] * 2 : (int)((long long *)p)[i];", "f4 i8", "", ""),
+    ("void", "if (i) ((float *)p)[i] = sink * 2; else ((__half *)p)[i] = sink;", "f4 f2", "", ""),
+    ("float", "sink = i;", "f4 f8 i8", "", ""),
     ("float", "atomicAdd(p, 1);", "f4", "", "f8"),
     ("double", "p[i] = (float)p[i + 1] * 3;", "f8", "", "f4"),
     ("long long", "sink = (int)p[i] * 3;", "i8", "i4", ""),
@@ -45,7 +55,7 @@ def module(request, tmp_path_factory):
     ]
     path = tmp_path_factory.mktemp("pointees") / "k.cu"
     prelude = """#include <cuda_fp16.h>
-        __device__ float sink; struct Pair { int key; float value; };
+        __device__ float sink, table[4]; struct Pair { int key; float value; };
         struct Job { double *wide; float *narrow; };
         __global__ void job(Job j) { *j.narrow = *j.wide * 3; }"""
     path.write_text("\n".join([prelude, *kernels]))

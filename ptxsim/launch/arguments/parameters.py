@@ -111,11 +111,12 @@ class Signature:
         if (position, offset, given) in self._fitting:
             return
         fields = self._fields[self.parameters[position]]
-        accesses = {type for field in fields if field.offset == offset for type in field.accessed_as}
-        if expected := expected_instead(given, accesses, self._function, position):
+        field = next((field for field in fields if field.offset == offset and field.is_used), None)
+        if field and (expected := expected_instead(given, field, self._function, position)):
+            wanted = "4-byte elements" if expected == "b32" else f"{expected} ({dtype_of(expected)})"
             raise LaunchError(
                 f"the buffer{f' at byte {offset}' if offset else ''} holds {given} ({dtype_of(given)}), "
-                f"and the kernel expects {expected} ({dtype_of(expected)}); convert it, or if that is meant, "
+                f"and the kernel expects {wanted}; convert it, or if that is meant, "
                 'pass `a.view(np.uint8)` in Python or set "reinterpret": true in a launch file'
             )
         self._fitting.add((position, offset, given))

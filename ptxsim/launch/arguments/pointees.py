@@ -5,11 +5,11 @@ may mislead, since compilers narrow loads and kernels copy in wide words, so a d
 """
 
 import re
-from collections.abc import Collection
 
 from ptxsim.isa.types import TYPE_BITS
 from ptxsim.launch.arguments.elements import is_float
 from ptxsim.launch.names import parameter_types
+from ptxsim.program.inference import ParameterField
 from ptxsim.program.model import Function
 
 # Pointers to characters, vectors and structs say nothing: any data may be behind them.
@@ -36,9 +36,9 @@ def _fits(given: str, expected: str) -> bool:
     return TYPE_BITS[given] == TYPE_BITS[expected] and (given[0] == "u" or not is_float(expected))
 
 
-def expected_instead(given: str, accesses: Collection[str], kernel: Function, position: int) -> str | None:
+def expected_instead(given: str, field: ParameterField, kernel: Function, position: int) -> str | None:
     """The type that the pointer in this parameter expects, if it is surely not the `given` one."""
-    given = "f32" if given == "tf32" else given
+    given, accesses = "f32" if given == "tf32" else given, field.accessed_as
     if given in ("u8", "b8", "b16", "b32", "b64") or (is_float(given) and given in accesses):
         return None
     if declared := declared_elements(kernel).get(position):
@@ -48,8 +48,12 @@ def expected_instead(given: str, accesses: Collection[str], kernel: Function, po
         return None
     if any(not is_float(type) and TYPE_BITS[type] == TYPE_BITS[given] for type in accesses):
         return None
-    if any({given, type} in _HALVES for type in accesses):
+    floats, counted = {*filter(is_float, accesses)}, {type for type in accesses if type[0] in "su"}
+    # A kernel that computes with several types may choose among them at run time.
+    has_several = len(floats) + len({TYPE_BITS[type] for type in counted}) > 1
+    if has_several or any({given, type} in _HALVES for type in floats):
         return None
-    # A load of a 64-bit integer may have been narrowed, but no double is counted with in pieces.
-    counted = [type for type in accesses if given == "f64" and type[0] in "su"]
-    return min([type for type in accesses if is_float(type)] or counted, default=None)
+    # A load of a 64-bit integer may have been narrowed, but then it still steps over whole elements.
+    if field.has_words and TYPE_BITS[given] == 64:
+        return min(floats or counted, default="b32")
+    return min(floats or (counted if given == "f64" else ()), default=None)
