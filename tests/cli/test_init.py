@@ -168,6 +168,18 @@ def test_a_guess_does_not_make_a_correct_kernel_race(first_launch, tmp_path, bod
     assert (len(launch["block"]), len(launch["grid"]), out.any()) == (1, 1, True)
 
 
+@pytest.mark.parametrize(("row", "axes"), [("blockIdx.y", 1), ("blockIdx.y * blockDim.y + threadIdx.y", 2)])
+def test_a_block_gets_rows_only_if_the_kernel_tells_them_apart(first_launch, tmp_path, row, axes):
+    program("nvcc")
+    (tmp_path / "k.cu").write_text(
+        "#include <cooperative_groups.h>\nusing namespace cooperative_groups;\n"
+        f"__global__ void k(float* out, int n) {{ out[({row}) * n + blockIdx.x * blockDim.x + threadIdx.x]"
+        " += this_thread_block().thread_rank(); }"
+    )
+    launch, (out,) = first_launch("k.cu")
+    assert (len(launch["block"]), out.any()) == (axes, True)
+
+
 def test_a_guess_that_never_ends_is_stopped(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(init, "_TRIAL_SECONDS", 0.01)

@@ -38,7 +38,9 @@ def draft(
     block_axes, grid_axes = _axes(specials, "%tid"), _axes(specials, "%ctaid")
     # A library's rank of a thread reads all three axes, whatever the kernel's own indices use.
     grid_axes = 1 if grid_axes == 3 == block_axes else min(grid_axes, 2)
-    block_axes = max(grid_axes, 1) if block_axes == 3 else block_axes
+    if block_axes == 3:
+        # Rows of threads would race unless the kernel itself tells them apart.
+        block_axes = 2 if grid_axes == 2 and _mentions(code, "%tid.y") > _mentions(code, "%tid.z") else 1
     block = _block(kernel, block_axes, code, specials)
 
     parameters = _parameters(kernel, triton.parameters_of(path, kernel.name), factor)
@@ -73,6 +75,11 @@ def draft(
 def _specials(code: list[Instruction]) -> set[str]:
     items = (item for one in code for operand in one.operands for item in items_of(operand))
     return {item.name for item in items if isinstance(item, Special)}
+
+
+def _mentions(code: list[Instruction], special: str) -> int:
+    copies = {register for one in code if Special(special) in one.operands for register in one.writes}
+    return sum(operand in copies for one in code for operand in one.operands)
 
 
 def _factor_type(code: list[Instruction]) -> str | None:
