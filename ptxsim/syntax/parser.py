@@ -1,16 +1,19 @@
 """Runs the grammar's tables: once as a memoised recogniser, and once per shape to build the tree."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from ptxsim.syntax.grammar import END, tables
-from ptxsim.syntax.tokens import DOTTED, without_bank
+from ptxsim.syntax.tokens import BITS, DOTTED, FLOAT, INTEGER, LONG_LINE, NUMBERS, without_bank
 from ptxsim.syntax.tree import Node
 
 MAX_DEPTH = 200  # of the parser's stack; a bracket or prefix operator takes one or two entries
 
 # Never taken for a modifier, so that `ret` with no semicolon does not swallow the next line.
 _RESERVED = frozenset({".reg", ".loc", ".file", ".pragma", ".entry", ".func", ".visible", ".section"})
+_LETTERS = {INTEGER: "i", FLOAT: "f", BITS: "f", "-": "-", ",": ",", "}": "}"}
+_RUN = re.compile(r"(?<=,)-?([if])(?:,-?\1){3,1000}(?=[,}])")
 
 
 def _action(state: int, symbol: str) -> int | None:
@@ -78,6 +81,17 @@ def accepts(terminals: Sequence[str]) -> bool:
     return state.is_complete and stop == len(terminals)
 
 
+def _with_runs(terminals: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Numbers them. A run of values in a table counts as one, even if its lines make it many tokens."""
+    at = 0
+    if len(terminals) > LONG_LINE and "=" in terminals:
+        letters = "".join([_LETTERS.get(one, " ") for one in terminals])
+        for found in _RUN.finditer(letters, terminals.index("=")):
+            yield from enumerate([*terminals[at : found.start()], NUMBERS], at)
+            at = found.end()
+    yield from enumerate((*terminals[at:], END), at)
+
+
 def parse(terminals: Sequence[str]) -> Node:
     """The tree of a statement that the recogniser has accepted."""
     actions, rules, first_state, accept = tables()
@@ -86,7 +100,7 @@ def parse(terminals: Sequence[str]) -> Node:
     nodes: list[Node] = []
     leaves: list[int] = []
     marks: list[tuple[int, int, int]] = []
-    for index, symbol in enumerate((*terminals, END)):
+    for index, symbol in _with_runs(terminals):
         while True:
             action = actions[states[-1]].get(symbol) or _action(states[-1], symbol)
             assert action is not None

@@ -5,7 +5,7 @@ import string
 from functools import lru_cache
 
 NAME, DOTTED, INTEGER, FLOAT, BITS, STRING = "NAME", "DOTTED", "INTEGER", "FLOAT", "BITS", "STRING"
-NUMBERS = "NUMBERS"  # a run of values in a large initialiser, taken as one token
+NUMBERS = "NUMBERS"  # a run of values, or of short rows in braces, in a large initialiser, taken as one token
 WORDS = frozenset({NAME, INTEGER, FLOAT, BITS, STRING, NUMBERS})
 DIGITS = string.digits
 
@@ -29,7 +29,8 @@ _PLAIN = (
     rf"-?(?:[1-9]\d{{0,17}}|0[xX]{_HEX}{{1,16}}|0)",
     rf"0[fF]{_HEX}{{8}}|0[dD]{_HEX}{{16}}|-?\d+\.\d*(?:[eE][+-]?\d+)?",
 )
-_RUN = "|".join(rf"(?:{one})(?:,[ \t]*(?:{one})){{3,1000}}" for one in _PLAIN)
+_ROWS = [rf"\{{[ \t]*(?:{one})(?:,[ \t]*(?:{one})){{0,31}}[ \t]*\}}" for one in _PLAIN]
+_RUN = "|".join(rf"(?:{one})(?:,[ \t]*(?:{one})){{3,1000}}" for one in (*_PLAIN, *_ROWS))
 _TABLE_TOKEN = re.compile(rf"(?:(?<=,)|(?<=,\ )) (?:{_RUN}) (?=[,}}]) | {_TOKEN.pattern}", _TOKEN.flags)
 _is_table = re.compile(r'\s*\.[^;="]*=\s*\{[^;"]*+;?\s*(?://.*)?').fullmatch
 _is_table_row = re.compile(r"\s*-?\d[\w\s,.+-]*(?://.*)?").fullmatch
@@ -42,7 +43,7 @@ _LETTERS = frozenset(string.ascii_letters)
 def _pattern(line: str, in_initializer: bool) -> re.Pattern[str]:
     """A table is a declaration on one long line, or a row of bare numbers that continues an initialiser."""
     is_table = _is_table_row(line) if in_initializer else len(line) > LONG_LINE and _is_table(line)
-    return _TABLE_TOKEN if is_table else _TOKEN
+    return _TABLE_TOKEN if is_table and line.count(",") > 3 else _TOKEN
 
 
 def tokenize(line: str, in_initializer: bool = False) -> list[str]:

@@ -123,7 +123,7 @@ def table(type_name, words, row=None, size=""):
     return module(f".global .{type_name} t[{size}] = {{{rows}}};\n{entry}")
 
 
-@pytest.mark.parametrize("row", [None, 12], ids=["one line", "rows"])
+@pytest.mark.parametrize("row", [None, 12, 1], ids=["one line", "rows", "a column"])
 @pytest.mark.parametrize(
     ("type_name", "dtype", "spell"),
     [
@@ -143,12 +143,28 @@ def test_a_table_holds_its_values(type_name, dtype, spell, row):
     assert out.tobytes() == values.tobytes() and assembles(text)
 
 
-@pytest.mark.parametrize("row", [None, 12], ids=["one line", "rows"])
+@pytest.mark.parametrize("row", [None, 12, 1], ids=["one line", "rows", "a column"])
 @pytest.mark.parametrize("wrong", ["09", "1.5", "0.5f", "nothing", "0x"])
 def test_a_wrong_value_in_a_table_is_found_in_its_place(wrong, row):
     document = Document(table("u32", ["17"] * 703 + [wrong] + ["17"] * 700, row))
     ((line, column, _, stop),) = (error.range for error in document.errors())
     assert document.lines[line - 1][column - 1 : stop - 1] == wrong
+
+
+@pytest.mark.parametrize("widths", [[4], [4, 2, 3]], ids=["full", "short"])
+def test_a_table_of_rows_holds_its_values(widths):
+    rows = [[row - 7 * column for column in range(widths[row % len(widths)])] for row in range(300)]
+    words = [f"{{{', '.join(map(str, row))}}}" for row in rows]
+    text, out = table("s16", words, size="][4"), np.zeros(2400, np.uint8)
+    ptxsim.loads(text).launch("k", grid=len(out), block=1, args=[out])
+    assert out.view(np.int16).reshape(300, 4).tolist() == [[*row, 0, 0][:4] for row in rows]
+
+
+@pytest.mark.parametrize("size", ["", "299][2", "300][2", "300][1", "300][2][2"])
+@pytest.mark.parametrize("odd", ["{1, 2}", "{1, 2, 3}", "{1, 2.5}", "1"])
+def test_a_table_of_rows_must_fit(size, odd):
+    text = table("u32", ["{1, 2}"] * 150 + [odd] + ["{1, 2}"] * 149, size=size)
+    assert set(codes(text)) == (set() if (size, odd) == ("300][2", "{1, 2}") else {"bad-initializer"})
 
 
 def test_a_table_is_counted():

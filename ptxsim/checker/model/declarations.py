@@ -101,7 +101,8 @@ def tuning_of(header: Statement) -> dict[str, tuple[int, ...]]:
 
 def value_count(item: Node, tokens: Sequence[str]) -> int:
     """How many values one item in an initialiser's braces stands for."""
-    return tokens[item.first].count(",") + 1 if item.rule == "numbers" else 1
+    run = "".join(tokens[item.first : item.stop]) if item.rule == "numbers" else ""
+    return run.count("{") or run.count(",") + 1
 
 
 def _references(node: Node, template: Sequence[str]) -> Iterator[int]:

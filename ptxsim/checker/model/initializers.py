@@ -72,6 +72,14 @@ def _encode(constant: Constant, type_name: str, size: int) -> bytes:
 def _values(
     node: Node, extents: tuple[int, ...], lanes: int, first: int, tokens: Sequence[str]
 ) -> Iterator[Value]:
+    if node.rule == "numbers" and tokens[node.first][0] == "{":
+        rows = tokens[node.first][1:-1].split("}, {")
+        sizes = {row.count(",") + 1 for row in rows}
+        if len(extents) != 1 or max(sizes) > extents[0] or min(sizes) < lanes:
+            raise BadConstant("one of these rows does not fit the variable's shape", node.first, node.stop)
+        for number, row in enumerate([", ".join(rows)] if sizes == {*extents} else rows):
+            yield Value(node, first + number * extents[0], Run(row))
+        return
     if not extents:
         yield Value(node, first, _content(node, tokens))
         return
@@ -92,7 +100,10 @@ def _values(
 def _content(node: Node, tokens: Sequence[str]) -> Constant | Run | Reference:
     match node.rule:
         case "numbers":
-            return Run(tokens[node.first])
+            words = tokens[node.first : node.stop]
+            for word in sorted({*words} - {",", "-"} if words[1:] else ()):
+                literal(word, node.first + words.index(word))
+            return Run("".join(words).replace(" ", "").replace(",", ", "))
         case "braces" | "fields":
             raise BadConstant("expected one value here, without braces", node.first, node.stop)
         case "symbol" | "generic":
