@@ -22,7 +22,7 @@ file. A **warning** marks a likely fault that ptxas lets through. A **hint** mar
 and editors fade it.
 
 A quick fix never drops or alters a value, an operand or a negation. Where the meaning is in doubt, as with
-`exp`, `nand` or `1/2` as a float, there is no fix. Habits from C have their own: `0.5f`, `1_000`, `!@%p`,
+`exp`, `%bid.x` or `1/2` as a float, there is no fix. Habits from C have their own: `0.5f`, `1_000`, `!@%p`,
 `setp.gte`, `.float`, `%threadIdx.x`.
 
 ## The command

@@ -45,6 +45,8 @@ def offered(text):
         ("mov.u32 %r2, {}.y;", "blockIdx", "%ctaid"),
         ("mov.u32 %r2, {}.x;", "%blockDim", "%ntid"),
         ("mov.u32 %r2, {}.x;", "%gridDim", "%nctaid"),
+        (".reg .f64 d; mov.f64 d, {};", "0.5f", "0.5"),
+        ("mov.u32 %r2, {};", "%nwarpId", "%nwarpid"),
         ("mov.u32 %r2, {};", "warpSize", "WARP_SZ"),
         ("{};", "return", "ret"),
     ],
@@ -62,6 +64,7 @@ def test_a_division_is_told_what_it_lacks():
 
 def test_a_version_gets_its_minor_part():
     assert offered(module("", version="8")) == [module("", version="8.0")]
+    assert [offered(module("", version=one)) for one in ("80", "8,0", "8 5")] == [[], [], []]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +81,10 @@ def test_a_version_gets_its_minor_part():
         "mul.wide.u64 %rd2, %rd1, 2;",
         "ld.global.v3.u32 {%r2, %r3, %r4}, [%rd1];",
         "cvt.u64.u32 %r2, %rd1;",
+        *(f"mov.u32 %r2, {name};" for name in ("%bid.x", "%cid.x", "%nctid.x", "%nlaneid")),
+        ".reg .f64 d; mov.f64 d, 0.1f;",
+        ".const .f64 c[2] = {1.0, 0.1f};",
+        "ld.global.f32 %f1, %rd1[4];",
         "mov.f32 %f1, 1/2;",
         "mov.f32 %f1, 0x3FC0000;",
         "mov.u32 %r2, ~%r1;",

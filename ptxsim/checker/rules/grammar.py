@@ -1,6 +1,7 @@
 """Statements that do not parse."""
 
 import re
+from array import array
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -136,7 +137,9 @@ def _known_slip(review: Review, flaw: Flaw) -> Mistake | None:
     if at == 0:
         return None
     if tokens[0] == ".version" and at == 1 and found.isdigit():
-        return syntax_error.respell(here, "a version has two parts, as in `8.0`", f"{found}.0")
+        is_known = len(tokens) == 2 and found in {str(major) for major, _ in isa.VERSIONS}
+        repairs = [write(here, f"{found}.0")] * is_known
+        return syntax_error.at(here, "a version has two parts, as in `8.0`", *repairs)
     if is_nameless(review.shape):
         message = "this declares no name, which ptxas lets pass"
         return syntax_error.at(review.span(0, at + 1), message, severity="warning")
@@ -176,7 +179,10 @@ def _c_number(review: Review, stuck: int) -> Mistake | None:
     code = review.unit.module.source.code[line - 1]
     for found in _C_NUMBER.finditer(code, max(column - 40, 0), column + 40):
         plain = found["real"] or re.sub("[_']", "", found["whole"]) + "U" * ("u" in found["suffix"].lower())
-        if found.start() < column <= found.end() and plain != found[0]:
+        # Without its `f`, `0.1f` is another double.
+        is_rounded = found["real"] and found[0][-1] in "fF" and array("f", [float(plain)])[0] != float(plain)
+        is_same = not is_rounded or {".f64", ".b64"}.isdisjoint(review.tokens)
+        if found.start() < column <= found.end() and plain != found[0] and is_same:
             where = Range(line, found.start() + 1, line, found.end() + 1)
             return syntax_error.respell(where, f"PTX writes the number `{found[0]}` as `{plain}`", plain)
     return None
@@ -190,9 +196,8 @@ def _bare_width(review: Review, stuck: int) -> Mistake | None:
             types = [f".{letter}{tokens[at][1:]}" for letter in "ubsf"]
             fitting = [one for one in types if is_sound(review, review.replaced(at, at + 1, one))]
             repairs = (write(review.span(at), one) for one in fitting)
-            return syntax_error.at(
-                review.span(at), f"`{tokens[at]}` is not a type: it lacks its letter", *repairs
-            )
+            message = f"`{tokens[at]}` is not a type: it lacks its letter"
+            return syntax_error.at(review.span(at), message, *repairs)
     return None
 
 
@@ -219,9 +224,7 @@ def _opening(review: Review, stuck: int) -> list[Repair]:
 
 def _marks(flaw: Flaw) -> list[str]:
     """Within a constant, `>` is an operator."""
-    return [
-        mark for mark in _PUNCTUATION if mark in flaw.expected and (mark != ">" or "<<" not in flaw.expected)
-    ]
+    return [one for one in _PUNCTUATION if one in flaw.expected and (one != ">" or "<<" not in flaw.expected)]
 
 
 def _phrase(flaw: Flaw) -> str:

@@ -11,7 +11,7 @@ from ptxsim.checker.model.module import Span, Symbol, Unit, span_of
 from ptxsim.checker.rewriting import is_sound
 from ptxsim.checker.rule import Mistake, Repair, Review, Rule, shorten
 from ptxsim.isa.foreign_words import SYNONYMS
-from ptxsim.suggest import closest
+from ptxsim.suggest import closest, is_typo
 from ptxsim.syntax.tokens import DIGITS
 
 register_out_of_range = Rule(
@@ -170,7 +170,10 @@ def _visible_names(where: Span, name: str) -> Iterator[str]:
     scopes = list(unit.scope_of(where.statement).outwards())
     in_ranges = (stem + digits for scope in scopes for stem in scope.ranges)
     named = chain(*(scope.names for scope in scopes), unit.module.names)
-    specials = {special.partition(".")[0]: None for special in isa.SPECIAL_NAMES}
+    # Special registers are a letter apart, and all fit the same places, so only a sure slip counts.
+    specials = {one.partition(".")[0] for one in isa.SPECIAL_NAMES}
+    specials = specials & {name.lower()} or {one for one in specials if is_typo(name, one)}
+    is_sure = len(specials) == 1 and name.replace("%n", "%") not in specials
     alike = (one for one in islice(chain(in_ranges, named), _MAX_SEARCHED) if abs(len(one) - len(name)) <= 2)
     visible = (one for one in islice(alike, _MAX_LOOKED_UP) if unit.lookup(one, where.statement))
-    return chain(specials, visible)
+    return chain(specials if is_sure else (), visible)

@@ -109,7 +109,8 @@ def check_literals(review: Review) -> Complaints:
 def check_against_table(review: Review) -> Iterator[Mistake]:
     operands = review.operands
     for code, message, first, stop, missing in operands.mistakes:
-        repairs = [Repair(f"Add `{missing}`", review.span(stop, stop), missing)] if missing else []
+        is_cure = missing and rewriting.is_well_punctuated(review, review.replaced(stop, stop, missing))
+        repairs = [Repair(f"Add `{missing}`", review.span(stop, stop), missing)] if is_cure else []
         yield Rule.by_code[code].at(review.span(first, stop), message, *repairs)
     if not operands.match or any(mistake.missing for mistake in operands.mistakes):
         return
