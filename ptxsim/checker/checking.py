@@ -7,7 +7,7 @@ from itertools import compress
 from typing import cast
 
 from ptxsim.checker import rules
-from ptxsim.checker.flow.graph import Flow, build_flow
+from ptxsim.checker.flow.graph import build_flow
 from ptxsim.checker.follow_on_errors import without_follow_on_errors
 from ptxsim.checker.model.module import ParsedModule, Unit
 from ptxsim.checker.model.work import Work
@@ -35,7 +35,8 @@ def find_warnings(module: ParsedModule, found: list[Mistake]) -> Work:
         if "warnings" not in unit.results:
             findings: list[Mistake] = []
             if flow := (yield from build_flow(unit)):
-                for finding in _check_flow(flow):
+                checks = (check for rule in rules.warnings() for check in rule.flow_checks)
+                for finding in (one for check in checks for one in check(flow)):
                     if finding:
                         findings.append(finding)
                     else:
@@ -46,10 +47,6 @@ def find_warnings(module: ParsedModule, found: list[Mistake]) -> Work:
     for rule in rules.warnings():
         for module_check in rule.module_checks:
             found += module_check(module)
-
-
-def _check_flow(flow: Flow) -> Iterator[Mistake | None]:
-    return (found for rule in rules.warnings() for check in rule.flow_checks for found in check(flow))
 
 
 def _check_unit(unit: Unit) -> Work:

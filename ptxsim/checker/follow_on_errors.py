@@ -125,12 +125,9 @@ def _meant(statement: Statement, unknown: dict[str, Mistake]) -> list[str]:
     spelt = {spelling for word in words for spelling in (word, word[:-1], word.rstrip(DIGITS))}
     meant = [name for name in unknown if name in spelt or (name[0] == "%" and name.rstrip(DIGITS) in spelt)]
     if is_label:
-        return meant or [name for name, use in unknown.items() if _is_branch(use)][:1]
+        users = {name: isa.decode(_span(use).content.shape.mnemonic) for name, use in unknown.items()}
+        return meant or [name for name, user in users.items() if user.effects.branches][:1]
     return meant or (list(unknown)[:1] if is_declaration and NAME in shape.flaw.expected else [])
-
-
-def _is_branch(finding: Mistake) -> bool:
-    return isa.decode(_span(finding).content.shape.mnemonic).effects.branches
 
 
 def _span(finding: Mistake) -> Span:

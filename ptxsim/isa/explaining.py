@@ -149,9 +149,7 @@ class _Mnemonic:
         def written(words: Iterable[str]) -> list[str]:
             return [word.rpartition("=")[2] for word in words if word in facts and word != "generic"]
 
-        causes = [
-            word for condition in rule.when if not condition.is_negated for word in written(condition.words)
-        ]
+        causes = [word for one in rule.when if not one.is_negated for word in written(one.words)]
         if rule.then.is_negated:
             culprit, *others = (*written(rule.then.words)[:1], *causes)
             return self.conflict(self.words.index(culprit), others)

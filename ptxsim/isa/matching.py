@@ -65,7 +65,6 @@ def match(decoded: Decoded, arguments: tuple[Argument, ...]) -> Match:
     values = "|".join(found.operands[index].values for found in rivals if found.operands[index].values)
     operands = list(best.operands)
     operands[index] = operands[index]._replace(values=values)
-    wider = _match_variant(
-        decoded, variants[matches.index(best)]._replace(operands=tuple(operands)), arguments
-    )
+    widened = variants[matches.index(best)]._replace(operands=tuple(operands))
+    wider = _match_variant(decoded, widened, arguments)
     return wider if wider.problems else best

@@ -72,14 +72,6 @@ _ITEM = re.compile(r"(?:\[[^]]*\]|[^,])+")
 _HEAD = re.compile(r"([=+]?)(\w+)(\??)(?::(\w+))?(?:\*(\w+))?")
 
 
-def _vector_length(spelling: Spelling) -> int:
-    return next((int(word[1:]) for word in spelling.modifiers if word in ("v2", "v4", "v8")), 0)
-
-
-def _space(spelling: Spelling) -> str:
-    return next((word for word in spelling.modifiers if word in SPACES), "generic")
-
-
 def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
     """The ways to fill one place: an operand, nothing, or either."""
     conditions = re.findall(r" if=(\S+)", text.rpartition("]")[2])  # not those inside an address's brackets
@@ -92,7 +84,8 @@ def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
         brackets, _, notes = text.partition("]")
         base, *inside = brackets.split(", ")
         name, _, space = base.partition(":")
-        operand = Operand(name, space=space or _space(spelling))
+        space = space or next((word for word in spelling.modifiers if word in SPACES), "generic")
+        operand = Operand(name, space=space)
         is_optional, notes = notes.startswith("?"), f"{notes.removeprefix('?')} {_ACCESSES[role]}"
     else:
         head, _, notes = text.partition(" ")
@@ -104,7 +97,8 @@ def _parse(text: str, spelling: Spelling) -> list[Operand | None]:
             type_name, notes = doubled(spelling.types[0]), f"{notes} slot"
         elif type_name and type_name in TYPE_SLOTS:
             type_name, notes = spelling.types[TYPE_SLOTS.index(type_name)], f"{notes} slot"
-        count = _vector_length(spelling) if length == "v" else int(length or 0)
+        lanes = next((int(word[1:]) for word in spelling.modifiers if word in ("v2", "v4", "v8")), 0)
+        count = lanes if length == "v" else int(length or 0)
         operand = Operand(name, type_name, reads=role != "=", writes=bool(role), length=count)
 
     traits = set()

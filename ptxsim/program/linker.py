@@ -139,10 +139,8 @@ class Linker:
             found = unit.lookup(name, index)
             is_variable = found is not None and found.kind.category == "variable"
             target = self.variable(found, name) if found and is_variable else self.function(name)
-            width = size if value.shift is None else 1
-            shift = value.shift or 0
-            relocation = Relocation(element * size, width, target, value.addend, value.is_generic, shift)
-            relocations.append(relocation)
+            width, shift = (size, 0) if value.shift is None else (1, value.shift)
+            relocations.append(Relocation(len(content), width, target, value.addend, value.is_generic, shift))
             content += bytes(size)
         variable.initial, variable.relocations = bytes(content), tuple(relocations)
 

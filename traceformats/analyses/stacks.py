@@ -26,9 +26,8 @@ def call_stacks(trace: Trace) -> pl.DataFrame:
     starts, ends = frames["start"], frames["end"]
     if ((starts < ends.shift()) & ~new_thread).any():
         return frames.hstack(_nest(starts, ends, new_thread))
-    return frames.with_columns(
-        parent=pl.lit(None, pl.Int64), depth=pl.lit(0, pl.Int64), self_time=ends - starts
-    )
+    parent, depth = pl.lit(None, pl.Int64), pl.lit(0, pl.Int64)
+    return frames.with_columns(parent=parent, depth=depth, self_time=ends - starts)
 
 
 def _nest(starts: pl.Series, ends: pl.Series, new_thread: pl.Series) -> pl.DataFrame:

@@ -26,9 +26,7 @@ def normalize(text: str, short: bool = True) -> Result:
     # Most rows repeat a name, so the work is done once for each distinct head, at its first row.
     first_starts = dict(zip(reversed(heads), reversed(starts), strict=True))
     fields = {head: field for head in first_starts if (field := _FIELD.search(head))}
-    offsets = {
-        field[0]: first_starts[head] for head, field in fields.items() if field[0].startswith(("Z", "_Z"))
-    }
+    offsets = {one[0]: first_starts[head] for head, one in fields.items() if one[0].startswith(("Z", "_Z"))}
     symbols = {name: symbol for name, symbol in demangle_all(offsets).items() if symbol.core[0] == "_"}
     taken = {unescape(field[0]) for field in fields.values()}
     new_names, problems = choose_names(offsets, symbols, short=True, taken=taken)

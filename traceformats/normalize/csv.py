@@ -47,16 +47,13 @@ def recognize(text: str) -> bool:
     rows = [cells for line in lines if any(cells := list(dialect.cells(line)))]
     for index, header in enumerate(rows[:_TITLE_ROWS]):
         named = any(map(_NAME_COLUMN.fullmatch, header))
-        if named and (len(header) > 1 or index == 0) and _is_mostly_labels(header):
+        labels = sum(1 for cell in header if _LABEL.fullmatch(cell))
+        if named and (len(header) > 1 or index == 0) and 2 * labels > len(header):
             return True
         is_all_labels = len(header) > 1 and all(header) and all(map(_LABEL.fullmatch, header))
         if is_all_labels and _is_table(header, rows[index + 1 :]):
             return True
     return False
-
-
-def _is_mostly_labels(cells: list[str]) -> bool:
-    return 2 * sum(1 for cell in cells if _LABEL.fullmatch(cell)) > len(cells)
 
 
 def _is_table(header: list[str], rows: list[list[str]]) -> bool:

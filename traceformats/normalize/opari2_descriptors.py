@@ -72,13 +72,10 @@ def _fortran(definition: re.Match[str]) -> Edit:
     descriptor = _without_folders(_bytes("".join(pieces)))
     free = definition["free"]
     joint = f'"//{free}{definition["newline"]}{definition["indent"]}"'
-    body = joint.join(map(_text, _cut(descriptor, _FREE_FORM_PIECE if free else _FIXED_FORM_PIECE)))
+    size = _FREE_FORM_PIECE if free else _FIXED_FORM_PIECE
+    later = (descriptor[start : start + size] for start in range(_FIRST_PIECE, len(descriptor), size))
+    body = joint.join(map(_text, [descriptor[:_FIRST_PIECE], *later]))
     return Edit(definition.start("length"), position, f'{len(descriptor) + 2}{definition["middle"]}{body}"')
-
-
-def _cut(descriptor: bytes, size: int) -> list[bytes]:
-    later = range(_FIRST_PIECE, len(descriptor), size)
-    return [descriptor[:_FIRST_PIECE], *(descriptor[start : start + size] for start in later)]
 
 
 def _without_folders(descriptor: bytes) -> bytes:

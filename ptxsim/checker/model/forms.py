@@ -87,7 +87,6 @@ def form_of(statement: Statement, context: str, kind_of: Callable[[str], Kind]) 
         numbers = (word for at, word in zip(shape.slots, words, strict=True) if shape.template[at] != NAME)
         key = (key, *numbers)
     if key not in known:
-        known[key] = StatementForm(
-            statement, kinds, Operands(shape.tree, shape.mnemonic, statement.tokens, kind_of)
-        )
+        operands = Operands(shape.tree, shape.mnemonic, statement.tokens, kind_of)
+        known[key] = StatementForm(statement, kinds, operands)
     return known[key]

@@ -1,6 +1,6 @@
 """Calls, and the functions that they reach."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 
 from ptxsim import isa
@@ -67,11 +67,11 @@ def _compare(review: Review, callee: Term, name: str, kind: Kind) -> Iterator[Mi
     arguments = lists[0] if lists else None
     for noun, given, wanted in (("result", results, kind.results), ("argument", arguments, kind.parameters)):
         items = given.items if given else ()
-        if len(items) != len(wanted) and not _omits_unsized(items, wanted):
+        omits_unsized = len(items) == len(wanted) - 1 and wanted[-1].dimensions[:1] == (0,)
+        if len(items) != len(wanted) and not omits_unsized:
             has = f"`{name}` has {len(wanted)} {noun}{'s' * (len(wanted) != 1)}"
-            yield call_mismatch.at(
-                review.span((given or callee).node), f"{has}, but this call has {len(items)}"
-            )
+            where = review.span((given or callee).node)
+            yield call_mismatch.at(where, f"{has}, but this call has {len(items)}")
             continue
         for number, (item, formal) in enumerate(zip(items, wanted, strict=False), 1):
             if reason := _misfit(review, item, formal, f"{noun} {number} of `{name}`"):
@@ -85,10 +85,6 @@ def show_callee(finding: Mistake) -> Mistake:
     symbols = filter(None, (where.unit.lookup(word, where.statement) for word in where.words))
     callees = [symbol for symbol in symbols if symbol.kind.category in ("function", "kernel", "targets")]
     return finding._replace(related=tuple((span_of(callee), "declared here") for callee in callees[-1:]))
-
-
-def _omits_unsized(items: Sequence[Term], wanted: Sequence[Kind]) -> bool:
-    return len(items) == len(wanted) - 1 and wanted[-1].dimensions[:1] == (0,)
 
 
 def _misfit(review: Review, item: Term, formal: Kind, role: str) -> str | None:
@@ -212,6 +208,5 @@ def check_undefined_function(module: ParsedModule) -> Iterator[Mistake]:
         if not is_defined and linkage in ("", "visible"):
             first = Span(symbol.unit, symbol.statement_index, 0, 1)
             repair = Repair("Make it `.extern`", first, ".extern" if linkage else ".extern .func")
-            yield undefined_function.at(
-                span_of(symbol), f"`{shorten(name)}` has no body, and is not `.extern`", repair
-            )
+            message = f"`{shorten(name)}` has no body, and is not `.extern`"
+            yield undefined_function.at(span_of(symbol), message, repair)

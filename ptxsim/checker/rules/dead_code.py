@@ -28,9 +28,8 @@ def check_unreachable_code(flow: Flow) -> Iterator[Mistake]:
     for is_reachable, blocks in groupby(range(len(flow.starts)), reachable.__contains__):
         steps = [] if is_reachable else [step for block in blocks for step in flow.blocks[block]]
         if any(not form.is_jump for _, form, _ in steps):
-            yield unreachable_code.at(
-                Span(flow.unit, steps[0][0], last=steps[-1][0]), "this code is never reached"
-            )
+            where = Span(flow.unit, steps[0][0], last=steps[-1][0])
+            yield unreachable_code.at(where, "this code is never reached")
 
 
 def _after_inline_exits(flow: Flow) -> list[int]:

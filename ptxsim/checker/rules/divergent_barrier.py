@@ -53,9 +53,8 @@ def _check_branches(
 ) -> Iterator[Mistake | None]:
     flow = tracker.flow
     barrier_in = {flow.block_of(index): index for index in reversed(barriers)}
-    may_wait = set(
-        map(flow.block_of, flow.where(lambda form: form.effects.block_barrier or form.effects.calls))
-    )
+    waiting = flow.where(lambda form: form.effects.block_barrier or form.effects.calls)
+    may_wait = set(map(flow.block_of, waiting))
     successors = _without_exits(flow)
     yield None
     joins = post_dominators(successors)
@@ -121,9 +120,7 @@ def _is_full_barrier(form: StatementForm) -> bool:
 
 def _without_exits(flow: Flow) -> list[list[int]]:
     """Threads that leave the kernel take no part in its barriers."""
-    leaving = {
-        block for block, following in enumerate(flow.successors) if not following and _only_exits(flow, block)
-    }
+    leaving = {at for at, after in enumerate(flow.successors) if not after and _only_exits(flow, at)}
     staying = [[one for one in following if one not in leaving] for following in flow.successors]
     staying = [kept or following for kept, following in zip(staying, flow.successors, strict=True)]
     # The way out of a last loop stays, or its blocks would have no end in common.

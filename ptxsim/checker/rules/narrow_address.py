@@ -44,16 +44,13 @@ def check(review: Review) -> Complaints:
             bits = isa.TYPE_BITS.get(base.argument.type, 64)
             if operand.space in ("global", "generic") and bits == 32:
                 message = f"`{name}` is 32-bit, where a {operand.space} address has 64 bits"
-                severity: Severity = "error" if _is_refused(decoded) else "warning"
+                is_listed = decoded.name in _REFUSED or decoded.name.startswith("mbarrier.")
+                is_refused = is_listed and "tensormap" not in decoded.modifiers
+                severity: Severity = "error" if is_refused else "warning"
                 cause = (review.unit, name, severity)
                 yield rule.at(review.span(base.name), message, cause=cause, severity=severity)
         elif decoded.name == "mov" and base.argument.space == "global" and decoded.types[0].endswith("32"):
             yield base.name, f"the address of `{name}` has 64 bits, and this keeps 32"
-
-
-def _is_refused(decoded: isa.Decoded) -> bool:
-    is_listed = decoded.name in _REFUSED or decoded.name.startswith("mbarrier.")
-    return is_listed and "tensormap" not in decoded.modifiers
 
 
 def _is_64_bit_only(header: Header) -> bool:

@@ -109,11 +109,8 @@ _MAP_GATE = f"8.3/sm_90a+{BLACKWELL}"
 
 def _replace(fields: str, operands: str, gate: str = "") -> Form:
     field, width = fields.rsplit(maxsplit=1)
-    return Form(
-        f"tile {field} [global|shared::cta] b1024 {width}",
-        f"=[map] word, {operands}",
-        gate or _MAP_GATE,
-    )
+    modifiers = f"tile {field} [global|shared::cta] b1024 {width}"
+    return Form(modifiers, f"=[map] word, {operands}", gate or _MAP_GATE)
 
 
 ENTRIES: tuple[Entry, ...] = (

@@ -81,9 +81,8 @@ def _wmma_fragment(name: str, matrix: str, element: str, spelling: Spelling) -> 
 
 
 def _wmma_load_operands(spelling: Spelling) -> str:
-    return (
-        f"{_wmma_fragment('=d', spelling.modifiers[0], spelling.types[0], spelling)}, <[a] word, stride?:u32"
-    )
+    fragment = _wmma_fragment("=d", spelling.modifiers[0], spelling.types[0], spelling)
+    return f"{fragment}, <[a] word, stride?:u32"
 
 
 def _wmma_store_operands(spelling: Spelling) -> str:

@@ -11,7 +11,7 @@ from ptxsim.isa.families.common import (
     SHARED,
     movement,
 )
-from ptxsim.isa.notation import Form, Spelling
+from ptxsim.isa.notation import Form
 
 _DATA = f"b8|u8|s8|{BITS}|{INTEGER}|f32|f64"
 _WIDE = "8.8/sm_100"
@@ -53,10 +53,6 @@ def _access_rules(ordered: str, cache: str) -> tuple[str, ...]:
         f"{_L2} {_32_BITS} needs v8",
         f"{_L2} {_64_BITS} needs v4",
     )
-
-
-def _convert_address(spelling: Spelling) -> str:
-    return f"=d:T, a:T base symbol of={spelling.modifiers[0]}"
 
 
 ENTRIES = (
@@ -226,7 +222,7 @@ ENTRIES = (
     movement(
         "cvta",
         "Turns an address in a state space into a generic one.",
-        Form(f"{_WINDOWS} u32|u64", _convert_address, "2.0/sm_20"),
+        Form(f"{_WINDOWS} u32|u64", lambda one: f"=d:T, a:T base symbol of={one.modifiers[0]}", "2.0/sm_20"),
         Form(
             f"^to {_WINDOWS} u32|u64",
             "=d:T, a:T base",

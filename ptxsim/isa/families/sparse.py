@@ -31,9 +31,7 @@ def _lengths(element: int, index: int, kept: int, group: int, count: int) -> lis
 
 
 def _decompress_operands(spelling: Spelling) -> str:
-    kept, group = next(
-        map(int, word[4:].split(":")) for word in spelling.modifiers if word.startswith("sp::")
-    )
+    kept, group = next(map(int, one[4:].split(":")) for one in spelling.modifiers if one.startswith("sp::"))
     element, index = (TYPE_BITS[name] for name in spelling.types)
     dense, metadata, sparse = _lengths(element, index, kept, group, _repeats(spelling))
     return f"=dense:b32*{dense} plain, metadata:b32*{metadata} reg plain, sparse:b32*{sparse} reg plain"

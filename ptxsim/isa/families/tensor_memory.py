@@ -38,9 +38,8 @@ def _compressed_operands(spelling: Spelling) -> str:
 
 
 def _collector(*buffers: str) -> str:
-    return "|".join(
-        f"collector::{name}::{use}" for name in buffers for use in ("fill", "use", "lastuse", "discard")
-    )
+    uses = ("fill", "use", "lastuse", "discard")
+    return "|".join(f"collector::{name}::{use}" for name in buffers for use in uses)
 
 
 _KINDS = f"kind::f16|kind::tf32|kind::f8f6f4|kind::i8@sm_100a+sm_110a|kind::ti16@{RUBIN}"

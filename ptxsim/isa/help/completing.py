@@ -42,10 +42,6 @@ class _Search:
         )
         return None if found.spare or found.misplaced or is_too_late else found
 
-    def obstacles(self, found: table.Fit, words: tuple[str, ...]) -> list[Rule]:
-        facts = table.spell(words).facts()
-        return [*found.broken, *(rule for rule in self.closed_rules if rule.applies(facts))]
-
     def cures(self, rule: Rule, found: table.Fit) -> list[str]:
         """The words not yet written that might lift a rule."""
         conditions = [condition for condition in rule.when if condition.is_negated]
@@ -61,7 +57,9 @@ class _Search:
         found = self.fit(words)
         if found is None:
             return False
-        cures = [self.cures(rule, found) for rule in self.obstacles(found, words)]
+        facts = table.spell(words).facts()
+        obstacles = [*found.broken, *(rule for rule in self.closed_rules if rule.applies(facts))]
+        cures = [self.cures(rule, found) for rule in obstacles]
         if not all(cures):
             return False
         if not found.missing:

@@ -93,11 +93,8 @@ def operand_label(operand: Operand) -> str:
         return f"[{', '.join((operand.name, *map(operand_label, operand.extra)))}]"
     if "list" in operand.traits:
         return f"({operand.name})"
-    name = (
-        f"{operand.name}|{'q' if operand.name == 'p' else 'p'}"
-        if "paired" in operand.traits
-        else operand.name
-    )
+    partner = "q" if operand.name == "p" else "p"
+    name = f"{operand.name}|{partner}" if "paired" in operand.traits else operand.name
     if operand.type is None:
         return name
     if operand.length:
