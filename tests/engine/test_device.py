@@ -124,3 +124,9 @@ def test_addresses_are_aligned_apart_and_not_reused_soon():
     )
     assert all(address % 256 == 0 and address < 1 << 48 for address in addresses)
     assert np.diff(sorted(addresses[:512])).min() >= 64 << 30
+
+
+def test_an_empty_array_suits_any_pointer():
+    snippet = Snippet("setp.eq.u32 %p1, %r1, 9; @%p1 ld.global.f32 %r4, [%rd3]; add.f32 %r4, %r4, %r4;")
+    snippet.x = np.empty(0)
+    assert snippet.launch().findings == []

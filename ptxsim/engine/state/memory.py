@@ -223,7 +223,7 @@ class NearSpace:
                 [ctypes.addressof(region) - _NOWHERE_ADDRESS for region in regions], np.int64
             )
             entries = distances[np.searchsorted(self._borders, granules)]
-            self._table = (ctypes.c_int64 * len(granules)).from_buffer(entries)
+            self._table = (ctypes.c_int64 * len(granules)).from_buffer(entries.data)
         table.entries, table.nowhere, table.last = (
             ctypes.addressof(self._table),
             _NOWHERE_ADDRESS,

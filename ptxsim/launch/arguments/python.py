@@ -86,7 +86,7 @@ class Arguments:
             if isinstance(value, np.ndarray):
                 # Complex numbers are pairs of floats.
                 dtype = value.real.dtype if value.dtype.kind == "c" else value.dtype
-                return pointer(addresses[id(value)], type_of(dtype))
+                return pointer(addresses[id(value)], type_of(dtype) if value.size else "b8")
             if isinstance(value, int | float | Packed):
                 return value
             if isinstance(value, TensorMap):
