@@ -1,0 +1,1 @@
+"""Compiled programs: the PTX inside them, and what their ELF files say."""

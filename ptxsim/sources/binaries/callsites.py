@@ -1,0 +1,53 @@
+"""From a return address in host code to the line that made the call, by way of binutils' addr2line."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxsim.report import LaunchError
+from ptxsim.sources.binaries.elf import Elf
+
+_FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
+_WRAPPER = re.compile(r"(?:cudaError )?cuda[A-Z]\w*[<(]")
+
+
+class CallSite(NamedTuple):
+    function: str
+    file: Path | None  # None without `-g`
+    line: int
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is the user's code, and not the toolkit's or the system's."""
+        if self.file is None:
+            return not _WRAPPER.match(self.function)
+        in_toolkit = any((folder / "cuda_runtime.h").exists() for folder in self.file.parents)
+        return not (
+            in_toolkit or self.file.name == "cuda_runtime.h" or self.file.is_relative_to("/usr/include")
+        )
+
+
+@cache
+def _frames(path: Path, offset: int) -> list[CallSite]:
+    """The innermost inlined call first. Empty if nothing can be learnt."""
+    try:
+        file = Elf.open(path)
+        if file is None or (address := file.address_of(offset - 1)) is None:  # the call itself
+            return []
+        command = ["addr2line", "--functions", "--inlines", "--demangle", "--exe", str(path), hex(address)]
+        answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    except (OSError, LaunchError):
+        return []
+    return [
+        CallSite(function, Path(source), int(line)) if line not in ("0", "?") else CallSite(function, None, 0)
+        for function, source, line in _FRAME.findall(answer.decode(errors="replace"))
+        if function != "??"
+    ]
+
+
+def first_own_call(returns: Iterable[tuple[Path, int]]) -> CallSite | None:
+    """Takes return addresses from the innermost on, each as a mapped file and an offset in that file."""
+    return next((site for path, offset in returns for site in _frames(path, offset) if site.is_own), None)
