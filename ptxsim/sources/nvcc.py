@@ -9,17 +9,24 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ptxsim.cache import Cache
 from ptxsim.report import LaunchError
-from ptxsim.sources.scratch import PREFIX, run_compiler, scratch_folder
+from ptxsim.sources.problems import Problem, problems_in
 
-_NAMES_TARGET = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-code)(=|$)")
-_TEMPORARY_NAME = re.compile(rf"(tmpxft_|{PREFIX})\w+".encode())
+NAMES_TARGET = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-code)(=|$)")
+_TEMPORARY_NAME = re.compile(rb"tmpxft_\w+")
 _COMPILER_FOLDER = re.compile(rb"#\$ (?:CICC_PATH|NVVMIR_LIBRARY_DIR)=([^\r\n]+)")
 _SHOWN_LINES = 40
+
+
+class CompileError(LaunchError):
+    def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
 
 
 def find_nvcc() -> str:
@@ -36,46 +43,58 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
 
 
-class _Build:
-    def __init__(self, path: Path, flags: Sequence[str], folder: Path | None) -> None:
-        target = [] if any(map(_NAMES_TARGET.match, flags)) else ["-arch=sm_90"]
+class Nvcc:
+    """One command. Unless the flags say otherwise, it is for sm_90 and keeps line information."""
+
+    def __init__(self, sources: Sequence[Path], flags: Sequence[str], folder: Path | None) -> None:
+        target = [] if any(map(NAMES_TARGET.match, flags)) else ["-arch=sm_90"]
         lines = [] if {"-G", "--device-debug"} & {*flags} else ["-lineinfo"]
-        self._command = [find_nvcc(), "-x", "cu", *target, *lines, *flags, str(path.absolute())]
-        self._path, self._folder = path, (folder or Path()).absolute()
+        self.sources, self.folder = [path.absolute() for path in sources], (folder or Path()).absolute()
+        self.command = [find_nvcc(), *target, *lines, *flags, *map(str, self.sources)]
 
-    def _run(self, *options: str | Path) -> subprocess.CompletedProcess[bytes]:
-        return run_compiler([*self._command, *options], self._folder)
+    def run(self, *options: str | Path) -> subprocess.CompletedProcess[bytes]:
+        # The adapter's own standard streams carry a protocol.
+        command = [*self.command, *options]
+        return subprocess.run(command, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True)
 
-    def name(self) -> str:
-        """Covers the commands that nvcc would run, whatever their options come from, and its compiler."""
-        listing = self._run("-ptx", "--dryrun")
-        commands = _TEMPORARY_NAME.sub(b"", listing.stdout + listing.stderr)
-        folders = (Path(os.fsdecode(folder)) for folder in _COMPILER_FOLDER.findall(commands))
+    def steps(self, *options: str) -> bytes:
+        """The commands that nvcc would run, whatever their options come from."""
+        listing = self.run(*options, "--dryrun")
+        return _TEMPORARY_NAME.sub(b"", listing.stdout + listing.stderr)
+
+    def name(self, steps: bytes) -> str:
+        """For the cache. Covers the steps and the compiler."""
+        folders = (Path(os.fsdecode(folder)) for folder in _COMPILER_FOLDER.findall(steps))
         files = sorted(file for folder in folders for file in folder.glob("*") if file.is_file())
         versions = [(file.stat().st_size, file.stat().st_ctime_ns) for file in files]
-        return _digest(repr((self._command, self._folder, commands, versions)).encode()).hex()
+        return _digest(repr((self.command, self.folder, steps, versions)).encode()).hex()
 
+    def failure(self, finished: subprocess.CompletedProcess[bytes]) -> CompileError:
+        complaints = (finished.stdout + finished.stderr).decode(errors="replace").strip()
+        lines = [f"nvcc could not compile {self.sources[0]}:", *complaints.splitlines()[:_SHOWN_LINES]]
+        return CompileError("\n".join(lines), problems_in(complaints, self.sources[0], self.folder))
+
+
+class _Build(Nvcc):
     def preprocess(self) -> bytes:
         """Gives nothing after an error, since an `#error` leaves no trace in the output."""
-        finished = self._run("-E")
+        finished = self.run("-E")
         return b"" if finished.returncode else finished.stdout
 
     def compile(self) -> tuple[bytes, bytes]:
         """What the preprocessor gave, and the PTX."""
-        with scratch_folder() as scratch:
-            output = scratch / "program.ptx"
-            finished = self._run("-ptx", "--keep", "--keep-dir", scratch, "-o", output)
+        with tempfile.TemporaryDirectory(prefix="warplens-") as scratch:
+            output = Path(scratch, "program.ptx")
+            finished = self.run("-ptx", "--keep", "--keep-dir", scratch, "-o", output)
             if finished.returncode or not output.exists():
-                complaints = (finished.stdout + finished.stderr).decode(errors="replace").strip().splitlines()
-                heading = f"nvcc could not compile {self._path}:"
-                raise LaunchError("\n".join([heading, *complaints[:_SHOWN_LINES]]))
-            return b"".join(file.read_bytes() for file in scratch.glob("*.ii")), output.read_bytes()
+                raise self.failure(finished)
+            return b"".join(file.read_bytes() for file in Path(scratch).glob("*.ii")), output.read_bytes()
 
 
 def compile_cuda(path: Path, flags: Sequence[str] = (), folder: Path | None = None) -> bytes:
     """Relative paths in `flags` start from `folder`."""
-    source, build = _digest(path.read_bytes()), _Build(path, flags, folder)
-    cache, name = Cache("nvcc", "1"), build.name()
+    source, build = _digest(path.read_bytes()), _Build([path], ["-x", "cu", *flags], folder)
+    cache, name = Cache("nvcc", "1"), build.name(build.steps("-ptx"))
     # After an edit of the file itself, there is no need to ask the preprocessor.
     entry = cache.read(name) or b""
     if entry.startswith(source) and entry.startswith(inputs := source + _digest(build.preprocess())):

@@ -1,0 +1,148 @@
+"""The program that a header or a source file belongs to, from a project's `compile_commands.json`.
+
+That lists no links. A program is a `main`, its CMake target, and the libraries that it shares headers with.
+"""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ptxsim.refusals import unreadable
+from ptxsim.report import LaunchError
+from ptxsim.sources.building import has_main
+from ptxsim.sources.nvcc import NAMES_TARGET
+
+_PLACES = ("compile_commands.json", "build*/compile_commands.json", "build*/*/compile_commands.json")
+_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)', re.MULTILINE)
+_CMAKE_TARGET = re.compile(r"CMakeFiles/([^/]+)\.dir/")
+_WITH_PATH = re.compile(r"(-I|-isystem|-include|--include-path|--pre-include)=?(.+)")
+_TAKES_VALUE = re.compile(
+    r"-([IDUox]|isystem|include|M[FTQ]|X\w+|optf|ccbin|arch|code|gencode|std|rdc|maxrregcount"
+    r"|-(include-path|pre-include|options-file|compiler-options|generate-code|gpu-\w+|output-file|std))"
+)
+# What the build of a whole program decides for itself.
+_DROPPED = re.compile(r"-(c|g|G|MM?D|MP|lineinfo|-compile|(o|x|M[FTQ]|code|-gpu-code|-output-file)=.*)")
+
+
+class Build(NamedTuple):
+    sources: list[Path]  # the one with `main` first
+    flags: list[str]
+    folder: Path
+
+
+@dataclass(eq=False)
+class _Command:
+    source: Path
+    folder: Path
+    words: list[str]
+
+    @cached_property
+    def target(self) -> str:
+        found = _CMAKE_TARGET.search(" ".join(self.words))
+        return found[1] if found else ""
+
+    @cached_property
+    def is_main(self) -> bool:
+        return has_main(self.source)
+
+    @cached_property
+    def options(self) -> list[str]:
+        """Each as one word, with its paths made absolute."""
+        return [*self._options(self.words[1:])]
+
+    def _options(self, words: list[str]) -> Iterator[str]:
+        rest = iter(words)
+        for word in rest:
+            if _TAKES_VALUE.fullmatch(word):
+                word += "=" * (word not in ("-I", "-D", "-U")) + next(rest, "")
+            if word.startswith(("--options-file=", "-optf=")):
+                yield from self._options(shlex.split((self.folder / word.partition("=")[2]).read_text()))
+            elif found := _WITH_PATH.fullmatch(word):
+                yield f"{found[1]}{'=' * (found[1] != '-I')}{self.folder / found[2]}"
+            elif word.startswith("-"):
+                yield word
+
+    @cached_property
+    def files(self) -> set[Path]:
+        """Its source and the project's headers, whatever `#if` would leave out."""
+        folders = [Path(option[2:]) for option in self.options if option.startswith("-I")]
+        files = [self.source]
+        for file in files:
+            for name in _INCLUDE.findall(file.read_text(errors="replace")):
+                candidates = (folder / name for folder in [file.parent, *folders])
+                header = next((one.resolve() for one in candidates if os.path.isfile(one)), None)  # noqa: PTH113
+                files += [header] if header and header not in files else []
+        return {*files}
+
+    @property
+    def is_nvcc(self) -> bool:
+        return any(Path(word).stem == "nvcc" for word in self.words[:2])  # it may come after ccache
+
+
+def find_build(path: Path) -> Build | None:
+    """None if no `compile_commands.json` above the file, or in a build folder there, has a program for it."""
+    path = path.resolve()
+    for database in (
+        one for folder in path.parents for place in _PLACES for one in sorted(folder.glob(place))
+    ):
+        try:
+            if build := _build_of(path, [*_commands(database)]):
+                return build
+        except LaunchError:
+            raise
+        except OSError as error:
+            raise unreadable(Path(error.filename or database), error) from None
+        except (ValueError, TypeError, KeyError) as error:
+            raise LaunchError(f"{database} is not a list of compile commands: {error!r}") from None
+    return None
+
+
+def _commands(database: Path) -> Iterator[_Command]:
+    rows: list[dict[str, Any]] = json.loads(database.read_bytes())
+    for row in rows:
+        folder = database.parent / row["directory"]
+        if (source := (folder / row["file"]).resolve()).is_file():
+            yield _Command(
+                source, folder, row["arguments"] if "arguments" in row else shlex.split(row["command"])
+            )
+
+
+def _build_of(path: Path, commands: list[_Command]) -> Build | None:
+    owners = [one for one in commands if one.source == path] or [one for one in commands if path in one.files]
+    if not owners:
+        return None
+    mains = [one for one in commands if one.is_main]
+    for main in sorted(
+        mains, key=lambda one: (one not in owners, all(one.target != o.target for o in owners))
+    ):
+        parts = _parts(main, commands, {one.target for one in mains})
+        if any(owner in parts for owner in owners):
+            lead = next((one for one in [*owners, *parts] if one in parts and one.is_nvcc), main)
+            return Build([*{one.source: None for one in parts}], _flags(lead, parts), lead.folder)
+    return None
+
+
+def _parts(main: _Command, commands: list[_Command], programs: set[str]) -> list[_Command]:
+    parts = [main, *(one for one in commands if one.target == main.target and not one.is_main)]
+    libraries = [one for one in commands if one.target not in programs]
+    for part in parts:
+        used = {one.target for one in libraries if one not in parts and one.files & part.files}
+        parts += [one for one in libraries if one.target in used]
+    return parts
+
+
+def _flags(lead: _Command, parts: list[_Command]) -> list[str]:
+    own = [*lead.options] if lead.is_nvcc else []
+    flags = [option for option in own if not _DROPPED.fullmatch(option) and not NAMES_TARGET.match(option)]
+    flags = ["-rdc=true" if flag in ("-dc", "--device-c") else flag for flag in flags]
+    flags += ["-arch=sm_90a"] * any(NAMES_TARGET.match(option) and "90a" in option for option in own)
+    flags += [
+        option for one in parts for option in one.options if option.startswith(("-I", "-D", "-isystem"))
+    ]
+    return list(dict.fromkeys(flags))
