@@ -116,6 +116,12 @@ def test_damage_is_refused_or_harmless(cubin, fatbin):
                     assert "the module" in str(error)
 
 
+def test_a_program_with_no_kernels(nvcc, tmp_path):
+    (tmp_path / "main.cpp").write_text("int main() {}")
+    nvcc(tmp_path, "main.cpp", "-o", "main")
+    assert "has no device code" in warplens("ptx", tmp_path / "main").stderr
+
+
 def test_objects_and_libraries(nvcc, tmp_path):
     for value in (1, 2):
         source = f"static __global__ void k(int *o) {{ *o = {value}; }} void f{value}() {{ k<<<1, 1>>>(0); }}"

@@ -12,9 +12,13 @@ _TEXT_SECTION = ".nv_debug_ptx_txt"
 _EMPTIED = re.compile(r"\.section\s+\.debug_\w+\s*\{[^{}]*\}|(?<=\w),\s*debug\b")
 
 
+def functions_of(cubin: Elf) -> list[str]:
+    return [name.removeprefix(".text.") for name in cubin.sections if name.startswith(".text.")]
+
+
 def cached_ptx(image: bytes, cubin: Elf, folders: Iterable[Path]) -> str | None:
     """Triton's cache has a folder for each compilation, with `KERNEL.cubin` beside `KERNEL.ptx`."""
-    names = [name.removeprefix(".text.") for name in cubin.sections if name.startswith(".text.")]
+    names = functions_of(cubin)
     for compilation in (one for folder in folders for one in folder.glob("*")):
         for name in names:
             with suppress(OSError):

@@ -127,13 +127,17 @@ class _Extractor:
                 embedded := cubins.embedded_ptx(elf.Elf(member.content(), self.name))
             ):
                 return embedded
-        if not members:
+        if all(map(self._is_empty, members)):
             return []
         targets = ", ".join({member.target: None for member in members})
         raise NoPtx(
             f"{self.name} has no PTX that sm_{gpu} can run, only code for {targets}, and only PTX can be "
             f"simulated. Build it with `-arch=sm_{gpu}` (for CMake, `-DCMAKE_CUDA_ARCHITECTURES={gpu}`)"
         )
+
+    def _is_empty(self, member: fatbins.Member) -> bool:
+        """nvcc links such a cubin into every program."""
+        return member.kind == fatbins.CUBIN and not cubins.functions_of(elf.Elf(member.content(), self.name))
 
     def _of_host_file(self, file: elf.Elf) -> list[str]:
         objects = fatbins.split(file.section("__nv_relfatbin"))

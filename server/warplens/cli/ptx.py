@@ -15,6 +15,7 @@ def command(file: Path, kernel: str | None, nvcc_flags: tuple[str, ...]) -> None
     """Print the PTX of a .cu file, executable, library, object, fatbin or cubin, as one module.
 
     Of several targets, it takes the best one for sm_90, or else the nearest.
+    Kernels that are there only as machine code are left out.
     """
     from ptxsim.launch.names import find_kernel
     from ptxsim.program.invalid import InvalidProgram
