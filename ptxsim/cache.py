@@ -40,10 +40,14 @@ class Cache:
     def write(self, name: str, content: bytes) -> None:
         # A reader that meets a half-written entry sees a wrong checksum, so no lock is needed.
         with suppress(OSError):
-            if not self._folder.exists():
-                self._folder.mkdir(mode=0o700, parents=True)
-                self._drop_old_versions()
-            (self._folder / name).write_bytes(_checksum(name, content) + content)
+            (self.folder() / name).write_bytes(_checksum(name, content) + content)
+
+    def folder(self) -> Path:
+        """For files that other programs must open by their paths. Raises `OSError`."""
+        if not self._folder.exists():
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._drop_old_versions()
+        return self._folder.absolute()
 
     def _drop_old_versions(self) -> None:
         import shutil

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ptxsim.syntax.constants import literal
 
 # An attribute's forms, with the size of a number or of a block's length. 0 is for LEB128.
-ADDRESS, STRING, STRING_OFFSET = 0x01, 0x08, 0x0E
+ADDRESS, STRING, STRING_OFFSET, SECTION_REFERENCE = 0x01, 0x08, 0x0E, 0x10
 REFERENCES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8}  # from the start of their unit
 _NUMBERS = {0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0F: 0, 0x17: 4, 0x20: 8, STRING_OFFSET: 4}
 _BLOCKS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1, 0x18: 0}

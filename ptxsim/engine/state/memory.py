@@ -126,7 +126,7 @@ class GlobalSpace(Stateful):
         self._tries = 0
         self._next_overflow = _FIRST_PARCEL + _USUAL_PARCELS + _WIDEST_GAP
 
-    def _vacant_address(self, size: int) -> int:
+    def vacant_address(self, size: int) -> int:
         """The first lap through the parcels leaves the widest gaps, and each later lap halves some."""
         for _ in range(_PLACES_TRIED):
             lap, step = divmod(self._tries % _USUAL_PARCELS, _USUAL_PARCELS // _WIDEST_GAP)
@@ -142,10 +142,14 @@ class GlobalSpace(Stateful):
     def add(
         self, name: str, data: Bytes, type: str = "b8", *, is_result: bool = False, undefined: bool = False
     ) -> Allocation:
-        address = self._vacant_address(len(data))
+        address = self.vacant_address(len(data))
         allocation = Allocation(name, Space.GLOBAL, address, len(data), type, data, is_result, undefined)
-        self._owners |= dict.fromkeys(_parcels(address, len(data)), allocation)
+        self.insert(allocation)
         return allocation
+
+    def insert(self, allocation: Allocation) -> None:
+        """For one that was made at the latest `vacant_address`."""
+        self._owners |= dict.fromkeys(_parcels(allocation.address, allocation.size), allocation)
 
     def free(self, allocation: Allocation, reason: str = "has been freed") -> None:
         allocation.withdraw(reason)

@@ -1,0 +1,1 @@
+"""The runtime and driver APIs, one module for each part. `table.py` says how a handler is written."""

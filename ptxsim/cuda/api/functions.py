@@ -1,0 +1,138 @@
+"""A kernel's attributes, and how many of its blocks fit on the device."""
+
+from math import prod
+
+from ptxsim.cuda.api.call import Call
+from ptxsim.cuda.api.launches import read_configuration
+from ptxsim.cuda.api.properties import CAPABILITY
+from ptxsim.cuda.api.table import I32, U32, Ordinal, serves
+from ptxsim.cuda.errors import Status, require
+from ptxsim.cuda.state.modules import CLUSTER, MOST_DYNAMIC_SHARED, RESERVED_SHARED_BYTES, Function
+from ptxsim.cuda.state.signals import Invoke, Steps
+from ptxsim.engine.native.lanes import WARP
+
+_CARVEOUT, _CLUSTER_MUST_BE_SET, _LAST_ATTRIBUTE = 9, 10, 17
+_ATTRIBUTES_BYTES = 144
+
+
+def _attributes(function: Function) -> list[int]:
+    """By number."""
+    layout, loaded = function.kernel.layout, function.module.loaded
+    target = int(loaded.program.target.removeprefix("sm_").rstrip("af"))
+    known = {
+        0: function.most_threads,
+        1: layout.static_shared,
+        2: sum(constant.size for constant in loaded.constants.allocations),
+        3: layout.local_size - (layout.stack.size if layout.stack else 0),
+        4: function.registers,
+        5: target,
+        6: 10 * CAPABILITY[0] + CAPABILITY[1],
+        MOST_DYNAMIC_SHARED: function.most_dynamic_shared,
+        _CARVEOUT: -1,
+        _CLUSTER_MUST_BE_SET: "explicitcluster" in function.declared.directives,
+        **dict(zip(CLUSTER, function.required_cluster or (), strict=False)),
+    }
+    return [(known | function.settings).get(number, 0) for number in range(_LAST_ATTRIBUTE + 1)]
+
+
+@serves("cudaFuncGetAttributes")
+def all_attributes(call: Call, result: int, function: Function) -> None:
+    values = _attributes(function)
+    order = (1, 2, 3, 0, *range(4, 14), 15, 14)
+    call.put(result, f"3Q13i{_ATTRIBUTES_BYTES - 76}x", *(values[number] for number in order))
+
+
+@serves("cuFuncGetAttribute", "cuKernelGetAttribute")
+def get_attribute(call: Call, result: int, attribute: U32, function: Function) -> None:
+    require(attribute <= _LAST_ATTRIBUTE)
+    call.put(result, "i", _attributes(function)[attribute])
+
+
+@serves("cudaFuncSetAttribute", "cuFuncSetAttribute", "cudaKernelSetAttributeForDevice")
+def set_attribute(call: Call, function: Function, attribute: U32, value: I32) -> None:
+    require(MOST_DYNAMIC_SHARED <= attribute <= _LAST_ATTRIBUTE)
+    require(-1 <= value <= 100 if attribute == _CARVEOUT else value >= 0)
+    if attribute == MOST_DYNAMIC_SHARED:
+        require(value + function.kernel.layout.static_shared <= call.gpu.shared_bytes)
+    function.settings[attribute] = value
+
+
+@serves("cuKernelSetAttribute")
+def set_kernel_attribute(call: Call, attribute: U32, value: I32, function: Function, device: Ordinal) -> None:
+    set_attribute(call, function, attribute, value)
+
+
+@serves("cudaFuncSetCacheConfig", "cuFuncSetCacheConfig", "cuKernelSetCacheConfig")
+@serves("cudaFuncSetSharedMemConfig", "cuFuncSetSharedMemConfig", "cuFuncLoad")
+def prefer(call: Call, function: Function) -> None:
+    """These change only a GPU's speed."""
+
+
+@serves("cuFuncIsLoaded")
+def is_loaded(call: Call, result: int, function: Function) -> None:
+    call.put(result, "i", True)
+
+
+@serves("cudaFuncGetName", "cuFuncGetName", "cuKernelGetName")
+def name(call: Call, result: int, function: Function) -> Steps[None]:
+    call.put(result, "Q", (yield from call.lasting_string(function.name)))
+
+
+@serves("cudaFuncGetParamCount", "cuFuncGetParamCount", "cuKernelGetParamCount")
+def parameter_count(call: Call, function: Function, result: int) -> None:
+    call.put(result, "Q", len(function.parameters))
+
+
+@serves("cudaFuncGetParamInfo", "cuFuncGetParamInfo", "cuKernelGetParamInfo")
+def parameter(call: Call, function: Function, index: int, offset: int, size: int) -> None:
+    require(index < len(function.parameters))
+    call.put(offset, "Q", function.parameters[index][0])
+    call.put_optional(size, "Q", function.parameters[index][1])
+
+
+# Occupancy
+
+
+@serves(
+    "cudaOccupancyMaxActiveBlocksPerMultiprocessor", "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"
+)
+@serves("cuOccupancyMaxActiveBlocksPerMultiprocessor", "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
+def active_blocks(call: Call, result: int, function: Function, threads: I32, shared_bytes: int) -> None:
+    require(threads > 0)
+    call.put(result, "i", function.resident_blocks(threads, shared_bytes))
+
+
+@serves("cudaOccupancyAvailableDynamicSMemPerBlock", "cuOccupancyAvailableDynamicSMemPerBlock")
+def available_shared(call: Call, result: int, function: Function, blocks: I32, threads: I32) -> None:
+    require(threads > 0 and 0 < blocks <= function.resident_blocks(threads, 0))
+    each = (call.gpu.shared_bytes + RESERVED_SHARED_BYTES) // blocks // 128 * 128 - RESERVED_SHARED_BYTES
+    call.put(result, "Q", min(each - function.kernel.layout.static_shared, function.most_dynamic_shared))
+
+
+@serves("cuOccupancyMaxPotentialBlockSize", "cuOccupancyMaxPotentialBlockSizeWithFlags")
+def best_block(
+    call: Call, grid: int, block: int, function: Function, shared_for: int, shared_bytes: int, limit: I32
+) -> Steps[None]:
+    require(limit >= 0)
+    if shared_for:
+        call.memory.read(shared_for, 1)
+    most, best = min(limit or function.most_threads, function.most_threads), (0, 0)
+    for threads in (most, *range((most - 1) // WARP * WARP, 0, -WARP)):
+        needed = (yield Invoke(shared_for, (threads,))) if shared_for else shared_bytes
+        best = max(best, (function.resident_blocks(threads, needed), threads), key=prod)
+    call.put(grid, "i", best[0] * call.gpu.multiprocessors)
+    call.put(block, "i", best[1])
+
+
+@serves("cudaOccupancyMaxActiveClusters", "cuOccupancyMaxActiveClusters")
+def active_clusters(call: Call, result: int, function: Function, address: int) -> None:
+    wanted = read_configuration(call, address)
+    blocks = prod(wanted.cluster or function.required_cluster or (0,))
+    require(0 < blocks <= function.largest_cluster and prod(wanted.block), Status.INVALID_CLUSTER_SIZE)
+    each = function.resident_blocks(prod(wanted.block), wanted.shared_bytes)
+    call.put(result, "i", each * call.gpu.multiprocessors // blocks)
+
+
+@serves("cudaOccupancyMaxPotentialClusterSize", "cuOccupancyMaxPotentialClusterSize")
+def largest_cluster(call: Call, result: int, function: Function) -> None:
+    call.put(result, "i", prod(function.required_cluster or (function.largest_cluster,)))

@@ -1,0 +1,122 @@
+"""The device's attributes by number, and the layout of `cudaDeviceProp`, which holds most of them."""
+
+import ctypes
+from collections import defaultdict
+from functools import cache
+
+from ptxsim.cuda.state.modules import RESERVED_SHARED_BYTES, USUAL_SHARED_BYTES
+from ptxsim.engine.state.gpus import Gpu
+
+LAST_ATTRIBUTE = 161
+CAPABILITY = (9, 0)
+REGISTERS = 64 * 1024  # of a multiprocessor
+UUID = b"warplens-sim-gpu"
+
+# Each field with its attributes. `:size` marks a `size_t`, and `!` a field that CUDA 13 has dropped.
+_FIELDS = """
+    sharedMemPerBlock:size=8 regsPerBlock=12 warpSize=10 memPitch:size=11 maxThreadsPerBlock=1
+    maxThreadsDim=2,3,4 maxGridSize=5,6,7 !clockRate=13 totalConstMem:size=9 major=75 minor=76
+    textureAlignment:size=14 texturePitchAlignment:size=51 !deviceOverlap=15 multiProcessorCount=16
+    !kernelExecTimeoutEnabled=17 integrated=18 canMapHostMemory=19 !computeMode=20 maxTexture1D=21
+    maxTexture1DMipmap=77 !maxTexture1DLinear=69 maxTexture2D=22,23 maxTexture2DMipmap=73,74
+    maxTexture2DLinear=70,71,72 maxTexture2DGather=45,46 maxTexture3D=24,25,26 maxTexture3DAlt=47,48,49
+    maxTextureCubemap=52 maxTexture1DLayered=42,43 maxTexture2DLayered=27,28,29 maxTextureCubemapLayered=53,54
+    maxSurface1D=55 maxSurface2D=56,57 maxSurface3D=58,59,60 maxSurface1DLayered=61,62
+    maxSurface2DLayered=63,64,65 maxSurfaceCubemap=66 maxSurfaceCubemapLayered=67,68 surfaceAlignment:size=30
+    concurrentKernels=31 ECCEnabled=32 pciBusID=33 pciDeviceID=34 pciDomainID=50 tccDriver=35
+    asyncEngineCount=40 unifiedAddressing=41 !memoryClockRate=36 memoryBusWidth=37 l2CacheSize=38
+    persistingL2CacheMaxSize=108 maxThreadsPerMultiProcessor=39 streamPrioritiesSupported=78
+    globalL1CacheSupported=79 localL1CacheSupported=80 sharedMemPerMultiprocessor:size=81
+    regsPerMultiprocessor=82 managedMemory=83 isMultiGpuBoard=84 multiGpuBoardGroupID=85
+    hostNativeAtomicSupported=86 !singleToDoublePrecisionPerfRatio=87 pageableMemoryAccess=88
+    concurrentManagedAccess=89 computePreemptionSupported=90 canUseHostPointerForRegisteredMem=91
+    cooperativeLaunch=95 !cooperativeMultiDeviceLaunch=96 sharedMemPerBlockOptin:size=97
+    pageableMemoryAccessUsesHostPageTables=100 directManagedMemAccessFromHost=101
+    maxBlocksPerMultiProcessor=106 accessPolicyMaxWindowSize=109 reservedSharedMemPerBlock:size=111
+    hostRegisterSupported=99 sparseCudaArraySupported=112 hostRegisterReadOnlySupported=113
+    timelineSemaphoreInteropSupported=114 memoryPoolsSupported=115 gpuDirectRDMASupported=116
+    gpuDirectRDMAFlushWritesOptions=117 gpuDirectRDMAWritesOrdering=118 memoryPoolSupportedHandleTypes=119
+    deferredMappingCudaArraySupported=121 ipcEventSupported=125 clusterLaunch=120 unifiedFunctionPointers=129
+"""
+_SIZES = {12: 1032, 13: 1008}
+
+
+def name_of(gpu: Gpu) -> str:
+    return f"{gpu.name} (simulated by warplens)"
+
+
+@cache
+def attributes(gpu: Gpu) -> dict[int, int]:
+    """What is not listed is 0, such as all that concerns textures."""
+    by_field: dict[str, int | tuple[int, ...]] = {
+        "sharedMemPerBlock": USUAL_SHARED_BYTES,
+        "sharedMemPerBlockOptin": gpu.shared_bytes,
+        "sharedMemPerMultiprocessor": gpu.shared_bytes + RESERVED_SHARED_BYTES,
+        "reservedSharedMemPerBlock": RESERVED_SHARED_BYTES,
+        "regsPerBlock": REGISTERS,
+        "regsPerMultiprocessor": REGISTERS,
+        "warpSize": 32,
+        "memPitch": 2**31 - 1,
+        "maxThreadsPerBlock": gpu.block_threads,
+        "maxThreadsDim": gpu.largest_block,
+        "maxGridSize": gpu.largest_grid,
+        "totalConstMem": gpu.constant_bytes,
+        "major": CAPABILITY[0],
+        "minor": CAPABILITY[1],
+        "multiProcessorCount": gpu.multiprocessors,
+        "maxThreadsPerMultiProcessor": gpu.threads_per_multiprocessor,
+        "maxBlocksPerMultiProcessor": gpu.blocks_per_multiprocessor,
+        "clockRate": 1_980_000,
+        "memoryClockRate": 2_619_000,
+        "memoryBusWidth": 5120,
+        "l2CacheSize": 50 << 20,
+        "persistingL2CacheMaxSize": 30 << 20,
+        "accessPolicyMaxWindowSize": (128 << 20) - 4096,
+        "textureAlignment": 512,
+        "texturePitchAlignment": 32,
+        "surfaceAlignment": 512,
+        "asyncEngineCount": 3,
+        "singleToDoublePrecisionPerfRatio": 2,
+    }
+    supported = """deviceOverlap canMapHostMemory concurrentKernels unifiedAddressing
+        streamPrioritiesSupported globalL1CacheSupported localL1CacheSupported managedMemory
+        concurrentManagedAccess cooperativeLaunch computePreemptionSupported hostRegisterSupported
+        memoryPoolsSupported clusterLaunch"""
+    by_field |= dict.fromkeys(supported.split(), 1)
+    values = defaultdict(int, {127: 1})  # tensor maps, which have no field
+    for name, _, numbers in fields(12):
+        value = by_field.get(name, (0,) * len(numbers))
+        values.update(zip(numbers, (value,) if isinstance(value, int) else value, strict=True))
+    return values
+
+
+def fields(version: int) -> list[tuple[str, bool, list[int]]]:
+    """Each one's name, whether it is a `size_t`, and its attributes."""
+    words = (word.partition("=") for word in _FIELDS.split() if version == 12 or not word.startswith("!"))
+    return [
+        (name.lstrip("!").removesuffix(":size"), name.endswith(":size"), [*map(int, numbers.split(","))])
+        for name, _, numbers in words
+    ]
+
+
+@cache
+def structure(version: int) -> type[ctypes.Structure]:
+    members = [
+        ("name", ctypes.c_char * 256),
+        ("uuid", ctypes.c_char * 16),
+        ("luid", ctypes.c_char * 8),
+        ("luidDeviceNodeMask", ctypes.c_uint),
+        ("totalGlobalMem", ctypes.c_size_t),
+        *(
+            (n, (ctypes.c_size_t if is_size else ctypes.c_int) * len(of))
+            for n, is_size, of in fields(version)
+        ),
+    ]
+    return type("cudaDeviceProp", (ctypes.Structure,), {"_fields_": members})
+
+
+def properties(gpu: Gpu, total_bytes: int, version: int) -> bytes:
+    record = structure(version)(name=name_of(gpu).encode(), uuid=UUID, totalGlobalMem=total_bytes)
+    for name, _, numbers in fields(version):
+        getattr(record, name)[:] = [attributes(gpu)[number] for number in numbers]
+    return bytes(record).ljust(_SIZES[version], b"\0")

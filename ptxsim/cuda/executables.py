@@ -1,0 +1,45 @@
+"""Turns a command that starts with CUDA C++ sources into one that can be run."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from ptxsim.cache import Cache
+from ptxsim.cuda.standins.libraries import standin_folder
+from ptxsim.report import LaunchError
+from ptxsim.sources.reading import is_cuda
+
+_SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx", ".o", ".a")
+
+
+def runnable(
+    arguments: Sequence[str], flags: Sequence[str] = (), folder: Path | None = None, *, debug: bool = False
+) -> list[str]:
+    """Sources end at the first word that is none, and a `--` there is dropped. Raises `CompileError`."""
+    sources = [*takewhile(lambda path: path.suffix.lower() in _SOURCES, map(Path, arguments))]
+    if not any(map(is_cuda, sources)):
+        if flags:
+            raise LaunchError(f"{arguments[0]} is not a .cu file, so options for nvcc would have no effect")
+        return list(arguments)
+    rest = list(arguments[len(sources) :])
+    executable = _build([(folder or Path()).absolute() / source for source in sources], flags, folder, debug)
+    return [str(executable), *rest[rest[:1] == ["--"] :]]
+
+
+def _build(sources: list[Path], flags: Sequence[str], folder: Path | None, debug: bool) -> Path:
+    """It lives in the cache, so that a simulator that is killed leaves nothing elsewhere."""
+    from ptxsim.sources.building import build_executable
+
+    flags = [*flags, f"-L{standin_folder()}", "-lcuda"]
+    key = hashlib.sha256(repr((sources, flags, debug)).encode(errors="replace")).hexdigest()[:16]
+    output = Cache("programs", "1").folder() / key / sources[0].stem
+    output.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        built = Path(scratch, "program")
+        build_executable(sources, built, flags, folder, debug=debug)
+        # Another run may be using it.
+        if not output.exists() or output.read_bytes() != built.read_bytes():
+            built.replace(output)
+    return output

@@ -1,0 +1,1 @@
+"""The program's side: its processes, their memory, and the sockets to them."""

@@ -1,0 +1,103 @@
+"""A running program, as a source of actions for the engine. A plain run or a debugger carries them out."""
+
+import resource
+from collections.abc import Callable, Iterator
+from typing import Self
+
+from ptxsim.cuda.errors import FAULT_STATUS, Status
+from ptxsim.cuda.host.child import Child, Command
+from ptxsim.cuda.serving import Server
+from ptxsim.cuda.state.buffers import Buffer, Kind
+from ptxsim.cuda.state.context import Simulator
+from ptxsim.cuda.state.operations import Launch
+from ptxsim.cuda.state.streams import Action
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.running.launches import LaunchState
+from ptxsim.engine.state.device import Device
+from ptxsim.engine.state.memory import HostWrite
+from ptxsim.report import Fault
+
+_IDLE_SECONDS = 0.05
+_MOST_CALLS_IN_A_POLL = 1000
+_PATIENCE = 8  # slices that a kernel has to itself, so that most runs have one order
+
+
+class Runtime:
+    """Use it in a `with` statement, which ends every process of the program."""
+
+    def __init__(self, command: Command, mode: Mode, notify: Callable[[str], object]) -> None:
+        """`notify` gets each message for the user, such as that a call is not simulated."""
+        self.simulator = Simulator(Device(), mode, notify)
+        self._server = Server(self.simulator)
+        try:
+            self.child = Child(command, self._server.listener.name)
+        except BaseException:
+            self._server.close()
+            raise
+        self._server.watch(self.child.ended, self._reap)
+        self.status: int | None = None  # the program's, once it has ended; negative for a signal
+        self._polls = 0
+        # Each thread of the program takes a file here.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.child.close()
+        self._server.close()
+        if "window" in vars(self.simulator):
+            self.simulator.window.close()
+
+    def _reap(self) -> None:
+        self._server.forget(self.child.ended)
+        self.status = self.child.process.wait()
+
+    def actions(self) -> Iterator[Action | None]:
+        """Serves calls until the program ends. An action counts as complete when the next is asked for.
+
+        None comes when the program has been silent for a moment, so that the caller can do other things.
+        """
+        queue, serve = self.simulator.queue, self._server.serve
+        while self.status is None:
+            if queue.ready:
+                yield from queue.actions()
+            if not serve(_IDLE_SECONDS):
+                yield None
+
+    # During a launch
+
+    @property
+    def launch(self) -> Launch:
+        work = self.simulator.queue.launching
+        assert work and isinstance(work.operation, Launch)
+        return work.operation
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether the process that asked for the launch has ended. Drop the launch if so."""
+        return self.status is not None or self.launch.process.context.streams.is_abandoned
+
+    def poll(self) -> Iterator[HostWrite]:
+        """Call it between slices, and apply the writes: the kernel may be waiting for the host."""
+        self._polls += 1
+        is_patient = self._polls <= _PATIENCE
+        if not is_patient:
+            yield from self.launch.process.context.exchange_registered()
+        for _ in range(_MOST_CALLS_IN_A_POLL):
+            for action in () if is_patient else self.simulator.queue.actions_beside_kernel():
+                assert isinstance(action, HostWrite)
+                yield action
+            if not self._server.serve(0):
+                break
+
+    def launch_ended(self, launch: LaunchState, fault: Fault | None) -> None:
+        """Call it after leaving the machine, and before asking for the next action."""
+        process, self._polls = self.launch.process, 0
+        process.output += launch.output
+        if fault:
+            process.context.streams.fault = FAULT_STATUS.get(fault.kind, Status.LAUNCH_FAILED)
+        for allocation in launch.reached:
+            if isinstance(allocation, Buffer) and allocation.kind is not Kind.DEVICE:
+                allocation.undefined = False  # the host may write it unseen

@@ -1,0 +1,168 @@
+"""Serves the API calls of every thread of every process, in one event loop."""
+
+import select
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import GeneratorType
+
+from ptxsim.cuda.api.call import Call
+from ptxsim.cuda.api.table import handler
+from ptxsim.cuda.errors import CudaError, Status
+from ptxsim.cuda.host.sockets import Listener
+from ptxsim.cuda.standins.names import STUBS
+from ptxsim.cuda.standins.protocol import ORDER, REQUEST, RESULT, RETURN
+from ptxsim.cuda.state.context import Simulator
+from ptxsim.cuda.state.process import PRIMARY_CONTEXT, Process, Thread
+from ptxsim.cuda.state.signals import Signal, Steps
+from ptxsim.report import LaunchError
+
+_WORD = (1 << 64) - 1
+_PADDING = (0,) * 6
+_FAILURES = (CudaError, LaunchError, MemoryError)
+
+
+class Conversation:
+    """The calls of one thread. They nest, if a function that the simulator invokes makes a call."""
+
+    def __init__(self, connection: socket.socket, thread: Thread) -> None:
+        self._connection, self._thread = connection, thread
+        self._invoking: list[tuple[Call, Steps[int | None]]] = []
+
+    def hear(self, message: bytes) -> None:
+        if len(message) == RESULT.size and self._invoking:
+            self._resume(*self._invoking.pop(), RESULT.unpack(message)[0])
+        elif len(message) == REQUEST.size and (request := REQUEST.unpack(message))[0] < len(STUBS):
+            self._start(request)
+
+    def _start(self, request: tuple[int, ...]) -> None:
+        thread, (run, needs_device) = self._thread, handler(request[0])
+        call = Call(thread, STUBS[request[0]], request)
+        try:
+            if needs_device:
+                if thread.runs_callbacks or call.context.streams.fault:
+                    raise CudaError(Status(call.context.streams.fault or Status.NOT_PERMITTED))
+                if not thread.contexts and not call.is_driver:
+                    thread.contexts.append(PRIMARY_CONTEXT)
+                    thread.process.live_contexts.add(PRIMARY_CONTEXT)
+            result = run(call)
+        except _FAILURES as error:
+            result = self._failure(call, error)
+        if isinstance(result, GeneratorType):
+            self._resume(call, result, None)
+        else:
+            self.order(RETURN, result or 0)
+
+    def _resume(self, call: Call, steps: Steps[int | None], value: int | None) -> None:
+        if self._connection.fileno() < 0:
+            return
+        try:
+            step = steps.send(value)  # type: ignore[arg-type]
+        except StopIteration as end:
+            self.order(RETURN, end.value or 0)
+        except _FAILURES as error:
+            self.order(RETURN, self._failure(call, error))
+        else:
+            if isinstance(step, Signal):
+                step.then(partial(self._resume, call, steps, 0))
+            else:
+                self._invoking.append((call, steps))
+                self.order(step.function, *step.arguments)
+
+    def _failure(self, call: Call, error: Exception) -> int:
+        if isinstance(error, MemoryError):
+            error = CudaError(Status.OUT_OF_MEMORY)
+        elif not isinstance(error, CudaError):
+            error = CudaError(Status.INVALID_PTX, str(error))
+        if error.notice:
+            call.process.simulator.tell(error.notice)
+        if call.is_driver:
+            return error.status.for_driver
+        self._thread.last_error = error.status
+        return error.status
+
+    def order(self, function: int, first: int = 0, *others: int) -> None:
+        with suppress(OSError):  # the thread has gone, as the event loop will see
+            words = (others + _PADDING)[:5]
+            self._connection.send(ORDER.pack(function, first & _WORD, *words), socket.MSG_NOSIGNAL)
+
+
+class Server:
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+        self.listener, self._events = Listener(), select.epoll()
+        self.processes: dict[int, Process] = {}
+        self._readers: dict[int, Callable[[], object]] = {}
+        self._connections: dict[socket.socket, Process | None] = {}
+        self.watch(self.listener.socket.fileno(), self._accept)
+
+    def watch(self, file: int, reader: Callable[[], object]) -> None:
+        self._readers[file] = reader
+        self._events.register(file, select.EPOLLIN)
+
+    def forget(self, file: int) -> None:
+        del self._readers[file]
+        self._events.unregister(file)
+
+    def serve(self, seconds: float) -> bool:
+        """Waits that long for one message. Returns whether there was one."""
+        for file, _ in self._events.poll(seconds, 1):
+            self._readers[file]()
+            return True
+        return False
+
+    def _accept(self) -> None:
+        if accepted := self.listener.accept():
+            connection, pid = accepted
+            self._connections[connection] = None
+            self.watch(connection.fileno(), partial(self._introduce, connection, pid))
+
+    def _receive(self, connection: socket.socket) -> bytes:
+        try:
+            return connection.recv(REQUEST.size)
+        except OSError:
+            return b""
+
+    def _introduce(self, connection: socket.socket, pid: int) -> None:
+        """The first message tells whether a connection is a new process's lifeline, or a thread's."""
+        message = self._receive(connection)
+        if len(message) != REQUEST.size:
+            return self._close(connection)
+        number, _, _, code, parent, *_ = REQUEST.unpack(message)
+        if not number:
+            process = self.processes[pid] = Process(self._simulator, pid, code, self.processes.get(parent))
+            self._readers[connection.fileno()] = partial(self._end, process)
+            Conversation(connection, Thread(process)).order(RETURN)
+        elif pid in self.processes:
+            process = self.processes[pid]
+            conversation = Conversation(connection, Thread(process))
+            self._readers[connection.fileno()] = partial(self._listen, connection, conversation)
+            conversation.hear(message)
+        else:
+            return self._close(connection)
+        self._connections[connection] = process
+
+    def _listen(self, connection: socket.socket, conversation: Conversation) -> None:
+        if message := self._receive(connection):
+            conversation.hear(message)
+        else:
+            self._close(connection)
+
+    def _close(self, connection: socket.socket) -> None:
+        self.forget(connection.fileno())
+        del self._connections[connection]
+        connection.close()
+
+    def _end(self, process: Process) -> None:
+        for connection in [one for one, owner in self._connections.items() if owner is process]:
+            self._close(connection)
+        if self.processes.get(process.pid) is process:  # unless it has run another program since
+            del self.processes[process.pid]
+        process.end()
+
+    def close(self) -> None:
+        """This kills every process that is left."""
+        for connection in (self.listener.socket, *self._connections):
+            connection.close()
+        self._events.close()

@@ -1,0 +1,1 @@
+"""The generated libraries that take the place of CUDA's in a program."""

@@ -1,0 +1,218 @@
+"""The machine code of the stand-ins. It reaches everything through one table, so it needs no linker."""
+
+import re
+
+import llvmlite.binding as llvm
+
+from ptxsim.cuda.standins.names import STUBS
+from ptxsim.cuda.standins.protocol import (
+    IMPORTS,
+    ORDER,
+    PLACES,
+    REQUEST,
+    SOCKET_VARIABLE,
+    STUB_BYTES,
+    TABLE_OFFSET,
+)
+
+_TRIPLE = "x86_64-unknown-linux-gnu"
+_VARIABLES = ("key", "pid", "lifeline")
+
+# Lays the request out on the stack, with the stub's number in %eax.
+_ENTER = f"""
+enter:
+    .rept 10
+    pushq 80(%rsp)
+    .endr
+    push %r9; push %r8; push %rcx; push %rdx; push %rsi; push %rdi
+    push %rbp
+    pushq 136(%rsp)
+    push %rax
+    mov %rsp, %rdi
+    call serve
+    add ${REQUEST.size}, %rsp
+    ret
+variable_name:
+    .asciz "{SOCKET_VARIABLE}"
+"""
+
+# `c` calls a function of the C library.
+_FUNCTIONS = f"""
+; A socket to the simulator, or -1. It gets a high number, out of the way of a shell's redirections.
+define internal i32 @dial() nounwind {{
+  %address = alloca [110 x i8]
+  %peer = alloca [3 x i32]
+  %peer.size = alloca i32
+  %name = c ptr getenv(ptr @variable_name)
+  %unset = icmp eq ptr %name, null
+  br i1 %unset, label %none, label %open
+open:
+  store i32 1, ptr %address  ; AF_UNIX, and the zero that starts an abstract name
+  %path = getelementptr i8, ptr %address, i64 3
+  c ptr strncpy(ptr %path, ptr %name, i64 107)
+  %low = c i32 socket(i32 1, i32 u0x80005, i32 0)  ; SOCK_SEQPACKET | SOCK_CLOEXEC
+  %refused = c i32 connect(i32 %low, ptr %address, i32 110)
+  store i32 12, ptr %peer.size
+  c i32 getsockopt(i32 %low, i32 1, i32 17, ptr %peer, ptr %peer.size)  ; SO_PEERCRED
+  %peer.user = getelementptr i32, ptr %peer, i64 1
+  %their = load i32, ptr %peer.user
+  %our = c i32 geteuid()
+  %strangers = xor i32 %their, %our
+  %wrong = or i32 %refused, %strangers
+  %good = icmp eq i32 %wrong, 0
+  br i1 %good, label %move, label %drop
+move:
+  %high = c i32 fcntl(i32 %low, i32 1030, i32 200)  ; F_DUPFD_CLOEXEC
+  %stays = icmp slt i32 %high, 0
+  br i1 %stays, label %keep, label %drop
+keep:
+  ret i32 %low
+drop:
+  %moved = phi i32 [%high, %move], [-1, %open]
+  c i32 close(i32 %low)
+  ret i32 %moved
+none:
+  ret i32 -1
+}}
+
+; Sends a request, and obeys until told to return. With no simulator, the answer is "no device".
+define internal i64 @converse(i32 %socket, ptr %request) nounwind {{
+start:
+  %order = alloca [7 x i64]
+  %result = alloca i64
+  br label %say
+say:
+  %message = phi ptr [%request, %start], [%result, %obey]
+  %size = phi i64 [{REQUEST.size}, %start], [8, %obey]
+  %sent = c i64 send(i32 %socket, ptr %message, i64 %size, i32 u0x4000)  ; MSG_NOSIGNAL
+  %was.sent = icmp eq i64 %sent, %size
+  br i1 %was.sent, label %listen, label %lost
+listen:
+  %got = c i64 recv(i32 %socket, ptr %order, i64 {ORDER.size}, i32 0)
+  switch i64 %got, label %lost [i64 {ORDER.size}, label %read  i64 -1, label %failed]
+failed:
+  %errno = c ptr __errno_location()
+  %reason = load i32, ptr %errno
+  %interrupted = icmp eq i32 %reason, 4
+  br i1 %interrupted, label %listen, label %lost
+read:
+  %words = load [7 x i64], ptr %order
+  {"  ".join(f"%w{n} = extractvalue [7 x i64] %words, {n}" for n in range(7))}
+  %returns = icmp eq i64 %w0, 0
+  br i1 %returns, label %return, label %obey
+obey:
+  %is.import = icmp ule i64 %w0, {len(IMPORTS)}
+  %place = getelementptr i64, ptr @table, i64 %w0
+  %holder = select i1 %is.import, ptr %place, ptr %order
+  %function = load ptr, ptr %holder
+  %value = call i64 (...) %function(i64 %w1, i64 %w2, i64 %w3, i64 %w4, i64 %w5, i64 %w6)
+  store i64 %value, ptr %result
+  br label %say
+return:
+  ret i64 %w1
+lost:
+  ret i64 100
+}}
+
+; Introduces this process. The socket stays open and silent, and the kernel kills the process if it closes.
+define internal void @greet() nounwind {{
+  %hello = alloca [19 x i64]
+  %parent = load i64, ptr @pid
+  %code = ptrtoint ptr @code to i64
+  %with.code = insertvalue [19 x i64] zeroinitializer, i64 %code, 3
+  %with.parent = insertvalue [19 x i64] %with.code, i64 %parent, 4
+  store [19 x i64] %with.parent, ptr %hello
+  %pid = c i32 getpid()
+  store i32 %pid, ptr @pid
+  %socket = call i32 @dial()
+  store i32 %socket, ptr @lifeline
+  call i64 @converse(i32 %socket, ptr %hello)
+  c i32 fcntl(i32 %socket, i32 8, i32 %pid)  ; F_SETOWN
+  c i32 fcntl(i32 %socket, i32 10, i32 9)  ; F_SETSIG, SIGKILL
+  c i32 fcntl(i32 %socket, i32 4, i32 u0x2000)  ; F_SETFL, O_ASYNC
+  ret void
+}}
+
+; A thread keeps its socket plus one, so that zero is none.
+define internal void @hang_up(i32 %kept) nounwind {{
+  %socket = sub i32 %kept, 1
+  c i32 close(i32 %socket)
+  ret void
+}}
+
+define internal void @forked() nounwind {{
+  %key = load i32, ptr @key
+  %kept = c i32 pthread_getspecific(i32 %key)
+  call void @hang_up(i32 %kept)
+  c i32 pthread_setspecific(i32 %key, i64 0)
+  %parents = load i32, ptr @lifeline
+  call void @greet()
+  c i32 close(i32 %parents)
+  ret void
+}}
+
+; The first request comes from the dynamic loader, before there is a second thread.
+define internal i64 @serve(ptr %request) nounwind {{
+  %pid = load i32, ptr @pid
+  %is.first = icmp eq i32 %pid, 0
+  br i1 %is.first, label %first, label %find
+first:
+  c i32 pthread_key_create(ptr @key, ptr @hang_up)
+  c i32 __register_atfork(ptr null, ptr null, ptr @forked, ptr null)
+  call void @greet()
+  br label %find
+find:
+  %key = load i32, ptr @key
+  %kept = c i32 pthread_getspecific(i32 %key)
+  %known = sub i32 %kept, 1
+  %is.new = icmp eq i32 %kept, 0
+  br i1 %is.new, label %new, label %ask
+new:
+  %dialled = call i32 @dial()
+  %next = add i32 %dialled, 1
+  %to.keep = zext i32 %next to i64
+  c i32 pthread_setspecific(i32 %key, i64 %to.keep)
+  br label %ask
+ask:
+  %socket = phi i32 [%known, %find], [%dialled, %new]
+  %answer = call i64 @converse(i32 %socket, ptr %request)
+  ret i64 %answer
+}}
+"""
+
+
+def _compile(assembly: str, functions: str = "") -> bytes:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    lines = f".text\ncode:\n.set table, code{TABLE_OFFSET}\n{assembly}".replace('"', r"\22").splitlines()
+    module = llvm.parse_assembly("".join(f'module asm "{line}"\n' for line in lines) + functions)
+    module.triple = _TRIPLE
+    module.verify()
+    machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(opt=1, reloc="pic", codemodel="small")
+    sections = {
+        s.name(): s.data() for s in llvm.ObjectFileRef.from_data(machine.emit_object(module)).sections()
+    }
+    assert b".rela.text" not in sections
+    return bytes(sections[b".text"])
+
+
+def _stubs(numbers: range | list[int], jump: str) -> str:
+    return "".join(f"mov ${number}, %eax; jmp {jump}; .balign {STUB_BYTES}\n" for number in numbers)
+
+
+def driver_code() -> bytes:
+    """A stub for every number, the runtimes' too, and then what they all jump to."""
+    places = PLACES | {name: place for place, name in enumerate(_VARIABLES, 1 + len(IMPORTS))}
+    symbols = "".join(f".set table.{name}, table+{8 * place}\n" for name, place in places.items())
+    jumps = "".join(f"c.{name}: jmp *table.{name}(%rip)\n" for name in IMPORTS)
+    functions = re.sub(r" c (\w+) (\w+)\(", r" call \1 (...) @c.\2(", _FUNCTIONS)
+    functions = re.sub(rf"@({'|'.join(_VARIABLES)})\b", r"@table.\1", functions)
+    outside = dict.fromkeys(re.findall(r"@(c\.\w+|table[\w.]*|code|variable_name)\b", functions))
+    functions += "".join(f"@{name} = external dso_local global i64\n" for name in outside)
+    return _compile(_stubs(range(len(STUBS)), "enter") + _ENTER + symbols + jumps, functions)
+
+
+def runtime_code(numbers: list[int]) -> bytes:
+    """Stubs that jump to the one import in their table."""
+    return _compile(_stubs(numbers, "*table+8(%rip)"))

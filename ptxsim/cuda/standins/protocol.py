@@ -1,0 +1,29 @@
+"""What a stub and the simulator say to each other, over one socket for each thread.
+
+A stub sends a request, and then obeys orders: each is either a function to call, whose result it sends, or
+the value to return.
+"""
+
+from struct import Struct
+
+SOCKET_VARIABLE = "WARPLENS_SOCKET"
+
+# The stub's number, its caller's return address and frame pointer, six registers, and ten words of the stack.
+REQUEST = Struct("19Q")
+RESULT = Struct("Q")
+# A function and six arguments. The function is RETURN, a place in IMPORTS, or an address.
+ORDER = Struct("7Q")
+RETURN = 0
+
+# The stand-in's table has these, in order, after one unused word. Its own variables follow.
+IMPORTS = (
+    *("__errno_location", "__register_atfork", "close", "connect", "fcntl", "fflush", "free", "fwrite"),
+    *("getenv", "geteuid", "getpid", "getsockopt", "madvise", "malloc", "mmap", "mprotect", "open", "prctl"),
+    *("pthread_create", "pthread_getspecific", "pthread_key_create", "pthread_setspecific", "recv", "send"),
+    *("socket", "stdout", "strncpy"),
+)
+PLACES = {name: place for place, name in enumerate(IMPORTS, 1)}
+
+# From the start of a stand-in's code: its table lies on the page before, and its stubs come first.
+TABLE_OFFSET = -4096
+STUB_BYTES = 16

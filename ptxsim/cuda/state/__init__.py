@@ -1,0 +1,1 @@
+"""What API calls create and change: buffers, modules, streams, and the work that is queued on them."""

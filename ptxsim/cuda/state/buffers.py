@@ -1,0 +1,114 @@
+"""The memory that a program allocates or registers, and the names that findings give it."""
+
+import re
+from bisect import bisect_right, insort
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from ptxsim.cuda.host.mappings import Mappings
+from ptxsim.cuda.host.memory import ProcessMemory
+from ptxsim.engine.state.memory import Allocation, Bytes, HostWrite
+from ptxsim.engine.state.records import Space
+from ptxsim.report import SourceLine
+
+_NAMED = re.compile(
+    r"(?:[Aa]lloc|GetDevicePointer)\w*\s*(?:<[^()]*>)?\s*\([^&,;]*&\s*\(?\s*(\w+(?:\.\w+|->\w+|\[\w+\])*)"
+    r"|device_vector\s*<[^;=(]*>\s+(\w+)"
+)
+
+
+class Kind(Enum):
+    DEVICE = "device"
+    PINNED = "pinned"
+    MANAGED = "managed"
+    REGISTERED = "registered"  # the device's copy of some of the program's own memory
+
+
+class Buffer(Allocation):
+    """Its name is worked out only if someone asks, since that means reading debug information."""
+
+    def __init__(
+        self, address: int, data: Bytes, kind: Kind, number: int, mappings: Mappings, callers: Sequence[int]
+    ) -> None:
+        # The host's writes to the other kinds cannot be seen, so they count as written.
+        is_device = kind is Kind.DEVICE
+        super().__init__("", Space.GLOBAL, address, len(data), "b8", data, is_device, is_device)
+        del self.name
+        self.kind, self.number, self.flags = kind, number, 0
+        self._mappings, self._callers = mappings, callers
+
+    def parts(self) -> list[object]:
+        return [self.data, self.undefined, self.region]
+
+    @cached_property
+    def origin(self) -> SourceLine | None:
+        """The line of the user's own code that allocated it."""
+        from ptxsim.sources.binaries.callsites import first_own_call
+
+        places = ((self._mappings.at(address), address) for address in self._callers)
+        site = first_own_call(
+            (code.path, address - code.start + code.offset) for code, address in places if code
+        )
+        return SourceLine(str(site.file), site.line) if site and site.file else None
+
+    @cached_property
+    def name(self) -> str:  # type: ignore[override]
+        if self.origin is None:
+            return f"buffer{self.number}"
+        with suppress(OSError, IndexError):
+            lines = Path(self.origin.file).read_text(errors="replace").split("\n")[self.origin.line - 1 :]
+            text = lines[0] if ";" in lines[0] else " ".join(lines[:3]).partition(";")[0]
+            # Of several on one line, any could be meant.
+            if len(names := _NAMED.findall(text)) == 1:
+                return "".join(names[0])
+        return f"buffer{self.number}@{self.origin}"
+
+
+@dataclass(eq=False)
+class Registration:
+    """Once a kernel can see registered memory, it has a twin on the device, and changes go both ways."""
+
+    address: int
+    size: int
+    flags: int
+    twin: Buffer | None = None
+    agreed: Bytes | None = None  # what both held after the last exchange
+
+    def exchange(self, memory: ProcessMemory) -> Iterator[HostWrite]:
+        assert self.twin is not None and self.twin.data is not None and self.agreed is not None
+        for start, end in _runs(self.twin.data != self.agreed):
+            memory.write_array(self.address + start, self.twin.data[start:end])
+        self.agreed = memory.read_array(self.address, self.size)
+        if not np.array_equal(self.agreed, self.twin.data):
+            yield HostWrite(self.twin, 0, self.agreed, "the host's write to registered memory")
+
+
+def _runs(changed: "np.typing.NDArray[np.bool_]") -> list[list[int]]:
+    edges = np.flatnonzero(np.diff(changed, prepend=False, append=False))
+    return edges.reshape(-1, 2).tolist()  # type: ignore[no-any-return]
+
+
+class Registrations:
+    def __init__(self) -> None:
+        self._sorted: list[Registration] = []
+        self.by_twin: dict[Allocation, Registration] = {}
+
+    def overlapping(self, address: int, size: int = 1) -> Registration | None:
+        place = bisect_right(self._sorted, address + size - 1, key=attrgetter("address"))
+        last = self._sorted[place - 1] if place else None
+        return last if last and address < last.address + last.size else None
+
+    def add(self, registration: Registration) -> None:
+        insort(self._sorted, registration, key=attrgetter("address"))
+
+    def remove(self, registration: Registration) -> None:
+        self._sorted.remove(registration)
+        if registration.twin:
+            del self.by_twin[registration.twin]

@@ -1,0 +1,145 @@
+"""Device code: the images that a program hands over, and their kernels and variables on the device."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from math import prod
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxsim.cuda.errors import CudaError, Status
+from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.native.lanes import WARP
+from ptxsim.engine.state.device import Device
+from ptxsim.engine.state.memory import Allocation, aligned
+from ptxsim.launch.loaded import LaunchableModule
+from ptxsim.program import model
+from ptxsim.program.invalid import InvalidProgram
+from ptxsim.program.resolve import resolve
+from ptxsim.report import Dim3, LaunchError
+from ptxsim.sources.binaries.images import NoPtx, ptx_of
+
+# Attributes of a function.
+MOST_DYNAMIC_SHARED, CLUSTER, _ALLOWS_LARGE_CLUSTERS = 8, (11, 12, 13), 14
+
+USUAL_SHARED_BYTES = 48 * 1024
+RESERVED_SHARED_BYTES = 1024  # for each block
+_PORTABLE_CLUSTER = 8
+_USUAL_REGISTERS = 32  # only ptxas knows how many a kernel needs
+_resolve = lru_cache(maxsize=16)(resolve)  # the processes of one command often load the same code
+
+
+class Image:
+    """A fatbin, cubin or PTX text, or several to be linked. It is a module and a library alike."""
+
+    def __init__(self, name: str, parts: Sequence[bytes] = (), address: int = 0) -> None:
+        """One that stays in the program's memory is given by its address, and read only if it is used."""
+        self.name, self.parts, self.address = name, parts, address
+        self.cubin_folders: list[Path] = []  # where a cubin's PTX may lie beside a copy of it
+        self.handle = 0
+        self.kernel_handles: dict[str, int] = {}
+        self.registered: list[int] = []  # the host's addresses for its kernels and variables
+        self.managed: dict[str, int] = {}  # each `__managed__` variable, and where the host keeps its address
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            return ptx_of(*self.parts, name=self.name, cubin_folders=self.cubin_folders)
+        except LaunchError as error:
+            status = Status.NO_BINARY_FOR_GPU if isinstance(error, NoPtx) else Status.INVALID_IMAGE
+            raise CudaError(status, str(error)) from None
+
+    @cached_property
+    def program(self) -> model.Program:
+        try:
+            return _resolve(self.text)
+        except InvalidProgram as error:
+            raise CudaError(Status.INVALID_PTX, f"the PTX of {self.name} cannot run:\n{error}") from None
+
+
+class Symbol(NamedTuple):
+    """What the handle of a kernel, or the host's stand-in for a kernel or variable, refers to."""
+
+    image: Image
+    name: str
+
+
+class Function:
+    """A kernel, and the attributes that the program has set for it."""
+
+    def __init__(self, module: "Module", declared: model.Function) -> None:
+        self.module, self.declared, self.name = module, declared, declared.name
+        self._gpu = module.loaded.device.gpu
+        self.settings: dict[int, int] = {}  # by attribute
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.module.loaded, self.declared, self.module.mode)
+
+    @cached_property
+    def parameters(self) -> list[tuple[int, int]]:
+        """The offset and size of each, when they are packed together."""
+        places, end = [], 0
+        for parameter in self.declared.body.parameters:
+            assert isinstance(parameter, model.Variable)
+            places.append((end + -end % parameter.align, parameter.size))
+            end = sum(places[-1])
+        return places
+
+    @cached_property
+    def most_threads(self) -> int:
+        directives = self.declared.directives
+        bound = directives.get("reqntid") or directives.get("maxntid")
+        return min(prod(bound or (1 << 31,)), self._gpu.block_threads)
+
+    @property
+    def registers(self) -> int:
+        return min([_USUAL_REGISTERS, *self.declared.directives.get("maxnreg", ())])
+
+    @property
+    def most_dynamic_shared(self) -> int:
+        usual = max(USUAL_SHARED_BYTES - self.kernel.layout.static_shared, 0)
+        return self.settings.get(MOST_DYNAMIC_SHARED, usual)
+
+    @property
+    def required_cluster(self) -> Dim3 | None:
+        x, y, z = self.declared.directives.get("reqnctapercluster") or (
+            self.settings.get(n, 0) for n in CLUSTER
+        )
+        return (x, y, z) if x and y and z else None
+
+    @property
+    def largest_cluster(self) -> int:
+        return self._gpu.cluster_blocks if self.settings.get(_ALLOWS_LARGE_CLUSTERS) else _PORTABLE_CLUSTER
+
+    def resident_blocks(self, threads: int, dynamic_shared: int) -> int:
+        """On one multiprocessor."""
+        if threads > self.most_threads or dynamic_shared > self.most_dynamic_shared:
+            return 0
+        gpu = self._gpu
+        shared = aligned(self.kernel.layout.static_shared + dynamic_shared + RESERVED_SHARED_BYTES, 128)
+        by_threads = gpu.resident_blocks(aligned(threads, WARP)) // gpu.multiprocessors
+        return min(by_threads, (gpu.shared_bytes + RESERVED_SHARED_BYTES) // shared)
+
+
+class Module:
+    """An image in one context."""
+
+    def __init__(self, image: Image, device: Device, mode: Mode) -> None:
+        self.image, self.mode = image, mode
+        self.loaded = LaunchableModule(device, image.text, image.program, None)
+        for write in self.loaded.initializers():
+            write.apply()
+        self._functions: dict[str, Function] = {}
+
+    def function(self, name: str) -> Function | None:
+        if name not in self._functions:
+            declared = self.image.program.functions.get(name)
+            if not (declared and declared.is_kernel and declared.is_defined):
+                return None
+            self._functions[name] = Function(self, declared)
+        return self._functions[name]
+
+    def variable(self, name: str) -> Allocation | None:
+        variable = self.image.program.variables.get(name)
+        return variable and self.loaded.variables.get(variable)

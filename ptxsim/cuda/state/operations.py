@@ -1,0 +1,199 @@
+"""What can be queued on a stream."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ptxsim.cuda.errors import CudaError, Status
+from ptxsim.cuda.state.buffers import Buffer, Kind
+from ptxsim.cuda.state.context import Context, Place
+from ptxsim.cuda.state.modules import Function
+from ptxsim.cuda.state.process import Process
+from ptxsim.cuda.state.signals import Invoke, Signal
+from ptxsim.cuda.state.streams import Action, Event, Operation
+from ptxsim.engine.running.launches import KernelLaunch
+from ptxsim.engine.state.memory import Bytes, HostWrite
+from ptxsim.engine.state.shape import Shape
+
+
+class Extent(NamedTuple):
+    width: int  # in bytes
+    height: int = 1
+    depth: int = 1
+
+    @property
+    def size(self) -> int:
+        return self.width * self.height * self.depth
+
+    def reach(self, pitch: int, slice_pitch: int) -> int:
+        """From the first byte to just past the last."""
+        return (self.depth - 1) * slice_pitch + (self.height - 1) * pitch + self.width
+
+
+class Rows(NamedTuple):
+    """One side of a copy, or the target of a fill."""
+
+    place: Place
+    pitch: int = 0
+    slice_pitch: int = 0
+
+    def is_dense(self, extent: Extent) -> bool:
+        return extent.reach(self.pitch, self.slice_pitch) == extent.size
+
+    def offsets(self, extent: Extent) -> Iterator[int]:
+        slices = (self.place.offset + z * self.slice_pitch for z in range(extent.depth))
+        return (start + y * self.pitch for start in slices for y in range(extent.height))
+
+    @property
+    def is_gone(self) -> bool:
+        return bool(self.place.allocation and self.place.allocation.gone)
+
+
+@dataclass(eq=False)
+class Transfer(Operation):
+    context: Context
+    call: str  # the API function that asked for it
+    target: Rows
+    extent: Extent
+    status: Status = field(default=Status.SUCCESS, init=False)  # of its last run
+
+    def _write(self, offset: int, content: Bytes, source: Place | None = None) -> Iterator[HostWrite]:
+        target = self.target.place.allocation
+        if target is None:
+            self.context.memory.write_array(offset, content)
+            return
+        # Unwritten bytes are followed only where the host cannot overwrite them unseen.
+        follows = isinstance(target, Buffer) and target.kind is Kind.DEVICE
+        origin = (source.allocation, source.offset) if follows and source and source.allocation else None
+        yield HostWrite(target, offset, content, f"`{self.call}`", origin)
+
+    def _steps(self) -> Iterator[HostWrite]:
+        raise NotImplementedError
+
+    def run(self) -> Iterator[HostWrite]:
+        self.status = Status.SUCCESS
+        try:
+            yield from self._steps()
+        except CudaError as error:
+            self.status = error.status
+
+
+@dataclass(eq=False)
+class Copy(Transfer):
+    source: Rows
+    staged: Bytes | None = None  # what a pageable source held when the call was made, without its gaps
+
+    def _merged_extent(self) -> Extent:
+        is_dense = self.source.is_dense(self.extent) and self.target.is_dense(self.extent)
+        return Extent(self.extent.size) if is_dense else self.extent
+
+    def stage(self) -> None:
+        extent = self._merged_extent()
+        rows = [self.context.memory.read_array(at, extent.width) for at in self.source.offsets(extent)]
+        self.staged = rows[0] if len(rows) == 1 else np.concatenate(rows)
+
+    def _steps(self) -> Iterator[HostWrite]:
+        if self.source.is_gone or self.target.is_gone:
+            raise CudaError
+        extent, source = self._merged_extent(), self.source.place.allocation
+        width, offsets = (
+            extent.width,
+            zip(self.source.offsets(extent), self.target.offsets(extent), strict=True),
+        )
+        for row, (start, offset) in enumerate(offsets):
+            if self.staged is not None:
+                content = self.staged[row * width : (row + 1) * width]
+            elif source and source.data is not None:
+                content = source.data[start : start + width]
+            else:
+                content = self.context.memory.read_array(start, width)
+            yield from self._write(offset, content, Place(source, start))
+
+
+@dataclass(eq=False)
+class Fill(Transfer):
+    pattern: bytes
+
+    def _steps(self) -> Iterator[HostWrite]:
+        if self.target.is_gone:
+            raise CudaError
+        extent = Extent(self.extent.size) if self.target.is_dense(self.extent) else self.extent
+        pattern = np.frombuffer(self.pattern, np.uint8)
+        if len(set(self.pattern)) == 1:
+            row = np.broadcast_to(pattern[:1], extent.width)
+        else:
+            row = np.tile(pattern, extent.width // len(pattern))
+        for offset in self.target.offsets(extent):
+            yield from self._write(offset, row)
+
+
+@dataclass(eq=False)
+class Launch(Operation):
+    is_kernel = True
+
+    process: Process
+    function: Function
+    shape: Shape
+    arguments: tuple[bytes, ...]
+
+    def run(self) -> Iterator[Action]:
+        context = self.process.context
+        yield from context.exchange_registered()
+        yield KernelLaunch(self.function.kernel, self.shape, self.arguments)
+        yield from context.exchange_registered()
+
+
+@dataclass(eq=False)
+class Free(Operation):
+    runs_after_fault = True
+
+    context: Context
+    buffer: Buffer
+
+    def run(self) -> Iterator[Signal]:
+        # A kernel of another stream may be running, and holds pointers to what it has touched.
+        if running := self.context.simulator.queue.launching:
+            yield running
+        self.context.free(self.buffer)
+
+
+@dataclass(eq=False)
+class Record(Operation):
+    event: Event
+
+    def run(self) -> tuple[()]:
+        self.event.seconds = time.perf_counter()
+        return ()
+
+
+@dataclass(eq=False)
+class Wait(Operation):
+    """It is submitted after the event's latest record, and has nothing more to do."""
+
+    event: Event
+
+
+@dataclass(eq=False)
+class HostFunction(Operation):
+    process: Process
+    function: int
+    data: int
+
+    def run(self) -> Iterator[Signal]:
+        yield self.process.callbacks.post(Invoke(self.function, (self.data,)))
+
+
+@dataclass(eq=False)
+class StreamCallback(HostFunction):
+    """The older kind, which is told of its stream and of a fault."""
+
+    runs_after_fault = True
+
+    stream: int
+
+    def run(self) -> Iterator[Signal]:
+        arguments = self.stream, self.process.context.streams.fault, self.data
+        yield self.process.callbacks.post(Invoke(self.function, arguments))
