@@ -84,10 +84,10 @@ def export_table(call: Call) -> None:
             "fail. Leave them out, or do their work on the CPU or in a kernel of your own"
         )
     elif name.startswith("libcudart"):
-        notice = f"the program opens {name} by its path, and that copy needs a real driver. Open it by name"
+        notice = f"the program opens its own {name}, which needs a real driver. Open it without a path"
     else:
         notice = (
-            f"{name} needs the driver's private interface, as a stripped copy of the CUDA runtime does, so its "
-            "calls fail. Build it with `-cudart shared`, or do not strip it"
+            f"{name} needs the driver's private interface, as a stripped copy of the CUDA runtime does, "
+            "so its calls fail. Build it with `-cudart shared`, or do not strip it"
         )
     raise CudaError(Status.NOT_SUPPORTED, notice)

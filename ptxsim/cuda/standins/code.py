@@ -114,6 +114,16 @@ lost:
   ret i64 100
 }}
 
+; For a lifeline that closed before the kernel could be told to watch it.
+define internal void @die_if_cut(i32 %socket) nounwind {{
+  %byte = alloca i8
+  %got = c i64 recv(i32 %socket, ptr %byte, i64 1, i32 u0x42)  ; MSG_DONTWAIT | MSG_PEEK
+  %is.cut = icmp eq i64 %got, 0
+  %signal = select i1 %is.cut, i32 9, i32 0
+  c i32 raise(i32 %signal)
+  ret void
+}}
+
 ; Introduces this process. The socket stays open and silent, and the kernel kills the process if it closes.
 define internal void @greet() nounwind {{
   %hello = alloca [19 x i64]
@@ -130,6 +140,7 @@ define internal void @greet() nounwind {{
   c i32 fcntl(i32 %socket, i32 8, i32 %pid)  ; F_SETOWN
   c i32 fcntl(i32 %socket, i32 10, i32 9)  ; F_SETSIG, SIGKILL
   c i32 fcntl(i32 %socket, i32 4, i32 u0x2000)  ; F_SETFL, O_ASYNC
+  call void @die_if_cut(i32 %socket)
   ret void
 }}
 
@@ -147,6 +158,7 @@ define internal void @forked() nounwind {{
   c i32 pthread_setspecific(i32 %key, i64 0)
   %parents = load i32, ptr @lifeline
   call void @greet()
+  call void @die_if_cut(i32 %parents)
   c i32 close(i32 %parents)
   ret void
 }}

@@ -18,7 +18,7 @@ RETURN = 0
 # The stand-in's table has these, in order, after one unused word. Its own variables follow.
 IMPORTS = (
     *("__errno_location", "__register_atfork", "close", "connect", "fcntl", "fflush", "free", "fwrite"),
-    *("getenv", "geteuid", "getpid", "getsockopt", "madvise", "malloc", "mmap", "mprotect", "open", "prctl"),
+    *("getenv", "geteuid", "getpid", "getsockopt", "madvise", "malloc", "mmap", "mprotect", "open", "raise"),
     *("pthread_create", "pthread_getspecific", "pthread_key_create", "pthread_setspecific", "recv", "send"),
     *("socket", "stdout", "strncpy"),
 )

@@ -92,7 +92,7 @@ class Registration:
 
 def _runs(changed: "np.typing.NDArray[np.bool_]") -> list[list[int]]:
     edges = np.flatnonzero(np.diff(changed, prepend=False, append=False))
-    return edges.reshape(-1, 2).tolist()  # type: ignore[no-any-return]
+    return edges.reshape(-1, 2).tolist()
 
 
 class Registrations:

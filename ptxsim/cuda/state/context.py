@@ -119,6 +119,7 @@ class Context:
             module = self.modules[image] = Module(image, self.simulator.device, self.simulator.mode)
             for variable in filter(None, map(module.variable, image.managed)):
                 shared = self.simulator.window.view(variable.address, variable.size)
+                assert variable.data is not None
                 shared[:] = variable.data
                 variable.bind(shared)
         return self.modules[image]

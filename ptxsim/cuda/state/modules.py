@@ -142,4 +142,4 @@ class Module:
 
     def variable(self, name: str) -> Allocation | None:
         variable = self.image.program.variables.get(name)
-        return variable and self.loaded.variables.get(variable)
+        return self.loaded.variables.get(variable) if variable else None

@@ -1,0 +1,49 @@
+"""The API, as programs that check their own results see it."""
+
+import re
+
+import pytest
+
+from ptxsim.cuda.api.table import served_names
+from tests.cuda.conftest import DRIVER_CLIENT
+from tests.tools import warplens
+
+
+@pytest.mark.parametrize(
+    "case", ["memory", "pitched", "symbols", "streams", "waiting", "launches", "errors", "family"]
+)
+def test_runtime(api, case):
+    done = warplens("exec", api, case)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("case", ["modules", "tensor_maps", "entry_points"])
+def test_driver(case):
+    done = warplens("exec", *DRIVER_CLIENT, case)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_printf_appears_when_the_host_waits_or_exits(api):
+    assert warplens("exec", api, "printing").stdout == "before\nlaunched\nkernel 1\nafter\nkernel 2\n"
+
+
+def test_a_call_that_is_not_simulated_is_named_once(api):
+    done = warplens("exec", api, "unsimulated")
+    assert done.returncode == 0
+    assert (
+        done.stderr == "warplens: `cudaIpcGetMemHandle` is not simulated, so the call fails with error 801\n"
+    )
+
+
+def test_bad_ptx_is_explained():
+    done = warplens("exec", *DRIVER_CLIENT, "bad_ptx")
+    assert done.returncode == 0
+    assert "`mud" in done.stderr
+
+
+def test_nonsense_never_crashes_the_simulator():
+    # The ones left out would have the program run a function at a nonsensical address.
+    names = [n for n in sorted(served_names()) if re.match("cu(?!.*(HostFunc|Callback|PotentialBlock))", n)]
+    done = warplens("exec", *DRIVER_CLIENT, "nonsense", *names)
+    assert "Traceback" not in done.stderr
+    assert done.returncode == 0 or "out-of-bounds" in done.stderr
