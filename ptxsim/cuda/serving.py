@@ -1,5 +1,6 @@
 """Serves the API calls of every thread of every process, in one event loop."""
 
+import ctypes
 import select
 import socket
 from collections.abc import Callable
@@ -20,6 +21,9 @@ from ptxsim.report import LaunchError
 
 _WORD = (1 << 64) - 1
 _PADDING = (0,) * 6
+# Waking a sleeper on another core takes longer than most calls, so each side first looks this often.
+_EAGER_TRIES = 100
+_current_core = ctypes.CDLL(None).sched_getcpu
 _FAILURES = (CudaError, LaunchError, MemoryError)
 
 
@@ -28,12 +32,14 @@ class Conversation:
 
     def __init__(self, connection: socket.socket, thread: Thread) -> None:
         self._connection, self._thread = connection, thread
+        self.eager_tries = 0
         self._invoking: list[tuple[Call, Steps[int | None]]] = []
 
     def hear(self, message: bytes) -> None:
         if len(message) == RESULT.size and self._invoking:
             self._resume(*self._invoking.pop(), RESULT.unpack(message)[0])
         elif len(message) == REQUEST.size and (request := REQUEST.unpack(message))[0] < len(STUBS):
+            self.eager_tries = 0 if request[-1] == _current_core() else _EAGER_TRIES
             self._start(request)
 
     def _start(self, request: tuple[int, ...]) -> None:
@@ -52,7 +58,7 @@ class Conversation:
         if isinstance(result, GeneratorType):
             self._resume(call, result, None)
         else:
-            self.order(RETURN, result or 0)
+            self.order(RETURN, result or 0, self.eager_tries)
 
     def _resume(self, call: Call, steps: Steps[int | None], value: int | None) -> None:
         if self._connection.fileno() < 0:
@@ -60,7 +66,7 @@ class Conversation:
         try:
             step = steps.send(value)  # type: ignore[arg-type]
         except StopIteration as end:
-            self.order(RETURN, end.value or 0)
+            self.order(RETURN, end.value or 0, self.eager_tries)
         except _FAILURES as error:
             self.order(RETURN, self._failure(call, error))
         else:
@@ -95,6 +101,7 @@ class Server:
         self.processes: dict[int, Process] = {}
         self._readers: dict[int, Callable[[], object]] = {}
         self._connections: dict[socket.socket, Process | None] = {}
+        self._eager_tries = 0
         self.watch(self.listener.socket.fileno(), self._accept)
 
     def watch(self, file: int, reader: Callable[[], object]) -> None:
@@ -107,10 +114,12 @@ class Server:
 
     def serve(self, seconds: float) -> bool:
         """Waits that long for one message. Returns whether there was one."""
-        for file, _ in self._events.poll(seconds, 1):
+        tries, self._eager_tries = self._eager_tries if seconds else 0, 0
+        while not (events := self._events.poll(0 if tries else seconds, 1)) and tries:
+            tries -= 1
+        for file, _ in events:
             self._readers[file]()
-            return True
-        return False
+        return bool(events)
 
     def _accept(self) -> None:
         if accepted := self.listener.accept():
@@ -146,6 +155,7 @@ class Server:
     def _listen(self, connection: socket.socket, conversation: Conversation) -> None:
         if message := self._receive(connection):
             conversation.hear(message)
+            self._eager_tries = conversation.eager_tries
         else:
             self._close(connection)
 

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
-from ptxsim.launch.names import labels
+from ptxsim.launch.names import labels, spellings
 from ptxsim.report import Finding
+
+_LONGEST_NAME = 80  # a longer one loses its template arguments
 
 
 def describe(found: Finding) -> str:
     """Begins with a `file:line` that a terminal can link."""
     kernel = labels([found.kernel])[found.kernel]
+    if len(kernel) > _LONGEST_NAME:
+        kernel = spellings([found.kernel])[found.kernel][0]
     notes = [f"in `{kernel}`, block {found.block}, thread {found.thread}"]
     if found.count > 1:
         notes.append(f"{found.count:,} times")

@@ -46,4 +46,4 @@ def test_nonsense_never_crashes_the_simulator():
     names = [n for n in sorted(served_names()) if re.match("cu(?!.*(HostFunc|Callback|PotentialBlock))", n)]
     done = warplens("exec", *DRIVER_CLIENT, "nonsense", *names)
     assert "Traceback" not in done.stderr
-    assert done.returncode == 0 or "out-of-bounds" in done.stderr
+    assert done.stdout == "survived\n"

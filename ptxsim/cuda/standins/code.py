@@ -16,7 +16,7 @@ from ptxsim.cuda.standins.protocol import (
 )
 
 _TRIPLE = "x86_64-unknown-linux-gnu"
-_VARIABLES = ("key", "pid", "lifeline")
+_VARIABLES = ("key", "pid", "lifeline", "eager_tries")
 
 # Lays the request out on the stack, with the stub's number in %eax.
 _ENTER = f"""
@@ -88,13 +88,20 @@ say:
   %was.sent = icmp eq i64 %sent, %size
   br i1 %was.sent, label %listen, label %lost
 listen:
-  %got = c i64 recv(i32 %socket, ptr %order, i64 {ORDER.size}, i32 0)
+  %tries = phi i32 [0, %say], [%more, %failed]
+  %more = add i32 %tries, 1
+  %eager = load i32, ptr @eager_tries
+  %is.early = icmp ult i32 %tries, %eager
+  %flags = select i1 %is.early, i32 u0x40, i32 0  ; MSG_DONTWAIT
+  %got = c i64 recv(i32 %socket, ptr %order, i64 {ORDER.size}, i32 %flags)
   switch i64 %got, label %lost [i64 {ORDER.size}, label %read  i64 -1, label %failed]
 failed:
   %errno = c ptr __errno_location()
   %reason = load i32, ptr %errno
   %interrupted = icmp eq i32 %reason, 4
-  br i1 %interrupted, label %listen, label %lost
+  %is.empty = icmp eq i32 %reason, 11
+  %again = or i1 %interrupted, %is.empty
+  br i1 %again, label %listen, label %lost
 read:
   %words = load [7 x i64], ptr %order
   {"  ".join(f"%w{n} = extractvalue [7 x i64] %words, {n}" for n in range(7))}
@@ -109,6 +116,7 @@ obey:
   store i64 %value, ptr %result
   br label %say
 return:
+  store i64 %w2, ptr @eager_tries
   ret i64 %w1
 lost:
   ret i64 100
@@ -187,6 +195,10 @@ new:
   br label %ask
 ask:
   %socket = phi i32 [%known, %find], [%dialled, %new]
+  %core = c i32 sched_getcpu()
+  %core.word = zext i32 %core to i64
+  %last.word = getelementptr i64, ptr %request, i64 18
+  store i64 %core.word, ptr %last.word
   %answer = call i64 @converse(i32 %socket, ptr %request)
   ret i64 %answer
 }}

@@ -8,19 +8,20 @@ from struct import Struct
 
 SOCKET_VARIABLE = "WARPLENS_SOCKET"
 
-# The stub's number, its caller's return address and frame pointer, six registers, and ten words of the stack.
+# The stub's number, its caller's return address and frame pointer, six registers, nine words of the stack,
+# and the core that the thread runs on.
 REQUEST = Struct("19Q")
 RESULT = Struct("Q")
 # A function and six arguments. The function is RETURN, a place in IMPORTS, or an address.
 ORDER = Struct("7Q")
-RETURN = 0
+RETURN = 0  # its arguments are the value, and how often to look for the next order before sleeping
 
 # The stand-in's table has these, in order, after one unused word. Its own variables follow.
 IMPORTS = (
     *("__errno_location", "__register_atfork", "close", "connect", "fcntl", "fflush", "free", "fwrite"),
     *("getenv", "geteuid", "getpid", "getsockopt", "madvise", "malloc", "mmap", "mprotect", "open", "raise"),
     *("pthread_create", "pthread_getspecific", "pthread_key_create", "pthread_setspecific", "recv", "send"),
-    *("socket", "stdout", "strncpy"),
+    *("sched_getcpu", "socket", "stdout", "strncpy"),
 )
 PLACES = {name: place for place, name in enumerate(IMPORTS, 1)}
 

@@ -137,6 +137,7 @@ def nonsense():
         status(getattr(runtime if name.startswith("cuda") else driver, name), *chooser.choices(words, k=16))
         if status("cuCtxSynchronize"):
             call("cuDevicePrimaryCtxReset_v2", 0)
+    print("survived")
 
 
 globals()[sys.argv[1]]()
