@@ -9,16 +9,16 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ptxsim.cache import Cache
 from ptxsim.report import LaunchError
 from ptxsim.sources.problems import Problem, problems_in
+from ptxsim.sources.scratch import PREFIX, run_compiler, scratch_folder
 
 NAMES_TARGET = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-code)(=|$)")
-_TEMPORARY_NAME = re.compile(rb"tmpxft_\w+")
+_TEMPORARY_NAME = re.compile(rf"(tmpxft_|{PREFIX})\w+".encode())
 _COMPILER_FOLDER = re.compile(rb"#\$ (?:CICC_PATH|NVVMIR_LIBRARY_DIR)=([^\r\n]+)")
 _SHOWN_LINES = 40
 
@@ -53,9 +53,7 @@ class Nvcc:
         self.command = [find_nvcc(), *target, *lines, *flags, *map(str, self.sources)]
 
     def run(self, *options: str | Path) -> subprocess.CompletedProcess[bytes]:
-        # The adapter's own standard streams carry a protocol.
-        command = [*self.command, *options]
-        return subprocess.run(command, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True)
+        return run_compiler([*self.command, *options], self.folder)
 
     def steps(self, *options: str) -> bytes:
         """The commands that nvcc would run, whatever their options come from."""
@@ -83,12 +81,12 @@ class _Build(Nvcc):
 
     def compile(self) -> tuple[bytes, bytes]:
         """What the preprocessor gave, and the PTX."""
-        with tempfile.TemporaryDirectory(prefix="warplens-") as scratch:
-            output = Path(scratch, "program.ptx")
+        with scratch_folder() as scratch:
+            output = scratch / "program.ptx"
             finished = self.run("-ptx", "--keep", "--keep-dir", scratch, "-o", output)
             if finished.returncode or not output.exists():
                 raise self.failure(finished)
-            return b"".join(file.read_bytes() for file in Path(scratch).glob("*.ii")), output.read_bytes()
+            return b"".join(file.read_bytes() for file in scratch.glob("*.ii")), output.read_bytes()
 
 
 def compile_cuda(path: Path, flags: Sequence[str] = (), folder: Path | None = None) -> bytes:
