@@ -1,7 +1,6 @@
 """Turns a command that starts with CUDA C++ sources into one that can be run."""
 
 import hashlib
-import tempfile
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +9,7 @@ from ptxsim.cache import Cache
 from ptxsim.cuda.standins.libraries import standin_folder
 from ptxsim.report import LaunchError
 from ptxsim.sources.reading import is_cuda
+from ptxsim.sources.scratch import scratch_folder
 
 _SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx", ".o", ".a")
 
@@ -36,7 +36,7 @@ def _build(sources: list[Path], flags: Sequence[str], folder: Path | None, debug
     key = hashlib.sha256(repr((sources, flags, debug)).encode(errors="replace")).hexdigest()[:16]
     output = Cache("programs", "1").folder() / key / sources[0].stem
     output.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+    with scratch_folder(output.parent) as scratch:
         built = Path(scratch, "program")
         build_executable(sources, built, flags, folder, debug=debug)
         # Another run may be using it.

@@ -6,7 +6,6 @@ The preprocessor takes longer than a small program runs, so the cache lists the 
 import json
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from pathlib import Path
 from ptxsim.cache import Cache
 from ptxsim.refusals import unreadable
 from ptxsim.sources.nvcc import Nvcc
+from ptxsim.sources.scratch import scratch_folder
 
 _NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\]|\\.)'""", re.DOTALL
@@ -63,7 +63,7 @@ def build_executable(
 
 def _build(nvcc: Nvcc) -> tuple[bytes, list[str]]:
     """The executable, and the files that went into it."""
-    with tempfile.TemporaryDirectory(prefix="warplens-") as scratch:
+    with scratch_folder() as scratch:
         # The toolkit from PyPI lacks the name that a linker looks for.
         for library in sorted(Path(nvcc.command[0]).parent.parent.glob("lib/libcudart.so.??"))[-1:]:
             Path(scratch, "libcudart.so").symlink_to(library)
@@ -75,7 +75,7 @@ def _build(nvcc: Nvcc) -> tuple[bytes, list[str]]:
             raise nvcc.failure(finished)
         included = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in _MAKE_WORD.findall(listing))
         named = {nvcc.folder / name for name in {*included, *listing.splitlines()}}
-        files = {*nvcc.sources, *filter(os.path.isfile, named)} - {*Path(scratch).iterdir()}
+        files = {*nvcc.sources, *filter(os.path.isfile, named)} - {*scratch.iterdir()}
         return output.read_bytes(), sorted(map(str, files))
 
 
