@@ -1,6 +1,7 @@
 """A device's memory outlasts launches and modules, and a launch pays only for what it touches."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -130,3 +131,12 @@ def test_an_empty_array_suits_any_pointer():
     snippet = Snippet("setp.eq.u32 %p1, %r1, 9; @%p1 ld.global.f32 %r4, [%rd3]; add.f32 %r4, %r4, %r4;")
     snippet.x = np.empty(0)
     assert snippet.launch().findings == []
+
+
+def test_an_atomic_of_system_scope_is_atomic_against_another_thread():
+    text = Snippet("""mov.u32 %r4, 0; AGAIN: red.global.sys.add.u32 [%rd1], 1;
+        add.u32 %r4, %r4, 1; setp.lt.u32 %p1, %r4, 100000; @%p1 bra AGAIN;""").text
+    total = np.zeros(1, "u4")
+    with ThreadPoolExecutor() as pool:
+        launches = [pool.submit(ptxsim.loads(text).launch, "k", 1, 32, [total, 0]) for _ in range(2)]
+    assert ([launch.result().findings for launch in launches], total[0]) == ([[], []], 2 * 32 * 100_000)

@@ -4,12 +4,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from ptxsim.sources.origins import Origins
 
 import ptxsim
 from ptxsim.program.resolve import resolve
 from ptxsim.sources.binaries.linking import join, link
 from ptxsim.sources.dwarf import Dwarf
-from ptxsim.sources.origins import Origins
 from tests.tools import program, warplens
 
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"

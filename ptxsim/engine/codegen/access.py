@@ -139,7 +139,12 @@ class _Transfer:
 
     def patterns(self) -> int:
         possible = LOCAL_ROW if addressing.may_be_local(self.access) else 0
-        if self.access.space != "local":
+        # A store by halves writes its idle lanes back, which could undo the host's write to the next flag.
+        may_meet_host = (self.access.kind, self.access.order) == (
+            "write",
+            "strong",
+        ) and self.access.space != "shared"
+        if self.access.space != "local" and not may_meet_host:
             possible |= SAME if self.access.kind == "read" else 0
             possible |= CONSECUTIVE if self.at.base.width or self.access.kind == "write" else 0
         return self.c.patterns(possible)

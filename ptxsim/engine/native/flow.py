@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ptxsim.engine.native.builder import current
-from ptxsim.engine.native.lanes import U32, U64, WARP, Type, Value, computed, constants, where
+from ptxsim.engine.native.lanes import PRED, U32, U64, WARP, Type, Value, computed, constants, where
 
 _WEIGHTS = {None: "", True: ", !prof !1", False: ", !prof !2"}
 
@@ -116,6 +116,19 @@ def store_where(chosen: Value, address: Value, value: Value) -> None:
     width = max(value.width, chosen.width)
     old = computed(value.type, width, f"load volatile {value.type.ir(width)}, {pointer(address)}, align 1")
     store(address, where(chosen, value, old))
+
+
+def replace_atomically(address: Value, old: Value, new: Value) -> Value:
+    """Stores `new` unless another host thread has changed `old` meanwhile. Returns whether it did."""
+    old, new = old.view(old.type.unsigned), new.view(old.type.unsigned)
+    stored = Variable(PRED(1))
+    with section() as done:
+        with when(address & old.type.bytes - 1 == 0, likely=True):
+            pair = current().assign(f"cmpxchg {pointer(address)}, {old}, {new} seq_cst seq_cst")
+            stored.value = computed(PRED, 0, f"extractvalue {{{old.type.ir()}, i1}} {pair}, 1")
+            done.jump()
+        store(address, new)
+    return stored.value
 
 
 def copy_bytes(target: Value, source: Value, size: Value | int) -> None:

@@ -71,10 +71,15 @@ def atomic(c: Context) -> None:
         host, ftz = hosts[lane], _flushes(c, at, lane)
         for offset in range(0, size, type.bytes):
             places = [table + U64(lane) * size + offset for table in tables]
-            old = flow.load(host + offset, type)
-            operands = (flow.load(place, type) for place in places)
-            new = updated(operation, c.opcode.types[0], old, *operands, ftz=ftz)
-            flow.store(host + offset, new)
+            operands = [flow.load(place, type) for place in places]
+            with flow.loop() as stored:
+                old = flow.load(host + offset, type)
+                new = updated(operation, c.opcode.types[0], old, *operands, ftz=ftz)
+                if c.has("sys") and type.bits <= 64:  # a program's own threads may be updating it too
+                    stored.jump_if(flow.replace_atomically(host + offset, old, new))
+                else:
+                    flow.store(host + offset, new)
+                    stored.jump()
             if is_atom:
                 flow.store(places[0], old)
                 changed.value |= new.view(type.unsigned) != old.view(type.unsigned)

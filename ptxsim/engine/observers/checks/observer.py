@@ -1,12 +1,17 @@
 """Joins the checks to a launch."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptxsim.engine.codegen.context import Context
 from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Site
+from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.native.flow import each_bit, when
 from ptxsim.engine.native.lanes import U32, U64, Value, where
 from ptxsim.engine.observers.checks import (
@@ -36,6 +41,7 @@ from ptxsim.engine.observers.checks.records import (
     SyncObject,
     WarpChecks,
 )
+from ptxsim.engine.observers.checks.replicas import replica_table
 from ptxsim.engine.observers.checks.shadows import Stamps
 from ptxsim.engine.observers.checks.wording import Wording
 from ptxsim.engine.running.launches import LaunchState
@@ -53,6 +59,20 @@ _UNCHECKED = ("const", "param")
 
 def _order_by(site: Site, access: Access, host: Value) -> None:
     ordering.strong_access(site.warp, host, reads=access.kind != "write", writes=access.kind != "read")
+
+
+@contextmanager
+def _checked_lanes(site: Site, access: Access, lanes: Value) -> Iterator[Value]:
+    """Leaves out those that load from global memory what they will never use."""
+    if (access.space, access.kind, access.order) != ("global", "read", "weak"):
+        yield lanes
+        return
+    used = lanes & ~races.replica_entry(site)
+    with when(used != 0):
+        yield used
+
+
+_replica_tables: WeakKeyDictionary[Kernel, NDArray[np.uint32] | None] = WeakKeyDictionary()
 
 
 class Checks(Observer):
@@ -87,7 +107,8 @@ class Checks(Observer):
         if access.order == "strong":
             _order_by(site, access, place.host)
         if access.space != "local":
-            races.visit_lanes(site, access, place, size, U32(1) << lane)
+            with _checked_lanes(site, access, U32(1) << lane) as checked:
+                races.visit_lanes(site, access, place, size, checked)
         if (access.space, access.kind, access.order) == ("shared", "read", "async"):
             async_reads.store_reads(site, place, size, lane)
 
@@ -101,7 +122,8 @@ class Checks(Observer):
             with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
                 start = where(lane < HALF, halves[0].host, halves[1].host)
                 _order_by(site, access, start + U64(lane % HALF) * stride)
-        filtering.visit_halves(site, access, halves, stride, lanes)
+        with _checked_lanes(site, access, lanes) as checked:
+            filtering.visit_halves(site, access, halves, stride, checked)
 
     @classmethod
     def scattered_access(cls, site: Site, access: Access, start: Landing, lanes: Value) -> None:
@@ -110,7 +132,8 @@ class Checks(Observer):
         if access.order == "strong":
             with when(ordering.may_synchronize(site.warp)), each_bit(lanes) as lane:
                 _order_by(site, access, site.core.hosts[lane])
-        filtering.visit_scattered(site, access, start, lanes)
+        with _checked_lanes(site, access, lanes) as checked:
+            filtering.visit_scattered(site, access, start, checked)
         if access == OPERAND_READ:
             async_reads.product_reads(site, start)
 
@@ -150,6 +173,10 @@ class Checks(Observer):
         checks = self._checks = LaunchChecks.new(now=EPOCH)  # stamps up to this epoch are in order with all
         LaunchChecks.attach(launch.core, checks)
         checks.owners, checks.sync_objects = self._owners.ctypes.data, self._sync_objects.ctypes.data
+        if launch.kernel not in _replica_tables:
+            _replica_tables[launch.kernel] = replica_table(launch.kernel)
+        if (replicas := _replica_tables[launch.kernel]) is not None:
+            checks.replicas = replicas.ctypes.data
         checks.sync_buckets = self._new(2 * SYNC_BUCKETS)
         self._counts = np.zeros((len(launch.kernel.steps), len(Symptom)), np.uint32)
         checks.counts = self._counts.ctypes.data

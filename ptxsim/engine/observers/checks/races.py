@@ -46,6 +46,13 @@ def is_block_only(site: Site, access: Access, place: Landing) -> Value:
     return (LaunchChecks.of(site.core).intent & Intent.BLOCK_ONLY != 0) & (place.space == Space.GLOBAL)
 
 
+def replica_entry(site: Site) -> Value:
+    entry, table = Variable(U32(0)), LaunchChecks.of(site.core).replicas
+    with when(table != 0):
+        entry.value = Elements(table, U32)[site.pc * site.core.launch.warp_count + site.warp.index]
+    return entry.value
+
+
 def stamp_of(warp: Warp, lane: Value, access: Access, space: Value) -> Value:
     flags = U32(STRONG if access.order == "strong" else 0)
     if access.order == "async" and access.kind == "write":
@@ -142,14 +149,17 @@ class _Visit:
         if not access.is_staged:
             return self.changes_nothing
         data = Type("u", 8 * access.size)
-        new = load(staging + U64(self.lane) * access.size, data)
-        other = (stamp & THREAD_BITS) >> THREAD_SHIFT
+        # The lanes of one reduction count as writing what the last of them does.
+        reduced, other = replica_entry(self.site), (stamp & THREAD_BITS) >> THREAD_SHIFT
+        own, last, others, others_last = (
+            load(staging + U64(lane % WARP) * access.size, data)
+            for lane in (self.lane, self.lane | reduced, other, other | reduced)
+        )
         is_this_step = Elements(self.shadow.write_sites, U16)[granule] == U16(self.site.pc)
         is_this_step &= stamp & -EPOCH == self.block.now  # and not another block's
-        others = load(staging + U64(other % WARP) * access.size, data)
-        return (new == load(self.place.host, data)) | is_this_step & (other >> 5 == self.warp.index) & (
-            new == others
-        )
+        is_this_warp, held = is_this_step & (other >> 5 == self.warp.index), load(self.place.host, data)
+        is_like_other = (own == others) | (last == others_last)
+        return (own == held) | is_this_step & (last == held) | is_this_warp & is_like_other
 
     def _check_last_write(self, granule: Value, stamp: Value) -> None:
         lane = self.lane

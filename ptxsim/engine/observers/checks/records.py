@@ -122,6 +122,7 @@ class LaunchChecks(Attached):
     now = Field(U32)  # the newest epoch
     is_crowded = Field(U32, fixed=True)  # several blocks are resident
     owners = Field(U64, fixed=True)  # for each epoch, the low half of its block's number
+    replicas = Field(U64, fixed=True)  # the `replica_table`, or 0
     counts = Field(U64, fixed=True)  # for each pc and problem
     sync_objects = Pointer(lambda: SyncObject)  # numbered from 1
     sync_buckets = Field(U64, fixed=True)  # a hash table of their 16-bit numbers

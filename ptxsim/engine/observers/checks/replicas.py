@@ -1,0 +1,118 @@
+"""Triton gives a tensor's element to several threads when it has threads to spare. They do not race.
+
+Each replica loads the element, but only one stores the result. After a reduction it is the other way round:
+all store the total, and theirs may differ in the last bit. Both can be told from the code, since the kernel
+states the size of its blocks.
+"""
+
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.native.lanes import WARP
+from ptxsim.engine.state.steps import Imm, Operand, Reg, Step
+
+Threads = NDArray[np.bool_]
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "mov": lambda a: a,
+    "and": operator.and_,
+    "shr": operator.rshift,
+    "bfe": lambda a, start, length: a >> start & (1 << length) - 1,
+}
+_COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt}
+
+
+def _possible_guards(steps: Sequence[Step], count: int) -> dict[Operand, Threads]:
+    """For predicates made from the thread's index, the threads in which each can hold."""
+    assignments = Counter(register for step in steps for register in step.operation.writes)
+    numbers: dict[Operand, Any] = {"%tid.x": np.arange(count)}
+    guards: dict[Operand, Threads] = {}
+    everyone = np.ones(count, bool)
+
+    def number(operand: Operand) -> Any:
+        # A small constant means the same in every integer type.
+        return (
+            operand.bits if isinstance(operand, Imm) and 0 <= operand.bits < 1 << 16 else numbers.get(operand)
+        )
+
+    for step in steps:
+        opcode, writes, sources = step.operation.opcode, step.operation.writes, step.operation.operands[1:]
+        if len(writes) != 1 or assignments[writes[0]] != 1 or step.operation.guard:
+            continue
+        values = [*map(number, sources)]
+        if opcode.text == "and.pred":
+            guards[writes[0]] = guards.get(sources[0], everyone) & guards.get(sources[1], everyone)
+        elif any(value is None for value in values) or not opcode.text.endswith(("b32", "u32", "s32")):
+            continue
+        elif opcode.name in _ARITHMETIC and opcode.text != "bfe.s32":
+            numbers[writes[0]] = _ARITHMETIC[opcode.name](*values)
+        elif opcode.name == "setp" and len(values) == 2 and opcode.modifiers[0] in _COMPARISONS:
+            guards[writes[0]] = everyone & _COMPARISONS[opcode.modifiers[0]](*values)
+    return guards
+
+
+def _butterfly(step: Step) -> int:
+    """The bits in which a lane differs from the one that it reads. 0 for any other step."""
+    operands = step.operation.operands
+    is_butterfly = step.name == "shfl" and "bfly" in step.operation.opcode.modifiers
+    return operands[2].bits % WARP if is_butterfly and isinstance(operands[2], Imm) else 0
+
+
+def _only_computes(step: Step) -> bool:
+    effects = step.effects
+    return bool(step.operation.written) and not (effects.stores or effects.collective or effects.waits)
+
+
+def _threads_that_matter(steps: Sequence[Step], count: int) -> dict[Step, Threads]:
+    """For each step, the threads in which it can affect memory or control. Order is ignored."""
+    guards, everyone = _possible_guards(steps, count), np.ones(count, bool)
+    needed: defaultdict[Reg, Threads] = defaultdict(lambda: ~everyone)
+    matters = dict.fromkeys(steps, ~everyone)
+    has_changed = True
+    while has_changed:
+        has_changed = False
+        for step in reversed(steps):
+            threads = everyone if step.effects.collective else guards.get(step.operation.guard, everyone)
+            if _only_computes(step) or _butterfly(step):
+                threads = threads & np.any([needed[register] for register in step.operation.writes], axis=0)
+            if distance := _butterfly(step):
+                threads = threads | threads[np.arange(count) ^ distance]
+            if (threads != matters[step]).any():
+                has_changed, matters[step] = True, threads
+                for register in step.operation.reads:
+                    needed[register] = needed[register] | threads
+    return matters
+
+
+def _reduced_lanes(steps: Sequence[Step]) -> dict[Step, int]:
+    """For each step, the bits of the lane's number over which its inputs have been reduced."""
+    reduced: defaultdict[Reg, int] = defaultdict(int)
+    found = {}
+    for step in steps:
+        found[step] = _butterfly(step)
+        for register in step.operation.reads:
+            found[step] |= reduced[register]
+        reduced.update(dict.fromkeys(step.operation.writes, 0 if step.effects.loads else found[step]))
+    return found
+
+
+def replica_table(kernel: Kernel) -> NDArray[np.uint32] | None:
+    """By pc and warp. For a load, the lanes whose value is never used. For a store, the reduced bits."""
+    block = kernel.function.directives.get("reqntid")
+    if not block or prod(block) != block[0] or block[0] % WARP or len(kernel.layout.frames) > 1:
+        return None
+    table = np.zeros((len(kernel.steps), block[0] // WARP), np.uint32)
+    matters, reduced = _threads_that_matter(kernel.steps, block[0]), _reduced_lanes(kernel.steps)
+    for step in kernel.steps:
+        if step.effects.loads and _only_computes(step) and matters[step].any():
+            table[step.pc] = np.packbits(~matters[step], bitorder="little").view(np.uint32)
+        elif step.effects.stores and not step.effects.loads:
+            table[step.pc] = reduced[step]
+    return table if table.any() else None

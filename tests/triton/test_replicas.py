@@ -1,0 +1,59 @@
+"""Threads that hold the same element do not race, and real races beside them are still found."""
+
+import numpy as np
+import pytest
+
+import ptxsim
+
+triton = pytest.importorskip("triton")
+import triton.language as tl  # noqa: E402
+
+from tests.triton.workloads import _prepare  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
+
+
+@triton.jit
+def increment(x, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(x + at, tl.load(x + at, mask=at < n) + 1, mask=at < n)
+
+
+@triton.jit
+def rms_norm(x, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    row = tl.load(x + at)
+    tl.store(x + at, row / tl.sqrt(tl.sum(row * row) / n))
+
+
+@triton.jit
+def take_ticket(x, n, BLOCK: tl.constexpr):
+    ticket = tl.load(x)  # every thread uses it, and one of them overwrites it
+    tl.store(x, ticket + 1)
+    tl.store(x + 1 + tl.arange(0, BLOCK), ticket)
+
+
+def kinds(kernel, x, grid, block, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_HOME", str(tmp_path))
+    text, options = _prepare(kernel, 90, (grid,), [x, block], {"BLOCK": block})
+    return {finding.kind for finding in ptxsim.loads(text).launch(**options).findings}
+
+
+@pytest.mark.parametrize("block", [1, 16, 64])
+def test_an_update_in_place(block, tmp_path, monkeypatch):
+    x = np.zeros(block, "f4")
+    assert kinds(increment, x, 1, block, tmp_path, monkeypatch) == set()
+    assert (x == 1).all()
+
+
+@pytest.mark.parametrize("block", [16, 128, 512])
+def test_a_norm_in_place(block, tmp_path, monkeypatch):
+    x = np.random.default_rng(0).standard_normal((20, block)).astype("f4")
+    expected = x / np.sqrt((x * x).mean(axis=1, keepdims=True))
+    assert kinds(rms_norm, x, 20, block, tmp_path, monkeypatch) == set()
+    np.testing.assert_allclose(x, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "grid", "block"), [(increment, 2, 16), (take_ticket, 1, 128)])
+def test_real_races(kernel, grid, block, tmp_path, monkeypatch):
+    assert kinds(kernel, np.zeros(200, "f4"), grid, block, tmp_path, monkeypatch) == {"race"}
