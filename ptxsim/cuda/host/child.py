@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from ptxsim.cuda.clients.environment import HOOKS_PATH, defaults
 from ptxsim.cuda.standins.libraries import SONAMES, standin_folder
 from ptxsim.cuda.standins.protocol import SOCKET_VARIABLE
 from ptxsim.report import LaunchError
@@ -32,9 +33,10 @@ def _environment(inherited: Mapping[str, str], folder: Path, socket_name: str) -
         "LD_PRELOAD": ":".join(str(folder / soname) for soname in SONAMES.values()),
         "LD_LIBRARY_PATH": str(folder),
         "ASAN_OPTIONS": "verify_asan_link_order=0",
+        "PYTHONPATH": str(HOOKS_PATH),
     }
     lists = {name: ":".join(filter(None, [first, inherited.get(name)])) for name, first in firsts.items()}
-    return {**inherited, **lists, SOCKET_VARIABLE: socket_name}
+    return {**defaults(), **inherited, **lists, SOCKET_VARIABLE: socket_name}
 
 
 class Child:

@@ -1,0 +1,50 @@
+"""Adapts each library just after the program imports it.
+
+This package runs in the program's own Python, which may be old. It imports nothing else of warplens.
+"""
+
+import importlib
+import sys
+from typing import Any
+
+# A library's module, and the function here that is given it.
+_ADAPTERS = {
+    "torch": "torch_setup.adapt",
+    "torch._dynamo": "torch_setup.adapt_dynamo",
+    "torch._inductor.compile_fx": "torch_setup.adapt_inductor",
+    "torch._inductor.runtime.benchmarking": "torch_setup.adapt_benchmarks",
+    "torch.utils.cpp_extension": "torch_setup.adapt_extensions",
+    "triton.compiler.compiler": "triton_setup.adapt_compiler",
+    "triton.runtime.autotuner": "triton_setup.adapt_autotuner",
+    "triton.testing": "triton_setup.adapt_benchmarks",
+}
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        name = module.__spec__.name
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        file, _, function = _ADAPTERS[name].partition(".")
+        getattr(importlib.import_module("." + file, __name__), function)(sys.modules[name])
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name not in _ADAPTERS:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader and spec.origin:  # a mere folder of that name has no origin
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Finder())

@@ -1,0 +1,142 @@
+"""torch's own kernels are machine code, so its operators run on the CPU, over the device's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from . import simulator
+from .torch_memory import CPU, cpu_view, fill_from, mark_written, to_device
+
+# These take CPU tensors beside CUDA ones on a GPU too. So does any parameter called `indices` that is a list.
+_MIXING = ("copy_", "_foreach_copy_", "_foreach_addc", "_ctc_loss", "_fused_adagrad")
+_MIXED = "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies it to the tensors in an argument or a result."""
+    if isinstance(value, (list, tuple)):
+        return type(value)(_map(function, one) for one in value)
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
+def _await_stream(name: str) -> None:
+    if torch._C._cuda_isCurrentStreamCapturing():
+        raise NotImplementedError(f"warplens runs `{name}` on the CPU, so a CUDA graph cannot capture it")
+    torch.cuda.check_error(
+        simulator.driver.cuStreamSynchronize(simulator.word(torch._C._cuda_getCurrentRawStream(0)))
+    )
+
+
+@contextmanager
+def _drawing_from(generator: Any) -> Iterator[None]:
+    """The CUDA generator decides the numbers and moves on, and the CPU's is left as it was."""
+    if generator.device.type != "cuda":
+        raise RuntimeError(f"Expected a 'cuda' device type for generator but found '{generator.device.type}'")
+    state, offset = torch.default_generator.get_state(), generator.get_offset()
+    generator.set_offset(offset + 4)
+    torch.default_generator.manual_seed(hash((generator.initial_seed(), offset)))
+    try:
+        yield
+    finally:
+        torch.default_generator.set_state(state)
+
+
+def _product(operator: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Of halves, in single precision as on a GPU, which is also many times as fast."""
+    tensors = [one for one in arguments if isinstance(one, torch.Tensor)]
+    types = {one.dtype for one in tensors}
+    wanted = next((one for one in arguments if isinstance(one, torch.dtype)), None)
+    if not wanted and (len(types) > 1 or types.isdisjoint(_HALVES) or "out" in keywords):
+        return operator(*arguments, **keywords)
+    out = keywords.pop("out", None)
+    result = operator.overloadpacket(*(one.float() for one in tensors), **keywords).to(wanted or types.pop())
+    return result if out is None else out.resize_(result.shape).copy_(result)
+
+
+def _softmax(operator: Any, values: Any, axis: int, widens: bool, **keywords: Any) -> Any:
+    return operator(values.float() if widens else values, axis, False, **keywords)
+
+
+def _softmax_backward(
+    operator: Any, gradient: Any, output: Any, axis: int, type: Any, **keywords: Any
+) -> Any:
+    return operator(gradient, output, axis, gradient.dtype, **keywords).to(type)
+
+
+# Where the CPU's version does less than the GPU's.
+ADAPTED: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("mm", "bmm", "addmm", "baddbmm"), _product),
+    **dict.fromkeys(("_softmax", "_log_softmax"), _softmax),
+    **dict.fromkeys(("_softmax_backward_data", "_log_softmax_backward_data"), _softmax_backward),
+}
+
+
+class OnCpu:
+    """An operator's kernel for CUDA tensors."""
+
+    def __init__(self, name: str, overload: str) -> None:
+        self._name, self._overload = name, overload or "default"
+
+    @cached_property
+    def _operator(self) -> Any:
+        return getattr(getattr(torch.ops.aten, self._name), self._overload)
+
+    @cached_property
+    def _parameters(self) -> dict[str, Any]:
+        return {parameter.name: parameter for parameter in self._operator._schema.arguments}
+
+    @cached_property
+    def _written(self) -> set[str]:
+        return {name for name, one in self._parameters.items() if one.alias_info and one.alias_info.is_write}
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            _await_stream(self._name)
+            given = {**dict(zip(self._parameters, arguments)), **keywords}  # noqa: B905
+            is_random = torch.Tag.nondeterministic_seeded in self._operator.tags
+            generator = given.get("generator") or torch.cuda.default_generators[0]
+            with _drawing_from(generator) if is_random else nullcontext():
+                return self._run(given, len(arguments))
+
+    def _run(self, given: dict[str, Any], positional: int) -> Any:
+        storages: dict[int, Any] = {}
+        written: dict[int, tuple[Any, Any]] = {}  # each tensor and its view, by the view's id
+
+        def convert(name: str, value: Any) -> Any:
+            def convert_tensor(tensor: Any) -> Any:
+                if not tensor.is_cuda:
+                    self._check_mixing(name, tensor)
+                view = cpu_view(tensor, storages) if tensor.is_cuda else tensor.detach()
+                if name in self._written:
+                    written[id(view)] = tensor, view
+                return view
+
+            if isinstance(value, torch.device):
+                return CPU
+            return None if name == "generator" else _map(convert_tensor, value)
+
+        converted = [(name, convert(name, value)) for name, value in given.items()]
+        arguments, keywords = [value for _, value in converted[:positional]], dict(converted[positional:])
+        adapted = ADAPTED.get(self._name)
+        if adapted:
+            result = adapted(self._operator, *arguments, **keywords)
+        else:
+            result = self._operator(*arguments, **keywords)
+        for tensor, view in written.values():
+            if tensor.is_cuda and tensor.shape == view.shape:
+                mark_written(tensor)
+            elif tensor.is_cuda:
+                fill_from(tensor.resize_(view.shape), view.clone())
+        return _map(lambda one: written[id(one)][0] if id(one) in written else to_device(one), result)
+
+    def _check_mixing(self, parameter: str, tensor: Any) -> None:
+        is_scalar = not tensor.dim() and parameter not in self._written
+        is_index = parameter == "indices" and "List" in str(self._parameters[parameter].type)
+        if not (is_scalar or is_index or self._name.startswith(_MIXING)):
+            raise RuntimeError(f"{_MIXED} (when checking argument `{parameter}` of `{self._name}`)")
