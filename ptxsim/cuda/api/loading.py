@@ -1,32 +1,19 @@
-"""What happens as the loader brings each file into a process: a static runtime in it is redirected."""
+"""What happens as the loader brings each file into a process, and what is said of one that cannot run."""
 
-import mmap
-import struct
 from functools import lru_cache
 from pathlib import Path
 
 from ptxsim.cuda.api.call import Call
+from ptxsim.cuda.api.closed import CLOSED_LIBRARIES, cannot_run
+from ptxsim.cuda.api.intercepted import library_patches
+from ptxsim.cuda.api.patches import jump_to, patch
 from ptxsim.cuda.api.table import serves
 from ptxsim.cuda.errors import CudaError, Status
-from ptxsim.cuda.host.mappings import Mapping
 from ptxsim.cuda.standins.names import NUMBERS, OBJECT_LOADED, Stub
-from ptxsim.cuda.state.signals import Steps, libc
+from ptxsim.cuda.state.signals import Steps
 from ptxsim.report import LaunchError
 from ptxsim.sources.binaries.elf import Elf
 
-_JUMP = struct.Struct("<2sQ2s")  # shorter than the 16 bytes that the runtime's functions are aligned to
-_LIBRARIES = {
-    "libcublas": "cuBLAS",
-    "libcudnn": "cuDNN",
-    "libcufft": "cuFFT",
-    "libcurand": "cuRAND",
-    "libcusolver": "cuSOLVER",
-    "libcusparse": "cuSPARSE",
-    "libcutensor": "cuTENSOR",
-    "libnccl": "NCCL",
-    "libnpp": "NPP",
-    "libnvjpeg": "nvJPEG",
-}
 _COMPILERS = ("libnvrtc", "libnvJitLink", "libnvvm")  # they ask too, and do well without an answer
 
 
@@ -42,20 +29,6 @@ def _static_runtime(path: Path, version_of_file: object) -> dict[int, Stub]:
     return {address: stub for address, stub in stubs.items() if stub in NUMBERS}
 
 
-def _redirect(call: Call, code: Mapping, stubs: dict[int, Stub]) -> Steps[None]:
-    first = min(stubs) - min(stubs) % mmap.PAGESIZE
-    elf = Elf.open(code.path)
-    in_file = elf.address_of(call.caller - code.start + code.offset) if elf else None
-    assert in_file is not None
-    start, size = call.caller - in_file + first, max(stubs) + _JUMP.size - first
-    text = bytearray(call.memory.read(start, size))
-    for address, stub in stubs.items():
-        _JUMP.pack_into(text, address - first, b"\x48\xb8", call.process.stub_address(stub), b"\xff\xe0")
-    yield libc("mprotect", start, size, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
-    call.memory.write(start, bytes(text))
-    yield libc("mprotect", start, size, mmap.PROT_READ | mmap.PROT_EXEC)
-
-
 @serves(OBJECT_LOADED, needs_device=False)
 def object_loaded(call: Call) -> Steps[None]:
     """The C library's start-up code calls this hook from each file, before the file's own constructors."""
@@ -65,10 +38,12 @@ def object_loaded(call: Call) -> Steps[None]:
         try:
             found = code.path.stat()
             stubs = _static_runtime(code.path, (found.st_ino, found.st_mtime_ns))
+            patches = {address: jump_to(call.process.stub_address(stub)) for address, stub in stubs.items()}
+            patches |= library_patches(call, code.path)
         except (OSError, LaunchError):
             return
-        if stubs:
-            yield from _redirect(call, code, stubs)
+        if patches:
+            yield from patch(call, code, patches)
 
 
 @serves("cuGetExportTable", "cudaGetExportTable", needs_device=False)
@@ -78,11 +53,8 @@ def export_table(call: Call) -> None:
     name = code.path.name if code else "the program"
     if name.startswith(_COMPILERS):
         raise CudaError(Status.NOT_SUPPORTED)
-    if library := next((title for start, title in _LIBRARIES.items() if name.startswith(start)), None):
-        notice = (
-            f"{library} cannot run on the simulator, since its kernels are closed machine code, so its calls "
-            "fail. Leave them out, or do their work on the CPU or in a kernel of your own"
-        )
+    if library := next((title for start, title in CLOSED_LIBRARIES.items() if name.startswith(start)), None):
+        notice = cannot_run(library)
     elif name.startswith("libcudart"):
         notice = f"the program opens its own {name}, which needs a real driver. Open it without a path"
     else:

@@ -106,14 +106,29 @@ class Elf:
 
     def runtime_functions(self) -> dict[str, Symbol]:
         """Those of a statically linked CUDA runtime, and any of the program's own that are named alike."""
-        if not self.has_static_runtime:
-            return {}
-        names = self.section(".strtab")
+        return self._functions(".symtab", ".strtab", _RUNTIME_NAME) if self.has_static_runtime else {}
+
+    def exported_functions(self, pattern: bytes) -> dict[str, Symbol]:
+        return self._functions(".dynsym", ".dynstr", re.compile(rb"(?:%s)(?=\0)" % pattern))
+
+    def _functions(self, table: str, strings: str, pattern: re.Pattern[bytes]) -> dict[str, Symbol]:
+        names = self.section(strings)
         return {
             name[0].decode(): Symbol(address, size)
-            for at, kind, section, address, size in self._rows(_SYMBOL, ".symtab")
-            if kind & 0xF == _STT_FUNC and section and (name := _RUNTIME_NAME.match(names, at))
+            for at, kind, section, address, size in self._rows(_SYMBOL, table)
+            if kind & 0xF == _STT_FUNC and section and (name := pattern.match(names, at))
         }
+
+    def symbol_names(self) -> list[str]:
+        """By index."""
+        names = self.sections.get(".strtab", slice(0, 0)).start
+        return [self._string(names + row[0]) for row in self._rows(_SYMBOL, ".symtab")]
+
+    def loaded_bytes(self, address: int, size: int) -> bytes:
+        for kind, start, first, length in self._segments:
+            if kind == _PT_LOAD and first <= address < first + length:
+                return self._data[start + address - first : start + address - first + size]
+        return b""
 
     def address_of(self, offset: int) -> int | None:
         """Where a byte of the file is loaded, before the loader adds its bias."""

@@ -102,7 +102,7 @@ class _Extractor:
             at += int(size) + int(size) % 2
 
     def _of_cubin(self, image: bytes, cubin: elf.Elf) -> list[str]:
-        if cached := cubins.cached_ptx(image, cubin, self.cubin_folders):
+        if cached := cubins.remembered_ptx(image) or cubins.cached_ptx(image, cubin, self.cubin_folders):
             return [cached]
         if embedded := cubins.embedded_ptx(cubin):
             return embedded
