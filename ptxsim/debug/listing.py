@@ -114,14 +114,16 @@ class Listing:
                         lines[function, location.function].add(location.line)
         following = min((other for own in lines.values() for other in own if other >= line), default=None)
         owners = {owner: min(own) for owner, own in lines.items() if following in own}
+        # Host code and other modules' kernels leave nothing in the PTX, but a `}` or a `def` follows them.
+        passed = "\n".join(self.sources.text_of(min(files))[line - 1 : following])
+        if owners and line < min(owners.values()) and re.search(r"\}[ \t]*(//.*)?\n|\n\s*def\s", passed):
+            raise DebugError(
+                f"line {line} is in no function that this launch reaches, or in one that was optimised away"
+            )
         if owners and all(function not in self._first for function, _ in owners):
             self._require(next(iter(owners))[0])
         if not found:
             raise DebugError(f"no instruction of this launch comes from line {line} or a later one")
-        # Host code and other modules' kernels leave nothing in the PTX, but a `}` or a `def` follows them.
-        passed = "\n".join(self.sources.text_of(min(files))[line - 1 : found])
-        if line < min(owners.values()) and re.search(r"\}[ \t]*(//.*)?\n|\n\s*def\s", passed):
-            raise DebugError(f"line {line} is in no function that this launch reaches")
 
     def at_ptx_line(self, line: int) -> Position:
         """The first instruction that ends on this line or later."""

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
-from typing import Literal, NamedTuple
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
 
+from ptxsim.cuda.host.platform import check_platform
 from ptxsim.debug.compiled.watching import Watcher
 from ptxsim.debug.control.rewinding import Rewinder
 from ptxsim.debug.control.stepping import Stepper, Stride, first_thread
@@ -18,6 +20,8 @@ from ptxsim.debug.inspection.inspector import Inspector
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.debug.running.execution import NEXT_INSTRUCTION, Execution, Moment, Phase
 from ptxsim.debug.running.history import DEFAULT_BUDGET, History
+from ptxsim.debug.running.invocation import Invocation
+from ptxsim.debug.running.output import Say
 from ptxsim.debug.running.stops import Reason, Stop, View
 from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.codegen.hooks import Mode
@@ -30,7 +34,10 @@ from ptxsim.launch.files.reading import Launch
 from ptxsim.launch.running import Action
 from ptxsim.sources.source_map import lines_of
 
-Channel = Literal["stdout", "console"]
+if TYPE_CHECKING:  # it needs Linux
+    from ptxsim.debug.running.host import Host
+
+_UNDISTURBED = 0.5  # seconds that a kernel runs before it is taken to be waiting for the host
 
 
 def debugging_mode(checks: Sequence[Observer]) -> Mode:
@@ -41,12 +48,13 @@ def debugging_mode(checks: Sequence[Observer]) -> Mode:
 class Debuggee(NamedTuple):
     """A list of actions can be replayed. An iterator stands for a live program, and may block."""
 
-    actions: Iterable[Action]
+    actions: Iterable[Action | None]
     checks: Sequence[Observer]
     buffers: Mapping[str, Allocation]  # a live program may add to them
     view: View = "source"
     launch: Launch | None = None
     plan: Plan | None = None
+    host: "Host | None" = None
 
     @classmethod
     def of(cls, launch: Launch) -> "Debuggee":
@@ -55,6 +63,16 @@ class Debuggee(NamedTuple):
         buffers = {name: buffer.allocation for name, buffer in plan.buffers.items()}
         view: View = "ptx" if plan.module.sources.ptx_file else "source"
         return cls(plan.actions, checks, buffers, view, launch, plan)
+
+    @classmethod
+    def of_program(cls, invocation: Invocation, say: Say | None) -> "Debuggee":
+        """Builds it. `host.start` starts it."""
+        check_platform()
+        from ptxsim.debug.running.host import Host
+
+        checks = [Checks()] if invocation.checks else []
+        host = Host(invocation, debugging_mode(checks), say)
+        return cls(host.actions(), checks, host.buffers, host=host)
 
 
 class _StepTaken(NamedTuple):
@@ -72,7 +90,7 @@ class Session:
     def __init__(
         self,
         debuggee: Debuggee,
-        say: Callable[[Channel, str], None],
+        say: Say,
         poll: Callable[[], None] = lambda: None,
         *,
         view: View | None = None,
@@ -80,9 +98,12 @@ class Session:
         numbers: Iterator[int] | None = None,
     ) -> None:
         self.debuggee, self._say, launch = debuggee, say, debuggee.launch
+        self.host, self._poll = debuggee.host, poll
         self.is_guessed = bool(launch and launch.spec.guessed)
         limit = launch.spec.max_instructions if launch else None
-        self.execution = execution = Execution(debuggee.actions, debuggee.checks, limit)
+        self.execution = execution = Execution(
+            debuggee.actions, debuggee.checks, limit, self.host, history_bytes
+        )
         self.inspector = Inspector(execution, debuggee.buffers, view or debuggee.view)
         if not (self.inspector.learn_kernels() or execution.is_live):
             raise DebugError("the launch file launches no kernel")
@@ -94,6 +115,7 @@ class Session:
         self._trail: list[_StepTaken] = []
         self._changes: list[tuple[Moment, Target]] = []  # that the user made
         self._printed = 0
+        self._furthest, self._kernel_seconds = 0, 0.0  # of the running launch, not counting replays
         self.is_pausing = False
         self.met_problem = False  # a fault or a finding, at any time
         if launch and self.is_guessed:
@@ -102,7 +124,17 @@ class Session:
     def pause(self) -> None:
         self.is_pausing = True
 
+    def close(self) -> None:
+        if self.host:
+            self.host.close()
+
+    @property
+    def exit_status(self) -> int:
+        return (self.host.exit_status if self.host else 0) or int(self.met_problem)
+
     def _arrive(self, stop: Stop, *others: Stop) -> Stop:
+        if self.host:
+            self.host.flush()
         self._pending, self.is_pausing = list(others), False
         self.met_problem |= any(one.kind for one in (stop, *others))
         self.inspector.show(stop)
@@ -146,13 +178,16 @@ class Session:
     def _run(self, step: Stepper | None = None, halt: Reason | None = None) -> Stop:
         """With `halt`, only as far as the next instruction."""
         execution, triggers = self.execution, self.triggers
-        while self._can_go_on():
+        while not (stops := self._await_action()):
+            started = monotonic()
             halt = halt or ("pause" if self.is_pausing else None)
             trace = NEXT_INSTRUCTION if halt else step.trace if step else None
             watched, may_have_findings = triggers.advance(trace=trace)
             stops = [watched] if watched else []
             if may_have_findings:
                 stops += triggers.finding_stops()
+            if not stops:
+                stops = self._serve_host(monotonic() - started)
             if stops and execution.now.phase == Phase.BETWEEN:
                 self.history.settle()
                 stops += triggers.finding_stops()
@@ -164,17 +199,54 @@ class Session:
             elif not stops and (stop := self._at_instruction(step, halt)):
                 stops.append(stop)
             if stops:
-                return self._arrive(*stops)
-        return self._arrive(Stop("end"))
+                break
+        return self._arrive(*stops)
 
-    def _can_go_on(self) -> bool:
-        execution = self.execution
-        if execution.is_live and execution.next_action is None:
+    def _await_action(self) -> list[Stop]:
+        """Returns the stops that come first, if there are any."""
+        execution, host = self.execution, self.host
+        if host and execution.fault:
+            execution.drop_launch()
+        while execution.has_more and execution.next_action is None:
+            if host:
+                host.hold(self.is_pausing)
+            if self.is_pausing:
+                return [Stop("pause")]
             execution.draw()
             if self.inspector.learn_kernels():
                 self.triggers.bind_again()
             self.history.begin()
-        return not execution.is_over
+            self._kernel_seconds = 0
+            if stops := self._notices():
+                return stops
+            self._poll()
+        return [Stop("end")] if execution.is_over else []
+
+    def _serve_host(self, seconds: float) -> list[Stop]:
+        """A kernel that runs for long may be waiting for the host. History cannot undo what that does."""
+        execution, host = self.execution, self.host
+        if not (host and execution.originals and execution.machine) or execution.now.clock <= self._furthest:
+            return []
+        self._furthest, self._kernel_seconds = execution.now.clock, self._kernel_seconds + seconds
+        if self._kernel_seconds < _UNDISTURBED or execution.fault or host.is_closed:
+            return []
+        stops, allocations, has_changed = [], host.allocations, False
+        for write in host.runtime.poll():
+            stops.append(self.triggers.apply(write))
+            has_changed |= not execution.originals.leaves_out(write.allocation)
+        if has_changed or host.allocations != allocations:
+            host.buffers.refresh()
+            self.history.begin()
+        if host.runtime.is_abandoned:
+            host.notices.append("the program ended while a kernel ran, so the rest of it was left out")
+            execution.drop_launch()
+        return [*filter(None, stops), *self._notices()]
+
+    def _notices(self) -> list[Stop]:
+        while self.host and self.host.notices:
+            self.host.flush()
+            self._say("stderr", f"warplens: {self.host.notices.pop(0)}\n")
+        return []
 
     def _at_instruction(self, step: Stepper | None, halt: Reason | None) -> Stop | None:
         execution = self.execution
@@ -199,7 +271,9 @@ class Session:
     def _flush_output(self) -> None:
         """What the kernel prints again in a replay is not shown again."""
         output = self.execution.output
-        if len(output) > self._printed:
+        if self.host:  # which prints the kernel's text itself
+            self.host.flush()
+        elif len(output) > self._printed:
             self._say("stdout", "".join(output[self._printed :]))
             self._printed = len(output)
 

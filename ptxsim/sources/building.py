@@ -16,7 +16,7 @@ from ptxsim.refusals import unreadable
 from ptxsim.sources.nvcc import Nvcc
 from ptxsim.sources.scratch import scratch_folder
 
-_NOT_CODE = re.compile(
+NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\]|\\.)'""", re.DOTALL
 )
 _MAIN = re.compile(r"\b(?:int|auto|signed|int32_t)\s+main\s*\([^;{]*\{")
@@ -27,7 +27,7 @@ _NAMES_RUNTIME = re.compile(r"--?cudart(=|$)")
 
 def has_main(path: Path) -> bool:
     try:
-        return bool(_MAIN.search(_NOT_CODE.sub(" ", path.read_text(errors="replace"))))
+        return bool(_MAIN.search(NOT_CODE.sub(" ", path.read_text(errors="replace"))))
     except OSError as error:
         raise unreadable(path, error) from None
 

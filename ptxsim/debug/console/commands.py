@@ -98,7 +98,8 @@ class Console:
         is_needed = found.arguments and not found.arguments.startswith("[")
         # Buffers are often called `x` or `b`.
         is_operand = _OPERATOR.match(arguments) if arguments else is_needed or self.in_editor
-        if is_operand and (parts[1] in self.scope.names or self.scope.names.is_hidden(parts[1])):
+        names = self.scope.names if is_operand and self.inspector.symbols else None
+        if names and (parts[1] in names or names.is_hidden(parts[1])):
             return self._without_command(line)
         if (arguments and not found.arguments) or (is_needed and not arguments):
             raise DebugError(f"usage: {found.usage}")
@@ -125,7 +126,10 @@ class Console:
         last = _LAST_WORD.search(text[-200:])
         assert last is not None
         start = len(text) - len(last[0])
-        before, names = text[:start].split(), [*self.scope.names, *sorted(SPECIAL_NAMES)]
+        before, names = (
+            text[:start].split(),
+            [*(self.scope.names if self.inspector.symbols else ()), *sorted(SPECIAL_NAMES)],
+        )
         full_names = [name for name, found in COMMANDS.items() if name == found.name]
         found = COMMANDS.get(before[0]) if before else None
         if not before or (found and found.name == "help"):

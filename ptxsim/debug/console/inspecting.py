@@ -58,7 +58,8 @@ def _line(console: Console, thread: Thread) -> str:
 def _location(console: Console) -> str:
     inspector, machine = console.inspector, console.session.execution.machine
     if machine is None or inspector.focus is None or inspector.focused is None:
-        return "On the host, between launches"
+        source = inspector.stop.source
+        return "On the host" + (f" at {source.brief}" if source else ", between launches")
     frame = console.frame
     header = f"{inspector.focus.describe(machine.shape)} in {frame.name} at {_place(console, frame)}"
     lines = _lines_of(console, frame.file) if frame.file is None or frame.file.is_file() else []
@@ -67,6 +68,8 @@ def _location(console: Console) -> str:
 
 
 def describe_stop(console: Console, stop: Stop) -> str:
+    if stop.reason == "end" and console.session.host:
+        return console.session.host.outcome
     if stop.reason == "end":
         outcome = "Stopped" if console.session.execution.fault else "Finished"
         return f"{outcome} after {console.session.execution.report.instructions:,} instructions"

@@ -43,6 +43,7 @@ from ptxsim.engine.state.memory import Allocation, HostWrite
 from ptxsim.engine.state.records import ALL_LANES, Space
 from ptxsim.engine.state.steps import Reg
 from ptxsim.engine.state.views import WarpView, lanes_in
+from ptxsim.launch.running import Action
 
 
 class _Probe(NamedTuple):
@@ -90,9 +91,9 @@ class AccessFinder:
                 self._add_probes(number, target, symbols.pc_map)
         self._execution.refresh_watches()
 
-    def of_next_host_write(self) -> list[WatchedAccess]:
-        write = self._execution.next_action
-        if not isinstance(write, HostWrite):
+    def of_host(self, write: Action | None) -> list[WatchedAccess]:
+        """Ask before it is applied."""
+        if not (self._watchpoints and isinstance(write, HostWrite)):
             return []
         reads = self._by_host(write, *write.source, is_write=False) if write.source else []
         return self._by_host(write, write.allocation, write.offset, is_write=True) + reads

@@ -1,9 +1,11 @@
 """Breakpoints: where they are, and whether one that a probe has matched really stops."""
 
+import os
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from itertools import compress, product
+from itertools import compress, islice, product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,9 @@ from ptxsim.debug.running.threads import Activation, ThreadId, WarpId
 from ptxsim.engine.codegen.special import CLOCKS
 from ptxsim.engine.running.explain import numbers
 from ptxsim.engine.state.views import WarpView, lanes_in
+from ptxsim.sources.programs import is_host_code
 
+IN_HOST_CODE = "this is host code, and the simulator stops only in kernels"
 _HIT_CONDITION = re.compile(r"\s*(==?|!=|<=?|>=?|%|)\s*(\d{1,18})\s*")
 _INTERPOLATION = re.compile(r"\{([^{}]*)\}")
 
@@ -75,6 +79,17 @@ def _placed(listing: Listing, where: Where) -> Placement:
     raise DebugError(f"{listing.path.name} has no line information for {file}: compile with `-lineinfo`")
 
 
+def _is_in_host_code(where: Where, inspector: Inspector) -> bool:
+    if not (isinstance(where, Line) and isinstance(where.file, str)):
+        return where == "main"
+    host = inspector.execution.host
+    assert host is not None
+    named = [host.invocation.folder / word for word in (where.file, *host.invocation.words)]
+    known = (file for listing in inspector.listings.values() for file in listing.files.values())
+    files = (file for file in (*named, *known) if file.name == Path(where.file).name and os.path.isfile(file))  # noqa: PTH113
+    return any(is_host_code(file, where.line) for file in islice(files, 1))
+
+
 class HitCounter:
     """Counts hits by their time, so that going back and forth counts none twice."""
 
@@ -114,6 +129,7 @@ class Breakpoint:
         self._inspector, self._where, self.options = inspector, where, options
         self.hits = HitCounter(options.hit_condition)
         self.on_change: Callable[[], None] = lambda: None  # told when a new kernel binds it
+        self.is_in_host_code = bool(inspector.execution.host) and _is_in_host_code(where, inspector)
         self._bind()
 
     def _bind(self) -> None:
@@ -144,6 +160,10 @@ class Breakpoint:
             asked = self._where.line if isinstance(self._where, Line) else placed.line
             moved = f"line {asked} has no instruction, so the breakpoint moved to line {placed.line}"
             self.note = moved if placed.line > asked else ""
+        elif self.is_in_host_code:
+            self.note = IN_HOST_CODE
+        elif self._inspector.execution.host and all(one.files for one in self._inspector.listings.values()):
+            self.note = "it waits for a kernel that has this code"
 
     def bind_again(self) -> None:
         before = str(self), self.complaint

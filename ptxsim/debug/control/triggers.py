@@ -9,7 +9,7 @@ from ptxsim.debug.compiled.probes import AnyOf
 from ptxsim.debug.control.accesses import AccessFinder
 from ptxsim.debug.control.breakpoints import Breakpoint, Options
 from ptxsim.debug.control.targets import Target
-from ptxsim.debug.control.watchpoints import Watchpoint
+from ptxsim.debug.control.watchpoints import WatchedAccess, Watchpoint
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.terms import Term
 from ptxsim.debug.inspection.inspector import Inspector
@@ -19,6 +19,7 @@ from ptxsim.debug.running.history import History
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import ThreadId, WarpId
 from ptxsim.engine.running.machine import SLICE
+from ptxsim.engine.state.memory import HostWrite
 from ptxsim.engine.state.records import Event
 from ptxsim.launch.files.reading import UNDER_A_GUESS
 from ptxsim.report import Finding
@@ -76,18 +77,25 @@ class Triggers:
             self._history.settle()
             accesses, event = [finish() for finish in begun], Event.ATTENTION
         else:
-            accesses = self._accesses.of_next_host_write() if self._watchpoints else []
+            accesses = self._accesses.of_host(self._execution.next_action)
             event = self._history.advance(instructions, trace)
-        accesses += self._accesses.logged()
+        return self._watched([*accesses, *self._accesses.logged()]), event not in (Event.PROBE, Event.SLICE)
+
+    def apply(self, write: HostWrite) -> Stop | None:
+        """For one that the host makes while a kernel runs."""
+        accesses = self._accesses.of_host(write)
+        self._execution.apply(write)
+        return self._watched(accesses)
+
+    def _watched(self, accesses: list[WatchedAccess]) -> Stop | None:
         # A request that was answered meanwhile may have removed a watchpoint.
         watched = (one for one in accesses if one.number in self._watchpoints)
         stops = [stop for one in watched if (stop := self._watchpoints[one.number].stop_for(one))]
-        may_have_findings = event not in (Event.PROBE, Event.SLICE)
         if not stops:
-            return None, may_have_findings
+            return None
         description = "; ".join(dict.fromkeys(stop.description for stop in stops))
         numbers = dict.fromkeys(stop.breakpoints[0] for stop in stops)
-        return replace(stops[0], description=description, breakpoints=(*numbers,)), may_have_findings
+        return replace(stops[0], description=description, breakpoints=(*numbers,))
 
     def breakpoint_stop(self, log: Callable[[str], None] | None, *, passing: bool = False) -> Stop | None:
         if not self._breakpoints or self._execution.now.phase != Phase.ARRIVED:
@@ -122,7 +130,8 @@ class Triggers:
     def _finding_stop(self, finding: Finding) -> Stop:
         machine, description = self._execution.machine, self._describe(finding)
         if machine is None:
-            return Stop("exception", description, line=finding.line, kind=finding.kind)
+            source = finding.source if self._execution.host else None
+            return Stop("exception", description, line=finding.line, kind=finding.kind, source=source)
         thread = ThreadId.at(finding.block, finding.thread, machine.shape)
         position = self._inspector.listing.at_ptx_line(finding.line)
         # The lanes that ran with it are shown on the same line.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ptxsim.debug.compiled.probes import Tracer
 from ptxsim.debug.compiled.watching import Watcher
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.running.originals import Originals, TouchedSnapshot
 from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.running.launches import KernelLaunch
@@ -24,6 +25,9 @@ from ptxsim.engine.state.snapshot import Snapshot, Stateful
 from ptxsim.engine.state.views import WarpView
 from ptxsim.launch.running import Action, merged
 from ptxsim.report import Fault, Finding, Report
+
+if TYPE_CHECKING:  # it needs Linux
+    from ptxsim.debug.running.host import Host
 
 
 class Phase(IntEnum):
@@ -60,6 +64,7 @@ class _Progress(Stateful):
 
     action: int = 0
     machine: Machine | None = None
+    ended: Machine | None = None  # a launch that the host has yet to hear the end of
     base: int = 0  # the clock, less the machine's share
     phase: Phase = Phase.HALTED
     fault: Fault | None = None
@@ -76,7 +81,16 @@ class _Progress(Stateful):
 class Execution:
     """A sequence of actions can be replayed. An iterator is live: each action is drawn when it is due."""
 
-    def __init__(self, actions: Iterable[Action], checks: Sequence[Observer], limit: int | None) -> None:
+    def __init__(
+        self,
+        actions: Iterable[Action | None],
+        checks: Sequence[Observer],
+        limit: int | None,
+        host: "Host | None" = None,
+        budget: int = 0,
+    ) -> None:
+        """`budget` is the bytes that history may take."""
+        self.host, self.originals = host, host and Originals(host.owns, budget)
         self.checks, self._limit, self.is_live = checks, limit, not isinstance(actions, Sequence)
         self.watcher, self._progress = Watcher(), _Progress()
         self.hits = np.zeros(MOST_HITS, np.dtype(Hit.structure))
@@ -85,11 +99,35 @@ class Execution:
         self.last_wanted: int | None = None  # when the last advance last met a wanted instruction
         self._source = iter(actions)
         self._last_kernel: Kernel | None = None
-        self._take([] if self.is_live else [*self._source])
+        self.has_more = self.is_live  # actions to draw
+        self._take([] if self.is_live else [*filter(None, self._source)])
 
     def draw(self) -> None:
-        """Waits for a live run's next action. Those before it are forgotten."""
-        self._take([*islice(self._source, 1)])
+        """Waits a while for a live run's next action. Those before it are forgotten."""
+        self._tell_host(None)
+        drawn = [*islice(self._source, 1)]
+        self.has_more = bool(drawn)
+        self._take([*filter(None, drawn)])
+
+    def drop_launch(self) -> None:
+        """A live run goes on after a fault, as a program does."""
+        progress, fault = self._progress, self._progress.fault
+        assert progress.machine is not None
+        self._finish(progress.machine)
+        progress.fault, progress.new_findings = None, []
+        self._tell_host(fault)
+
+    def _tell_host(self, fault: Fault | None) -> None:
+        progress = self._progress
+        if self.host and self.originals and progress.ended:
+            self.host.runtime.launch_ended(progress.ended, fault)
+            progress.ended, progress.output, self.has_launch = None, [], False
+            self.originals.forget()
+
+    def apply(self, write: HostWrite) -> None:
+        write.apply()
+        for observer in self.checks:
+            observer.host_wrote(write, self.running if self.machine else None)
 
     def _take(self, actions: list[Action]) -> None:
         self._actions: list[Action] = []
@@ -171,7 +209,8 @@ class Execution:
     def snapshot(self) -> Snapshot:
         modules = (kernel.module for kernel in self.pc_maps)
         parameters = (kernel.layout.arguments for kernel in self.pc_maps)
-        return Snapshot([self._progress, *modules, *parameters, *self.checks])
+        roots = [self._progress, *modules, *parameters, *self.checks]
+        return TouchedSnapshot(roots, self.originals) if self.originals else Snapshot(roots)
 
     def restore(self, snapshot: Snapshot) -> None:
         snapshot.restore()
@@ -191,12 +230,10 @@ class Execution:
             return self._run(progress.machine, instructions, trace)
         progress.base += 1
         if isinstance(action, HostWrite):
-            action.apply()
-            for observer in self.checks:
-                observer.host_wrote(action)
+            self.apply(action)
             progress.action += 1
             return Event.DONE
-        observers = [*self.checks, self.watcher]
+        observers = [*filter(None, [self.originals]), *self.checks, self.watcher]
         progress.machine = Machine(action, observers, self._limit, progress.instructions)
         Controls.attach(progress.machine.core, self.controls)
         progress.machine.output, progress.phase = progress.output, Phase.BETWEEN
@@ -247,5 +284,5 @@ class Execution:
         progress.findings = merged(progress.findings, report.findings)
         self._note(report.findings)
         progress.known = {finding.identity for finding in progress.findings}
-        progress.machine, progress.phase = None, Phase.HALTED
+        progress.machine, progress.ended, progress.phase = None, machine if self.host else None, Phase.HALTED
         progress.action += 1

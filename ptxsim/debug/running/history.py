@@ -56,9 +56,17 @@ class History:
     def require(self) -> None:
         if not self._execution.has_launch:
             raise DebugError("a program's history covers only the launch that is running")
+        self._require_originals()
         if not self._checkpoints:
             megabytes = -(-self._needed // (1 << 20))
             raise DebugError(f"there is no history: its budget must be at least {megabytes} megabytes")
+
+    def _require_originals(self) -> None:
+        if (originals := self._execution.originals) and not originals.is_complete:
+            raise DebugError(
+                f"there is no history: the launch has touched {originals.size >> 20} megabytes of buffers, "
+                "which is more than its budget"
+            )
 
     @property
     def earliest(self) -> Moment:
@@ -149,13 +157,18 @@ class History:
     @contextmanager
     def excursion(self) -> Iterator[None]:
         """Comes back to the present afterwards."""
+        self._require_originals()
         present = self._execution.snapshot()
         if not _could_fill(present, self._checkpoints[-1].snapshot if self._checkpoints else None):
             raise DebugError(f"there is not enough memory for a copy of the launch ({present.size:,} bytes)")
+        if originals := self._execution.originals:
+            originals.is_looking_ahead = True
         try:
             yield
         finally:
             self._execution.restore(present)
+            if originals:
+                originals.is_looking_ahead = False
 
     def _approach(self, limit: Moment) -> None:
         """Comes close to a moment without passing it: at full speed, and the last stretch traced."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from ptxsim.debug.listing import Position
 from ptxsim.debug.running.threads import ThreadId
+from ptxsim.report import SourceLine
 
 Reason = Literal[
     "entry",
@@ -33,9 +34,10 @@ class Stop:
     kind: str = ""  # of a fault or a finding
     view: View | None = None  # that of the breakpoint
     inline_depth: int | None = None  # inlined calls past this depth count as not yet entered
+    source: SourceLine | None = None  # for a stop with no thread, in a whole program
 
     def as_step(self, thread: ThreadId | None) -> "Stop":
         """The same place, come to again with no cause to report."""
         if thread is None or self.thread is None or thread.warp != self.thread.warp:
-            return Stop("step", thread=thread, line=self.line)
+            return Stop("step", thread=thread, line=self.line, source=self.source)
         return Stop("step", "", thread, self.position, self.lanes, self.line, inline_depth=self.inline_depth)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -11,66 +12,111 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from warplens.cli import CLEAN, PROBLEMS_FOUND, BadInput
+from warplens.cli import BadInput
 
 if TYPE_CHECKING:
     from ptxsim.debug.console import Console
+    from ptxsim.debug.session import Session
 
 _PROMPT = "(warplens) "
 
 
 @click.command()
-@click.argument("launch_file", metavar="LAUNCH.json", type=click.Path(path_type=Path))
+@click.argument("arguments", metavar="LAUNCH.json | -- COMMAND [ARG...]", nargs=-1, required=True)
 @click.option("--view", type=click.Choice(["ptx", "source"]), help="What frames and steps go by at first.")
 @click.option("--history", metavar="MEGABYTES", type=click.IntRange(min=0), help="The budget for going back.")
-def command(launch_file: Path, view: Literal["ptx", "source"] | None, history: int | None) -> None:
-    """Debug a launch file in the terminal, or with commands from a pipe. `help` lists them.
+@click.option(
+    "--nvcc-flag", "flags", metavar="FLAG", multiple=True, help="Pass FLAG to nvcc. Can be repeated."
+)
+@click.option("--no-checks", is_flag=True, help="Look for no races or uninitialised values. Faults stay on.")
+def command(
+    arguments: tuple[str, ...],
+    view: Literal["ptx", "source"] | None,
+    history: int | None,
+    flags: tuple[str, ...],
+    no_checks: bool,
+) -> None:
+    """Debug a launch file or a whole program in the terminal, or with commands from a pipe.
 
-    The exit status is 1 if the launch met a fault or a finding, and 2 if it is refused.
+    COMMAND is any command, a Python script, or a .cu file, which is built first. `help` lists the
+    debugger's commands.
+
+    The exit status is the program's if that is not 0, else 1 after a fault or a finding, and 2 if the
+    launch is refused.
     """
+    environment = {"OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS")}
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads for linear algebra would sit idle
-    from ptxsim.debug.console import Console, Reply, describe_stop
     from ptxsim.debug.errors import DebugError
     from ptxsim.debug.running.history import DEFAULT_BUDGET
+    from ptxsim.debug.running.invocation import Invocation
     from ptxsim.debug.session import Debuggee, Session
     from ptxsim.launch.files.reading import read_launch_file
     from ptxsim.report import LaunchError
 
+    def say(channel: str, text: str) -> None:
+        click.echo(text, nl=False, err=channel == "stderr")
+
     budget = DEFAULT_BUDGET if history is None else history << 20
     try:
-        debuggee = Debuggee.of(read_launch_file(launch_file))
-        session = Session(
-            debuggee, lambda _, text: click.echo(text, nl=False), view=view, history_bytes=budget
-        )
+        if _is_launch_file(arguments):
+            launch = read_launch_file(arguments[0])
+            launch.spec.nvcc_flags += flags
+            launch.spec.checks &= not no_checks
+            debuggee = Debuggee.of(launch)
+        else:
+            invocation = Invocation(arguments, Path.cwd(), environment, flags, checks=not no_checks)
+            debuggee = Debuggee.of_program(invocation, None)
+        with contextlib.closing(Session(debuggee, say, view=view, history_bytes=budget)) as session:
+            if session.host:
+                with _on_interrupt(signal.SIG_IGN):  # the program inherits this, since Ctrl-C is to pause it
+                    session.host.start()
+            _converse(session)
     except (LaunchError, DebugError) as error:
         raise BadInput(str(error)) from None
+    raise SystemExit(session.exit_status)
+
+
+def _is_launch_file(arguments: tuple[str, ...]) -> bool:
+    """Whatever can be neither run nor built is one, so that it is refused as one."""
+    from ptxsim.sources.programs import is_whole_program
+
+    path = Path(arguments[0])
+    if len(arguments) > 1 or path.suffix.lower() == ".json":
+        return len(arguments) == 1
+    is_command = shutil.which(arguments[0]) or not (path.suffix or path.exists())
+    return not (is_command or is_whole_program(path))
+
+
+def _converse(session: "Session") -> None:
+    from ptxsim.debug.console import Console, Reply, describe_stop
+    from ptxsim.debug.errors import DebugError
+
     console = Console(session)
 
     def show(reply: Reply) -> None:
-        try:
-            text = describe_stop(console, reply.motion()) if reply.motion else reply.text
-        except LaunchError as error:
-            raise BadInput(str(error)) from None
-        if text:
+        if text := describe_stop(console, reply.motion()) if reply.motion else reply.text:
             click.echo(text)
 
-    show(Reply(motion=session.enter))
+    def pause(*_: object) -> None:
+        """Ctrl-C leaves the session as it was."""
+        session.pause()
+
+    with _on_interrupt(pause):
+        show(Reply(motion=session.enter))
     for line in _typed(console) if sys.stdin.isatty() else _piped():
         try:
-            with _interrupting(session.pause):
+            with _on_interrupt(pause):
                 show(reply := console.execute(line))
         except DebugError as error:
             click.echo(f"error: {error}", err=True)
         else:
             if reply.effect == "quit":
                 break
-    raise SystemExit(PROBLEMS_FOUND if session.met_problem else CLEAN)
 
 
 @contextlib.contextmanager
-def _interrupting(pause: Callable[[], None]) -> Iterator[None]:
-    """Ctrl-C pauses the launch, and leaves the session as it was."""
-    earlier = signal.signal(signal.SIGINT, lambda *_: pause())
+def _on_interrupt(handler: Callable[..., None] | signal.Handlers) -> Iterator[None]:
+    earlier = signal.signal(signal.SIGINT, handler)
     try:
         yield
     finally:

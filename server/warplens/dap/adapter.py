@@ -20,6 +20,7 @@ from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.running.threads import WarpId
 from ptxsim.debug.session import Session
 from ptxsim.report import LaunchError
+from ptxsim.sources.nvcc import CompileError
 from warplens.dap import messages
 from warplens.dap.client import Client, Handles, LastingHandles
 from warplens.dap.transport import Closed, Transport
@@ -121,7 +122,8 @@ class Adapter:
             while True:
                 self._handle(self._deferred.popleft() if self._deferred else self._transport.receive())
         except Closed:
-            pass
+            if self.launched:
+                self.session.close()
 
     def poll(self) -> None:
         """Answers requests while the launch runs. While another request is being answered, they wait."""
@@ -147,6 +149,10 @@ class Adapter:
             return self.output("stderr", f"Ignored a malformed message: {error}\n")
         try:
             self._reply(request, self._answer(request))
+        except CompileError as error:
+            problems = [one._asdict() | {"file": str(one.file)} for one in error.problems]
+            self.event("output", category="stderr", output=f"{error}\n", data={"problems": problems})
+            self._reply(request, error=str(error), is_shown=True)
         except (DebugError, LaunchError) as error:
             self._reply(request, error=str(error))
         except Closed:
@@ -170,10 +176,18 @@ class Adapter:
             raise DebugError(f"bad arguments for `{request.command}`: {error}") from None
         return handler.handle(self, arguments)
 
-    def _reply(self, request: messages.Request, body: Body = None, error: str | None = None) -> None:
+    def _reply(
+        self,
+        request: messages.Request,
+        body: Body = None,
+        error: str | None = None,
+        *,
+        is_shown: bool = False,
+    ) -> None:
         reply: dict[str, Any] = {"request_seq": request.seq, "command": request.command, "success": not error}
         if error:
-            details = {"id": 1, "format": error, "showUser": request.command in ("launch", "restart")}
+            needs_dialog = request.command in ("launch", "restart") and not is_shown
+            details = {"id": 1, "format": error, "showUser": needs_dialog}
             if "{" in error:  # braces in a format name variables, so the user's own text goes in as one
                 details |= {"format": "{_text}", "variables": {"_text": error}}
             reply |= {"message": error, "body": {"error": details}}
@@ -251,14 +265,16 @@ class Adapter:
         if not was_at_end:
             outcome, plan = describe_stop(self.console, Stop("end")), self.session.debuggee.plan
             self.output("console", "\n".join([*previews(plan.buffers if plan else {}), outcome, ""]))
-            if self.options.stop_at_end:
+            if self.options.stop_at_end and not self.session.host:  # a program leaves no buffers
                 self.output("console", _AT_THE_END + "\n")
                 return self._stopped(Stop("end", outcome))
-        self.end(int(self.session.met_problem))
+        self.end(self.session.exit_status)
 
     def end(self, exit_code: int | None) -> None:
         if not self.has_ended:
             self.has_ended = True
+            if self.launched:
+                self.session.close()
             if exit_code is not None:
                 self.event("exited", exitCode=exit_code)
             self.event("terminated")

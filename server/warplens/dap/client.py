@@ -75,6 +75,9 @@ class Client:
         """With no file, the PTX."""
         if file is None and listing.sources.ptx_file is None:
             return messages.Source(listing.path.name, source_reference=listing.number)
-        path = (file or listing.path).absolute()
+        return self.file(file or listing.path)
+
+    def file(self, file: Path) -> messages.Source:
+        path = file.absolute()
         text = path.as_uri() if self.settings.path_format == "uri" else str(path)
         return messages.Source(path.name, text, presentation_hint=None if path.is_file() else "deemphasize")

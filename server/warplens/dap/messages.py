@@ -48,6 +48,15 @@ class LaunchOptions(Message):
     history_megabytes: Count | None = None
 
 
+class WholeProgram(Message):
+    command: Annotated[list[str], Meta(min_length=1)]
+    env: dict[str, str | None] = {}
+    cwd: str = "."
+    nvcc_flags: list[str] = []
+    python: str | None = None
+    checks: bool = True
+
+
 class Restart(Message):
     arguments: dict[str, Any] | None = None
 

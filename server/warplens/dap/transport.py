@@ -21,7 +21,7 @@ class Transport:
         self._output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._sent = 0
+        self._sent, self._sending = 0, threading.Lock()  # a program's output comes from another thread
         threading.Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:
@@ -43,10 +43,11 @@ class Transport:
         return message
 
     def send(self, message: dict[str, Any]) -> None:
-        self._sent += 1
-        body = json.dumps({"seq": self._sent, **message}, separators=(",", ":")).encode()
-        try:
-            self._output.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-            self._output.flush()
-        except OSError:
-            raise Closed from None
+        with self._sending:
+            self._sent += 1
+            body = json.dumps({"seq": self._sent, **message}, separators=(",", ":")).encode()
+            try:
+                self._output.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+                self._output.flush()
+            except OSError:
+                raise Closed from None

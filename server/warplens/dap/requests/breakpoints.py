@@ -64,6 +64,14 @@ def place_waiting(adapter: Adapter) -> None:
     adapter.session.triggers.install()
 
 
+def _is_started(adapter: Adapter, where: Line) -> bool:
+    """Whether the file is one that the command names."""
+    host = adapter.session.host
+    return bool(
+        host and any(host.invocation.folder / word == Path(str(where.file)) for word in host.invocation.words)
+    )
+
+
 def _add(adapter: Adapter, where: Where, requested: Requested, source: messages.Source | None = None) -> None:
     number = requested.number
     try:
@@ -83,6 +91,9 @@ def _add(adapter: Adapter, where: Where, requested: Requested, source: messages.
         if place and added.complaint:
             verdict = " is not set" if reason else ""
             adapter.output("stderr", f"The breakpoint at {place.label}{verdict}: {added.complaint}\n")
+        elif added.is_in_host_code and not place and isinstance(where, Line) and _is_started(adapter, where):
+            label = f"{Path(str(where.file)).name}:{where.line}"
+            adapter.output("stderr", f"The breakpoint at {label} is not set: {added.note}\n")
         if place and not reason:
             shown.source = source or adapter.client.source(place.listing, None)
             shown.line = place.line + adapter.client.line_shift

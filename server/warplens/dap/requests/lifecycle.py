@@ -1,22 +1,29 @@
 """Starting and ending."""
 
 import gc
-from typing import Any
+import shlex
+from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
 from ptxsim.debug.console import Console
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.running.history import DEFAULT_BUDGET
+from ptxsim.debug.running.invocation import Invocation
 from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Debuggee, Session
 from ptxsim.launch.files.reading import from_configuration
+from ptxsim.launch.files.schema import LaunchFile
+from ptxsim.sources.programs import is_whole_program
 from warplens.dap import messages
 from warplens.dap.adapter import UNDECODABLE, Abandoned, Adapter, Body, handles
 from warplens.dap.client import Client
 from warplens.dap.requests.breakpoints import place_waiting
 from warplens.dap.transport import Closed
 from warplens.preview import problems
+
+T = TypeVar("T")
 
 _SUPPORTED = """
     ConfigurationDoneRequest TerminateRequest RestartRequest ExceptionInfoRequest StepBack SteppingGranularity
@@ -35,15 +42,42 @@ def initialize(adapter: Adapter, arguments: messages.Initialize) -> Body:
     return {**features, "completionTriggerCharacters": ["%", " "]}
 
 
-def _load(adapter: Adapter, configuration: dict[str, Any]) -> None:
-    given = {key: value for key, value in configuration.items() if value is not None}
+def _converted(given: dict[str, Any], kind: type[T]) -> T:
     try:
-        options = msgspec.convert(given, messages.LaunchOptions)
+        return msgspec.convert(given, kind)
     except UNDECODABLE as error:
         raise DebugError(f"bad launch configuration: {error}") from None
+
+
+def _invocation(given: dict[str, Any]) -> Invocation | None:
+    """None for one launch, or a launch file's steps."""
+    launch_keys = given.keys() & {"launchFile", *LaunchFile.__struct_encode_fields__}
+    if "command" not in given:
+        program, cwd = given.get("program"), given.get("cwd", ".")
+        is_alone = launch_keys == {"program"} and isinstance(program, str) and isinstance(cwd, str)
+        if not (is_alone and is_whole_program(Path(cwd, given["program"]))):
+            return None
+        given = given | {"command": [program]}
+    elif others := launch_keys - {"nvccFlags", "checks"}:
+        raise DebugError(
+            f"`{min(others)}` has no meaning beside `command`, which has the program's arguments"
+        )
+    asked = _converted(given, messages.WholeProgram)
+    folder = Path(asked.cwd).absolute()
+    return Invocation(asked.command, folder, asked.env, asked.nvcc_flags, asked.python, asked.checks)
+
+
+def _load(adapter: Adapter, configuration: dict[str, Any]) -> None:
+    given = {key: value for key, value in configuration.items() if value is not None}
+    options = _converted(given, messages.LaunchOptions)
     megabytes = 0 if options.no_debug else options.history_megabytes
     budget = DEFAULT_BUDGET if megabytes is None else megabytes << 20
-    debuggee, say, poll = Debuggee.of(from_configuration(configuration)), adapter.output, adapter.poll
+    say, poll = adapter.output, adapter.poll
+    if invocation := _invocation(given):
+        say("console", f"Starting {shlex.join(invocation.words)}\n")
+        debuggee = Debuggee.of_program(invocation, say)
+    else:
+        debuggee = Debuggee.of(from_configuration(configuration))
     session = Session(debuggee, say, poll, view=options.view, history_bytes=budget, numbers=adapter.numbers)
     adapter.configuration, adapter.options = configuration, options
     adapter.launched = Console(session, in_editor=True)
@@ -67,6 +101,7 @@ def restart(adapter: Adapter, arguments: messages.Restart) -> Body:
     # nvim-dap sends the configuration as it was before the plugin filled these in.
     filled_in = {key: configuration.get(key) for key in ("launchFile", "cwd", "stopAtEnd")}
     _load(adapter, filled_in | (arguments.arguments or configuration))
+    earlier.close()
     requested = {one.number for group in adapter.breakpoints.values() for one in group}
     for number in earlier.triggers.all.keys() - requested:  # those of the console
         try:
@@ -93,13 +128,20 @@ def _start_if_ready(adapter: Adapter, *, announce: bool = False) -> None:
         adapter.has_started = True
         session, options = adapter.session, adapter.options
         debugged = session.enter if options.stop_on_entry else session.resume
-        adapter.move((lambda: _run_through(adapter)) if options.no_debug else debugged, announce=announce)
+
+        def start() -> Stop:
+            if session.host:
+                session.host.start()
+            return _run_through(adapter) if options.no_debug else debugged()
+
+        adapter.move(start, announce=announce)
 
 
 def _run_through(adapter: Adapter) -> Stop:
     session = adapter.session
     while (stop := session.resume()).reason != "end" and not adapter.has_ended:
-        pass
+        if session.host and (fault := session.execution.fault):  # the program goes on after it
+            adapter.output("stderr", f"{fault}\n")
     for text in problems(session.execution.report, session.execution.fault, session.is_guessed):
         adapter.output("stderr", text + "\n")
     return stop

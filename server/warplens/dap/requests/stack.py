@@ -1,5 +1,7 @@
 """Threads, frames and source. A thread here is a warp, seen through one of its lanes."""
 
+from pathlib import Path
+
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.running.threads import WarpId, shown
 from ptxsim.engine.state.shape import coordinates
@@ -27,8 +29,14 @@ def threads(adapter: Adapter, arguments: messages.Nothing) -> Body:
 def _without_thread(adapter: Adapter, warp: WarpId | None) -> list[messages.StackFrame]:
     """The host is shown at the line that the stop is about, or else in the launch file."""
     launch, client, stop = adapter.session.debuggee.launch, adapter.client, adapter.inspector.stop
-    if warp != (stop.thread and stop.thread.warp) or not adapter.inspector.listings:
+    if warp != (stop.thread and stop.thread.warp):
         return []
+    if adapter.session.execution.is_live:
+        frame = messages.StackFrame(adapter.frames.add((warp, 0)), "exited" if warp else "host", 0, 0)
+        if stop.source:
+            frame.source = client.file(Path(stop.source.file))
+            frame.line, frame.column = stop.source.line + client.line_shift, 1 + client.column_shift
+        return [frame]
     file = launch.path if launch and not stop.line else None
     line, column = (stop.line or 1) + client.line_shift, 1 + client.column_shift
     name, source = "exited" if warp else "host", client.source(adapter.inspector.listing, file)

@@ -1,0 +1,60 @@
+"""What the user asked to debug as a whole program, and what that means to build and run."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxsim.report import LaunchError
+from ptxsim.sources.building import has_main
+from ptxsim.sources.compile_commands import find_build
+from ptxsim.sources.programs import is_script, is_whole_program
+
+_DEFAULTS = {"LLVM_EXTRACT_DI_LOCAL_VARIABLES": "1"}  # Triton then describes its variables
+
+
+class Invocation(NamedTuple):
+    words: Sequence[str]
+    folder: Path
+    environment: Mapping[str, str | None] = {}  # changes; None removes a variable
+    nvcc_flags: Sequence[str] = ()
+    python: str | None = None  # for a script
+    checks: bool = True
+
+    @property
+    def file(self) -> Path:
+        return self.folder / self.words[0]
+
+    def whole_environment(self) -> dict[str, str]:
+        changed = {**_DEFAULTS, **os.environ, **self.environment}
+        environment = {name: value for name, value in changed.items() if value is not None}
+        if any(not name or "=" in name for name in environment):
+            raise LaunchError("the name of an environment variable cannot be empty, or hold a `=`")
+        if "\0" in "".join([*self.words, *self.nvcc_flags, *environment, *environment.values()]):
+            raise LaunchError("a command and its environment cannot hold a null character")
+        return environment
+
+    def to_build(self) -> tuple[list[str], list[str], Path]:
+        """The command with all its sources, nvcc's options, and the folder that those start from."""
+        if not self.folder.is_dir():
+            raise LaunchError(f"there is no folder {self.folder} to run the program in")
+        file, words, flags, folder = self.file, list(self.words), list(self.nvcc_flags), self.folder
+        if is_script(file):
+            search_path = self.whole_environment().get("PATH")
+            own = shutil.which(folder / ".venv/bin/python") or shutil.which("python3", path=search_path)
+            words.insert(0, self.python or own or sys.executable)
+        elif file.is_file() and is_whole_program(file) and not self._names_sources():
+            if build := find_build(file):
+                words[:1], flags, folder = map(str, build.sources), build.flags + flags, build.folder
+            elif not has_main(file):
+                raise LaunchError(
+                    f"{file.name} has no `main`, and no compile_commands.json says which program it is "
+                    "part of. Start from the file that has the `main`"
+                )
+        return words, flags, folder
+
+    def _names_sources(self) -> bool:
+        return any(re.search(r"\.(cu|c|cc|cpp|cxx|o|a)$", word) for word in self.words[1:2])
