@@ -17,7 +17,7 @@ from ptxsim.engine.state.device import Device
 from ptxsim.engine.state.memory import HostWrite
 from ptxsim.report import Fault
 
-_IDLE_SECONDS = 0.05
+_IDLE_SECONDS, _WATCHING_SECONDS = 0.05, 0.001
 _MOST_CALLS_IN_A_POLL = 1000
 _PATIENCE = 8  # slices that a kernel has to itself, so that most runs have one order
 
@@ -61,9 +61,14 @@ class Runtime:
         """
         queue, serve = self.simulator.queue, self._server.serve
         while self.status is None:
-            if queue.ready:
+            while queue.ready:
                 yield from queue.actions()
-            if not serve(_IDLE_SECONDS):
+                queue.test_conditions()
+            if queue.conditions:  # the host may write to memory at any time
+                serve(_WATCHING_SECONDS)
+                queue.test_conditions()
+                yield None
+            elif not serve(_IDLE_SECONDS):
                 yield None
 
     # During a launch
@@ -85,6 +90,7 @@ class Runtime:
         is_patient = self._polls <= _PATIENCE
         if not is_patient:
             yield from self.launch.process.context.exchange_registered()
+            self.simulator.queue.test_conditions()
         for _ in range(_MOST_CALLS_IN_A_POLL):
             for action in () if is_patient else self.simulator.queue.actions_beside_kernel():
                 assert isinstance(action, HostWrite)

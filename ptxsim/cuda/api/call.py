@@ -10,13 +10,16 @@ from ptxsim.cuda.errors import CudaError, Status, require
 from ptxsim.cuda.standins.names import DRIVER, Stub
 from ptxsim.cuda.standins.protocol import PLACES, TABLE_OFFSET
 from ptxsim.cuda.state import window
+from ptxsim.cuda.state.graphs import Capture
 from ptxsim.cuda.state.modules import Function, Symbol
 from ptxsim.cuda.state.process import Thread
-from ptxsim.cuda.state.signals import Signal, Steps, libc
-from ptxsim.cuda.state.streams import Operation, Stream, Work
+from ptxsim.cuda.state.signals import Steps, libc
+from ptxsim.cuda.state.sites import Site
+from ptxsim.cuda.state.streams import NON_BLOCKING, Operation, Stream, Work
 from ptxsim.engine.state.gpus import Gpu
 
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
+GLOBAL_CAPTURE, RELAXED_CAPTURE = 0, 2  # modes; the one between concerns only its own thread
 _MAP_FIXED_NOREPLACE = 0x100000
 _LOWEST_STACK = 1 << 16
 _MOST_CALLERS = 24
@@ -75,6 +78,9 @@ class Call:
                 frame = outer if outer > frame else 0
         return found
 
+    def site(self) -> Site:
+        return Site(self.name, self.process.mappings, self.callers())
+
     # Results
 
     def put(self, pointer: int, format: str, *values: object) -> None:
@@ -119,22 +125,65 @@ class Call:
             return found
         raise CudaError(Status.INVALID_DEVICE_FUNCTION)
 
+    # Capture
+
+    @property
+    def captures(self) -> list[Capture]:
+        return self.context.captures
+
+    def capture_of(self, stream: Stream) -> Capture | None:
+        return next((one for one in self.captures if stream in one.streams), None)
+
+    def captures_blocking(self, stream: Stream) -> list[Capture]:
+        """Those that a use of this stream would wait for, which cannot be."""
+        captures = self.captures if stream is self.context.streams.legacy else ()
+        return [one for one in captures if not all(joined.flags & NON_BLOCKING for joined in one.streams)]
+
+    def refuse_capture(self, stream: Stream) -> None:
+        for capture in self.captures_blocking(stream):
+            raise capture.spoil(Status.STREAM_CAPTURE_IMPLICIT)
+        if own := self.capture_of(stream):
+            raise own.spoil()
+
+    def refuse_as_unsafe(self) -> None:
+        """For a call that a graph would not repeat, such as `cudaMalloc`."""
+        mode = self.thread.capture_mode
+        for capture in self.captures:
+            is_own = capture.thread is self.thread and RELAXED_CAPTURE not in (mode, capture.mode)
+            if is_own or mode == capture.mode == GLOBAL_CAPTURE:
+                raise capture.spoil()
+
     # Work
 
-    def submit(self, stream: Stream, operation: Operation, after: Iterable[Signal] = ()) -> Work:
+    def submit(self, stream: Stream, operation: Operation, after: Iterable[Work] = ()) -> Work | None:
+        """Gives None if the operation is captured."""
+        if self.captures:
+            if capture := self.capture_of(stream):
+                capture.add(stream, operation, self.site())
+                return None
+            self.refuse_capture(stream)
         return self.context.streams.submit(stream, operation, after)
 
-    def wait(self, works: Iterable[Signal]) -> Steps[None]:
+    def has_finished(self, works: list[Work]) -> bool:
+        """The host learns the answer."""
+        if is_done := all(work.is_set for work in works):
+            self.context.streams.settle(works)
+        return is_done
+
+    def wait(self, works: list[Work]) -> Steps[None]:
         """The host waits. As on a GPU, this is when `printf` output appears and a fault is returned."""
         for work in works:
             if not work.is_set:
                 yield work
+        self.has_finished(works)
         yield from self.flush_output()
         if fault := self.context.streams.fault:
             raise CudaError(Status(fault))
 
     def wait_for_device(self) -> Steps[None]:
-        return self.wait(self.context.streams.unfinished())
+        if "Synchronize" in self.name and self.captures:
+            raise self.captures[0].spoil()
+        return self.wait(self.context.streams.unsettled())
 
     def drain(self) -> Steps[None]:
         """Waits for all work, whatever has become of it."""

@@ -77,11 +77,15 @@ def _blocks(call: Call, transfer: Transfer) -> bool:
 def carry_out(call: Call, transfer: Transfer | None, stream: Stream) -> Steps[None]:
     if transfer is None:
         return
+    if call.is_async and call.capture_of(stream):
+        call.submit(stream, transfer)
+        return
+    call.refuse_capture(stream)
     blocks = _blocks(call, transfer)
     if not blocks and isinstance(transfer, Copy) and _is_pageable(call, transfer.source.place):
         transfer.stage()
     work = call.submit(stream, transfer)
-    if blocks:
+    if work and blocks:
         yield from call.wait([work])
         require(not transfer.status, transfer.status)
 
@@ -200,6 +204,21 @@ def driver_copy_2d(call: Call, parameters: int, stream: StreamIfAsync) -> Steps[
         for x, y, type, host, device, _, pitch in (words[:7], words[7:14])
     ]
     return carry_out(call, make_copy(call, target, source, Extent(*words[14:]), _direction(both)), stream)
+
+
+@serves("cudaMemcpyBatchAsync", "cuMemcpyBatchAsync")
+def copy_batch(call: Call, targets: int, sources: int, sizes: int, count: int) -> Steps[None]:
+    """Its attributes are hints, but for when a source is read. A pageable one is read at once."""
+    has_failed_index = call.stub.library != 13 and "_v2" not in call.stub.name
+    stream = call.stream(call.arguments[7 + has_failed_index])
+    require(count and stream is not call.context.streams.legacy)
+    columns = (memoryview(call.memory.read(at, 8 * count)).cast("Q") for at in (targets, sources, sizes))
+    batch = [
+        make_copy(call, Side(target), Side(source), Extent(size), EITHER_WAY)
+        for target, source, size in zip(*columns, strict=True)
+    ]
+    for one in batch:
+        yield from carry_out(call, one, stream)
 
 
 # Fills

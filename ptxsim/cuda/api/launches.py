@@ -14,8 +14,8 @@ from ptxsim.launch.limits import checked_shape
 from ptxsim.report import Dim3, LaunchError
 
 # Launch attributes. The others change only a GPU's speed, or let a kernel start sooner than it does here.
-_COOPERATIVE, _CLUSTER, _EVENTS, _UPDATABLE = 2, 4, (7, 12), 13
-_ATTRIBUTE_BYTES = 72
+_COOPERATIVE, CLUSTER, _EVENTS, _UPDATABLE = 2, 4, (7, 12), 13
+ATTRIBUTE_BYTES = 72
 _END, _BUFFER, _BUFFER_SIZE = 0, 1, 2  # keys in the `extra` of `cuLaunchKernel`
 
 
@@ -36,10 +36,10 @@ def read_configuration(call: Call, address: int) -> Configuration:
     )
     wanted = Configuration(tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes, stream)
     for index in range(count):
-        attribute, x, y, z = call.memory.unpack(attributes + index * _ATTRIBUTE_BYTES, "I4x3I")
+        attribute, x, y, z = call.memory.unpack(attributes + index * ATTRIBUTE_BYTES, "I4x3I")
         if attribute == _COOPERATIVE:
             wanted = wanted._replace(is_cooperative=bool(x))
-        elif attribute == _CLUSTER and (x or y or z):
+        elif attribute == CLUSTER and (x or y or z):
             wanted = wanted._replace(cluster=(x, y, z))
         elif attribute in _EVENTS:
             wanted = wanted._replace(events=(*wanted.events, x | y << 32))

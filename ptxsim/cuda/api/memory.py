@@ -3,18 +3,22 @@
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.table import U32, serves
 from ptxsim.cuda.errors import CudaError, Status, require
-from ptxsim.cuda.state.buffers import Buffer, Kind, Registration
+from ptxsim.cuda.state.buffers import Buffer, Kind, Pool, Registration
 from ptxsim.cuda.state.signals import Steps
 from ptxsim.engine.state.memory import aligned
 
 _PITCH_ALIGNMENT = 512
 
 
-def allocate(call: Call, result: int, size: int, kind: Kind = Kind.DEVICE) -> Buffer | None:
+def allocate(
+    call: Call, result: int, size: int, kind: Kind = Kind.DEVICE, pool: Pool | None = None
+) -> Buffer | None:
     """The runtime answers a size of zero with a null pointer."""
     call.require_context()
     require(size or not call.is_driver)
-    buffer = call.context.allocate(size, kind, call.callers()) if size else None
+    if not pool:
+        call.refuse_as_unsafe()
+    buffer = call.context.allocate(size, kind, call.site(), pool) if size else None
     try:
         call.put(result, "Q", buffer.address if buffer else 0)
     except CudaError:
@@ -25,9 +29,10 @@ def allocate(call: Call, result: int, size: int, kind: Kind = Kind.DEVICE) -> Bu
 
 
 def buffer_to_free(call: Call, address: int, *kinds: Kind) -> Buffer:
-    buffer = call.context.buffers.get(address)
-    if not buffer or buffer.kind not in kinds:
+    buffer = call.process.simulator.device.globals.at(address)
+    if not isinstance(buffer, Buffer) or buffer.address != address or buffer.kind not in kinds:
         raise CudaError
+    require(not buffer.freed_by and (buffer.is_of_graph or address in call.context.buffers))
     return buffer
 
 
@@ -39,8 +44,10 @@ def _allocate_shared(call: Call, result: int, size: int, kind: Kind, flags: int)
 
 def _free(call: Call, address: int, *kinds: Kind) -> Steps[None]:
     if address:
+        call.refuse_as_unsafe()
         buffer = buffer_to_free(call, address, *kinds)
         yield from call.wait_for_device()
+        buffer.freed_by = call.site()
         if buffer.kind is not Kind.DEVICE:
             yield from call.expose(address, buffer.size, is_open=False)
         call.context.free(buffer)
@@ -130,7 +137,7 @@ def address_on_device(call: Call, address: int) -> int:
         return address
     if not registration.twin:
         registration.agreed = call.memory.read_array(registration.address, registration.size)
-        twin = registration.twin = call.context.allocate(registration.size, Kind.REGISTERED, call.callers())
+        twin = registration.twin = call.context.allocate(registration.size, Kind.REGISTERED, call.site())
         assert twin.data is not None
         twin.data[:] = registration.agreed
         registrations.by_twin[twin] = registration

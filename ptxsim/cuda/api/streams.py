@@ -4,13 +4,15 @@ from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.table import I32, U32, serves
 from ptxsim.cuda.errors import CudaError, Status, require
 from ptxsim.cuda.standins.names import CALLBACK_THREAD, DRIVER, Stub
+from ptxsim.cuda.state.graphs import Capture
 from ptxsim.cuda.state.operations import HostFunction, Record, StreamCallback, Wait
 from ptxsim.cuda.state.process import PRIMARY_CONTEXT
 from ptxsim.cuda.state.signals import Steps, libc
-from ptxsim.cuda.state.streams import NON_BLOCKING, Event, Stream
+from ptxsim.cuda.state.streams import NON_BLOCKING, Event, Stream, Work
 
 _LEAST_PRIORITY, _GREATEST_PRIORITY = 0, -5
 _NO_TIMING = 2  # an event's flag
+_EXTERNAL = 1  # a flag that makes a captured record or wait a node of its own
 _ATTRIBUTE_BYTES = 64
 
 
@@ -39,13 +41,15 @@ def destroy(call: Call, handle: int) -> None:
 
 @serves("cudaStreamSynchronize", "cuStreamSynchronize")
 def synchronize(call: Call, stream: Stream) -> Steps[None]:
+    call.refuse_capture(stream)
     return call.wait(call.context.streams.awaited_by(stream))
 
 
 @serves("cudaStreamQuery", "cuStreamQuery")
 def query(call: Call, stream: Stream) -> int:
     """Not being ready is no error, so it does not become the last one."""
-    return Status.NOT_READY if call.context.streams.awaited_by(stream) else Status.SUCCESS
+    call.refuse_capture(stream)
+    return Status.SUCCESS if call.has_finished(call.context.streams.awaited_by(stream)) else Status.NOT_READY
 
 
 @serves("cudaDeviceGetStreamPriorityRange", "cuCtxGetStreamPriorityRange")
@@ -92,11 +96,6 @@ def get_attribute(call: Call, stream: Stream, attribute: U32, result: int) -> No
     call.memory.write(result, stream.attributes.get(attribute, bytes(_ATTRIBUTE_BYTES)))
 
 
-@serves("cudaStreamIsCapturing", "cuStreamIsCapturing", "cudaStreamGetCaptureInfo", "cuStreamGetCaptureInfo")
-def capture_status(call: Call, stream: Stream, result: int) -> None:
-    call.put(result, "i", 0)
-
-
 # Events
 
 
@@ -118,24 +117,61 @@ def destroy_event(call: Call, handle: int) -> None:
     del call.process.handles[handle]
 
 
-@serves("cudaEventRecord", "cudaEventRecordWithFlags", "cuEventRecord", "cuEventRecordWithFlags")
+def _capture_with(call: Call, event: Event) -> Capture | None:
+    return next((capture for capture in call.captures if event in capture.events), None)
+
+
+@serves("cudaEventRecordWithFlags", "cuEventRecordWithFlags")
+def record_with_flags(call: Call, event: Event, stream: Stream, flags: U32) -> None:
+    require(flags <= _EXTERNAL)
+    if earlier := _capture_with(call, event):
+        del earlier.events[event]
+    capture = call.capture_of(stream)
+    require(capture or not flags, Status.ILLEGAL_STATE)
+    if capture and not flags:
+        require(not capture.is_invalid, Status.STREAM_CAPTURE_INVALIDATED)
+        capture.events[event] = capture.streams[stream]
+    else:
+        event.last = call.submit(stream, Record(event)) or event.last
+
+
+@serves("cudaEventRecord", "cuEventRecord")
 def record(call: Call, event: Event, stream: Stream) -> None:
-    event.last = call.submit(stream, Record(event))
+    record_with_flags(call, event, stream, 0)
 
 
 @serves("cudaStreamWaitEvent", "cuStreamWaitEvent")
-def wait_for_event(call: Call, stream: Stream, event: Event) -> None:
-    call.submit(stream, Wait(event), [event.last] if event.last else [])
+def wait_for_event(call: Call, stream: Stream, event: Event, flags: U32) -> None:
+    """Waiting for a captured event is how a stream joins a capture."""
+    require(flags <= _EXTERNAL)
+    own, other = call.capture_of(stream), _capture_with(call, event)
+    if other and not flags:
+        if stream is call.context.streams.legacy:
+            raise other.spoil(Status.STREAM_CAPTURE_IMPLICIT)
+        if own and own is not other:
+            own.spoil()
+            raise other.spoil(Status.STREAM_CAPTURE_MERGE)
+        other.depend(stream, other.events[event])
+    elif flags or not own:
+        call.submit(stream, Wait(event), [event.last] if event.last else [])
+    elif event.last:
+        raise own.spoil(Status.STREAM_CAPTURE_ISOLATION)
+
+
+def _awaited(call: Call, event: Event) -> list[Work]:
+    if capture := _capture_with(call, event):
+        raise capture.spoil(Status.CAPTURED_EVENT)
+    return [event.last] if event.last else []
 
 
 @serves("cudaEventSynchronize", "cuEventSynchronize")
 def synchronize_event(call: Call, event: Event) -> Steps[None]:
-    return call.wait([event.last] if event.last else [])
+    return call.wait(_awaited(call, event))
 
 
 @serves("cudaEventQuery", "cuEventQuery")
 def query_event(call: Call, event: Event) -> int:
-    return Status.NOT_READY if event.last and not event.last.is_set else Status.SUCCESS
+    return Status.SUCCESS if call.has_finished(_awaited(call, event)) else Status.NOT_READY
 
 
 @serves("cudaEventElapsedTime", "cuEventElapsedTime")
@@ -143,7 +179,7 @@ def elapsed(call: Call, result: int, start: Event, end: Event) -> int:
     """It is the simulator's time, and says nothing of a GPU's."""
     if not (start.last and end.last) or (start.flags | end.flags) & _NO_TIMING:
         raise CudaError(Status.INVALID_HANDLE)
-    if not (start.last.is_set and end.last.is_set):
+    if not call.has_finished([start.last, end.last]):
         return Status.NOT_READY
     call.put(result, "f", (end.seconds - start.seconds) * 1000)
     return Status.SUCCESS

@@ -15,6 +15,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.errors import Status, not_simulated, require
 from ptxsim.cuda.standins.names import STUBS
+from ptxsim.cuda.state.graphs import Executable, Graph, Node
 from ptxsim.cuda.state.modules import Function, Image
 from ptxsim.cuda.state.streams import Event, Stream
 from ptxsim.report import Dim3
@@ -40,6 +41,9 @@ _HANDLES: dict[object, Callable[[Call, int], object]] = {
     Stream: Call.stream,
     Function: Call.function,
     Event: lambda call, word: call.process.find(word, Event),
+    Graph: lambda call, word: call.process.find(word, Graph, Status.INVALID_VALUE),
+    Node: lambda call, word: call.process.find(word, Node, Status.INVALID_VALUE),
+    Executable: lambda call, word: call.process.find(word, Executable, Status.INVALID_VALUE),
     Image: lambda call, word: call.process.find(word, Image),
 }
 

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ptxsim.cuda.host.mappings import Mappings
 from ptxsim.cuda.host.memory import ProcessMemory
+from ptxsim.cuda.state.sites import Site
 from ptxsim.engine.state.memory import Allocation, Bytes, HostWrite
 from ptxsim.engine.state.records import Space
 from ptxsim.report import SourceLine
@@ -31,32 +31,47 @@ class Kind(Enum):
     REGISTERED = "registered"  # the device's copy of some of the program's own memory
 
 
+@dataclass(eq=False)
+class Pool:
+    """It keeps nothing back, so that a use after a free is still a fault."""
+
+    used: int = 0
+    most_used: int = 0
+
+
 class Buffer(Allocation):
     """Its name is worked out only if someone asks, since that means reading debug information."""
 
-    def __init__(
-        self, address: int, data: Bytes, kind: Kind, number: int, mappings: Mappings, callers: Sequence[int]
-    ) -> None:
+    pool: Pool | None = None
+    is_of_graph = False  # each launch of its graph allocates it anew, at the same address
+    freed_by: Site | None = None  # from the call on, though a stream may free it only later
+
+    def __init__(self, address: int, data: Bytes, kind: Kind, number: int, site: Site) -> None:
         # The host's writes to the other kinds cannot be seen, so they count as written.
         is_device = kind is Kind.DEVICE
         super().__init__("", Space.GLOBAL, address, len(data), "b8", data, is_device, is_device)
         del self.name
-        self.kind, self.number, self.flags = kind, number, 0
-        self._mappings, self._callers = mappings, callers
+        self.kind, self.number, self.site, self.flags = kind, number, site, 0
 
     def parts(self) -> list[object]:
         return [self.data, self.undefined, self.region]
 
-    @cached_property
+    @property
     def origin(self) -> SourceLine | None:
         """The line of the user's own code that allocated it."""
-        from ptxsim.sources.binaries.callsites import first_own_call
+        return self.site.line
 
-        places = ((self._mappings.at(address), address) for address in self._callers)
-        site = first_own_call(
-            (code.path, address - code.start + code.offset) for code, address in places if code
-        )
-        return SourceLine(str(site.file), site.line) if site and site.file else None
+    @property
+    def gone(self) -> str:
+        if not (self._gone and self.freed_by):
+            return self._gone
+        if self.freed_by is self.site:
+            return "its graph has not allocated yet"
+        return f"was freed by `{self.freed_by.call}`{self.freed_by.where}"
+
+    @gone.setter
+    def gone(self, reason: str) -> None:
+        self._gone = reason
 
     @cached_property
     def name(self) -> str:  # type: ignore[override]

@@ -1,17 +1,17 @@
 """What one process has on the device. All of its CUDA contexts are this one."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptxsim.cuda.errors import CudaError, Status, require
-from ptxsim.cuda.host.mappings import Mappings
 from ptxsim.cuda.host.memory import ProcessMemory
-from ptxsim.cuda.state.buffers import Buffer, Kind, Registrations
+from ptxsim.cuda.state.buffers import Buffer, Kind, Pool, Registrations
 from ptxsim.cuda.state.modules import Image, Module
+from ptxsim.cuda.state.sites import Site
 from ptxsim.cuda.state.streams import Queue, Streams
 from ptxsim.cuda.state.window import Window
 from ptxsim.engine.codegen.hooks import Mode
@@ -53,11 +53,13 @@ class Place(NamedTuple):
 
 
 class Context:
-    def __init__(self, simulator: Simulator, memory: ProcessMemory, mappings: Mappings) -> None:
-        self.simulator, self.memory, self._mappings = simulator, memory, mappings
+    def __init__(self, simulator: Simulator, memory: ProcessMemory) -> None:
+        self.simulator, self.memory = simulator, memory
         self._globals = simulator.device.globals
         self.streams = Streams(simulator.queue)
         self.buffers: dict[int, Buffer] = {}  # the live ones, by address
+        self.default_pool, self.graph_pool = Pool(), Pool()
+        self.captures: list[Any] = []  # each a `Capture` that has not ended
         self.registrations = Registrations()
         self.modules: dict[Image, Module] = {}
         self.settings: dict[object, int] = {}  # limits and preferences that are only kept to be read back
@@ -65,21 +67,39 @@ class Context:
 
     # Memory
 
-    def allocate(self, size: int, kind: Kind, callers: Sequence[int]) -> Buffer:
+    def reserve(self, size: int, kind: Kind, site: Site) -> Buffer:
+        """It has its address, and takes no room until `commit`."""
         simulator = self.simulator
         require(size <= simulator.total_bytes - simulator.used_bytes, Status.OUT_OF_MEMORY)
         address = self._globals.vacant_address(size)
         data, number = simulator.window.view(address, size), next(simulator.buffer_numbers)
-        buffer = self.buffers[address] = Buffer(address, data, kind, number, self._mappings, callers)
-        self._globals.insert(buffer)
-        simulator.used_bytes += size
+        self._globals.insert(buffer := Buffer(address, data, kind, number, site))
+        return buffer
+
+    def commit(self, buffer: Buffer) -> None:
+        self.buffers[buffer.address] = buffer
+        self._count(buffer, buffer.size)
+
+    def allocate(self, size: int, kind: Kind, site: Site, pool: Pool | None = None) -> Buffer:
+        buffer = self.reserve(size, kind, site)
+        buffer.pool = pool
+        self.commit(buffer)
         return buffer
 
     def free(self, buffer: Buffer) -> None:
         if self.buffers.pop(buffer.address, None):
-            self._globals.free(buffer)
+            if buffer.is_of_graph:
+                buffer.withdraw("has been freed")
+            else:
+                self._globals.free(buffer)
             self.simulator.window.discard(buffer.address, buffer.size)
-            self.simulator.used_bytes -= buffer.size
+            self._count(buffer, -buffer.size)
+
+    def _count(self, buffer: Buffer, change: int) -> None:
+        self.simulator.used_bytes += change
+        if pool := buffer.pool:
+            pool.used += change
+            pool.most_used = max(pool.most_used, pool.used)
 
     def allocation_at(self, address: int) -> Allocation | None:
         found = self._globals.at(address)
@@ -89,7 +109,10 @@ class Context:
         """Refuses a range that leaves its allocation."""
         if allocation := self._globals.at(address):
             offset = address - allocation.address
-            require(not allocation.gone and 0 <= offset <= allocation.size - size)
+            is_usable = allocation.data is not None or (
+                isinstance(allocation, Buffer) and allocation.is_of_graph
+            )
+            require(is_usable and 0 <= offset <= allocation.size - size)
             if registration := self.registrations.by_twin.get(allocation):
                 return Place(None, registration.address + offset)
             return Place(self._aliases.get(allocation, allocation), offset)

@@ -49,7 +49,7 @@ class Rows(NamedTuple):
 
     @property
     def is_gone(self) -> bool:
-        return bool(self.place.allocation and self.place.allocation.gone)
+        return bool(self.place.allocation and self.place.allocation.data is None)
 
 
 @dataclass(eq=False)
@@ -130,6 +130,37 @@ class Fill(Transfer):
             yield from self._write(offset, row)
 
 
+class WriteValue(Fill):
+    """Another stream, or the host, may be waiting for it."""
+
+
+@dataclass(eq=False)
+class WaitValue(Operation):
+    context: Context
+    place: Place
+    size: int
+    value: int
+    comparison: int
+
+    def _holds(self) -> bool:
+        (allocation, at), streams, wrap = self.place, self.context.streams, 1 << 8 * self.size
+        if streams.fault or streams.is_abandoned:
+            return True
+        try:
+            data = allocation.data if allocation else None
+            content = self.context.memory.read(at, self.size) if data is None else data[at : at + self.size]
+        except CudaError:  # it has been freed
+            return True
+        now, value = int.from_bytes(bytes(content), "little"), self.value
+        outcomes = (now - value) % wrap < wrap // 2, now == value, now & value, (now | value) != wrap - 1
+        return bool(outcomes[self.comparison])
+
+    def run(self) -> Iterator[Signal]:
+        if not self._holds():
+            self.context.simulator.queue.conditions[signal := Signal()] = self._holds
+            yield signal
+
+
 @dataclass(eq=False)
 class Launch(Operation):
     is_kernel = True
@@ -158,6 +189,22 @@ class Free(Operation):
         if running := self.context.simulator.queue.launching:
             yield running
         self.context.free(self.buffer)
+
+
+@dataclass(eq=False)
+class Allocate(Operation):
+    """Of a graph's buffer. One that its last launch left is freed first."""
+
+    context: Context
+    buffer: Buffer
+
+    def run(self) -> tuple[()]:
+        context, buffer = self.context, self.buffer
+        context.free(buffer)
+        buffer.bind(context.simulator.window.view(buffer.address, buffer.size))
+        buffer.undefined = True
+        context.commit(buffer)
+        return ()
 
 
 @dataclass(eq=False)

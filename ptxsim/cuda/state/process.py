@@ -44,7 +44,7 @@ class Process:
         """`code` is the address of the stand-in's. A forked process keeps its parent's kernels."""
         self.simulator, self.pid, self.code = simulator, pid, code
         self.memory, self.mappings = ProcessMemory(pid), Mappings(pid)
-        self.context = Context(simulator, self.memory, self.mappings)
+        self.context = Context(simulator, self.memory)
         self.callbacks = Callbacks()
         self.output: list[str] = []  # of the device's `printf`, until the host next waits
         self.handles: dict[int, object] = {}
@@ -72,7 +72,7 @@ class Process:
     def reset(self) -> None:
         """Call it when no work is left."""
         self.context.release()
-        self.context = Context(self.simulator, self.memory, self.mappings)
+        self.context = Context(self.simulator, self.memory)
 
     def end(self) -> None:
         """Its work is dropped, but for a kernel that is running, whose memory must outlast it."""
@@ -92,3 +92,4 @@ class Thread:
     configurations: list[tuple[int, ...]] = field(default_factory=list)  # of `<<<...>>>`
     stream: Stream = field(default_factory=Stream)  # its own default one
     runs_callbacks: bool = False
+    capture_mode: int = 0

@@ -1,16 +1,19 @@
 """Streams and events, and the order in which queued work may run."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import ClassVar
 
 from ptxsim.cuda.state.signals import Signal
+from ptxsim.cuda.state.sites import Site
 from ptxsim.engine.running.launches import KernelLaunch
 from ptxsim.engine.state.memory import HostWrite
 
 Action = HostWrite | KernelLaunch
 NON_BLOCKING = 1  # a stream's flag
+_ticks = count(1)
 
 
 class Operation:
@@ -24,18 +27,55 @@ class Operation:
         return ()
 
 
+class Timeline:
+    """Works that come one after another: a stream, or a chain of a graph's nodes."""
+
+    settled = 0  # the tick of its last work that the host knows to have finished
+
+
 class Work(Signal):
     """One run of an operation. It is set when it has finished."""
 
-    def __init__(self, operation: Operation, streams: "Streams", after: Iterable[Signal]) -> None:
+    def __init__(
+        self,
+        operation: Operation,
+        streams: "Streams",
+        after: list["Work"],
+        timeline: Timeline,
+        site: Site | None = None,
+    ) -> None:
         super().__init__()
-        self.operation, self.streams = operation, streams
+        self.operation, self.streams, self.timeline, self.site = operation, streams, timeline, site
         self.steps: Iterator[Action | Signal] | None = None
-        self._awaited = 1
+        # Once it has started: the last tick of each timeline that it is sure to follow, if not yet settled.
+        self.tick = 0
+        self.clock: dict[Timeline, int] = {}
+        self._after, self._awaited = list(after), len(after) + 1
         for earlier in after:
-            self._awaited += 1
             earlier.then(self._release)
         self._release()
+
+    def start(self) -> None:
+        while self._after:
+            self.follow(self._after.pop())
+        self.tick = self.clock[self.timeline] = next(_ticks)
+
+    def follow(self, earlier: "Work") -> None:
+        for timeline, tick in earlier.clock.items():
+            if tick > timeline.settled and tick > self.clock.get(timeline, 0):
+                self.clock[timeline] = tick
+
+    def follows(self, earlier: "Work") -> bool:
+        return earlier.is_settled or earlier.tick <= self.clock.get(earlier.timeline, 0)
+
+    @property
+    def is_settled(self) -> bool:
+        return 0 < self.tick <= self.timeline.settled
+
+    def settle(self) -> None:
+        """The host has learnt that it has finished, so whatever any thread does next comes after it."""
+        for timeline, tick in self.clock.items():
+            timeline.settled = max(timeline.settled, tick)
 
     def _release(self) -> None:
         self._awaited -= 1
@@ -49,6 +89,12 @@ class Queue:
     def __init__(self) -> None:
         self.ready: deque[Work] = deque()
         self.launching: Work | None = None  # whose kernel runs now
+        self.conditions: dict[Signal, Callable[[], bool]] = {}  # what streams wait to see in memory
+
+    def test_conditions(self) -> None:
+        for signal in [signal for signal, holds in self.conditions.items() if holds()]:
+            del self.conditions[signal]
+            signal.set()
 
     def actions(self) -> Iterator[Action]:
         while self.ready:
@@ -61,6 +107,7 @@ class Queue:
 
     def _advance(self, work: Work) -> Iterator[Action]:
         if work.steps is None:
+            work.start()
             streams, operation = work.streams, work.operation
             is_dropped = streams.is_abandoned or (streams.fault and not operation.runs_after_fault)
             work.steps = iter(() if is_dropped else operation.run())
@@ -78,11 +125,10 @@ class Queue:
 
 
 @dataclass(eq=False)
-class Stream:
+class Stream(Timeline):
     flags: int = 0
     priority: int = 0
     attributes: dict[int, bytes] = field(default_factory=dict)
-    last: Work | None = None
 
 
 @dataclass(eq=False)
@@ -100,20 +146,25 @@ class Streams:
         self.legacy = Stream()
         self.fault = 0  # the status that a fault has left, which drops all later work
         self.is_abandoned = False  # the process has ended
-        self._busy: dict[Stream, Work] = {}
+        self._open: dict[Stream, Work] = {}  # each stream's last work, until it is settled
 
     def awaited_by(self, stream: Stream) -> list[Work]:
-        """The legacy stream and the blocking ones wait for each other."""
+        """The legacy stream and the blocking ones wait for each other. Some of it may have finished."""
         if stream is self.legacy:
-            return [work for other, work in self._busy.items() if not other.flags & NON_BLOCKING]
+            return [work for other, work in self._open.items() if not other.flags & NON_BLOCKING]
         others = (stream,) if stream.flags & NON_BLOCKING else (stream, self.legacy)
-        return [self._busy[other] for other in others if other in self._busy]
+        return [self._open[other] for other in others if other in self._open]
 
-    def unfinished(self) -> list[Work]:
-        return list(self._busy.values())
+    def unsettled(self) -> list[Work]:
+        return list(self._open.values())
 
-    def submit(self, stream: Stream, operation: Operation, after: Iterable[Signal] = ()) -> Work:
-        work = stream.last = Work(operation, self, [*self.awaited_by(stream), *after])
-        self._busy[stream] = work
-        work.then(lambda: stream.last is work and self._busy.pop(stream))
+    def submit(
+        self, stream: Stream, operation: Operation, after: Iterable[Work] = (), site: Site | None = None
+    ) -> Work:
+        work = self._open[stream] = Work(operation, self, [*self.awaited_by(stream), *after], stream, site)
         return work
+
+    def settle(self, works: Iterable[Work]) -> None:
+        for work in works:
+            work.settle()
+        self._open = {s: work for s, work in self._open.items() if not (work.is_settled and work.is_set)}
