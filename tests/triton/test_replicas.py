@@ -57,3 +57,10 @@ def test_a_norm_in_place(block, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("kernel", "grid", "block"), [(increment, 2, 16), (take_ticket, 1, 128)])
 def test_real_races(kernel, grid, block, tmp_path, monkeypatch):
     assert kinds(kernel, np.zeros(200, "f4"), grid, block, tmp_path, monkeypatch) == {"race"}
+
+
+def test_replicas_in_the_other_blocks_of_a_cluster(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_HOME", str(tmp_path))
+    x = np.zeros(1, "f4")
+    text, options = _prepare(increment, 90, (4,), [x, 1], {"BLOCK": 1}, num_ctas=4)
+    assert (ptxsim.loads(text).launch(**options, cluster=4).findings, x[0]) == ([], 1)

@@ -72,7 +72,7 @@ def _checked_lanes(site: Site, access: Access, lanes: Value) -> Iterator[Value]:
         yield used
 
 
-_replica_tables: WeakKeyDictionary[Kernel, NDArray[np.uint32] | None] = WeakKeyDictionary()
+_replica_tables: WeakKeyDictionary[Kernel, dict[int, NDArray[np.uint32] | None]] = WeakKeyDictionary()
 
 
 class Checks(Observer):
@@ -173,9 +173,10 @@ class Checks(Observer):
         checks = self._checks = LaunchChecks.new(now=EPOCH)  # stamps up to this epoch are in order with all
         LaunchChecks.attach(launch.core, checks)
         checks.owners, checks.sync_objects = self._owners.ctypes.data, self._sync_objects.ctypes.data
-        if launch.kernel not in _replica_tables:
-            _replica_tables[launch.kernel] = replica_table(launch.kernel)
-        if (replicas := _replica_tables[launch.kernel]) is not None:
+        tables, cluster_size = _replica_tables.setdefault(launch.kernel, {}), launch.core.launch.cluster_size
+        if cluster_size not in tables:
+            tables[cluster_size] = replica_table(launch.kernel, cluster_size)
+        if (replicas := tables[cluster_size]) is not None:
             checks.replicas = replicas.ctypes.data
         checks.sync_buckets = self._new(2 * SYNC_BUCKETS)
         self._counts = np.zeros((len(launch.kernel.steps), len(Symptom)), np.uint32)

@@ -49,7 +49,9 @@ def is_block_only(site: Site, access: Access, place: Landing) -> Value:
 def replica_entry(site: Site) -> Value:
     entry, table = Variable(U32(0)), LaunchChecks.of(site.core).replicas
     with when(table != 0):
-        entry.value = Elements(table, U32)[site.pc * site.core.launch.warp_count + site.warp.index]
+        launch = site.core.launch
+        row = site.pc * launch.cluster_size + site.warp.block.rank
+        entry.value = Elements(table, U32)[row * launch.warp_count + site.warp.index]
     return entry.value
 
 

@@ -23,16 +23,20 @@ Threads = NDArray[np.bool_]
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "mov": lambda a: a,
     "and": operator.and_,
+    "or": operator.or_,
     "shr": operator.rshift,
     "bfe": lambda a, start, length: a >> start & (1 << length) - 1,
 }
 _COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt}
 
 
-def _possible_guards(steps: Sequence[Step], count: int) -> dict[Operand, Threads]:
+def _possible_guards(steps: Sequence[Step], count: int, block: int) -> dict[Operand, Threads]:
     """For predicates made from the thread's index, the threads in which each can hold."""
     assignments = Counter(register for step in steps for register in step.operation.writes)
-    numbers: dict[Operand, Any] = {"%tid.x": np.arange(count)}
+    numbers: dict[Operand, Any] = {
+        "%tid.x": np.arange(count) % block,
+        "%cluster_ctarank": np.arange(count) // block,
+    }
     guards: dict[Operand, Threads] = {}
     everyone = np.ones(count, bool)
 
@@ -70,9 +74,9 @@ def _only_computes(step: Step) -> bool:
     return bool(step.operation.written) and not (effects.stores or effects.collective or effects.waits)
 
 
-def _threads_that_matter(steps: Sequence[Step], count: int) -> dict[Step, Threads]:
-    """For each step, the threads in which it can affect memory or control. Order is ignored."""
-    guards, everyone = _possible_guards(steps, count), np.ones(count, bool)
+def _threads_that_matter(steps: Sequence[Step], count: int, block: int) -> dict[Step, Threads]:
+    """For each step, the threads of a cluster in which it can affect memory or control. Order is ignored."""
+    guards, everyone = _possible_guards(steps, count, block), np.ones(count, bool)
     needed: defaultdict[Reg, Threads] = defaultdict(lambda: ~everyone)
     matters = dict.fromkeys(steps, ~everyone)
     has_changed = True
@@ -103,13 +107,14 @@ def _reduced_lanes(steps: Sequence[Step]) -> dict[Step, int]:
     return found
 
 
-def replica_table(kernel: Kernel) -> NDArray[np.uint32] | None:
-    """By pc and warp. For a load, the lanes whose value is never used. For a store, the reduced bits."""
+def replica_table(kernel: Kernel, cluster_size: int) -> NDArray[np.uint32] | None:
+    """By pc and warp of the cluster: the lanes that never use a load, or the reduced bits of a store."""
     block = kernel.function.directives.get("reqntid")
     if not block or prod(block) != block[0] or block[0] % WARP or len(kernel.layout.frames) > 1:
         return None
-    table = np.zeros((len(kernel.steps), block[0] // WARP), np.uint32)
-    matters, reduced = _threads_that_matter(kernel.steps, block[0]), _reduced_lanes(kernel.steps)
+    count = cluster_size * block[0]
+    table = np.zeros((len(kernel.steps), count // WARP), np.uint32)
+    matters, reduced = _threads_that_matter(kernel.steps, count, block[0]), _reduced_lanes(kernel.steps)
     for step in kernel.steps:
         if step.effects.loads and _only_computes(step) and matters[step].any():
             table[step.pc] = np.packbits(~matters[step], bitorder="little").view(np.uint32)
