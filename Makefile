@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 WARPLENS := $(BIN)/warplens
+FIND_NVCC := from ptxsim.sources.nvcc import find_nvcc; find_nvcc()
 BENCHMARKS ?= simulator launch check lsp debug traces normalize
 
 .PHONY: run test lint bench vsix
@@ -29,6 +30,9 @@ run: .venv/installed
 	$(WARPLENS) trace summary examples/traces/legacy.atp
 	$(WARPLENS) run examples/saxpy/saxpy.launch.json
 	printf 'watch y[5]\ncontinue\ncontinue\nwho y[5]\n' | $(WARPLENS) debug examples/overwrite/overwrite.launch.json
+	@if [ "$$(uname -sm)" = "Linux x86_64" ] && $(BIN)/python -c '$(FIND_NVCC)' 2>/dev/null; then \
+		set -x; $(WARPLENS) exec examples/smooth.cu 2>&1 | grep -A2 out-of-bounds; \
+	else echo "Left out: warplens exec examples/smooth.cu, which needs x86-64 Linux and nvcc."; fi
 
 test: .venv/with-test
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(PYTEST_FLAGS)

@@ -3,7 +3,7 @@
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.properties import CAPABILITY, LAST_ATTRIBUTE, UUID, attributes, name_of, properties
 from ptxsim.cuda.api.table import I32, U32, Ordinal, Text, serves
-from ptxsim.cuda.errors import Status, require
+from ptxsim.cuda.errors import CudaError, Status, require
 from ptxsim.cuda.state.process import PRIMARY_CONTEXT
 from ptxsim.cuda.state.signals import Steps
 
@@ -81,19 +81,37 @@ def can_access_peer(call: Call, result: int, device: Ordinal, peer: Ordinal) -> 
     call.put(result, "i", 0)
 
 
-@serves("cudaDeviceSynchronize", "cuCtxSynchronize")
+@serves("cudaDeviceEnablePeerAccess", "cuCtxEnablePeerAccess", needs_device=False)
+@serves("cudaDeviceGetP2PAttribute", "cuDeviceGetP2PAttribute", needs_device=False)
+def no_peer(call: Call) -> None:
+    """A device is not its own peer."""
+    raise CudaError(Status.INVALID_DEVICE)
+
+
+@serves("cudaDeviceDisablePeerAccess", "cuCtxDisablePeerAccess", needs_device=False)
+def disable_peer(call: Call) -> None:
+    raise CudaError(Status.PEER_ACCESS_NOT_ENABLED)
+
+
+@serves("cudaSetValidDevices", needs_device=False)
+def restrict(call: Call, devices: int, count: I32) -> None:
+    require(count >= 0)
+    require(not any(call.memory.read(devices, 4 * count)), Status.INVALID_DEVICE)
+
+
+@serves("cudaDeviceSynchronize", "cudaThreadSynchronize", "cuCtxSynchronize")
 def synchronize(call: Call) -> Steps[None]:
     return call.wait_for_device()
 
 
-@serves("cudaDeviceReset", "cuDevicePrimaryCtxReset", needs_device=False)
+@serves("cudaDeviceReset", "cudaThreadExit", "cuDevicePrimaryCtxReset", needs_device=False)
 def reset(call: Call) -> Steps[None]:
     yield from call.drain()
     call.process.reset()
     call.thread.last_error = 0
 
 
-@serves("cudaDeviceSetLimit", "cuCtxSetLimit")
+@serves("cudaDeviceSetLimit", "cudaThreadSetLimit", "cuCtxSetLimit")
 def set_limit(call: Call, limit: U32, value: int) -> None:
     require(limit in _LIMITS, Status.UNSUPPORTED_LIMIT)
     call.context.settings["limit", limit] = value
@@ -102,7 +120,7 @@ def set_limit(call: Call, limit: U32, value: int) -> None:
         call.process.simulator.device.heap.capacity = value
 
 
-@serves("cudaDeviceGetLimit", "cuCtxGetLimit")
+@serves("cudaDeviceGetLimit", "cudaThreadGetLimit", "cuCtxGetLimit")
 def get_limit(call: Call, result: int, limit: U32) -> None:
     require(limit in _LIMITS, Status.UNSUPPORTED_LIMIT)
     call.put(result, "Q", call.context.settings.get(("limit", limit), _LIMITS[limit]))
@@ -123,8 +141,8 @@ def _preference(setters: tuple[str, ...], getters: tuple[str, ...], largest: int
 
 _preference(("cudaSetDeviceFlags", "cuCtxSetFlags"), ("cudaGetDeviceFlags", "cuCtxGetFlags"), 0xFF)
 _preference(
-    ("cudaDeviceSetCacheConfig", "cuCtxSetCacheConfig"),
-    ("cudaDeviceGetCacheConfig", "cuCtxGetCacheConfig"),
+    ("cudaDeviceSetCacheConfig", "cudaThreadSetCacheConfig", "cuCtxSetCacheConfig"),
+    ("cudaDeviceGetCacheConfig", "cudaThreadGetCacheConfig", "cuCtxGetCacheConfig"),
     3,
 )
 _preference(

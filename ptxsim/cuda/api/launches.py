@@ -75,7 +75,11 @@ def make_launch(
     """Refuses what a GPU refuses, with its error."""
     kernel, cluster = function.kernel, wanted.cluster or function.required_cluster
     require(wanted.shared_bytes <= function.most_dynamic_shared)
-    require(not function.most_threads < prod(wanted.block) <= call.gpu.block_threads)
+    require(not function.declared_threads < prod(wanted.block) <= call.gpu.block_threads)
+    require(
+        not function.most_threads < prod(wanted.block) <= call.gpu.block_threads,
+        Status.LAUNCH_OUT_OF_RESOURCES,
+    )
     if cluster:
         fits = 0 < prod(cluster) <= function.largest_cluster and cluster == (
             function.required_cluster or cluster

@@ -1,5 +1,6 @@
 """Device code: what nvcc's generated code registers, and modules and libraries that a program loads."""
 
+import re
 from pathlib import Path
 
 from ptxsim.cuda.api.call import Call
@@ -12,6 +13,7 @@ from ptxsim.report import LaunchError
 from ptxsim.sources.binaries.images import image_at
 
 _LAZY_LOADING = 2
+_MANAGED = re.compile(r"\.attribute\s*\(\s*\.managed\s*\)(?:\s*\.\w+|\s+\d+)*\s+([\w$%]+)")
 
 
 # nvcc's generated code
@@ -111,6 +113,7 @@ def read_file(call: Call, name: str) -> bytes:
 def _load(call: Call, result: int, image: Image) -> None:
     if "Module" in call.name:
         call.require_context()
+    image.managed = dict.fromkeys(_MANAGED.findall(image.text), 0)
     call.context.module(image)
     image.handle = call.process.new_handle(image)
     call.put(result, "Q", image.handle)
@@ -171,12 +174,20 @@ def list_kernels(call: Call, result: int, room: U32, image: Image) -> None:
 
 
 @serves("cuModuleGetGlobal", "cuLibraryGetGlobal", "cudaLibraryGetGlobal")
-def get_variable(call: Call, address: int, size: int, image: Image, name: Text) -> None:
+def get_variable(call: Call, address: int, size: int, image: Image, name: Text) -> Steps[None]:
     variable = call.context.module(image).variable(name)
     if not variable:
         raise CudaError(Status.NOT_FOUND)
+    if name in image.managed:
+        yield from call.expose(variable.address, variable.size)
     call.put_optional(address, "Q", call.context.address_of(variable))
     call.put_optional(size, "Q", variable.size)
+
+
+@serves("cuLibraryGetManaged", "cudaLibraryGetManaged")
+def get_managed(call: Call, address: int, size: int, image: Image, name: Text) -> Steps[None]:
+    require(name in image.managed, Status.NOT_FOUND)
+    return get_variable(call, address, size, image, name)
 
 
 @serves("cuLibraryGetModule")

@@ -4,12 +4,11 @@ import ctypes
 from collections import defaultdict
 from functools import cache
 
-from ptxsim.cuda.state.modules import RESERVED_SHARED_BYTES, USUAL_SHARED_BYTES
+from ptxsim.cuda.state.modules import REGISTERS, RESERVED_SHARED_BYTES, USUAL_SHARED_BYTES
 from ptxsim.engine.state.gpus import Gpu
 
 LAST_ATTRIBUTE = 161
 CAPABILITY = (9, 0)
-REGISTERS = 64 * 1024  # of a multiprocessor
 UUID = b"warplens-sim-gpu"
 
 # Each field with its attributes. `:size` marks a `size_t`, and `!` a field that CUDA 13 has dropped.

@@ -1,5 +1,6 @@
 """Device code: the images that a program hands over, and their kernels and variables on the device."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from math import prod
@@ -17,7 +18,7 @@ from ptxsim.program import model
 from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.resolve import resolve
 from ptxsim.report import Dim3, LaunchError
-from ptxsim.sources.binaries.images import NoPtx, ptx_of
+from ptxsim.sources.binaries.images import NoPtx, ptx_of, registers_in
 
 # Attributes of a function.
 MOST_DYNAMIC_SHARED, CLUSTER, _ALLOWS_LARGE_CLUSTERS = 8, (11, 12, 13), 14
@@ -25,7 +26,10 @@ MOST_DYNAMIC_SHARED, CLUSTER, _ALLOWS_LARGE_CLUSTERS = 8, (11, 12, 13), 14
 USUAL_SHARED_BYTES = 48 * 1024
 RESERVED_SHARED_BYTES = 1024  # for each block
 _PORTABLE_CLUSTER = 8
-_USUAL_REGISTERS = 32  # only ptxas knows how many a kernel needs
+REGISTERS = 64 * 1024  # of a multiprocessor
+_SCHEDULERS, _REGISTER_STEP = 4, 8  # each has a share of the registers, and a thread gets them in such steps
+_USUAL_REGISTERS = 32  # for a kernel that has no machine code
+_FOR_DEBUGGING = re.compile(r"^\s*\.target\b.*\bdebug\b", re.MULTILINE)
 _resolve = lru_cache(maxsize=16)(resolve)  # the processes of one command often load the same code
 
 
@@ -55,6 +59,11 @@ class Image:
             return _resolve(self.text)
         except InvalidProgram as error:
             raise CudaError(Status.INVALID_PTX, f"the PTX of {self.name} cannot run:\n{error}") from None
+
+    @cached_property
+    def registers(self) -> dict[str, int]:
+        """Those of a `-G` build are ignored, so that building for the debugger makes no launch fail."""
+        return {} if _FOR_DEBUGGING.search(self.text) else registers_in(self.parts)
 
 
 class Symbol(NamedTuple):
@@ -87,14 +96,24 @@ class Function:
         return places
 
     @cached_property
-    def most_threads(self) -> int:
+    def declared_threads(self) -> int:
         directives = self.declared.directives
         bound = directives.get("reqntid") or directives.get("maxntid")
         return min(prod(bound or (1 << 31,)), self._gpu.block_threads)
 
-    @property
+    @cached_property
+    def most_threads(self) -> int:
+        return min(self.declared_threads, WARP * self._warps_by_registers)
+
+    @cached_property
     def registers(self) -> int:
-        return min([_USUAL_REGISTERS, *self.declared.directives.get("maxnreg", ())])
+        guess = min([_USUAL_REGISTERS, *self.declared.directives.get("maxnreg", ())])
+        return self.module.image.registers.get(self.name) or guess
+
+    @property
+    def _warps_by_registers(self) -> int:
+        each = WARP * aligned(max(self.registers, 1), _REGISTER_STEP)
+        return REGISTERS // _SCHEDULERS // each * _SCHEDULERS
 
     @property
     def most_dynamic_shared(self) -> int:
@@ -119,7 +138,8 @@ class Function:
         gpu = self._gpu
         shared = aligned(self.kernel.layout.static_shared + dynamic_shared + RESERVED_SHARED_BYTES, 128)
         by_threads = gpu.resident_blocks(aligned(threads, WARP)) // gpu.multiprocessors
-        return min(by_threads, (gpu.shared_bytes + RESERVED_SHARED_BYTES) // shared)
+        by_registers = WARP * self._warps_by_registers // aligned(threads, WARP)
+        return min(by_threads, by_registers, (gpu.shared_bytes + RESERVED_SHARED_BYTES) // shared)
 
 
 class Module:

@@ -4,6 +4,7 @@ import mmap
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -71,6 +72,18 @@ def ptx_of(
     if not modules:
         raise NoPtx(f"{name} has no device code")
     return link(modules)
+
+
+def registers_in(images: Iterable[bytes], gpu: int = DEFAULT_GPU) -> dict[str, int]:
+    """Of each function that has machine code for the GPU."""
+    counts: dict[str, int] = {}
+    for image in images:
+        with suppress(fatbins.Damaged, LaunchError):
+            members = fatbins.members(image) if image.startswith(fatbins.MAGIC) else ()
+            inner = [one.content() for one in members if one.kind == fatbins.CUBIN and one.runs_on(gpu)]
+            for cubin in [image] if image.startswith(elf.MAGIC) else inner:
+                counts |= cubins.registers_of(elf.Elf(cubin, ""))
+    return counts
 
 
 @dataclass

@@ -140,4 +140,5 @@ def nonsense():
     print("survived")
 
 
-globals()[sys.argv[1]]()
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
