@@ -11,6 +11,7 @@ from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.table import U32, Text, serves
 from ptxsim.cuda.errors import Status, require
 from ptxsim.cuda.state import window
+from ptxsim.cuda.state.modules import Image
 from ptxsim.cuda.state.signals import Steps, libc
 from ptxsim.report import SourceLine
 
@@ -60,6 +61,13 @@ def allocated(call: Call, address: int, name: Text, file: Text, line: U32) -> No
     if buffer := call.context.buffers.get(address):
         buffer.origin = SourceLine(file, line)
         buffer.name = name or f"buffer{buffer.number}@{Path(file).name}:{line}"
+
+
+@serves("warplensPtxFile", needs_device=False)
+def ptx_file(call: Call, image: Image, file: Text) -> None:
+    """Triton keeps more about the kernel beside it."""
+    sources = call.context.module(image).loaded.sources
+    sources.path = sources.ptx_file = Path(file)
 
 
 @serves("cuLogsRegisterCallback", needs_device=False)

@@ -8,8 +8,8 @@ RUNTIMES = (12, 13)
 
 # These are the stand-in's own. Their stubs come first.
 HELLO, OBJECT_LOADED, CALLBACK_THREAD = _OWN = ("warplensHello", "__gmon_start__", "warplensCallbackThread")
-_FOR_CLIENTS = ("warplensTell", "warplensMapMemory", "warplensWrote", "warplensAllocated")
 LIBRARY_CALL = "warplensLibraryCall"
+_FOR_CLIENTS = ("warplensTell", "warplensMapMemory", "warplensWrote", "warplensAllocated", "warplensPtxFile")
 
 
 class Stub(NamedTuple):

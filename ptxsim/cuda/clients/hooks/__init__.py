@@ -9,6 +9,10 @@ from typing import Any
 
 # A library's module, and the function here that is given it.
 _ADAPTERS = {
+    "cuda.bindings.driver": "others.adapt_cuda_python",
+    "numba.cuda.dispatcher": "others.adapt_numba",
+    "pycuda.driver": "others.adapt_pycuda",
+    "tinygrad.helpers": "others.adapt_tinygrad",
     "torch": "torch_setup.adapt",
     "torch._dynamo": "torch_setup.adapt_dynamo",
     "torch._inductor.compile_fx": "torch_setup.adapt_inductor",

@@ -25,6 +25,11 @@ def _map(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value) if isinstance(value, torch.Tensor) else value
 
 
+def _as_tensor(number: Any, beside: Any) -> Any:
+    exact = torch.tensor(number, dtype=torch.float64 if isinstance(number, float) else None, device=CPU)
+    return exact.to(torch.result_type(beside, number))
+
+
 def _await_stream(name: str) -> None:
     if torch._C._cuda_isCurrentStreamCapturing():
         raise NotImplementedError(f"warplens runs `{name}` on the CPU, so a CUDA graph cannot capture it")
@@ -95,6 +100,13 @@ class OnCpu:
     def _written(self) -> set[str]:
         return {name for name, one in self._parameters.items() if one.alias_info and one.alias_info.is_write}
 
+    @cached_property
+    def _refuses_numbers(self) -> set[str]:
+        """torch hands a kernel a number in place of a tensor, but takes one back only for some operators."""
+        if torch._C._should_allow_numbers_as_tensors(self._name):
+            return set()
+        return {name for name, one in self._parameters.items() if isinstance(one.type, torch.TensorType)}
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         with torch._C.DisableTorchFunction():
             _await_stream(self._name)
@@ -117,6 +129,8 @@ class OnCpu:
                     written[id(view)] = tensor, view
                 return view
 
+            if isinstance(value, (int, float, complex)) and name in self._refuses_numbers:
+                return _as_tensor(value, next(one for one in given.values() if torch.is_tensor(one)))
             if isinstance(value, torch.device):
                 return CPU
             return None if name == "generator" else _map(convert_tensor, value)

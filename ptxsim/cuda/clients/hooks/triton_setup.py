@@ -16,9 +16,13 @@ def adapt_compiler(compiler: Any) -> None:
     load = compiler.CompiledKernel._init_handles
 
     def load_ptx(self: Any) -> None:
-        if self.module is None and "ptx" in self.asm:
-            self.kernel = self.asm["ptx"].encode()
+        if self.module is not None or "ptx" not in self.asm:
+            return load(self)  # type: ignore[no-any-return]
+        self.kernel = self.asm["ptx"].encode()
         load(self)
+        for file in getattr(self, "metadata_group", {}).values():
+            if file.endswith(".ptx"):
+                simulator.driver.warplensPtxFile(simulator.word(self.module), os.fsencode(file))
 
     compiler.CompiledKernel._init_handles = load_ptx
 

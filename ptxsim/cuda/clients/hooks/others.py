@@ -1,0 +1,46 @@
+"""Numba, PyCUDA, cuda-python and tinygrad use the driver as it is. They gain source lines and names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from . import simulator
+
+
+def _name_buffers(owner: Any, name: str, address_of: Callable[[Any], int]) -> None:
+    allocate = getattr(owner, name)
+
+    @wraps(allocate)
+    def allocate_and_name(*arguments: Any, **keywords: Any) -> Any:
+        result = allocate(*arguments, **keywords)
+        simulator.allocated(address_of(result))
+        return result
+
+    setattr(owner, name, allocate_and_name)
+
+
+def adapt_numba(dispatcher: Any) -> None:
+    create = dispatcher.CUDADispatcher.__init__
+
+    def create_with_lines(self: Any, py_func: Any, targetoptions: Any, *others: Any, **keywords: Any) -> None:
+        options = {**targetoptions, "lineinfo": not targetoptions.get("debug")}
+        create(self, py_func, options, *others, **keywords)
+
+    dispatcher.CUDADispatcher.__init__ = create_with_lines
+
+
+def adapt_pycuda(driver: Any) -> None:
+    _name_buffers(driver, "mem_alloc", int)
+
+
+def adapt_cuda_python(driver: Any) -> None:
+    """Numba allocates through it too."""
+    _name_buffers(driver, "cuMemAlloc", lambda result: int(result[1] or 0))
+
+
+def adapt_tinygrad(helpers: Any) -> None:
+    """It would first look for a real GPU. Its own PTX needs no compiler."""
+    if hasattr(helpers, "DEV") and not helpers.DEV.device:
+        helpers.DEV.value = "CUDA:PTX"
