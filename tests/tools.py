@@ -66,6 +66,14 @@ def hide_nvcc_on_path(monkeypatch):
     program("gcc")
 
 
+def clients_python(name="clients"):
+    """The Python of an environment that has libraries such as torch, and no warplens."""
+    python = Path(os.environ.get(f"WARPLENS_{name.upper()}_PYTHON", ROOT / f".venv-{name}/bin/python"))
+    if not python.exists():
+        pytest.skip(f"there is no .venv-{name}; .ci/run shows how to make it")
+    return python
+
+
 def optional_folder(variable):
     """A folder that no package supplies, named by an environment variable. CI allows this skip."""
     folder = os.environ.get(variable)

@@ -9,6 +9,7 @@ from functools import partial
 from types import GeneratorType
 
 from ptxsim.cuda.api.call import Call
+from ptxsim.cuda.api.clients import is_torch_freeing
 from ptxsim.cuda.api.table import handler
 from ptxsim.cuda.errors import CudaError, Status
 from ptxsim.cuda.host.sockets import Listener
@@ -83,6 +84,8 @@ class Conversation:
             error = CudaError(Status.INVALID_PTX, str(error))
         if error.notice:
             call.process.simulator.tell(error.notice)
+        if is_torch_freeing(call):
+            return 0
         if call.is_driver:
             return error.status.for_driver
         self._thread.last_error = error.status

@@ -11,7 +11,7 @@ from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.table import U32, Text, serves
 from ptxsim.cuda.errors import Status, require
 from ptxsim.cuda.state import window
-from ptxsim.cuda.state.modules import Image
+from ptxsim.cuda.state.modules import Function, Image
 from ptxsim.cuda.state.signals import Steps, libc
 from ptxsim.report import SourceLine
 
@@ -59,8 +59,8 @@ def wrote(call: Call, address: int, axes: int, count: U32) -> None:
 @serves("warplensAllocated", needs_device=False)
 def allocated(call: Call, address: int, name: Text, file: Text, line: U32) -> None:
     if buffer := call.context.buffers.get(address):
-        buffer.origin = SourceLine(file, line)
-        buffer.name = name or f"buffer{buffer.number}@{Path(file).name}:{line}"
+        origin = buffer.site.line = SourceLine(file, line)
+        buffer.name = name or f"buffer{buffer.number}@{origin.brief}"
 
 
 @serves("warplensPtxFile", needs_device=False)
@@ -68,6 +68,19 @@ def ptx_file(call: Call, image: Image, file: Text) -> None:
     """Triton keeps more about the kernel beside it."""
     sources = call.context.module(image).loaded.sources
     sources.path = sources.ptx_file = Path(file)
+
+
+def is_torch_freeing(call: Call) -> bool:
+    """Without its cache of memory, torch would abort at the first tensor that it drops after a fault."""
+    if call.name != "cudaFree" or not call.context.streams.fault:
+        return False
+    code = call.process.mappings.at(call.caller)
+    return bool(code and code.path.name == "libc10_cuda.so")
+
+
+@serves("cuFuncSetBlockShape")
+def old_block_shape(call: Call, function: Function) -> None:
+    """PyCUDA calls it, and then gives the shape again with the launch."""
 
 
 @serves("cuLogsRegisterCallback", needs_device=False)

@@ -22,6 +22,7 @@ from ptxsim.sources.binaries.images import NoPtx, ptx_of, registers_in
 
 # Attributes of a function.
 MOST_DYNAMIC_SHARED, CLUSTER, _ALLOWS_LARGE_CLUSTERS = 8, (11, 12, 13), 14
+_SHARED_MODE, _ALLOWS_ALL_SHARED = 17, 2
 
 USUAL_SHARED_BYTES = 48 * 1024
 RESERVED_SHARED_BYTES = 1024  # for each block
@@ -117,6 +118,8 @@ class Function:
 
     @property
     def most_dynamic_shared(self) -> int:
+        if self.settings.get(_SHARED_MODE, 0) >= _ALLOWS_ALL_SHARED:
+            return self._gpu.shared_bytes - self.kernel.layout.static_shared
         usual = max(USUAL_SHARED_BYTES - self.kernel.layout.static_shared, 0)
         return self.settings.get(MOST_DYNAMIC_SHARED, usual)
 

@@ -18,7 +18,13 @@ STABLE_TORCH_LIBRARY_IMPL(mine, CUDA, m) { m.impl("twice", TORCH_BOX(&twice)); }
 """
 
 load_inline(
-    "mine", BINDING, KERNEL, build_directory=sys.argv[1], is_python_module=False, no_implicit_headers=True
+    "mine",
+    BINDING,
+    KERNEL,
+    build_directory=sys.argv[1],
+    is_python_module=False,
+    extra_ldflags=[f"-L{sys.argv[1]}"],
+    no_implicit_headers=True,
 )
 numbers = torch.arange(100.0, device="cuda")
 torch.ops.mine.twice(numbers, 100)

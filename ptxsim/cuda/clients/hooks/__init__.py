@@ -10,6 +10,7 @@ from typing import Any
 # A library's module, and the function here that is given it.
 _ADAPTERS = {
     "cuda.bindings.driver": "others.adapt_cuda_python",
+    "numba.cuda.codegen": "others.adapt_numba_code",
     "numba.cuda.dispatcher": "others.adapt_numba",
     "pycuda.driver": "others.adapt_pycuda",
     "tinygrad.helpers": "others.adapt_tinygrad",

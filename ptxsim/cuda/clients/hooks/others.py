@@ -31,6 +31,24 @@ def adapt_numba(dispatcher: Any) -> None:
     dispatcher.CUDADispatcher.__init__ = create_with_lines
 
 
+def adapt_numba_code(codegen: Any) -> None:
+    """It would link the PTX into a cubin, which loses the source lines."""
+    from cuda.core import ObjectCode
+
+    load = codegen.CUDACodeLibrary.get_cufunc
+
+    def load_ptx(self: Any) -> Any:
+        if self._cufunc_cache or self._linking_files or len(texts := self.get_asm_strs()) != 1:
+            return load(self)
+        self.get_cubin = lambda: ObjectCode.from_ptx(texts[0].encode())
+        try:
+            return load(self)
+        finally:
+            del self.get_cubin
+
+    codegen.CUDACodeLibrary.get_cufunc = load_ptx
+
+
 def adapt_pycuda(driver: Any) -> None:
     _name_buffers(driver, "mem_alloc", int)
 
