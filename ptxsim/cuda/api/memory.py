@@ -30,7 +30,12 @@ def allocate(
 
 def buffer_to_free(call: Call, address: int, *kinds: Kind) -> Buffer:
     buffer = call.process.simulator.device.globals.at(address)
-    if not isinstance(buffer, Buffer) or buffer.address != address or buffer.kind not in kinds:
+    if (
+        not isinstance(buffer, Buffer)
+        or buffer.address != address
+        or buffer.kind not in kinds
+        or buffer.is_mapped
+    ):
         raise CudaError
     require(not buffer.freed_by and (buffer.is_of_graph or address in call.context.buffers))
     return buffer

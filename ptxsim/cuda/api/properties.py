@@ -37,6 +37,8 @@ _FIELDS = """
     gpuDirectRDMAFlushWritesOptions=117 gpuDirectRDMAWritesOrdering=118 memoryPoolSupportedHandleTypes=119
     deferredMappingCudaArraySupported=121 ipcEventSupported=125 clusterLaunch=120 unifiedFunctionPointers=129
 """
+# Supported too: virtual memory, compression (which a program cannot observe) and tensor maps.
+_WITHOUT_FIELDS = (102, 107, 127)
 _SIZES = {12: 1032, 13: 1008}
 
 
@@ -82,7 +84,7 @@ def attributes(gpu: Gpu) -> dict[int, int]:
         concurrentManagedAccess cooperativeLaunch computePreemptionSupported hostRegisterSupported
         memoryPoolsSupported clusterLaunch"""
     by_field |= dict.fromkeys(supported.split(), 1)
-    values = defaultdict(int, {127: 1})  # tensor maps, which have no field
+    values = defaultdict(int, dict.fromkeys(_WITHOUT_FIELDS, 1))
     for name, _, numbers in fields(12):
         value = by_field.get(name, (0,) * len(numbers))
         values.update(zip(numbers, (value,) if isinstance(value, int) else value, strict=True))

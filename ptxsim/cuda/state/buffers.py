@@ -43,6 +43,7 @@ class Buffer(Allocation):
     """Its name is worked out only if someone asks, since that means reading debug information."""
 
     pool: Pool | None = None
+    is_mapped = False  # into a reserved range, so that it cannot be freed
     is_of_graph = False  # each launch of its graph allocates it anew, at the same address
     freed_by: Site | None = None  # from the call on, though a stream may free it only later
 

@@ -60,6 +60,7 @@ class Context:
         self.buffers: dict[int, Buffer] = {}  # the live ones, by address
         self.default_pool, self.graph_pool = Pool(), Pool()
         self.captures: list[Any] = []  # each a `Capture` that has not ended
+        self.reservations: dict[int, Any] = {}  # each a `Reservation` of virtual memory, by address
         self.registrations = Registrations()
         self.modules: dict[Image, Module] = {}
         self.settings: dict[object, int] = {}  # limits and preferences that are only kept to be read back
