@@ -25,7 +25,7 @@ _ATTRIBUTES = {
     0x2F: "upper_bound", 0x31: "origin", 0x33: "address_class", 0x37: "count", 0x38: "member_location",
     0x3A: "file", 0x3E: "encoding", 0x3F: "external", 0x47: "origin", 0x49: "type", 0x57: "call_column",
     0x58: "call_file", 0x59: "call_line", 0x6E: "linkage_name", 0x2007: "linkage_name",
-    0x1C: "value", 0x3B: "line",
+    0x1C: "value", 0x25: "producer", 0x3B: "line",
 }  # fmt: skip
 _REFERENCES = REFERENCES | {0x15: 0}  # in LEB128, which can be read but not rewritten in place
 AT_ADDRESS, PLUS, IN_REGISTER = 0x03, 0x23, 0x90  # the operations of a location
@@ -49,7 +49,7 @@ class Die:
 
 # Of each attribute that is no number.
 _TYPES: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys(("name", "linkage_name", "low_pc", "high_pc"), str),
+    **dict.fromkeys(("name", "producer", "linkage_name", "low_pc", "high_pc"), str),
     **dict.fromkeys(("location", "member_location"), (bytes, int)),
     **dict.fromkeys(("type", "origin"), Die),
 }
@@ -133,7 +133,13 @@ class Dwarf:
             values = ((_ATTRIBUTES.get(name, ""), value_of(form)) for name, form in forms)
             die.tag = _TAGS.get(tag, "")
             die.attributes = {name: one for name, one in values if isinstance(one, _TYPES.get(name, int))}
-            parents[-1].children.append(die)
+            # Triton gives a variable's name to every step of the expression that is assigned to it.
+            is_wrong = (
+                die.tag in ("parameter", "variable")
+                and parents[1:2]
+                and parents[1].get("producer") == "triton"
+            )
+            parents[-1].children += [] if is_wrong else [die]
             parents += [die] * has_children
             defined += [die] * (die.tag == "function" and "low_pc" in die.attributes)
             place = die.attributes.get("location") if die.tag == "variable" else None

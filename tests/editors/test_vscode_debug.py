@@ -46,3 +46,22 @@ def test_restart_keeps_a_watchpoint(window):
     window.expect_stop("overwrite.ptx", 29)
     window.debug_button("Continue").click()
     window.expect_stop("overwrite.ptx", 67)
+
+
+def test_a_grid_follows_the_stops(window):
+    window.open("overwrite.launch.json")
+    window.press("F5")
+    window.command("Run and Debug: Focus on Call Stack View")
+    window.expect_stop("overwrite.ptx", 29)
+    window.command("warplens: Show as Grid")
+    window.answer("Show as grid", "&y[1<param_2||param_2>1?0:0] 4x5")
+    expect(window.webview.locator("h1")).to_have_text("&y[1<param_2||param_2>1?0:0] 4x5")
+    cells = window.webview.locator("td")
+    expect(cells).to_have_count(20)
+    type_in_console(window, "set y[19] = nan")
+    expect(window.webview.locator("td.nan")).to_have_count(1)
+    type_in_console(window, "watch y[5]")
+    expect(window.console).to_contain_text("Watchpoint")
+    for value in ("16.0", "14.0"):
+        window.debug_button("Continue").click()
+        expect(cells.nth(5)).to_have_text(value)

@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import { registerCommands } from "./commands";
 import { registerDebugger } from "./debugger";
 import { registerFocus } from "./focus";
+import { registerGrid } from "./grid";
 import { Installation } from "./installation";
 import { needsServer, Server } from "./server";
 import { registerValues } from "./values";
@@ -27,6 +28,7 @@ export function activate(context: vscode.ExtensionContext): void {
     ...registerCommands(current, installation),
     ...registerDebugger(current, installation),
     ...registerFocus(),
+    ...registerGrid(),
     ...registerValues(),
     vscode.window.onDidChangeActiveTextEditor(() => current.showStatus()),
     vscode.workspace.onDidOpenTextDocument(startFor),

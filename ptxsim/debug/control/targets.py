@@ -11,8 +11,8 @@ from ptxsim.debug.expressions.terms import Array, Bound, InMemory, element_size
 from ptxsim.debug.inspection.cpp_types import plain, scalar_type
 from ptxsim.debug.inspection.inspector import Inspector
 from ptxsim.debug.inspection.locations import RegisterAccess, flow_of
-from ptxsim.debug.inspection.names import Symbols
 from ptxsim.debug.inspection.scope import Scope
+from ptxsim.debug.inspection.symbols import Symbols
 from ptxsim.debug.running.threads import ThreadId, WarpId, shown
 from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.linking.labels import MemoryLabel
@@ -147,7 +147,7 @@ def target_of(
     owner = ThreadId(WarpId.of(memory.warp), memory.lane) if memory.warp else None
     type: str | None = bound.type
     if isinstance(bound, Array):
-        address, own_size = scope.integer(bound.address), bound.size
+        address, own_size = scope.integer(address_in(bound)), bound.size
     elif isinstance(bound.term, InMemory) and not as_address:
         address, own_size = scope.integer(bound.term.address), bound.term.type.bytes
     elif bound.register and not as_address:
@@ -181,7 +181,7 @@ def target_of(
     )
     is_stored = isinstance(bound, Array) or (isinstance(bound.term, InMemory) and not as_address)
     names = {name.partition(".")[0] for name in parse(text).names()} if text else set()
-    if not (is_stored and space == Space.LOCAL and size == own_size and names & scope.names.locals.keys()):
+    if not (is_stored and space == Space.LOCAL and size == own_size and names & {*scope.names.locals}):
         return target
     # nvcc puts all of a function's variables in one, whose name says nothing.
     skipped = bound.first * bound.stride if isinstance(bound, Array) else 0

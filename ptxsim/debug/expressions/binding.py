@@ -6,6 +6,7 @@ from dataclasses import replace
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.evaluating import Evaluator
 from ptxsim.debug.expressions.memory import Memory
+from ptxsim.debug.expressions.records import RECORDS
 from ptxsim.debug.expressions.syntax import Node
 from ptxsim.debug.expressions.terms import (
     Array,
@@ -47,7 +48,7 @@ def _decayed(bound: Bound) -> Scalar:
         return bound
     if bound.members:
         raise DebugError("a struct is no number and no array: name one of its members")
-    return Scalar(bound.address, "u64", bound.type, "", bound.element)
+    return Scalar(address_in(bound), "u64", bound.type, "", bound.element)
 
 
 def number(bound: Bound) -> Term:
@@ -86,12 +87,25 @@ def _common(left: Term, right: Term) -> tuple[Term, Term]:
 def address_in(bound: Bound) -> Term:
     """The generic address that a value stands for."""
     if isinstance(bound, Array):
+        if bound.is_computed:
+            raise DebugError("this tensor is in no memory: name one of its elements")
         return bound.address
     address, space = _to(_integer(bound, "an address"), U64), _decayed(bound).space
     if not space:
         return address
     is_generic = Binary(PRED, ">=", address, Constant(U64, 1 << WINDOW_SHIFT))
     return Choice(U64, is_generic, address, displaced(address, generic_base(Space[space.upper()])))
+
+
+def _within(index: Term, count: int) -> Term:
+    """An index that has no value beyond a count, as a read outside a buffer has none."""
+    if (
+        isinstance(index, Converted)
+        and isinstance(index.operand, Constant)
+        and not 0 <= index.operand.value < count
+    ):
+        raise DebugError(f"there is no element {index.operand.value} among {count}")
+    return Choice(U64, Binary(PRED, "<", index, Constant(U64, count)), index, InMemory(U64, Constant(U64, 0)))
 
 
 def members_in(bound: Bound) -> dict[str, Bound] | None:
@@ -140,7 +154,10 @@ class Binder:
             case "pointer", [operand]:
                 pointer = _decayed(operand)
                 address = address_in(pointer._replace(space=node.space or pointer.space))
-                return Scalar(address, "u64", node.text)
+                record = RECORDS.get(node.text)
+                return Scalar(address, "u64", "b8" if record else node.text, "", record)
+            case "as", [operand] if node.text in RECORDS:
+                return self._record(operand, node.text)
             case "as", [operand]:
                 return self._reinterpreted(operand, node.text)
             case "?", [condition, first, second]:
@@ -158,27 +175,54 @@ class Binder:
         return int(Evaluator(self._memory).one(term))
 
     def _pointee(self, pointer: Bound) -> str:
-        if known := _decayed(pointer).pointee:
+        if known := pointer.type if isinstance(pointer, Array) else pointer.pointee:
             return known
         address = self._now(address_in(pointer), "say what the pointer points at, as in `*(f32*)%rd1`")
         assert self._memory is not None
         return self._memory.element_type(address)
 
     def _element(self, array: Bound, index: Term) -> Bound:
+        if isinstance(array, Array) and array.is_computed:
+            start, index = array.address, _within(_to(index, U64), array.items)
+        else:
+            start = address_in(_decayed(array))
         type, element = self._pointee(array), array.element
         size = Constant(U64, element.size if element else element_size(type))
-        address = Binary(U64, "+", address_in(array), Binary(U64, "*", _to(index, U64), size))
+        address = Binary(U64, "+", start, Binary(U64, "*", _to(index, U64), size))
         return element.at(address) if element else stored_at(address, type)
 
     def _slice(self, array: Bound, limits: list[Bound]) -> Array:
         start, *given = (self._now(_integer(one, "an index"), "a slice is no condition") for one in limits)
-        if not given and not isinstance(array, Array):
-            raise DebugError("a slice of a pointer needs an end")
+        if isinstance(array, Scalar) and not given:
+            array = self.pointed_at(array)
         length = array.items if isinstance(array, Array) else given[0]
-        stop, type = given[0] if given else length, self._pointee(array)
+        stop = given[0] if given else length
         if not 0 <= start <= stop <= length:
             raise DebugError(f"[{start}:{stop}] is not a range of the {length} elements")
-        return Array(address_in(array), type, 0, element=array.element).part(start, stop)
+        if isinstance(array, Array) and array.is_computed:
+            return array._replace(first=0).part(start, stop)
+        return Array(address_in(_decayed(array)), self._pointee(array), 0, element=array.element).part(
+            start, stop
+        )
+
+    def pointed_at(self, pointer: Scalar) -> Array:
+        """The whole elements from there to the end of the buffer or variable."""
+        address = self._now(address_in(pointer), "a slice is no condition")
+        assert self._memory is not None
+        allocation, offset = self._memory.locate(address, 0)
+        array = Array(Constant(U64, address), self._pointee(pointer), 0, element=pointer.element)
+        return array.part(0, (allocation.size - offset) // array.stride)
+
+    @staticmethod
+    def _record(operand: Bound, kind: str) -> Bound:
+        record = RECORDS[kind]
+        if isinstance(operand, Scalar) and isinstance(operand.term, InMemory):
+            return record.at(operand.term.address)
+        if isinstance(operand, Scalar):
+            raise DebugError(f"only memory holds one: for an address, write `*({kind}*)ADDRESS`")
+        if operand.size <= record.size:
+            return record.at(address_in(operand))
+        return Array(address_in(operand), "b8", operand.size, element=record)
 
     @staticmethod
     def _cast(operand: Bound, type: str) -> Scalar:
@@ -191,7 +235,7 @@ class Binder:
     @staticmethod
     def _reinterpreted(operand: Bound, type: str) -> Bound:
         if isinstance(operand, Array):
-            return Array(operand.address, type, operand.size // element_size(type))
+            return Array(address_in(operand), type, operand.size // element_size(type))
         term, wanted = operand.term, lane_type(type)
         if term.type.bits != wanted.bits:
             raise DebugError(f"`{type}` has {wanted.bits} bits, and the value has {term.type.bits}")

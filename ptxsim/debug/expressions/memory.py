@@ -1,10 +1,13 @@
 """The device's memory as one lane sees it, by generic address. No observer hears of these accesses."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.terms import Constant, InMemory, Term
 from ptxsim.engine.linking.kernel import Kernel
+from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.engine.state.records import ALL_LANES, WINDOW_SHIFT, Space, generic_base
@@ -78,3 +81,16 @@ class Memory:
         if allocation.data is not None:
             return allocation.data[offset : offset + size].tobytes()
         return self.need_warp().peek(allocation, offset, size, self.lane if lane is None else lane)
+
+
+def argument_at(kernel: Kernel, pointer: Term) -> int | None:
+    """The value in this launch of a term that is a pointer among the kernel's parameters."""
+    match pointer:
+        case InMemory(type, Constant(value=int(address))) if (
+            type == U64 and address >> WINDOW_SHIFT == Space.PARAM
+        ):
+            with suppress(DebugError):
+                return int.from_bytes(
+                    Memory(kernel, lambda one: (one.name, one.type)).read(address, 8), "little"
+                )
+    return None

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from ptxsim.debug.errors import DebugError
+from ptxsim.debug.expressions.records import RECORDS
 from ptxsim.isa import TYPE_BITS
 
 LONGEST = 4096  # characters
@@ -28,6 +29,7 @@ _C_TYPES = {
     "double": "f64",
 }
 _TYPES = {name: name for name, bits in TYPE_BITS.items() if 8 <= bits <= 64} | _C_TYPES
+_TYPES |= {name: name for name in RECORDS}
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, names in enumerate(_LEVELS) for operator in names.split()}
 _TOKEN = re.compile(

@@ -105,6 +105,7 @@ class Element(NamedTuple):
 
     size: int
     at: Callable[[Term], "Bound"]  # the one at an address
+    is_computed: bool = False  # it is in no memory, and its address is only an offset in its tensor
 
 
 class Scalar(NamedTuple):
@@ -132,6 +133,11 @@ class Array(NamedTuple):
     first: int = 0  # the number that a slice's first element has in the whole
     element: Element | None = None
     members: Callable[[Term], dict[str, "Bound"]] | None = None  # of a struct, given its address
+    struct: str = ""  # the name of that
+
+    @property
+    def is_computed(self) -> bool:
+        return bool(self.element and self.element.is_computed)
 
     @property
     def size(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from math import prod
 
+from ptxsim.debug.expressions.records import tensor_map_at
 from ptxsim.debug.expressions.terms import Array, Bound, Element, Scalar, Term, displaced, stored_at
 from ptxsim.sources.dwarf import PLUS, Die
 from ptxsim.syntax.dwarf import Reader
@@ -90,8 +91,12 @@ def _stored(type: Die, counts: Sequence[int], address: Term) -> Bound:
     if counts:
         length = prod(counts) * (1 if name else _size(type))
         return Array(address, name or "b8", length, element=_element(type, counts[1:]))
+    if type.get("name") == "CUtensorMap_st":
+        return tensor_map_at(address)
     if name is None:
-        return Array(address, "b8", _size(type), members=partial(members_of, type))
+        return Array(
+            address, "b8", _size(type), members=partial(members_of, type), struct=type.get("name", "")
+        )
     return typed(type, stored_at(address, name))
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.memory import Memory
-from ptxsim.debug.inspection.names import Names, Symbols
+from ptxsim.debug.inspection.names import Names
 from ptxsim.debug.inspection.scope import Scope
+from ptxsim.debug.inspection.symbols import Symbols
 from ptxsim.debug.listing import Listing, Position, readable
 from ptxsim.debug.pc_map import PcMap
 from ptxsim.debug.running.execution import Execution

@@ -1,13 +1,13 @@
 """What the names in an expression stand for."""
 
 import difflib
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.binding import Binder, member
 from ptxsim.debug.expressions.evaluating import special_values
+from ptxsim.debug.expressions.memory import argument_at
 from ptxsim.debug.expressions.syntax import parse
 from ptxsim.debug.expressions.terms import (
     Array,
@@ -25,22 +25,19 @@ from ptxsim.debug.expressions.terms import (
 from ptxsim.debug.inspection.cpp_types import in_memory, plain
 from ptxsim.debug.inspection.locals import in_register, is_kernel_pointer, locals_at, member_names
 from ptxsim.debug.inspection.locations import Location, VariableFlow, flow_of
-from ptxsim.debug.pc_map import PcMap
+from ptxsim.debug.inspection.symbols import Symbols
 from ptxsim.debug.running.threads import Activation
 from ptxsim.engine.codegen.context import lane_type
 from ptxsim.engine.codegen.special import UnknownSpecialRegister
-from ptxsim.engine.linking.labels import allocations_of, source_names
 from ptxsim.engine.linking.layout import FRAME_BASE
 from ptxsim.engine.native.jit import from_python
 from ptxsim.engine.native.lanes import U64
-from ptxsim.engine.state.memory import Allocation
 from ptxsim.engine.state.records import Space, generic_base
-from ptxsim.isa import TYPE_BITS, special
-from ptxsim.isa.types import BITS
-from ptxsim.program.inference import InferredTypes
-from ptxsim.program.model import Function, Register, Variable
+from ptxsim.isa import special
+from ptxsim.program.model import Register, Variable
 from ptxsim.sources.dwarf import Die
-from ptxsim.sources.inlining import Scopes
+from ptxsim.sources.source_map import lines_of
+from ptxsim.sources.triton.ir import Operation
 
 _CUDA_VECTORS = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
 BUILT_IN = {
@@ -67,69 +64,6 @@ def _stored(address: Term, type: str, size: int, is_array: bool) -> Bound:
     return stored_at(address, type)
 
 
-def _by_number(register: Register) -> tuple[str, int, str]:
-    stem = register.name.rstrip("0123456789")
-    return stem, len(register.name), register.name
-
-
-class Symbols:
-    """The buffers and variables that one kernel can reach."""
-
-    def __init__(
-        self, pc_map: PcMap, buffers: Mapping[str, Allocation], scopes: Mapping[Function, Scopes | None]
-    ) -> None:
-        self.pc_map, self.buffers, self.scopes = pc_map, buffers, scopes
-        self.allocations = allocations_of(pc_map.kernel)
-        self.statics = next((one.dwarf.statics for one in scopes.values() if one), {})
-        self.variable_in = {home: variable for variable, home in reversed(self.allocations.items())}
-        self._registers: dict[Function, dict[str, list[Register]]] = {}
-
-    @property
-    def named_allocations(self) -> set[Allocation]:
-        return {*self.buffers.values(), *self.allocations.values()}
-
-    @cached_property
-    def short_names(self) -> dict[str, str]:
-        """The source's names for variables, where they mean no other."""
-        names, prefix = source_names(self.allocations), f"{self.pc_map.kernel.function.name}_"
-        for parameter in self.pc_map.kernel.function.body.parameters:
-            if parameter.name.startswith(f"{prefix}param_"):
-                names[parameter.name] = parameter.name.removeprefix(prefix)
-        taken = Counter([*names.values(), *self.buffers, *(variable.name for variable in self.allocations)])
-        return {name: own for name, own in names.items() if taken[own] == 1}
-
-    def name_of(self, variable: Variable) -> str:
-        return self.short_names.get(variable.name, variable.name)
-
-    def registers(self, function: Function) -> dict[str, list[Register]]:
-        if function not in self._registers:
-            self._registers[function] = {}
-            for register in sorted(function.body.registers, key=_by_number):
-                self._registers[function].setdefault(register.name, []).append(register)
-        return self._registers[function]
-
-    def register(self, function: Function, name: str, number: int) -> Register:
-        """The one that a name means at an instruction."""
-        found = self.registers(function)[name]
-        return found[0] if len(found) == 1 else self.pc_map.uses(function).nearest(found, number)
-
-    @cached_property
-    def types(self) -> InferredTypes:
-        return InferredTypes(self.pc_map.pcs)
-
-    def type_of(self, variable: Variable) -> str:
-        if variable in self.pc_map.kernel.function.body.parameters and not variable.is_array:
-            return self.types.fields(variable)[0].type
-        type = self.types.element_type(variable)
-        return type if 8 <= TYPE_BITS.get(type, 128) <= 64 else "b64" if type == "b128" else "b8"
-
-    def labels(self, allocation: Allocation) -> tuple[str, str]:
-        variable = self.variable_in.get(allocation)
-        if variable is None or (allocation.type not in BITS and allocation in self.buffers.values()):
-            return allocation.name, allocation.type
-        return self.name_of(variable), self.type_of(variable)
-
-
 class Names:
     """The names at one instruction. With no activation, there are no registers or local variables."""
 
@@ -154,11 +88,24 @@ class Names:
         return self.symbols.registers(self.activation.position.function) if self.activation else {}
 
     @cached_property
-    def locals(self) -> dict[str, Die]:
-        """The source's own, which only `-G` describes."""
+    def _dies(self) -> dict[str, Die]:
         if self.activation is None or not (scopes := self.symbols.scopes[self.activation.position.function]):
             return {}
         return locals_at(scopes, self.activation.position, self.activation.inline_depth)
+
+    @cached_property
+    def _operations(self) -> dict[str, Operation | None]:
+        """Those of the kernel's own frame."""
+        activation, triton = self.activation, self.symbols.triton
+        if not (activation and triton and activation.position.function.is_kernel):
+            return {}
+        lines = lines_of(activation.position.source)
+        return {} if (activation.inline_depth or 1) > 1 else triton.at(lines[0][1] if lines else 0)
+
+    @cached_property
+    def locals(self) -> list[str]:
+        """The source's own, which `nvcc -G` and Triton describe."""
+        return [*self._dies, *self._operations]
 
     def __iter__(self) -> Iterator[str]:
         names = *self.locals, *self.registers, *self.variables, *self.symbols.buffers, *BUILT_IN
@@ -166,7 +113,7 @@ class Names:
 
     def _is_member(self, name: str) -> bool:
         """A lambda's captures are members too."""
-        return "this" in self.locals and name in member_names(self.locals["this"])
+        return "this" in self._dies and name in member_names(self._dies["this"])
 
     def is_hidden(self, name: str) -> bool:
         return name in self.locals or self._is_member(name)
@@ -184,7 +131,7 @@ class Names:
         if name in self.locals:
             found = self.local(name)
             # A parameter is most often named as its buffer is, and the buffer knows its length.
-            if buffer and is_kernel_pointer(self.locals[name]) and isinstance(found, Scalar):
+            if buffer and isinstance(found, Scalar) and self._passed(name) == buffer.generic_address:
                 type = found.pointee or self.symbols.labels(buffer)[1]
                 return Array(found.term, type, 0, element=found.element).resized(buffer.size)
             return found
@@ -194,6 +141,13 @@ class Names:
         if variable and (die := self.symbols.statics.get(variable.name)):
             return self._bound(die, Location(variable.name, 0))
         return None
+
+    def _passed(self, name: str) -> int | None:
+        """The value of a pointer parameter that the kernel has not changed."""
+        passed = self.local(name)
+        if (die := self._dies.get(name)) and is_kernel_pointer(die):
+            passed = self._bound(die, self._flow()[0].location(die, 0)) or passed
+        return argument_at(self.symbols.pc_map.kernel, passed.term) if isinstance(passed, Scalar) else None
 
     def _variable_named(self, name: str) -> Variable | None:
         return self.variables.get(self.symbols.short_names.get(name, name))
@@ -228,8 +182,13 @@ class Names:
         return [self._register(name).term for name in registers]
 
     def local(self, name: str) -> Bound:
-        flow, number = self._flow()
-        if found := self._bound(self.locals[name], flow.location(self.locals[name], number)):
+        if die := self._dies.get(name):
+            flow, number = self._flow()
+            found = self._bound(die, flow.location(die, number))
+        else:
+            assert self.symbols.triton is not None
+            found = self.symbols.triton.value(self._operations[name])
+        if found:
             return found
         hint = f"; `::{name}` is the buffer" if name in self.symbols.buffers else ""
         raise DebugError(f"the compiler has not kept `{name}` here{hint}")
@@ -239,6 +198,8 @@ class Names:
             return self._register(name)
         if buffer := self.symbols.buffers.get(name):
             address, type = Constant(U64, buffer.generic_address), self.symbols.labels(buffer)[1]
+            if (pointer := self.symbols.argument_into(buffer)) and pointer.element:
+                return Array(address, type, 0, element=pointer.element).resized(buffer.size)
             declared = self.symbols.variable_in.get(buffer)
             is_scalar = declared and not declared.is_array and declared is self.variables.get(name)
             return _stored(address, type, buffer.size, not is_scalar)
@@ -268,7 +229,7 @@ class Names:
         hint = f"; did you mean `{similar[0]}`?" if similar else ""
         symbols = self.symbols
         has_only_lines = symbols.pc_map.kernel.module.program.files and not any(symbols.scopes.values())
-        if not hint and name.isidentifier() and has_only_lines:
+        if not hint and name.isidentifier() and has_only_lines and not symbols.triton:
             hint = "; only `nvcc -G` describes local variables, so look at `registers`"
         raise DebugError(f"nothing here is named `{name}`{hint}")
 

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.expressions.binding import members_in
+from ptxsim.debug.expressions.records import RECORDS
 from ptxsim.debug.expressions.terms import Array, Bound, InMemory, Scalar, element_size
+from ptxsim.debug.inspection.decoding import Fields
 from ptxsim.debug.inspection.scope import Scope
 from ptxsim.engine.native.lanes import WARP
 from ptxsim.engine.state.views import WarpView
@@ -41,6 +43,7 @@ class Item:
     bound: Bound | None = None
     members: Sequence[str] = ()  # a group's expressions
     note: str = ""
+    text: str = ""  # the value of one that is neither a group nor bound
     is_lane: bool = False
     are_locals: bool = False  # whether its members are the source's variables
 
@@ -54,7 +57,7 @@ class Item:
         if not isinstance(bound, Array):
             return bound.type if bound else ""
         if bound.members:
-            return "struct"
+            return bound.struct if bound.struct in RECORDS else "struct"
         row = bound.stride // element_size(bound.type)
         if bound.element and bound.type == "b8":
             return f"struct[{bound.items}]"
@@ -63,7 +66,7 @@ class Item:
     @property
     def value(self) -> str:
         try:
-            text = self.scope.show(self.bound, with_number=False) if self.bound else ""
+            text = self.scope.show(self.bound, with_number=False) if self.bound else self.text
         except DebugError as error:
             text = f"<{error}>"
         return f"{text} ({self.note})".lstrip() if self.note else text
@@ -80,20 +83,48 @@ class Item:
         except DebugError:
             return None
 
+    @property
+    def _has_lanes(self) -> bool:
+        """A register unfolds to its lanes, and the source's pointer to what it points at."""
+        bound = self.bound
+        is_register = isinstance(bound, Scalar) and bound.register and not (bound.variable and bound.pointee)
+        return bool(is_register) and not self.is_lane
+
     @cached_property
-    def fields(self) -> dict[str, Bound]:
-        return (self.bound and members_in(self.bound)) or {}
+    def _array(self) -> Array | None:
+        """Its elements, or those that it points at."""
+        if isinstance(self.bound, Scalar):
+            return None if self._has_lanes else self.scope.pointed_at(self.bound)
+        return None if self.bound is None or self.bound.members else self.bound
+
+    @cached_property
+    def _struct(self) -> Bound | None:
+        """Itself, or the first struct that it points at."""
+        if isinstance(self.bound, Scalar) and self._array and self._array.items:
+            first = self._array.item(0)
+            return first if isinstance(first, Array) and first.members else None
+        return self.bound
+
+    @cached_property
+    def fields(self) -> Fields:
+        """A pointer to structs has those of the first, and then one for all of them."""
+        fields: Fields = {}
+        with suppress(DebugError):
+            fields = self.scope.fields(self._struct) if self._struct else {}
+        if fields and self._struct is not self.bound and self._array and self._array.items > 1:
+            fields[f"[0:{self._array.items}]"] = self._array
+        return fields
 
     @property
     def length(self) -> int:
         """How many children it has."""
         if self.fields:
             return len(self.fields)
-        if isinstance(self.bound, Array):
-            return 0 if self.bound.members else self.bound.items
+        if self._array:
+            return self._array.items
         if self.bound is None:
             return len(self.members)
-        return WARP if self.bound.register and not self.is_lane else 0
+        return WARP if self._has_lanes else 0
 
     def with_hex(self, as_hex: bool) -> "Item":
         return replace(self, scope=replace(self.scope, as_hex=as_hex))
@@ -129,8 +160,8 @@ class Item:
         return f"{sliced[1]}[{index}]" if sliced else ""
 
     def _range(self, start: int, stop: int) -> "Item":
-        array = self.bound
-        if not isinstance(array, Array):
+        array = self._array
+        if array is None:
             name = f"{self.members[start]} to {self.members[stop - 1]}"
             return Item(name, self.scope, members=self.members[start:stop])
         limits = f"{array.first + start}:{array.first + stop}"
@@ -138,8 +169,14 @@ class Item:
 
     def _field(self, name: str) -> "Item":
         whole = self.expression if re.fullmatch(r"[\w.\[\]]*", self.expression) else f"({self.expression})"
-        expression = whole and f"{whole}.{name}"
-        return Item(name, self.scope, expression, self.fields[name])
+        field, struct = self.fields[name], self._struct
+        if isinstance(field, str):
+            return Item(name, self.scope, text=field)
+        if field is self._array:
+            return Item(name, self.scope, self._subscript(name[1:-1]), field)
+        if whole and struct and (record := self.scope.record_in(struct)) and record is not struct:
+            whole = f"({'' if struct is self.bound else '*'}{whole} as {record.struct})"
+        return Item(name, self.scope, whole and f"{whole}.{name}", field)
 
     def _member(self, name: str) -> "Item":
         names = self.scope.names
@@ -155,9 +192,9 @@ class Item:
         bound = self.bound
         if bound is None:
             return self._member(self.members[number])
-        if isinstance(bound, Array):
-            index = bound.first + number
-            return Item(f"[{index}]", self.scope, self._subscript(str(index)), bound.item(number))
+        if array := self._array:
+            index = array.first + number
+            return Item(f"[{index}]", self.scope, self._subscript(str(index)), array.item(number))
         note = lane_state(self.scope.memory.need_warp(), number, self.scope.memory.lane)
         return Item(f"lane {number}", self.scope.for_lane(number), "", bound, note=note, is_lane=True)
 

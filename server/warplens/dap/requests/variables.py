@@ -1,14 +1,18 @@
 """The Variables pane."""
 
+from math import isfinite
 from typing import Any
 
 import msgspec
 
+from ptxsim.debug.console.grids import requested_grid
+from ptxsim.debug.inspection.grids import Grid
 from ptxsim.debug.inspection.variables import MOST_UNPAGED, Item, groups
 from warplens.dap import messages
 from warplens.dap.adapter import Adapter, Body, handles
 
 _HINTS = {"Variables": "locals", "Registers": "registers", "Parameters": "arguments"}
+_MOST_CELLS = 128  # of a grid, each way
 
 
 def _is_indexed(item: Item) -> bool:
@@ -52,6 +56,22 @@ def variables(adapter: Adapter, arguments: messages.Variables) -> Body:
         return {"variables": []}
     children = item.children(arguments.start, arguments.count or None)
     return {"variables": [_variable(adapter, child) for child in children]}
+
+
+def _cell(grid: Grid, number: float, text: str) -> dict[str, Any]:
+    """JSON has no NaN or infinity, so those have no heat."""
+    return {"text": text, "heat": round(grid.heat(number), 3) if isfinite(number) else None}
+
+
+@handles("warplens/grid")
+def show_grid(adapter: Adapter, arguments: messages.Evaluate) -> Body:
+    """For an editor's own view. The expression is what the `grid` command takes."""
+    grid = requested_grid(adapter.console, adapter.scope(arguments.frame_id), arguments.expression)
+    height, width, means = grid.reduced(_MOST_CELLS, _MOST_CELLS)
+    is_exact = height * width == 1
+    texts = iter(grid.texts(grid.elements) if is_exact else (f"{one:.6g}" for row in means for one in row))
+    cells = [[_cell(grid, mean, next(texts)) for mean in row] for row in means]
+    return {"summary": grid.summary, "height": height, "width": width, "cells": cells}
 
 
 def _set(adapter: Adapter, item: Item, value: str) -> Body:

@@ -1,0 +1,54 @@
+"""The hardware's opaque objects, as structs. The layouts are the engine's own."""
+
+from ptxsim.debug.expressions.terms import (
+    Array,
+    Binary,
+    Bound,
+    Constant,
+    Converted,
+    Element,
+    InMemory,
+    Scalar,
+    Term,
+    stored_at,
+)
+from ptxsim.engine.native.lanes import S32, S64
+from ptxsim.engine.state import tensormap
+
+MBARRIER, TENSOR_MAP = "mbarrier", "tensormap"
+
+
+def _bits(word: Term, first: int, count: int, *, is_signed: bool = False) -> Scalar:
+    at_top = Binary(S64, "<<", word, Constant(S64, 64 - first - count))
+    field = Binary(S64, ">>", at_top, Constant(S64, 64 - count))
+    field = field if is_signed else Binary(S64, "&", field, Constant(S64, (1 << count) - 1))
+    return Scalar(Converted(S32, field), "s32")
+
+
+def _mbarrier_members(address: Term) -> dict[str, Bound]:
+    word = InMemory(S64, address)
+    return {
+        "phase": _bits(word, 63, 1),
+        "pending": _bits(word, 20, 20),
+        "expected": _bits(word, 0, 20),
+        "bytes": _bits(word, 40, 21, is_signed=True),  # they may land before they are announced
+    }
+
+
+def is_set_up(mbarrier: Array) -> Scalar:
+    return _bits(InMemory(S64, mbarrier.address), 62, 1)
+
+
+def _tensor_map_members(address: Term) -> dict[str, Bound]:
+    return {"buffer": stored_at(address, "u64")}
+
+
+def mbarrier_at(address: Term) -> Array:
+    return Array(address, "b8", 8, members=_mbarrier_members, struct=MBARRIER)
+
+
+def tensor_map_at(address: Term) -> Array:
+    return Array(address, "b8", tensormap.SIZE, members=_tensor_map_members, struct=TENSOR_MAP)
+
+
+RECORDS = {MBARRIER: Element(8, mbarrier_at), TENSOR_MAP: Element(tensormap.SIZE, tensor_map_at)}

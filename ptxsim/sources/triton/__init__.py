@@ -1,0 +1,1 @@
+"""What Triton leaves in its cache about a kernel, and the kernel's Python."""
