@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ptxsim.cache import Cache
@@ -29,13 +29,25 @@ class CompileError(LaunchError):
         self.problems = list(problems)
 
 
-def find_nvcc() -> str:
+def _compilers() -> Iterator[str]:
     if found := shutil.which("nvcc"):
-        return found
+        yield found
     package = importlib.util.find_spec("nvidia")
     for folder in (package and package.submodule_search_locations) or ():
         if found := shutil.which("nvcc", path=Path(folder, "cu13", "bin")):
-            return found
+            yield found
+
+
+def toolkits() -> list[Path]:
+    return [
+        *(Path(nvcc).resolve().parent.parent for nvcc in _compilers()),
+        *Path("/usr/local").glob("cuda-*"),
+    ]
+
+
+def find_nvcc() -> str:
+    if found := next(_compilers(), None):
+        return found
     raise LaunchError("a .cu program needs nvcc: put it on PATH, or install warplens with its `cuda` extra")
 
 

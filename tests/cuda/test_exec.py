@@ -68,13 +68,17 @@ def test_sources_are_built_first(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "word.c\nhello 4\n", "")
 
 
-def test_a_library_with_a_static_runtime_is_redirected_unless_stripped(tmp_path):
+def test_a_library_with_a_static_runtime_is_redirected_even_if_stripped(tmp_path):
     (tmp_path / "kernel.cu").write_text(LIBRARY)
     library = tmp_path / "libgreet.so"
     nvcc("-shared", "-Xcompiler=-fPIC", "-DNUMBER=5", tmp_path / "kernel.cu", "-o", library)
     assert warplens("exec", *LOADER, library).stdout == "hello 5\n0\n"
     subprocess.run([program("strip"), library], check=True)
-    assert "`-cudart shared`" in warplens("exec", *LOADER, library).stderr
+    assert warplens("exec", *LOADER, library).stdout == "hello 5\n0\n"
+    # A runtime that no toolkit here has: its padding is another.
+    other = tmp_path / "libother.so"
+    other.write_bytes(library.read_bytes().replace(b"\xc3\x66\x90", b"\xc3\x90\x90"))
+    assert "`-cudart shared`" in warplens("exec", *LOADER, other).stderr
     closed = shutil.copy(library, tmp_path / "libcublas.so.13")
     assert "cuBLAS cannot run" in warplens("exec", *LOADER, closed).stderr
 

@@ -12,18 +12,29 @@ from ptxsim.cuda.errors import CudaError, Status
 from ptxsim.cuda.standins.names import NUMBERS, OBJECT_LOADED, Stub
 from ptxsim.cuda.state.signals import Steps
 from ptxsim.report import LaunchError
-from ptxsim.sources.binaries.elf import Elf
+from ptxsim.sources.binaries.elf import Elf, Symbol
 
 _COMPILERS = ("libnvrtc", "libnvJitLink", "libnvvm")  # they ask too, and do well without an answer
+
+
+def _of_stripped(elf: Elf, name: str) -> dict[str, Symbol]:
+    """The quick questions come first, since every library of the program gets here."""
+    if not elf.has_device_code or name.startswith(tuple(CLOSED_LIBRARIES)):
+        return {}
+    if any(one.startswith("libcudart") for one in elf.needed) or not elf.has_static_runtime:
+        return {}
+    from ptxsim.sources.binaries.stripped import recognized_functions
+
+    return recognized_functions(elf)
 
 
 @lru_cache(maxsize=4096)
 def _static_runtime(path: Path, version_of_file: object) -> dict[int, Stub]:
     """The address, as the file has it, of each function of the runtime that is linked into it."""
     elf = Elf.open(path)
-    if not elf or elf.is_stripped:
+    if not elf:
         return {}
-    functions = elf.runtime_functions()
+    functions = _of_stripped(elf, path.name) if elf.is_stripped else elf.runtime_functions()
     version = 12 if "cudaGetDeviceProperties_v2" in functions else 13
     stubs = {symbol.address: Stub(name, version) for name, symbol in functions.items()}
     return {address: stub for address, stub in stubs.items() if stub in NUMBERS}
@@ -60,6 +71,7 @@ def export_table(call: Call) -> None:
     else:
         notice = (
             f"{name} needs the driver's private interface, as a stripped copy of the CUDA runtime does, "
-            "so its calls fail. Build it with `-cudart shared`, or do not strip it"
+            "so its calls fail. Build it with `-cudart shared`, do not strip it, or put the nvcc that built "
+            "it on PATH"
         )
     raise CudaError(Status.NOT_SUPPORTED, notice)

@@ -106,7 +106,10 @@ class Elf:
 
     def runtime_functions(self) -> dict[str, Symbol]:
         """Those of a statically linked CUDA runtime, and any of the program's own that are named alike."""
-        return self._functions(".symtab", ".strtab", _RUNTIME_NAME) if self.has_static_runtime else {}
+        return self.functions_named_as_runtime() if self.has_static_runtime else {}
+
+    def functions_named_as_runtime(self) -> dict[str, Symbol]:
+        return self._functions(".symtab", ".strtab", _RUNTIME_NAME)
 
     def exported_functions(self, pattern: bytes) -> dict[str, Symbol]:
         return self._functions(".dynsym", ".dynstr", re.compile(rb"(?:%s)(?=\0)" % pattern))
