@@ -96,6 +96,11 @@ def test_a_cubin_gives_registers_managed_variables_and_source_lines(tmp_path):
     assert "k.cu:4: out-of-bounds" in done.stderr
 
 
+def test_other_forms_of_common_calls():
+    done = warplens("exec", *CLIENT, "variants")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_the_example_has_the_bug_that_it_says():
     program("nvcc")
     done = warplens("exec", EXAMPLES / "smooth.cu")

@@ -79,4 +79,31 @@ def cubin(path):
     launch(kernel, 2, out)
 
 
+def variants():
+    start()
+    device, context = (c_int * 2)(1, 0), get("cuCtxGetCurrent")
+    pool = get("cuMemPoolCreate", (c_int * 22)(1, 0, 1, 0))
+    call("cuMemSetMemPool", device, 1, pool)
+    assert get("cuMemGetMemPool", device, 1) == get("cuDeviceGetMemPool", 0) == pool
+    assert get("cuMemGetDefaultMemPool", device, 1) == get("cuDeviceGetDefaultMemPool", 0) != pool
+    assert get("cuMemPoolGetAccess", pool, device) == 3
+
+    source, target = get("cuMemAllocManaged", 4, 1), get("cuMemAllocManaged", 4, 1)
+    c_int.from_address(source).value = 7
+    call("cuMemcpyPeer", target, context, source, context, 4)
+    call("cuCtxSynchronize")
+    assert c_int.from_address(target).value == 7
+    first, second = get("cuStreamCreate", 0), get("cuStreamCreate", 0)
+    for size, expected in ((4, 0), (8, 1)):
+        arrays = (c_uint64 * 2)(source, target), (c_uint64 * 2)(4, size)
+        assert (
+            status("cuMemPrefetchBatchAsync", *arrays, 2, device, byref(c_uint64()), 1, 0, first) == expected
+        )
+
+    call("cuStreamSetAttribute", first, 3, (c_int * 16)(2))
+    call("cuStreamCopyAttributes", second, first)
+    call("cuStreamGetAttribute", second, 3, policy := (c_int * 16)())
+    assert (policy[0], status("cuCtxEnablePeerAccess", context, 0)) == (2, 101)
+
+
 globals()[sys.argv[1]](*sys.argv[2:])
