@@ -33,6 +33,12 @@ def take_ticket(x, n, BLOCK: tl.constexpr):
     tl.store(x + 1 + tl.arange(0, BLOCK), ticket)
 
 
+@triton.jit
+def clip(x, n, BLOCK: tl.constexpr):
+    if tl.load(x) > 42:
+        tl.store(x, 42)
+
+
 def kinds(kernel, x, grid, block, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_HOME", str(tmp_path))
     text, options = _prepare(kernel, 90, (grid,), [x, block], {"BLOCK": block})
@@ -64,3 +70,10 @@ def test_replicas_in_the_other_blocks_of_a_cluster(tmp_path, monkeypatch):
     x = np.zeros(1, "f4")
     text, options = _prepare(increment, 90, (4,), [x, 1], {"BLOCK": 1}, num_ctas=4)
     assert (ptxsim.loads(text).launch(**options, cluster=4).findings, x[0]) == ([], 1)
+
+
+@pytest.mark.parametrize(("warps", "expected"), [(1, []), (4, ["race"])])
+def test_a_branch_on_a_scalar_that_is_then_overwritten(warps, expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_HOME", str(tmp_path))
+    text, options = _prepare(clip, 90, (1,), [np.full(1, 99, "i4"), 1], {"BLOCK": 1}, num_warps=warps)
+    assert [finding.kind for finding in ptxsim.loads(text).launch(**options).findings] == expected

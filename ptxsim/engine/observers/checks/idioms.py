@@ -57,3 +57,9 @@ def is_guess(steps: list[Step], incident: Any) -> bool:
         return False
     writer = steps[incident.pc] if incident.is_write else accessing_step(steps, incident.other_pc)
     return writer.effects.is_atomic and "cas" in writer.operation.opcode.modifiers
+
+
+def is_scan_padding(steps: list[Step], incident: Any, origin: Any) -> bool:
+    """CUB's scans apply the operator to unset values for tiles before the first, and drop the result."""
+    is_cub = steps[0].function.name.startswith("_ZN3cub")
+    return is_cub and incident.problem == Symptom.UNDEFINED_BRANCH and not origin.pc

@@ -259,10 +259,12 @@ class Checks(Observer):
         return any(stamps.holds_undefined_from(incident.pc, fellows) for stamps in results)
 
     def add_results(self, launch: LaunchState, report: Report) -> None:
+        origins = (Origin.at(self._checks.origins + index * Origin.size) for index in range(LOG_LENGTH))
         log = [
-            (incident, Origin.at(self._checks.origins + index * Origin.size))
-            for index, incident in enumerate(self.incidents())
+            (incident, origin)
+            for incident, origin in zip(self.incidents(), origins, strict=False)
             if self._is_still_true(incident, launch)
+            and not idioms.is_scan_padding(launch.kernel.steps, incident, origin)
         ]
         if log:
             report.findings += Wording(launch).findings(

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.native.lanes import WARP
+from ptxsim.engine.state.records import ALL_LANES
 from ptxsim.engine.state.steps import Imm, Operand, Reg, Step
 
 Threads = NDArray[np.bool_]
@@ -95,6 +96,27 @@ def _threads_that_matter(steps: Sequence[Step], count: int, block: int) -> dict[
     return matters
 
 
+def _scalar_loads(steps: Sequence[Step]) -> list[Step]:
+    """Those that all lanes make together, at one address. There are none if lanes can diverge."""
+    varying: set[Reg] = set()
+    count = -1
+    while count < len(varying):
+        count = len(varying)
+        for step in steps:
+            is_by_lane = any(
+                str(operand).startswith(("%tid", "%lane")) for operand in step.operation.operands
+            )
+            if is_by_lane or not _only_computes(step) or not varying.isdisjoint(step.operation.reads):
+                varying.update(step.operation.writes)
+    if any(step.effects.jumps and not varying.isdisjoint(step.operation.reads) for step in steps):
+        return []
+    return [
+        step
+        for step in steps
+        if step.effects.loads and _only_computes(step) and varying.isdisjoint(step.operation.reads)
+    ]
+
+
 def _reduced_lanes(steps: Sequence[Step]) -> dict[Step, int]:
     """For each step, the bits of the lane's number over which its inputs have been reduced."""
     reduced: defaultdict[Reg, int] = defaultdict(int)
@@ -120,4 +142,7 @@ def replica_table(kernel: Kernel, cluster_size: int) -> NDArray[np.uint32] | Non
             table[step.pc] = np.packbits(~matters[step], bitorder="little").view(np.uint32)
         elif step.effects.stores and not step.effects.loads:
             table[step.pc] = reduced[step]
+    for step in _scalar_loads(kernel.steps):
+        row = table[step.pc]
+        row[row != ALL_LANES] = ALL_LANES - 1  # the warp reads it once, so lane 0 stands for all
     return table if table.any() else None
