@@ -33,7 +33,8 @@ _COMPARISONS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt}
 
 def _possible_guards(steps: Sequence[Step], count: int, block: int) -> dict[Operand, Threads]:
     """For predicates made from the thread's index, the threads in which each can hold."""
-    assignments = Counter(register for step in steps for register in step.operation.writes)
+    operations = {step.operation for step in steps}  # two paths may each have a copy of one assignment
+    assignments = Counter(register for operation in operations for register in operation.writes)
     numbers: dict[Operand, Any] = {
         "%tid.x": np.arange(count) % block,
         "%cluster_ctarank": np.arange(count) // block,
