@@ -17,5 +17,4 @@ def defaults() -> dict[str, str]:
         # The cache has the results of autotuning, which a run on a real GPU must not find.
         "TORCHINDUCTOR_CACHE_DIR": str(Cache("inductor", "1").folder()),
         "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",  # it loads cubins
-        "PYCUDA_DEFAULT_NVCC_FLAGS": "-lineinfo",
     }

@@ -45,9 +45,9 @@ def test_gluon_on_a_stream():
         assert values.tolist() == [-one for one in range(128)]
 
 
-@pytest.mark.parametrize(("setting", "expected"), [("", [64, 64]), ("all", [64, 128, 64])])
+@pytest.mark.parametrize(("setting", "expected"), [("", [64, 64]), ("1", [64, 128, 64])])
 def test_autotuning(monkeypatch, setting, expected):
-    monkeypatch.setenv("WARPLENS_AUTOTUNE", setting)
+    monkeypatch.setenv("WARPLENS_EXHAUSTIVE", setting)
     tuned = triton.autotune([triton.Config({"BLOCK": size}) for size in (64, 128)], key=["n"])(double)
     source, target, launched = torch.rand(100, device="cuda"), torch.empty(100, device="cuda"), []
     tuned[lambda meta: launched.append(meta["BLOCK"]) or (2,)](source, target, 100)

@@ -12,6 +12,7 @@ _ADAPTERS = {
     "cuda.bindings.driver": "others.adapt_cuda_python",
     "numba.cuda.codegen": "others.adapt_numba_code",
     "numba.cuda.dispatcher": "others.adapt_numba",
+    "pycuda.compiler": "others.adapt_pycuda_compiler",
     "pycuda.driver": "others.adapt_pycuda",
     "tinygrad.helpers": "others.adapt_tinygrad",
     "torch": "torch_setup.adapt",

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from . import simulator
+from .callers import name_buffer, with_python_lines
 
 
-def _name_buffers(owner: Any, name: str, address_of: Callable[[Any], int]) -> None:
+def _name_buffers(owner: Any, name: str, name_result: Callable[[Any], None]) -> None:
     allocate = getattr(owner, name)
 
     @wraps(allocate)
     def allocate_and_name(*arguments: Any, **keywords: Any) -> Any:
         result = allocate(*arguments, **keywords)
-        simulator.allocated(address_of(result))
+        name_result(result)
         return result
 
     setattr(owner, name, allocate_and_name)
@@ -50,12 +50,22 @@ def adapt_numba_code(codegen: Any) -> None:
 
 
 def adapt_pycuda(driver: Any) -> None:
-    _name_buffers(driver, "mem_alloc", int)
+    _name_buffers(driver, "mem_alloc", lambda memory: name_buffer(int(memory)))
+
+
+def adapt_pycuda_compiler(compiler: Any) -> None:
+    create = compiler.SourceModule.__init__
+
+    def create_with_lines(self: Any, source: str, *others: Any, **keywords: Any) -> None:
+        create(self, with_python_lines(source), *others, **keywords)
+
+    compiler.SourceModule.__init__ = create_with_lines
+    compiler.DEFAULT_NVCC_FLAGS.append("-lineinfo")
 
 
 def adapt_cuda_python(driver: Any) -> None:
     """Numba allocates through it too."""
-    _name_buffers(driver, "cuMemAlloc", lambda result: int(result[1] or 0))
+    _name_buffers(driver, "cuMemAlloc", lambda pair: name_buffer(int(pair[1] or 0), has_status=True))
 
 
 def adapt_tinygrad(helpers: Any) -> None:

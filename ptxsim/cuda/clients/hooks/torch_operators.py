@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from . import simulator
+from .callers import name_buffer
 from .torch_memory import CPU, cpu_view, fill_from, mark_written, to_device
 
 # These take CPU tensors beside CUDA ones on a GPU too. So does any parameter called `indices` that is a list.
@@ -146,7 +147,9 @@ class OnCpu:
             if tensor.is_cuda and tensor.shape == view.shape:
                 mark_written(tensor)
             elif tensor.is_cuda:
-                fill_from(tensor.resize_(view.shape), view.clone())
+                values = view.clone()  # resizing may free what the view looks at
+                fill_from(tensor.resize_(values.shape), values)
+                name_buffer(tensor.data_ptr())
         return _map(lambda one: written[id(one)][0] if id(one) in written else to_device(one), result)
 
     def _check_mixing(self, parameter: str, tensor: Any) -> None:

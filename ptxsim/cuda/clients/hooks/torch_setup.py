@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
 
 from . import simulator
+from .callers import name_buffer, with_python_lines
 from .timing import milliseconds_of
 from .torch_operators import ADAPTED, OnCpu
 
@@ -58,7 +60,7 @@ class _Naming:
 
     def __call__(self, keys: Any, *arguments: Any, **keywords: Any) -> Any:
         tensor = self._kernel.call_boxed(keys, *arguments, **keywords)
-        simulator.allocated(tensor.data_ptr())
+        name_buffer(tensor.data_ptr())
         return tensor
 
 
@@ -103,4 +105,12 @@ def adapt_benchmarks(benchmarking: Any) -> None:
 
 
 def adapt_extensions(cpp_extension: Any) -> None:
+    load = cpp_extension.load_inline
+
+    @wraps(load)
+    def load_with_lines(name: str, cpp_sources: Any, cuda_sources: Any = None, *others: Any, **keywords: Any) -> Any:
+        sources = [cuda_sources] if isinstance(cuda_sources, str) else cuda_sources or []
+        return load(name, cpp_sources, [*map(with_python_lines, sources)], *others, **keywords)
+
+    cpp_extension.load_inline = load_with_lines
     cpp_extension.COMMON_NVCC_FLAGS.append("-lineinfo")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import math
 import os
@@ -10,6 +11,10 @@ from typing import Any
 
 from . import simulator
 from .timing import milliseconds_of
+
+
+def _is_exhaustive() -> bool:
+    return os.environ.get("WARPLENS_EXHAUSTIVE") == "1"
 
 
 def adapt_compiler(compiler: Any) -> None:
@@ -37,8 +42,8 @@ def adapt_autotuner(module: Any) -> None:
         return prune(self, *arguments)
 
     def try_configuration(self: Any, *arguments: Any, **keywords: Any) -> list[float]:
-        if getattr(self, "has_winner", False) and os.environ.get("WARPLENS_AUTOTUNE") != "all":
-            simulator.tell("autotuning takes the first configuration. WARPLENS_AUTOTUNE=all checks each one")
+        if getattr(self, "has_winner", False) and not _is_exhaustive():
+            simulator.tell("autotuning takes the first configuration. WARPLENS_EXHAUSTIVE=1 checks all")
             return [math.inf] * 3
         self.do_bench = lambda function, **_: [milliseconds_of(function)]
         fits = math.isfinite(bench(self, *arguments, **keywords)[0])
@@ -66,3 +71,14 @@ def adapt_benchmarks(testing: Any) -> None:
     for name, benchmark in list(vars(testing).items()):
         if name.startswith("do_bench"):
             setattr(testing, name, once(benchmark))
+
+    sweep = testing.Mark._run
+
+    def run_first_size(self: Any, bench: Any, *others: Any, **keywords: Any) -> Any:
+        if len(bench.x_vals) > 1 and not _is_exhaustive():
+            simulator.tell("`perf_report` runs only its first size. WARPLENS_EXHAUSTIVE=1 checks all")
+            bench = copy.copy(bench)
+            bench.x_vals = bench.x_vals[:1]
+        return sweep(self, bench, *others, **keywords)
+
+    testing.Mark._run = run_first_size
