@@ -6,8 +6,8 @@ import triton.language as tl
 @triton.jit
 def copy(source, target, BLOCK: tl.constexpr):
     offsets = tl.arange(0, BLOCK)
-    values = tl.load(source + offsets)  # reads
-    tl.store(target + offsets, values)  # writes
+    values = tl.load(source + offsets)
+    tl.store(target + offsets, values)
 
 
 half_written = torch.empty(128, device="cuda")

@@ -6,11 +6,20 @@ import copy
 import inspect
 import math
 import os
+import re
 from functools import wraps
 from typing import Any
 
 from . import simulator
 from .timing import milliseconds_of
+
+_INLINE_ASM = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_LOCATION = re.compile(r"\.loc\s.*")
+
+
+def _with_true_lines(ptx: str) -> str:
+    """LLVM counts each line of inline assembly as a line of source, so a load gets some later line's number."""
+    return _INLINE_ASM.sub(lambda block: _LOCATION.sub("", block[0]), ptx)
 
 
 def _is_exhaustive() -> bool:
@@ -23,7 +32,7 @@ def adapt_compiler(compiler: Any) -> None:
     def load_ptx(self: Any) -> None:
         if self.module is not None or "ptx" not in self.asm:
             return load(self)  # type: ignore[no-any-return]
-        self.kernel = self.asm["ptx"].encode()
+        self.kernel = _with_true_lines(self.asm["ptx"]).encode()
         load(self)
         for file in getattr(self, "metadata_group", {}).values():
             if file.endswith(".ptx"):
