@@ -85,6 +85,7 @@ def test_arguments_scalars_and_tensors(start):
         "offsets + 1",
         "watch first",
         "set first[0] = 1",
+        "set n = 1",
         "offsets as u8",
     ):
         with pytest.raises(DebugError):

@@ -7,8 +7,7 @@ import triton.language as tl
 @triton.jit
 def rows(x, half, out, n, stride, scale, BLOCK: tl.constexpr):
     pid = tl.program_id(0)
-    start = pid * stride + 3
-    blocks = tl.cdiv(n, BLOCK)
+    start, blocks = pid * stride + 3, tl.cdiv(n, BLOCK)
     offsets = start + tl.arange(0, BLOCK)
     mask = offsets < n
     tile = tl.arange(0, 4)[:, None] * stride - tl.arange(0, 8)[None, :] // 3

@@ -34,7 +34,7 @@ const STYLE = `
   td.nan, b.nan { background: #c4262e; color: white; }
   td.inf, b.inf { background: #f2b01e; color: black; }
   b { padding: 0 5px; font-weight: normal; }
-  .scale { padding: 0 30px; background: linear-gradient(to right, transparent, var(--hot)); }`;
+  .scale { padding: 0 30px; margin-right: 4px; background: linear-gradient(to right, transparent, var(--hot)); }`;
 
 const escaped = (text: string) => text.replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
 
@@ -81,7 +81,12 @@ export function registerGrid(): vscode.Disposable[] {
     if (panels.has(panel)) panel.webview.html = page(request, body);
   }
 
-  const drawAll = () => panels.forEach((request, panel) => void draw(panel, request));
+  // One stop brings several of the events below.
+  let pending: NodeJS.Timeout | undefined;
+  function drawAll(): void {
+    clearTimeout(pending);
+    pending = setTimeout(() => panels.forEach((request, panel) => void draw(panel, request)), 50);
+  }
 
   async function show(clicked?: { variable?: { evaluateName?: string } }): Promise<void> {
     if (vscode.debug.activeDebugSession?.type !== "ptx") throw new Error("No kernel is being debugged.");

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ptxsim.debug.errors import DebugError
-from ptxsim.debug.expressions.terms import Constant, InMemory, Term
+from ptxsim.debug.expressions.terms import Constant, Converted, InMemory, Term
 from ptxsim.engine.linking.kernel import Kernel
 from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers.checks.observer import Checks
@@ -86,6 +86,8 @@ class Memory:
 def argument_at(kernel: Kernel, pointer: Term) -> int | None:
     """The value in this launch of a term that is a pointer among the kernel's parameters."""
     match pointer:
+        case Converted(type, operand) if type == U64:
+            return argument_at(kernel, operand)
         case InMemory(type, Constant(value=int(address))) if (
             type == U64 and address >> WINDOW_SHIFT == Space.PARAM
         ):

@@ -33,6 +33,12 @@ from ptxsim.sources.triton.assignments import Assignments
 from ptxsim.sources.triton.ir import IrFunction, Operation, Tensor, find_ir, parse_ir
 
 
+def _read_only(value: Scalar) -> Scalar:
+    """The kernel has its own copy of what it has loaded, so to set or watch that memory would mislead."""
+    term = value.term
+    return value._replace(term=Converted(term.type, term)) if isinstance(term, InMemory) else value
+
+
 class TritonVariables:
     def __init__(self, kernel: Kernel, functions: dict[str, IrFunction], assignments: Assignments) -> None:
         self._kernel, self.at = kernel, cache(assignments.at)
@@ -118,14 +124,15 @@ class TritonVariables:
             Binary(U64, "%", Binary(U64, "/", offset, Constant(U64, stride)), Constant(U64, size))
             for stride, size in zip(strides, type.shape, strict=True)
         )
-        term = self._terms.element(operation, (*index,))
-        # A copy, so that nobody takes the memory that it was loaded from for the variable.
-        return as_scalar(Converted(term.type, term) if isinstance(term, InMemory) else term, type)
+        return _read_only(as_scalar(self._terms.element(operation, (*index,)), type))
 
     def value(self, operation: Operation | None) -> Bound | None:
         """None unless it is certain."""
-        if operation is None or operation.name == "argument":
-            return self._arguments.get(operation) if operation else None
+        if operation is None:
+            return None
+        if operation.name == "argument":
+            found = self._arguments.get(operation)
+            return _read_only(found) if isinstance(found, Scalar) else found
         try:
             type, start = type_of(operation), Constant(U64, 0)
             self._part(operation, type, len(type.shape), start)

@@ -13,6 +13,7 @@ _PLAIN_CALLS = {
 }
 _PLAIN = ast.BinOp | ast.UnaryOp | ast.Compare | ast.BoolOp | ast.Constant | ast.Name
 Block = list[ast.stmt]
+Values = dict[str, Operation | None]
 
 
 def _spans(first: ast.stmt, last: ast.stmt, line: int) -> bool:
@@ -39,25 +40,23 @@ class Assignments:
         self._definition, self._function = max(around, key=lambda one: one.lineno), function
         self._starts = Counter(one.lineno for one in ast.walk(self._definition) if isinstance(one, ast.stmt))
 
-    def at(self, line: int) -> dict[str, Operation | None]:
+    def at(self, line: int) -> Values:
         """In front of a line. None for a variable whose value depends on the way there."""
         arguments = self._function.arguments
-        values: dict[str, Operation | None] = {one.variables[0]: one for one in arguments}
+        values: Values = {one.variables[0]: one for one in arguments}
         if not _spans(self._definition, self._definition, line):  # code of no line may be anywhere
             values |= dict.fromkeys(values.keys() & {*_assigned(self._definition)})
         else:
             self._follow(self._definition.body, line, values, is_unrolled=False)
         return {name: value for name, value in values.items() if name.isidentifier()}
 
-    def _follow(
-        self, block: Block, line: int, values: dict[str, Operation | None], *, is_unrolled: bool
-    ) -> None:
+    def _follow(self, block: Block, line: int, values: Values, *, is_unrolled: bool) -> None:
         for statement in block:
             if line < statement.lineno:
                 return
             if not _spans(statement, statement, line):
-                own = self._value_of(statement, values)
-                values |= dict.fromkeys(_assigned(statement), None if is_unrolled else own)
+                known = {} if is_unrolled else self._values_of(statement, values)
+                values |= dict.fromkeys(_assigned(statement)) | known
                 continue
             if isinstance(statement, ast.For | ast.While):
                 values |= dict.fromkeys(_assigned(statement))
@@ -68,13 +67,26 @@ class Assignments:
                 if inner and _spans(inner[0], inner[-1], line):
                     self._follow(inner, line, values, is_unrolled=is_unrolled)
 
-    def _value_of(self, statement: ast.stmt, values: dict[str, Operation | None]) -> Operation | None:
+    def _values_of(self, statement: ast.stmt, before: Values) -> Values:
+        operations = self._function.operations
         match statement:
-            case ast.Assign(targets=[ast.Name()], value=ast.Name(id=other)) if other in values:
-                return values[other]
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Name(id=other)) if other in before:
+                return {name: before[other]}
             case ast.Assign(targets=[ast.Name(id=name)]) | ast.AugAssign(target=ast.Name(id=name)):
-                own = [one for one in self._function.operations if _spans(statement, statement, one.line)]
+                own = [one for one in operations if _spans(statement, statement, one.line)]
                 if own and name in own[-1].variables and self._starts[statement.lineno] == 1:
                     is_plain = isinstance(statement, ast.AugAssign) or _is_plain(statement.value, own[-1])
-                    return own[-1] if is_plain else None
-        return None
+                    return {name: own[-1] if is_plain else None}
+            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=parts)):
+                # These operations have no name, but each starts where its expression does.
+                last_at = {(one.line, one.column - 1): one for one in operations}
+                lasts = (last_at.get((part.lineno, part.col_offset)) for part in parts)
+                return {
+                    target.id: last
+                    for target, part, last in zip(targets, parts, lasts, strict=False)
+                    if isinstance(target, ast.Name)
+                    and last
+                    and len(targets) == len(parts)
+                    and _is_plain(part, last)
+                }
+        return {}

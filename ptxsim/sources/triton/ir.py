@@ -8,7 +8,7 @@ from glob import escape
 from pathlib import Path
 from typing import NamedTuple
 
-_LOCATION = re.compile(r'^(#loc\d*) = loc\((?:"([^"]*)"\((#loc\d*)\)|".*":(\d+):\d+)\)$', re.MULTILINE)
+_LOCATION = re.compile(r'^(#loc\d*) = loc\((?:"([^"]*)"\((#loc\d*)\)|".*":(\d+):(\d+))\)$', re.MULTILINE)
 _FUNCTION = re.compile(r'\s*tt\.func \w+ @("[^"]*"|[^(]+)\((.*)')
 _ARGUMENT = re.compile(r'(%[\w.$-]+): ([^%]*?)(?:loc\((?:"([^"]*)")?[^%]*)?(?=%|$)')
 _OPERATION = re.compile(r"(\s*)(?:(%\S+) = )?(\S+)(.*?)(?: loc\((#loc\d*)\))?")
@@ -35,6 +35,7 @@ class Operation:
     types: list[Tensor] = field(default_factory=list)  # all that it states
     variables: tuple[str, ...] = ()  # those whose assignment it is part of
     line: int = 0
+    column: int = 0  # from 1
 
 
 @dataclass
@@ -53,14 +54,14 @@ def _types(text: str) -> list[Tensor]:
 def parse_ir(text: str) -> dict[str, IrFunction]:
     locations = {alias: rest for alias, *rest in _LOCATION.findall(text)}
 
-    def place(alias: str | None) -> tuple[tuple[str, ...], int]:
+    def place(alias: str | None) -> tuple[tuple[str, ...], int, int]:
         names: list[str] = []
         while alias in locations and len(names) < len(locations):
-            name, alias, line = locations[alias]
+            name, alias, line, column = locations[alias]
             if line:
-                return (*names,), int(line)
+                return (*names,), int(line), int(column)
             names.append(name)
-        return (), 0
+        return (), 0, 0
 
     functions: dict[str, IrFunction] = {}
     function, values = IrFunction([]), dict[str, tuple[int, Operation]]()
