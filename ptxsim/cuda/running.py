@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from ptxsim.cuda.runtime import Runtime
 from ptxsim.engine.running.launches import KernelLaunch
-from ptxsim.engine.running.machine import Machine
+from ptxsim.engine.running.machine import SLICE, Machine
 from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.state.memory import HostWrite
 from ptxsim.engine.state.records import Event
 from ptxsim.report import Fault, Finding
+
+_TURN = SLICE // 40  # instructions, for kernels that take turns
 
 
 @dataclass
@@ -25,11 +27,14 @@ class Run:
     stop_reason: str = ""  # set it, as from a signal handler, to end the running kernel with a fault
     _by_place: dict[object, Finding] = field(default_factory=dict)
 
+    _aside: dict[int, Machine] = field(default_factory=dict)  # by the identity of the action
+
     @property
     def findings(self) -> list[Finding]:
         return list(self._by_place.values())
 
     def finish(self) -> None:
+        self.runtime.simulator.on_finding = self._note
         for action in self.runtime.actions():
             if isinstance(action, HostWrite):
                 action.apply()
@@ -39,13 +44,20 @@ class Run:
                 self.stop_reason = ""
 
     def _launch(self, launch: KernelLaunch) -> None:
+        if machine := self._aside.pop(id(launch), None):
+            machine.resume()
+        else:
+            machine = Machine(launch, [*self.new_observers(), *self.runtime.observers()])
         fault = None
-        with Machine(launch, self.new_observers()) as machine:
-            try:
-                self._run(machine)
-                report = machine.report
-            except Fault as raised:
-                fault, report = raised, raised.report
+        try:
+            if not self._run(machine):
+                self._aside[id(launch)] = machine
+                machine.set_aside()
+                return self.runtime.set_aside()
+        except Fault as raised:
+            fault = raised
+        with machine:
+            report = fault.report if fault else machine.report
         self.launches += 1
         self.instructions += report.instructions
         for finding in report.findings:
@@ -55,8 +67,9 @@ class Run:
             self.on_problem(fault.finding)
         self.runtime.launch_ended(machine, fault)
 
-    def _run(self, machine: Machine) -> None:
-        while machine.run() != Event.DONE:
+    def _run(self, machine: Machine) -> bool:
+        """Gives False if another kernel should have a turn first."""
+        while machine.run(_TURN if self._aside else SLICE) != Event.DONE:
             for write in self.runtime.poll():
                 write.apply()
                 for observer in machine.observers:
@@ -69,10 +82,19 @@ class Run:
                 self.runtime.simulator.tell(
                     f"the program ended while `{name}` ran, so the rest went unchecked"
                 )
-                return
+                break
+            if self.runtime.launch.process.context.streams.fault:  # of a kernel that ran beside it
+                break
+            if self.runtime.holds_up_kernel(machine):
+                return False
+        return True
 
     def _note(self, finding: Finding) -> None:
-        place = finding.kind, finding.source or (finding.kernel, finding.line), finding.calls
+        place = (
+            finding.kind,
+            finding.source or (finding.kernel or finding.message, finding.line),
+            finding.calls,
+        )
         if known := self._by_place.get(place):
             self._by_place[place] = replace(known, count=known.count + finding.count)
         else:

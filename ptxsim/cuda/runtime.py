@@ -2,8 +2,12 @@
 
 import resource
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from time import monotonic
 from typing import Self
 
+from ptxsim.cuda.checks.monitor import HostChecks
+from ptxsim.cuda.checks.touches import Touches
 from ptxsim.cuda.errors import FAULT_STATUS, Status
 from ptxsim.cuda.host.child import Child, Command
 from ptxsim.cuda.serving import Server
@@ -11,23 +15,44 @@ from ptxsim.cuda.state.buffers import Buffer, Kind
 from ptxsim.cuda.state.context import Simulator
 from ptxsim.cuda.state.operations import Launch
 from ptxsim.cuda.state.streams import Action
+from ptxsim.cuda.wording import describe
 from ptxsim.engine.codegen.hooks import Mode
+from ptxsim.engine.observers.checks.observer import Checks
 from ptxsim.engine.running.launches import LaunchState
+from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.state.device import Device
 from ptxsim.engine.state.memory import HostWrite
 from ptxsim.report import Fault
 
 _IDLE_SECONDS, _WATCHING_SECONDS = 0.05, 0.001
 _MOST_CALLS_IN_A_POLL = 1000
+_SEES_OTHERS = {"atom", "volatile", "relaxed", "acquire", "cv", "cg"}  # of a load
 _PATIENCE = 8  # slices that a kernel has to itself, so that most runs have one order
+
+
+def _may_spin(launch: LaunchState) -> bool:
+    opcodes = (step.operation.opcode for step in launch.kernel.steps if step.effects.loads)
+    return any(
+        "shared" not in opcode.spaces and _SEES_OTHERS & {opcode.name, *opcode.modifiers}
+        for opcode in opcodes
+    )
 
 
 class Runtime:
     """Use it in a `with` statement, which ends every process of the program."""
 
     def __init__(self, command: Command, mode: Mode, notify: Callable[[str], object]) -> None:
-        """`notify` gets each message for the user, such as that a call is not simulated."""
-        self.simulator = Simulator(Device(), mode, notify)
+        """`notify` gets each message for the user, such as that a call is not simulated.
+
+        It gets the host's mistakes too, in words, unless `simulator.on_finding` is set.
+        """
+        is_checked = Checks in mode.observers
+        mode = replace(mode, observers=(*mode.observers, Touches)) if is_checked else mode
+        self.simulator = simulator = Simulator(Device(), mode, notify)
+        simulator.on_finding = lambda finding: notify(describe(finding))
+        simulator.device.foreign_memory = lambda address: self.launch.process.own_memory_at(address)
+        if is_checked:
+            simulator.queue.monitor = HostChecks(simulator)
         self._server = Server(self.simulator)
         try:
             self.child = Child(command, self._server.listener.name)
@@ -36,7 +61,7 @@ class Runtime:
             raise
         self._server.watch(self.child.ended, self._reap)
         self.status: int | None = None  # the program's, once it has ended; negative for a signal
-        self._polls = 0
+        self._polls, self._progress = 0, 0.0
         # Each thread of the program takes a file here.
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -57,9 +82,10 @@ class Runtime:
     def actions(self) -> Iterator[Action | None]:
         """Serves calls until the program ends. An action counts as complete when the next is asked for.
 
-        None comes when the program has been silent for a moment, so that the caller can do other things.
+        None comes many times a second, so that the caller can do other things.
         """
         queue, serve = self.simulator.queue, self._server.serve
+        due = 0.0
         while self.status is None:
             while queue.ready:
                 yield from queue.actions()
@@ -68,7 +94,8 @@ class Runtime:
                 serve(_WATCHING_SECONDS)
                 queue.test_conditions()
                 yield None
-            elif not serve(_IDLE_SECONDS):
+            elif not serve(_IDLE_SECONDS) or monotonic() > due:
+                due = monotonic() + _IDLE_SECONDS
                 yield None
 
     # During a launch
@@ -84,10 +111,32 @@ class Runtime:
         """Whether the process that asked for the launch has ended. Drop the launch if so."""
         return self.status is not None or self.launch.process.context.streams.is_abandoned
 
+    def observers(self) -> list[Observer]:
+        """Give these to the launch's machine too, for the races between streams."""
+        queue = self.simulator.queue
+        assert queue.launching
+        return [queue.monitor.new_observer(queue.launching)] if isinstance(queue.monitor, HostChecks) else []
+
+    def holds_up_kernel(self, launch: LaunchState) -> bool:
+        """Whether it seems to spin while a kernel that it may wait for is ready. Ask after each poll."""
+        is_stalled, self._progress = launch.progress == self._progress, launch.progress
+        queue = self.simulator.queue
+        if not any(work.operation.is_kernel for work in queue.ready):
+            return False
+        has_had_turn = queue.launching and queue.launching.paused
+        return bool(has_had_turn or (is_stalled and self._polls > _PATIENCE and _may_spin(launch)))
+
+    def set_aside(self) -> None:
+        """Ask for the next action without ending the launch. The same one comes again later."""
+        queue = self.simulator.queue
+        assert queue.launching
+        queue.aside.add(queue.launching)
+        self._polls = 0
+
     def poll(self) -> Iterator[HostWrite]:
         """Call it between slices, and apply the writes: the kernel may be waiting for the host."""
         self._polls += 1
-        is_patient = self._polls <= _PATIENCE
+        is_patient = self._polls <= _PATIENCE and not self.simulator.queue.aside
         if not is_patient:
             yield from self.launch.process.context.exchange_registered()
             self.simulator.queue.test_conditions()

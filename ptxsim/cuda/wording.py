@@ -10,6 +10,9 @@ _LONGEST_NAME = 80  # a longer one loses its template arguments
 
 def describe(found: Finding) -> str:
     """Begins with a `file:line` that a terminal can link."""
+    if not found.kernel:  # a mistake of the host's
+        hint = "" if found.source else "\n  the line of the call is not known; for C++, build with -g"
+        return f"{found.source or 'warplens'}: {found.summary}{hint}"
     kernel = labels([found.kernel])[found.kernel]
     if len(kernel) > _LONGEST_NAME:
         kernel = spellings([found.kernel])[found.kernel][0]

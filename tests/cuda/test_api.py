@@ -9,12 +9,16 @@ from tests.cuda.conftest import DRIVER_CLIENT
 from tests.tools import warplens
 
 
-@pytest.mark.parametrize(
-    "case", ["memory", "pitched", "symbols", "streams", "waiting", "launches", "errors", "family"]
-)
+@pytest.mark.parametrize("case", ["memory", "pitched", "streams", "waiting", "launches", "family"])
 def test_runtime(api, case):
     done = warplens("exec", api, case)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(("case", "mistakes"), [("symbols", 1), ("errors", 5)])
+def test_runtime_with_calls_that_fail(api, case, mistakes):
+    done = warplens("exec", api, case)
+    assert (done.returncode, done.stdout, done.stderr.count(": out-of-bounds: ")) == (1, "", mistakes)
 
 
 @pytest.mark.parametrize("case", ["modules", "tensor_maps", "entry_points"])

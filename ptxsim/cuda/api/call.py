@@ -12,6 +12,7 @@ from ptxsim.cuda.standins.protocol import PLACES, TABLE_OFFSET
 from ptxsim.cuda.state import window
 from ptxsim.cuda.state.graphs import Capture
 from ptxsim.cuda.state.modules import Function, Symbol
+from ptxsim.cuda.state.operations import Record, Wait
 from ptxsim.cuda.state.process import Thread
 from ptxsim.cuda.state.signals import Steps, libc
 from ptxsim.cuda.state.sites import Site
@@ -71,9 +72,12 @@ class Call:
     def callers(self) -> list[int]:
         """Return addresses, innermost first, as far as frame pointers lead. Optimised code may give junk."""
         found, frame = [self.caller], self.request[2]
+        start, page = 0, b""  # one read gives several frames
         with suppress(CudaError):
             while frame >= _LOWEST_STACK and len(found) < _MOST_CALLERS:
-                outer, address = _FRAME.unpack(self.memory.read(frame, _FRAME.size))
+                if frame + _FRAME.size > start + len(page):
+                    start, page = frame, self.memory.read(frame, max(-frame % mmap.PAGESIZE, _FRAME.size))
+                outer, address = _FRAME.unpack_from(page, frame - start)
                 found.append(address)
                 frame = outer if outer > frame else 0
         return found
@@ -162,7 +166,14 @@ class Call:
                 capture.add(stream, operation, self.site())
                 return None
             self.refuse_capture(stream)
-        return self.context.streams.submit(stream, operation, after)
+        site = None if isinstance(operation, Record | Wait) else self.site()
+        return self.context.streams.submit(stream, operation, after, site)
+
+    def go_on(self, work: Work | None) -> Steps[None] | None:
+        """Ends a call that has just queued this work, and does not wait for it."""
+        if work and self.context.has_shared:
+            return self.process.simulator.queue.monitor.host_goes_on(work, self.process.pid)
+        return None
 
     def has_finished(self, works: list[Work]) -> bool:
         """The host learns the answer."""

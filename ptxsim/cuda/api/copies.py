@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ptxsim.cuda.api import mistakes
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.modules import variable_of
 from ptxsim.cuda.api.table import U32, Ordinal, StreamIfAsync, serves
@@ -27,11 +28,14 @@ class Side(NamedTuple):
         return self._replace(address=self.address + x + (y + z * self.height) * self.pitch)
 
 
-def _rows(call: Call, side: Side, extent: Extent, on_device: bool) -> Rows:
+def _rows(call: Call, side: Side, extent: Extent, on_device: bool, verb: str = "writes") -> Rows:
     require(extent.height * extent.depth == 1 or extent.width <= side.pitch, Status.INVALID_PITCH_VALUE)
     require(extent.depth == 1 or extent.height <= side.height)
     reach = extent.reach(side.pitch, side.pitch * side.height)
-    place = call.context.locate(side.address, reach, on_device=on_device)
+    try:
+        place = call.context.locate(side.address, reach, on_device=on_device)
+    except CudaError:
+        raise mistakes.bad_range(call, verb, side.address, reach) from None
     if not place.allocation:
         call.memory.read(place.offset + reach - 1, 1)
     return Rows(place, side.pitch, side.pitch * side.height)
@@ -43,7 +47,7 @@ def make_copy(call: Call, target: Side, source: Side, extent: Extent, direction:
     if not extent.size:
         return None
     to = _rows(call, target, extent, direction in (HOST_TO_DEVICE, DEVICE_TO_DEVICE))
-    origin = _rows(call, source, extent, direction in (DEVICE_TO_HOST, DEVICE_TO_DEVICE))
+    origin = _rows(call, source, extent, direction in (DEVICE_TO_HOST, DEVICE_TO_DEVICE), "reads")
     return Copy(call.context, call.name, to, extent, origin)
 
 
@@ -88,6 +92,8 @@ def carry_out(call: Call, transfer: Transfer | None, stream: Stream) -> Steps[No
     if work and blocks:
         yield from call.wait([work])
         require(not transfer.status, transfer.status)
+    else:
+        yield from call.go_on(work) or ()
 
 
 # Copies
@@ -121,7 +127,8 @@ def copy_to_peer(
 
 def symbol_address(call: Call, symbol: int, offset: int, size: int) -> int:
     variable = variable_of(call, symbol)
-    require(offset + size <= variable.size)
+    if offset + size > variable.size:
+        raise mistakes.outside(call, "writes" if "To" in call.name else "reads", variable, offset, size)
     return call.context.address_of(variable) + offset
 
 

@@ -9,6 +9,7 @@ from ptxsim.cuda.api.table import U32, serves
 from ptxsim.cuda.errors import CudaError, Status, not_simulated, require
 from ptxsim.cuda.state.modules import Function
 from ptxsim.cuda.state.operations import Launch
+from ptxsim.cuda.state.signals import Steps
 from ptxsim.cuda.state.streams import Event
 from ptxsim.launch.limits import checked_shape
 from ptxsim.report import Dim3, LaunchError
@@ -97,11 +98,16 @@ def make_launch(
     return Launch(call.process, function, shape, arguments)
 
 
-def _launch(call: Call, function: Function, wanted: Configuration, pointers: int, extra: int = 0) -> None:
+def _launch(
+    call: Call, function: Function, wanted: Configuration, pointers: int, extra: int = 0
+) -> Steps[None] | None:
     stream, events = call.stream(wanted.stream), [call.process.find(event, Event) for event in wanted.events]
-    call.submit(stream, make_launch(call, function, wanted, read_arguments(call, function, pointers, extra)))
+    work = call.submit(
+        stream, make_launch(call, function, wanted, read_arguments(call, function, pointers, extra))
+    )
     for event in events:
         record(call, event, stream)
+    return call.go_on(work)
 
 
 @serves("__cudaPushCallConfiguration", needs_device=False)
@@ -122,9 +128,9 @@ def pop_configuration(call: Call, grid: int, block: int, shared_bytes: int, stre
 @serves("cudaLaunchKernel", "__cudaLaunchKernel", "cudaLaunchCooperativeKernel")
 def launch(
     call: Call, function: Function, grid: Dim3, block: Dim3, pointers: int, shared_bytes: int, stream: int
-) -> None:
+) -> Steps[None] | None:
     wanted = Configuration(grid, block, shared_bytes, stream, None, "Cooperative" in call.stub.name)
-    _launch(call, function, wanted, pointers)
+    return _launch(call, function, wanted, pointers)
 
 
 @serves("cuLaunchKernel", "cuLaunchCooperativeKernel")
@@ -141,14 +147,16 @@ def driver_launch(
     stream: int,
     pointers: int,
     extra: int,
-) -> None:
+) -> Steps[None] | None:
     is_cooperative = "Cooperative" in call.stub.name
     wanted = Configuration((grid_x, grid_y, grid_z), (x, y, z), shared_bytes, stream, None, is_cooperative)
-    _launch(call, function, wanted, pointers, 0 if is_cooperative else extra)
+    return _launch(call, function, wanted, pointers, 0 if is_cooperative else extra)
 
 
 @serves("cudaLaunchKernelExC", "cuLaunchKernelEx")
 def launch_with_attributes(
     call: Call, configuration: int, function: Function, pointers: int, extra: int
-) -> None:
-    _launch(call, function, read_configuration(call, configuration), pointers, extra if call.is_driver else 0)
+) -> Steps[None] | None:
+    return _launch(
+        call, function, read_configuration(call, configuration), pointers, extra if call.is_driver else 0
+    )

@@ -1,5 +1,6 @@
 """Allocating, registering and freeing memory."""
 
+from ptxsim.cuda.api import mistakes
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.table import U32, serves
 from ptxsim.cuda.errors import CudaError, Status, require
@@ -36,14 +37,15 @@ def buffer_to_free(call: Call, address: int, *kinds: Kind) -> Buffer:
         or buffer.kind not in kinds
         or buffer.is_mapped
     ):
-        raise CudaError
-    require(not buffer.freed_by and (buffer.is_of_graph or address in call.context.buffers))
+        raise mistakes.bad_free(call, address)
+    if buffer.freed_by or not (buffer.is_of_graph or address in call.context.buffers):
+        raise mistakes.bad_free(call, address)
     return buffer
 
 
 def _allocate_shared(call: Call, result: int, size: int, kind: Kind, flags: int) -> Steps[None]:
     if buffer := allocate(call, result, size, kind):
-        buffer.flags = flags
+        buffer.flags, call.context.has_shared = flags, True
         yield from call.expose(buffer.address, size)
 
 

@@ -20,6 +20,7 @@ _ATTRIBUTE_BYTES = 64
 def create_with_priority(call: Call, result: int, flags: U32, priority: I32) -> None:
     call.require_context()
     require(flags <= NON_BLOCKING)
+    call.context.streams.has_non_blocking |= flags == NON_BLOCKING
     call.put_handle(result, Stream(flags, max(_GREATEST_PRIORITY, min(priority, _LEAST_PRIORITY))))
 
 

@@ -57,18 +57,21 @@ class Buffer(Allocation):
     def parts(self) -> list[object]:
         return [self.data, self.undefined, self.region]
 
-    @property
+    @cached_property
     def origin(self) -> SourceLine | None:
         """The line of the user's own code that allocated it."""
         return self.site.line
 
     @property
-    def gone(self) -> str:
-        if not (self._gone and self.freed_by):
-            return self._gone
+    def fate(self) -> str:
+        assert self.freed_by
         if self.freed_by is self.site:
             return "its graph has not allocated yet"
         return f"was freed by `{self.freed_by.call}`{self.freed_by.where}"
+
+    @property
+    def gone(self) -> str:
+        return self.fate if self._gone and self.freed_by else self._gone
 
     @gone.setter
     def gone(self, reason: str) -> None:

@@ -18,6 +18,7 @@ from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.state.device import Device
 from ptxsim.engine.state.memory import Allocation, HostWrite
 from ptxsim.engine.state.records import Space
+from ptxsim.report import Finding, Related
 from ptxsim.sources.binaries.images import image_at
 
 _MOST_MEMORY = 80 << 30
@@ -32,7 +33,8 @@ class Simulator:
         self.total_bytes = min(_MOST_MEMORY, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         self.used_bytes = 0
         self.buffer_numbers = count(1)
-        self._told: set[str] = set()
+        self.on_finding: Callable[[Finding], object] = lambda finding: None
+        self._told: set[object] = set()
 
     @cached_property
     def window(self) -> Window:
@@ -43,6 +45,29 @@ class Simulator:
         if notice not in self._told:
             self._told.add(notice)
             self._notify(notice)
+
+    def report(
+        self, kind: str, site: Site | None, words: Callable[[], str], other: Site | None = None
+    ) -> None:
+        """A mistake of the host's, once for each call in its code."""
+        if (key := (kind, site and tuple(site.callers))) not in self._told:
+            self._told.add(key)
+            related = (
+                (Related(line=0, source=other.line, note="the other access"),) if other and other.line else ()
+            )
+            finding = Finding(
+                line=0,
+                source=site.line if site else None,
+                kind=kind,
+                message=words(),
+                related=related,
+                kernel="",
+                block=(0, 0, 0),
+                thread=(0, 0, 0),
+            )
+            if (place := (kind, finding.source or finding.message)) not in self._told:
+                self._told.add(place)
+                self.on_finding(finding)
 
 
 class Place(NamedTuple):
@@ -58,6 +83,7 @@ class Context:
         self._globals = simulator.device.globals
         self.streams = Streams(simulator.queue)
         self.buffers: dict[int, Buffer] = {}  # the live ones, by address
+        self.has_shared = False  # pinned or managed memory
         self.default_pool, self.graph_pool = Pool(), Pool()
         self.captures: list[Any] = []  # each a `Capture` that has not ended
         self.reservations: dict[int, Any] = {}  # each a `Reservation` of virtual memory, by address

@@ -70,6 +70,16 @@ class Transfer(Operation):
         origin = (source.allocation, source.offset) if follows and source and source.allocation else None
         yield HostWrite(target, offset, content, f"`{self.call}`", origin)
 
+    def _require_live(self, *sides: Rows) -> None:
+        """A graph, or a stream that was held up, may come to it after a free."""
+        if freed := next((side.place.allocation for side in sides if side.is_gone), None):
+            simulator = self.context.simulator
+            site = simulator.queue.current.site if simulator.queue.current else None
+            simulator.report(
+                "out-of-bounds", site, lambda: f"`{self.call}` uses `{freed.name}`, which {freed.gone}"
+            )
+            raise CudaError
+
     def _steps(self) -> Iterator[HostWrite]:
         raise NotImplementedError
 
@@ -96,8 +106,7 @@ class Copy(Transfer):
         self.staged = rows[0] if len(rows) == 1 else np.concatenate(rows)
 
     def _steps(self) -> Iterator[HostWrite]:
-        if self.source.is_gone or self.target.is_gone:
-            raise CudaError
+        self._require_live(self.source, self.target)
         extent, source = self._merged_extent(), self.source.place.allocation
         width, offsets = (
             extent.width,
@@ -118,8 +127,7 @@ class Fill(Transfer):
     pattern: bytes
 
     def _steps(self) -> Iterator[HostWrite]:
-        if self.target.is_gone:
-            raise CudaError
+        self._require_live(self.target)
         extent = Extent(self.extent.size) if self.target.is_dense(self.extent) else self.extent
         pattern = np.frombuffer(self.pattern, np.uint8)
         if len(set(self.pattern)) == 1:
@@ -186,8 +194,8 @@ class Free(Operation):
 
     def run(self) -> Iterator[Signal]:
         # A kernel of another stream may be running, and holds pointers to what it has touched.
-        if running := self.context.simulator.queue.launching:
-            yield running
+        while running := self.context.simulator.queue.started_kernels:
+            yield running[0]
         self.context.free(self.buffer)
 
 

@@ -66,6 +66,14 @@ class Process:
             raise CudaError(status)
         return found
 
+    def own_memory_at(self, address: int) -> str | None:
+        """Words for an address that the program has mapped for itself."""
+        try:
+            self.memory.read(address, 1)
+        except CudaError:
+            return None
+        return "the host's own memory, not the device's"
+
     def stub_address(self, stub: Stub) -> int:
         return self.code + STUB_BYTES * NUMBERS[stub]
 
@@ -76,12 +84,12 @@ class Process:
 
     def end(self) -> None:
         """Its work is dropped, but for a kernel that is running, whose memory must outlast it."""
-        context, running = self.context, self.simulator.queue.launching
-        context.streams.is_abandoned = True
-        if running and running.streams is context.streams:
-            running.then(context.release)
+        streams = self.context.streams
+        streams.is_abandoned = True
+        if running := [work for work in self.simulator.queue.started_kernels if work.streams is streams]:
+            running[0].then(self.end)
         else:
-            context.release()
+            self.context.release()
 
 
 @dataclass(eq=False)

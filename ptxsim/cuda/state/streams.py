@@ -1,12 +1,12 @@
 """Streams and events, and the order in which queued work may run."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import ClassVar
 
-from ptxsim.cuda.state.signals import Signal
+from ptxsim.cuda.state.signals import Signal, Steps
 from ptxsim.cuda.state.sites import Site
 from ptxsim.engine.running.launches import KernelLaunch
 from ptxsim.engine.state.memory import HostWrite
@@ -47,6 +47,7 @@ class Work(Signal):
         super().__init__()
         self.operation, self.streams, self.timeline, self.site = operation, streams, timeline, site
         self.steps: Iterator[Action | Signal] | None = None
+        self.paused: KernelLaunch | None = None
         # Once it has started: the last tick of each timeline that it is sure to follow, if not yet settled.
         self.tick = 0
         self.clock: dict[Timeline, int] = {}
@@ -57,11 +58,11 @@ class Work(Signal):
 
     def start(self) -> None:
         while self._after:
-            self.follow(self._after.pop())
+            self.follow(self._after.pop().clock)
         self.tick = self.clock[self.timeline] = next(_ticks)
 
-    def follow(self, earlier: "Work") -> None:
-        for timeline, tick in earlier.clock.items():
+    def follow(self, clock: dict[Timeline, int]) -> None:
+        for timeline, tick in clock.items():
             if tick > timeline.settled and tick > self.clock.get(timeline, 0):
                 self.clock[timeline] = tick
 
@@ -83,13 +84,35 @@ class Work(Signal):
             self.streams.queue.ready.append(self)
 
 
+class Monitor:
+    """What the checks are told. With none, nothing listens."""
+
+    def starts(self, work: Work) -> None: ...
+
+    def ends(self, work: Work) -> None: ...
+
+    def host_goes_on(self, work: Work, pid: int) -> Steps[None]:
+        """The call that has just queued the work will return without waiting for it."""
+        yield from ()
+
+    def host_waited(self) -> None:
+        """Some work has been settled."""
+
+
 class Queue:
     """The work of every process that has nothing left to wait for, oldest first."""
 
     def __init__(self) -> None:
         self.ready: deque[Work] = deque()
         self.launching: Work | None = None  # whose kernel runs now
+        self.aside: set[Work] = set()  # whose kernels have started, and wait for another turn
+        self.current: Work | None = None  # the last to be advanced
+        self.monitor = Monitor()
         self.conditions: dict[Signal, Callable[[], bool]] = {}  # what streams wait to see in memory
+
+    @property
+    def started_kernels(self) -> list[Work]:
+        return [*self.aside, *filter(None, [self.launching])]
 
     def test_conditions(self) -> None:
         for signal in [signal for signal, holds in self.conditions.items() if holds()]:
@@ -106,22 +129,35 @@ class Queue:
             yield from self._advance(work)
 
     def _advance(self, work: Work) -> Iterator[Action]:
+        self.current = work
         if work.steps is None:
             work.start()
+            self.monitor.starts(work)
             streams, operation = work.streams, work.operation
             is_dropped = streams.is_abandoned or (streams.fault and not operation.runs_after_fault)
             work.steps = iter(() if is_dropped else operation.run())
-        for step in work.steps:
+        for step in chain(filter(None, [work.paused]), work.steps):
             if isinstance(step, Signal):
                 step.then(lambda: self.ready.append(work))
                 return
             if isinstance(step, KernelLaunch):
-                self.launching = work
-                yield step
-                self.launching = None
+                if not (yield from self._launch(work, step)):
+                    return
             else:
                 yield step
+        self.monitor.ends(work)
         work.set()
+
+    def _launch(self, work: Work, launch: KernelLaunch) -> Generator[Action, None, bool]:
+        """Says whether the kernel has ended. If it is set aside, the same action comes again later."""
+        self.launching = work
+        self.aside.discard(work)
+        yield launch
+        self.launching = None
+        work.paused = launch if work in self.aside else None
+        if work.paused:
+            self.ready.append(work)
+        return not work.paused
 
 
 @dataclass(eq=False)
@@ -146,6 +182,7 @@ class Streams:
         self.legacy = Stream()
         self.fault = 0  # the status that a fault has left, which drops all later work
         self.is_abandoned = False  # the process has ended
+        self.has_non_blocking = False  # or else the legacy stream's work is in order with all
         self._open: dict[Stream, Work] = {}  # each stream's last work, until it is settled
 
     def awaited_by(self, stream: Stream) -> list[Work]:
@@ -168,3 +205,4 @@ class Streams:
         for work in works:
             work.settle()
         self._open = {s: work for s, work in self._open.items() if not (work.is_settled and work.is_set)}
+        self.queue.monitor.host_waited()

@@ -113,6 +113,8 @@ def _memory_fault(launch: LaunchState, fault: Any) -> tuple[str, str]:
     if space == Space.SHARED and (remote := _outside_cluster(launch, address)):
         return "out-of-bounds", f"{access} at {remote}"
     allocation = launch.spaces[space].nearest(address)
+    if allocation is None and space == Space.GLOBAL and (foreign := launch.device.foreign_memory(address)):
+        return "out-of-bounds", f"{access} at {address:#x}, which is {foreign}"
     if allocation is None:
         return (
             "out-of-bounds",

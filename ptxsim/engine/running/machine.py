@@ -11,7 +11,7 @@ from ptxsim.engine.running import explain, host_calls
 from ptxsim.engine.running.launches import KernelLaunch, LaunchState
 from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.running.residents import ResidentCluster
-from ptxsim.engine.state.memory import Allocation, NearSpace, zeroed
+from ptxsim.engine.state.memory import Allocation, HostWrite, NearSpace, zeroed
 from ptxsim.engine.state.records import ALL_LANES, OBSERVER_SLOTS, Block, Event, Space
 from ptxsim.engine.state.views import WarpView, lanes_in
 from ptxsim.report import Fault, Report
@@ -39,21 +39,18 @@ class Machine(LaunchState):
     ) -> None:
         """`limit` bounds this launch's instructions together with those `spent` by earlier ones."""
         super().__init__(launch)
-        self.observers, self._limit = observers, limit
+        self.observers, self._limit, self._arguments = observers, limit, launch.arguments
         self.culprit: tuple[WarpView, int, int] | None = None  # the warp, lane and pc of the last fault
         constants = self.core.launch
         constants.limit = _NO_LIMIT if limit is None else int(min(max(limit - spent, 0), _NO_LIMIT))
         self._schedule = from_python(scheduler(self.kernel.mode))
-        self.device.table.publish_empty(constants.tables[Space.GLOBAL])
         self._workspace = None
-        layout = self.kernel.layout
-        for start, content in zip(layout.argument_offsets.values(), launch.arguments, strict=True):
-            layout.arguments.data[start : start + len(content)] = content
-        if dynamic_shared := layout.dynamic_shared:
-            dynamic_shared.resize(self.shape.shared_bytes)
+        self._kept: dict[
+            Allocation, tuple[int, ...]
+        ] = {}  # each region's records, when it was last set aside
         if self.kernel.reads_grid_workspace:
             self._workspace = self.device.globals.add("the grid's workspace", zeroed(256))
-            constants.grid_workspace = self._workspace.address
+        self._take_device()
         for observer in observers:
             observer.launch_starts(self)
         for space, variables in self.spaces.items():
@@ -63,6 +60,32 @@ class Machine(LaunchState):
                     self._reach(allocation)
         self._add_resident()
         self.core.schedule.warp = self.residents[0].blocks[0].warps
+
+    def _take_device(self) -> None:
+        """Sets what all launches on the device, or of this kernel, share."""
+        constants, layout = self.core.launch, self.kernel.layout
+        self.device.table.publish_empty(constants.tables[Space.GLOBAL])
+        for start, content in zip(layout.argument_offsets.values(), self._arguments, strict=True):
+            layout.arguments.data[start : start + len(content)] = content
+        if dynamic_shared := layout.dynamic_shared:
+            dynamic_shared.resize(self.shape.shared_bytes)
+        if self._workspace:
+            constants.grid_workspace = self._workspace.address
+
+    def set_aside(self) -> None:
+        """Lets other launches run until `resume`. The memory that they may share counts as written."""
+        for allocation in self.reached - self._kept.keys():
+            if allocation.space == Space.GLOBAL and allocation.data is not None:
+                allocation.undefined = False
+                for observer in self.observers:
+                    observer.host_wrote(HostWrite(allocation, 0, allocation.data, "a launch"), self.running)
+        self._kept = {allocation: tuple(allocation.region.attached) for allocation in self.reached}
+
+    def resume(self) -> None:
+        self._set_shape(self.core.launch)
+        self._take_device()
+        for allocation, attached in self._kept.items():
+            allocation.region.attached = attached
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,7 @@
 """One simulated GPU, and the memory that lasts on it from one launch to the next."""
 
+from collections.abc import Callable
+
 from ptxsim.engine.native.routines import Callback
 from ptxsim.engine.state.gpus import H100, Gpu
 from ptxsim.engine.state.heap import Heap
@@ -17,6 +19,8 @@ class Device(Stateful):
         self.next_function_address = 0x1000_0000
         self.table = GlobalTable()
         self.first_touch = Callback()
+        # Words for an address that is in no allocation, if whoever runs the device knows better.
+        self.foreign_memory: Callable[[int], str | None] = lambda address: None
 
     def parts(self) -> list[object]:
         return [self.globals, self.heap]

@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from ptxsim.sources.binaries.elf import Elf
 
 _FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
 _WRAPPER = re.compile(r"(?:cudaError )?cuda[A-Z]\w*[<(]")
+_STUB = "__device_stub_"
 
 
 class CallSite(NamedTuple):
@@ -50,4 +52,9 @@ def _frames(path: Path, offset: int) -> list[CallSite]:
 
 def first_own_call(returns: Iterable[tuple[Path, int]]) -> CallSite | None:
     """Takes return addresses from the innermost on, each as a mapped file and an offset in that file."""
-    return next((site for path, offset in returns for site in _frames(path, offset) if site.is_own), None)
+    sites = (site for path, offset in returns for site in _frames(path, offset))
+    # nvcc's stubs for `<<<...>>>` are called by one more, which has the name and the line of the kernel.
+    pairs = pairwise(chain([CallSite("", None, 0)], sites))
+    return next(
+        (site for inner, site in pairs if site.is_own and _STUB not in inner.function + site.function), None
+    )

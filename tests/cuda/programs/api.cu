@@ -131,6 +131,7 @@ void waiting() {
   OK(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking));
   OK(cudaMalloc(&far_flag, 8));
   OK(cudaMemset(far_flag, 0, 4));
+  OK(cudaDeviceSynchronize());
   await<<<1, 1>>>(far_flag, out);
   OK(cudaMemcpyAsync(far_flag + 1, &nine, 4, cudaMemcpyDefault, side));
   OK(cudaMemcpyAsync(far_flag, &nine, 4, cudaMemcpyDefault, side));

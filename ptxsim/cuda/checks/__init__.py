@@ -1,0 +1,1 @@
+"""Mistakes of the host: work that nothing orders, and copies of what nothing wrote."""

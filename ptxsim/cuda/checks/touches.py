@@ -1,0 +1,173 @@
+"""The bytes that a piece of work touched, and how."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ptxsim.cuda.state.operations import Copy, Extent, Free, Rows, Transfer, WaitValue, WriteValue
+from ptxsim.cuda.state.streams import Operation
+from ptxsim.engine.codegen.hooks import HALF, Access, Attached, Landing, Site
+from ptxsim.engine.native.flow import count_to, each_bit, leave, load, store, when
+from ptxsim.engine.native.lanes import U8, U32, U64, Value, maximum, minimum, where
+from ptxsim.engine.native.records import Field
+from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.running.launches import LaunchState
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import Allocation, Bytes, sparse
+from ptxsim.engine.state.records import ALL_LANES, Core, Space
+
+# A byte's marks. The last three are strong accesses, by which kernels may order themselves.
+READ, WRITE, POLL, SIGNAL, UPDATE = 1, 2, 4, 8, 16
+STRONG, ANY_WRITE = POLL | SIGNAL | UPDATE, WRITE | SIGNAL | UPDATE
+_LARGE = 1 << 18  # bytes, from which mapping fresh pages is quicker than clearing
+
+
+class Touch(NamedTuple):
+    start: int
+    marks: Bytes
+    kinds: int  # all of the marks together
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.marks)
+
+    def between(self, start: int, end: int) -> Bytes:
+        return self.marks[start - self.start : end - self.start]
+
+
+def _all(start: int, size: int, mark: int) -> Touch:
+    return Touch(start, np.ndarray(size, np.uint8, bytes([mark]), 0, (0,)), mark)
+
+
+def _rows(rows: Rows, extent: Extent, mark: int) -> Touch:
+    if rows.is_dense(extent):
+        return _all(rows.place.offset, extent.size, mark)
+    marks = sparse(extent.reach(rows.pitch, rows.slice_pitch))
+    np.ndarray(extent[::-1], np.uint8, marks, 0, (rows.slice_pitch, rows.pitch, 1)).fill(mark)
+    return Touch(rows.place.offset, marks, mark)
+
+
+def touches_of(operation: Operation) -> list[tuple[Allocation, Touch]]:
+    """For any but a kernel."""
+    found = []
+    if isinstance(operation, Copy) and (source := operation.source.place.allocation):
+        found.append((source, _rows(operation.source, operation.extent, READ)))
+    if isinstance(operation, Transfer) and (target := operation.target.place.allocation):
+        mark = SIGNAL if isinstance(operation, WriteValue) else WRITE
+        found.append((target, _rows(operation.target, operation.extent, mark)))
+    elif isinstance(operation, WaitValue) and (watched := operation.place.allocation):
+        found.append((watched, _all(operation.place.offset, operation.size, POLL)))
+    elif isinstance(operation, Free):
+        found.append((operation.buffer, _all(0, operation.buffer.size, WRITE)))
+    return found
+
+
+class Marks(Attached):
+    slot = 2
+    marks = Field(U64)  # a byte for each of the region's
+    start = Field(U64)
+    end = Field(U64)
+    kinds = Field(U32)
+
+
+def _mark_of(access: Access) -> int:
+    if access.order == "strong" or access.kind == "update":
+        return {"read": POLL, "write": SIGNAL, "update": UPDATE}[access.kind]
+    return READ if access.kind == "read" else WRITE
+
+
+def _set(record: Marks, offset: Value, size: int, mark: int) -> None:
+    at = record.marks + offset
+    store(at, load(at, U8, size) | mark)
+    record.start, record.end = minimum(record.start, offset), maximum(record.end, offset + size)
+    record.kinds |= mark
+
+
+@cache
+def _halves(size: int, stride: int, mark: int) -> Routine:
+    @routine(Marks, U64, U64, U32, variant=(size, stride, mark))
+    def visit(record: Marks, low: Value, high: Value, lanes: Value) -> None:
+        if stride in (0, size):
+            with when(lanes == ALL_LANES):
+                for offset in (low, high):
+                    _set(record, offset, stride * HALF or size, mark)
+                leave()
+        with each_bit(lanes) as lane:
+            _set(record, where(lane < HALF, low, high) + U64(lane % HALF) * stride, size, mark)
+
+    return visit
+
+
+@cache
+def _scattered(size: int, mark: int) -> Routine:
+    @routine(Marks, Core, U64, U32, variant=(size, mark))
+    def visit(record: Marks, core: Core, start: Value, lanes: Value) -> None:
+        with each_bit(lanes) as lane:
+            _set(record, core.hosts[lane] - start, size, mark)
+
+    return visit
+
+
+@routine(Marks, U64, U64, U32)
+def _range(record: Marks, offset: Value, size: Value, mark: Value) -> None:
+    start = record.marks + offset
+    with count_to(size) as index:
+        store(start + index, load(start + index, U8) | U8(mark))
+    record.start, record.end = minimum(record.start, offset), maximum(record.end, offset + size)
+    record.kinds |= mark
+
+
+def _may_be_global(access: Access) -> bool:
+    return access.space in ("global", "generic")
+
+
+class Touches(Observer):
+    """Of a kernel, in the buffers that `is_wanted` picks as the kernel first reaches each."""
+
+    def __init__(self, is_wanted: Callable[[Allocation], bool]) -> None:
+        self._is_wanted = is_wanted
+        self._records: dict[Allocation, tuple[Any, Bytes]] = {}
+
+    def parts(self) -> list[object]:
+        return []  # a replay only sets the same marks again
+
+    def memory_reached(self, launch: LaunchState, allocation: Allocation) -> None:
+        if allocation.space == Space.GLOBAL and self._is_wanted(allocation):
+            size = allocation.size
+            if allocation not in self._records:
+                marks = sparse(size) if size >= _LARGE else np.zeros(size, np.uint8)
+                self._records[allocation] = Marks.new(marks=marks.ctypes.data, start=size), marks
+            Marks.attach(allocation.region, self._records[allocation][0])
+
+    def found(self) -> list[tuple[Allocation, Touch]]:
+        return [
+            (allocation, Touch(record.start, marks[record.start : record.end], record.kinds))
+            for allocation, (record, marks) in self._records.items()
+            if record.kinds
+        ]
+
+    @classmethod
+    def lane_access(cls, site: Site, access: Access, place: Landing, size: Value, lane: Value) -> None:
+        if _may_be_global(access):
+            with when((record := Marks.of(place.region)).address != 0, likely=False):
+                _range(record, place.offset, U64(size), U32(_mark_of(access)))
+
+    @classmethod
+    def strided_access(
+        cls, site: Site, access: Access, halves: tuple[Landing, Landing], stride: int, lanes: Value
+    ) -> None:
+        if _may_be_global(access):
+            with when((record := Marks.of(halves[0].region)).address != 0, likely=False):
+                visit = _halves(access.size, stride, _mark_of(access))
+                visit(record, halves[0].offset, halves[1].offset, lanes)
+
+    @classmethod
+    def scattered_access(cls, site: Site, access: Access, start: Landing, lanes: Value) -> None:
+        if _may_be_global(access):
+            with when((record := Marks.of(start.region)).address != 0, likely=False):
+                _scattered(access.size, _mark_of(access))(record, site.core, start.host, lanes)
+
+    @classmethod
+    def local_access(cls, site: Site, access: Access, place: Landing, lanes: Value) -> None: ...

@@ -1,0 +1,153 @@
+// Each case is chosen by its name. The test knows a line by the comment at its end.
+#include <cuda/atomic>
+
+#include <cstring>
+
+#include "expect.h"
+
+const int N = 256;
+__device__ int table[4];
+
+__global__ void fill(int *to, int value, int step = 1) { to[threadIdx.x * step] = value; }  // fill
+__global__ void copy(int *to, const int *from) { to[threadIdx.x] = from[threadIdx.x]; }
+__global__ void count(int *total) { atomicAdd(total, 1); }
+__global__ void decide(int *cells) { if (cells[1]) printf("set\n"); }  // decide
+__global__ void relay(int *turn, int *log, int first, int rounds) {
+  cuda::atomic_ref<int, cuda::thread_scope_device> shared(*turn);
+  for (int mine = first; mine < 2 * rounds; mine += 2) {
+    while (shared.load(cuda::memory_order_acquire) != mine) {}
+    log[mine] = mine && log[mine - 1] != mine - 1 ? -1 : mine;
+    shared.store(mine + 1, cuda::memory_order_release);
+  }
+}
+__global__ void publish(int *data, volatile int *flag) {
+  *data = 7;
+  __threadfence_system();
+  *flag = 1;
+}
+
+int host[2 * N];
+int *cells, *other, *pinned, *managed;
+cudaStream_t first, second;
+
+void calls() {
+  cudaMemcpy(cells + 1, host, 4 * N, cudaMemcpyHostToDevice);  // past
+  cudaMemcpyToSymbol(table, host, 20);                         // symbol
+  cudaMemset(host, 0, 4);                                      // own
+  cudaFree(pinned);                                            // kind
+  cudaFree(cells + 1);                                         // inside
+  cudaFree(cells);                                             // free
+  cudaFree(cells);                                             // twice
+  cudaMemcpy(host, cells, 4, cudaMemcpyDeviceToHost);          // late
+}
+
+void freed() {
+  cudaFree(cells);  // gone
+  fill<<<1, 1>>>(cells, 1);
+}
+
+void own() { fill<<<1, 1>>>(host, 1); }
+
+void unwritten() {
+  cudaMemcpy(host, cells, 4 * N, cudaMemcpyDeviceToHost);  // unwritten
+  fill<<<1, 1>>>(cells, 0);
+  decide<<<1, 1>>>(cells);
+}
+
+void streams() {
+  fill<<<1, N, 0, first>>>(cells, 1);            // producer
+  copy<<<1, N, 0, second>>>(other, cells);       // consumer
+  cudaMemsetAsync(other + 8, 0, 4, first);       // clear
+  count<<<1, 1, 0, second>>>(other + 8);         // count
+  cudaFreeAsync(cells, first);                   // early free
+}
+
+void non_blocking() {
+  cudaStream_t apart = new_stream(cudaStreamNonBlocking);
+  fill<<<1, N, 0, apart>>>(cells, 1);                  // apart
+  cudaMemcpy(host, cells, 4, cudaMemcpyDeviceToHost);  // legacy
+}
+
+void graph() {
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaEvent_t event = new_event();
+  cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+  cudaEventRecord(event, first);
+  cudaStreamWaitEvent(second, event);
+  fill<<<1, N, 0, first>>>(cells, 1);   // left
+  fill<<<1, 1, 0, second>>>(cells, 2);  // right
+  cudaEventRecord(event, second);
+  cudaStreamWaitEvent(first, event);
+  cudaStreamEndCapture(first, &graph);
+  cudaGraphInstantiate(&executable, graph);
+  cudaGraphLaunch(executable, first);
+}
+
+void hasty() {
+  fill<<<1, N>>>(managed, 1);  // managed
+  host[0] = managed[5];
+  cudaDeviceSynchronize();
+  cudaMemcpyAsync(cells, pinned, 4 * N, cudaMemcpyHostToDevice, first);  // upload
+  pinned[3] = 1;
+  cudaStreamSynchronize(first);
+  cudaMemcpyAsync(pinned, cells, 4 * N, cudaMemcpyDeviceToHost, first);  // download
+  host[0] = pinned[0];
+}
+
+void correct() {
+  cudaEvent_t event = new_event();
+  // Bytes that interleave, and then the same value twice.
+  fill<<<1, N / 2, 0, first>>>(cells, 1, 2);
+  fill<<<1, N / 2, 0, second>>>(cells + 1, 2, 2);
+  for (auto stream : {first, second}) cudaMemsetAsync(other, 0, 4, stream);
+  // A buffer that is only partly written, by way of the legacy stream.
+  cudaMemcpy(host, other, 4 * N, cudaMemcpyDeviceToHost);
+  for (auto stream : {first, second}) count<<<1, 8, 0, stream>>>(other);
+  EXPECT(fetch(other) == 16);
+  // Ordered by an event, by a query, and by a callback.
+  fill<<<1, N, 0, first>>>(cells, 3);
+  cudaEventRecord(event, first);
+  cudaStreamWaitEvent(second, event);
+  copy<<<1, N, 0, second>>>(managed, cells);
+  while (cudaStreamQuery(second)) {}
+  EXPECT(managed[9] == 3);
+  static volatile int is_done;
+  fill<<<1, N, 0, first>>>(managed, 4);
+  cudaLaunchHostFunc(first, [](void *) { is_done = managed[0]; }, 0);
+  while (!is_done) {}
+  copy<<<1, N, 0, second>>>(cells, managed);
+  // The host uses the half that the device does not, and the device overwrites what it has read.
+  cudaMemcpyAsync(cells, pinned, 2 * N, cudaMemcpyHostToDevice, second);
+  pinned[N - 1] = 5;
+  fill<<<1, N / 2, 0, second>>>(pinned, 6);
+  EXPECT(pinned[N - 1] == 5);
+  cudaStreamSynchronize(second);
+  // A flag in the host's memory.
+  pinned[0] = 0;
+  int *single;
+  cudaMallocManaged(&single, 4);
+  publish<<<1, 1, 0, first>>>(single, pinned);
+  while (!*(volatile int *)pinned) {}
+  EXPECT(*single == 7);
+}
+
+void waiting() {
+  int *turn = zeros(1);
+  relay<<<1, 1, 0, first>>>(turn, cells, 1, 3);
+  copy<<<1, 6, 0, first>>>(other, cells);
+  relay<<<1, 1, 0, second>>>(turn, cells, 0, 3);
+  EXPECT(fetch(other + 5) == 5);
+}
+
+int main(int, char **arguments) {
+  cudaMalloc(&cells, 4 * N);  // cells
+  cudaMalloc(&other, 4 * N);
+  cudaMallocHost(&pinned, 4 * N);
+  cudaMallocManaged(&managed, 4 * N);
+  first = new_stream(), second = new_stream();
+#define CASE(name) if (!strcmp(arguments[1], #name)) return name(), 0;
+  CASE(calls) CASE(freed) CASE(own) CASE(unwritten) CASE(streams) CASE(non_blocking) CASE(graph) CASE(hasty)
+  CASE(correct) CASE(waiting)
+  return 2;
+}

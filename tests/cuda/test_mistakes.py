@@ -1,0 +1,74 @@
+"""The host's mistakes are findings at its own lines, and their correct twins are silent."""
+
+import json
+import re
+
+import pytest
+
+from tests.cuda.conftest import PROGRAMS, nvcc
+from tests.tools import warplens
+
+SOURCE = PROGRAMS / "mistakes.cu"
+LINES = {
+    line.rpartition("  // ")[2]: number for number, line in enumerate(SOURCE.read_text().splitlines(), 1)
+}
+# For each finding, its line and words from it. `<name>` stands for a line too.
+EXPECTED = {
+    "calls": [
+        ("past", "writes 1,024 bytes at `cells+4`, and goes 4 bytes past its end"),
+        ("symbol", "writes 20 bytes at `table`"),
+        ("own", "the host's own memory"),
+        ("kind", "`pinned`, which is pinned memory and needs `cudaFreeHost`"),
+        ("inside", "`cells+4`, which is not the start"),
+        ("twice", "frees `cells`, which was freed by `cudaFree` at <free>"),
+        ("late", "reads 4 bytes at `cells`, which was freed by `cudaFree` at <free>"),
+    ],
+    "freed": [("fill", "cells+0, which was freed by `cudaFree` at <gone>")],
+    "own": [("fill", "the host's own memory")],
+    "unwritten": [("unwritten", "copies 1,024 bytes of `cells` to the host"), ("decide", "`cells+4`")],
+    "streams": [
+        ("consumer", "kernel `copy` reads `cells+0`, which kernel `fill` at <producer> writes"),
+        ("clear", "writes `other+32`, which kernel `copy` at <consumer> writes"),
+        ("count", "writes `other+32`, which `cudaMemsetAsync` at <clear> writes"),
+        ("early free", "frees `cells`, which kernel `copy` at <consumer> reads"),
+    ],
+    "non_blocking": [("legacy", "`cudaMemcpy` reads `cells+0`, which kernel `fill` at <apart> writes")],
+    "graph": [("right", "writes `cells+0`, which kernel `fill` at <left> writes")],
+    "hasty": [
+        ("managed", "writes `managed`, and the host reads or writes it"),
+        ("upload", "reads `pinned+12`, and the host writes it"),
+        ("download", "writes `pinned`, and the host reads or writes it"),
+    ],
+    "correct": [],
+    "waiting": [],
+}
+
+
+@pytest.fixture(scope="module")
+def mistakes(tmp_path_factory):
+    output = tmp_path_factory.mktemp("mistakes") / "mistakes"
+    nvcc("-arch=sm_90", "-lineinfo", "-g", SOURCE, "-o", output)
+    return output
+
+
+@pytest.mark.parametrize("case", EXPECTED)
+def test_findings(mistakes, case):
+    done = warplens("exec", mistakes, case)
+    found = re.findall(r"^\S*mistakes.cu:(\d+): (.*)", done.stderr, re.MULTILINE)
+    assert [int(line) for line, _ in found] == [LINES[name] for name, _ in EXPECTED[case]], done.stderr
+    for (_, message), (_, words) in zip(found, EXPECTED[case], strict=True):
+        assert re.sub("<(.*?)>", lambda name: f"mistakes.cu:{LINES[name[1]]}", words) in message
+    assert (done.returncode, done.stdout, bool(done.stderr)) == (bool(found), "", bool(found))
+
+
+def test_the_report_has_both_places(mistakes, tmp_path):
+    warplens("exec", "--report", tmp_path / "report.json", mistakes, "non_blocking")
+    (finding,) = json.loads((tmp_path / "report.json").read_text())["findings"]
+    lines = [place["source"]["line"] for place in (finding, *finding["related"])]
+    assert (finding["kind"], lines) == ("race", [LINES["legacy"], LINES["apart"]])
+
+
+@pytest.mark.parametrize("case", ["streams", "waiting"])
+def test_without_checks(mistakes, case):
+    done = warplens("exec", "--no-checks", mistakes, case)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
