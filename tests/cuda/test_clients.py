@@ -115,3 +115,12 @@ def test_a_torch_without_cuda_is_explained(tmp_path):
     finished = warplens("exec", sys.executable, "-c", "import torch; print('goes on')", cwd=tmp_path)
     assert (finished.returncode, finished.stdout) == (0, "goes on\n")
     assert "torch 2.9.0+cpu was built without CUDA" in finished.stderr
+
+
+def test_an_unknown_version_is_named_and_still_imported(tmp_path):
+    (tmp_path / "triton").mkdir()
+    for name in "__init__.py", "testing.py":
+        (tmp_path / "triton" / name).touch()
+    finished = warplens("exec", sys.executable, "-c", "import triton.testing; print('goes on')", cwd=tmp_path)
+    assert (finished.returncode, finished.stdout) == (0, "goes on\n")
+    assert "cannot adapt this version of `triton.testing`" in finished.stderr

@@ -38,7 +38,11 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         file, _, function = _ADAPTERS[name].partition(".")
-        getattr(importlib.import_module("." + file, __name__), function)(sys.modules[name])
+        try:
+            getattr(importlib.import_module("." + file, __name__), function)(sys.modules[name])
+        except (AttributeError, ImportError, TypeError) as error:
+            notice = f"cannot adapt this version of `{name}`, so it may fail or be slow: {error}"
+            importlib.import_module(".simulator", __name__).tell(notice)
 
 
 class _Finder:

@@ -16,7 +16,7 @@ _NATIVE = {"_efficientzerotensor", "empty", "empty_strided", "is_set_to", "recor
 # These have one version for all devices, which picks a kernel by itself.
 _SELF_DISPATCHING = ("aten::copy_", "aten::convolution", "aten::_convolution")
 _CPU_KEYS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
-_libraries = []  # registrations end with their library
+_libraries: list[Any] = []  # registrations end with their library
 
 
 def _refusal(name: str) -> Callable[..., None]:

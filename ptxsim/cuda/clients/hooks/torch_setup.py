@@ -31,7 +31,7 @@ def adapt_dynamo(dynamo: Any) -> None:
     from .torch_operators import OnCpu
 
     for kernel in (OnCpu, Naming):
-        kernel.__call__ = dynamo.disable(kernel.__call__)  # type: ignore[method-assign,union-attr]
+        kernel.__call__ = dynamo.disable(kernel.__call__)  # type: ignore[method-assign]
 
 
 def adapt_inductor(compile_fx: Any) -> None:

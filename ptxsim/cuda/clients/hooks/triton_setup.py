@@ -18,7 +18,7 @@ _LOCATION = re.compile(r"\.loc\s.*")
 
 
 def _with_true_lines(ptx: str) -> str:
-    """LLVM counts each line of inline assembly as a line of source, so a load gets some later line's number."""
+    """LLVM counts each line of inline assembly as a line of source, which gives a load a later line."""
     return _INLINE_ASM.sub(lambda block: _LOCATION.sub("", block[0]), ptx)
 
 
@@ -30,7 +30,7 @@ def adapt_compiler(compiler: Any) -> None:
     load = compiler.CompiledKernel._init_handles
 
     def load_ptx(self: Any) -> None:
-        if self.module is not None or "ptx" not in self.asm:
+        if self.function or "ptx" not in self.asm:
             return load(self)  # type: ignore[no-any-return]
         self.kernel = _with_true_lines(self.asm["ptx"]).encode()
         load(self)
