@@ -31,6 +31,10 @@ REGISTERS = 64 * 1024  # of a multiprocessor
 _SCHEDULERS, _REGISTER_STEP = 4, 8  # each has a share of the registers, and a thread gets them in such steps
 _USUAL_REGISTERS = 32  # for a kernel that has no machine code
 _FOR_DEBUGGING = re.compile(r"^\s*\.target\b.*\bdebug\b", re.MULTILINE)
+_TORCH_NOTICE = (
+    "torch's own kernels have no PTX. Its operators on dense tensors run on the CPU instead, but only from a "
+    "Python that reads the PYTHONPATH that warplens sets: do not replace that, or use `-I`, `-E` or `-S`"
+)
 _resolve = lru_cache(maxsize=16)(resolve)  # the processes of one command often load the same code
 
 
@@ -52,7 +56,9 @@ class Image:
             return ptx_of(*self.parts, name=self.name, cubin_folders=self.cubin_folders)
         except LaunchError as error:
             status = Status.NO_BINARY_FOR_GPU if isinstance(error, NoPtx) else Status.INVALID_IMAGE
-            raise CudaError(status, str(error)) from None
+            raise CudaError(
+                status, _TORCH_NOTICE if self.name == "libtorch_cuda.so" else str(error)
+            ) from None
 
     @cached_property
     def program(self) -> model.Program:

@@ -111,6 +111,19 @@ def test_training_agrees_with_the_cpu():
         models[1](images.cuda()).softmax(-1).sum().backward()
 
 
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_recurrent_layers_agree_with_the_cpu(kind):
+    layer, x = kind(4, 4), torch.randn(3, 2, 4, requires_grad=True)
+    outputs = layer(x)[0], copy.deepcopy(layer).cuda()(x.cuda())[0].cpu()
+    torch.testing.assert_close(*((one, torch.autograd.grad(one.sum(), x)) for one in outputs))
+
+
+def test_halves_are_summed_in_single_precision():
+    layer = torch.nn.LayerNorm(4).cuda().half()
+    layer(torch.randn(5000, 4, device="cuda").half()).sum().backward()
+    assert layer.bias.grad.tolist() == [5000] * 4
+
+
 def test_random_numbers_follow_the_cuda_generator():
     on_cpu = torch.get_rng_state()
     torch.cuda.manual_seed(3)

@@ -17,7 +17,6 @@ _ADAPTERS = {
     "tinygrad.helpers": "others.adapt_tinygrad",
     "torch": "torch_setup.adapt",
     "torch._dynamo": "torch_setup.adapt_dynamo",
-    "torch._inductor.compile_fx": "torch_setup.adapt_inductor",
     "torch._inductor.runtime.benchmarking": "torch_setup.adapt_benchmarks",
     "torch.utils.cpp_extension": "torch_setup.adapt_extensions",
     "triton.compiler.compiler": "triton_setup.adapt_compiler",

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from .callers import name_buffer
-from .torch_operators import ADAPTED, OnCpu
+from .torch_gaps import ADAPTED, COMPOSED
+from .torch_operators import OnCpu
 
 # These launch no kernel, and neither do views.
 _NATIVE = {"_efficientzerotensor", "empty", "empty_strided", "is_set_to", "record_stream", "resize_", "set_"}
@@ -39,9 +40,11 @@ def _replace_kernels(library: Any) -> None:
         results = torch._C._get_schema(f"aten::{name}", overload).returns
         if any(result.alias_info and not result.alias_info.is_write for result in results):
             continue
-        if has_kernel(full_name, "CompositeImplicitAutograd"):  # it is differentiated step by step
-            steps = getattr(getattr(torch.ops.aten, name), overload or "default").decompose
-            library.impl(short_name, steps, "AutogradCUDA")
+        if name in COMPOSED or has_kernel(full_name, "CompositeImplicitAutograd"):
+            steps = (
+                COMPOSED.get(name) or getattr(getattr(torch.ops.aten, name), overload or "default").decompose
+            )
+            library.impl(short_name, steps, "AutogradCUDA")  # it is differentiated step by step
             library.impl(short_name, steps, "CUDA")
         elif name in ADAPTED or any(has_kernel(full_name, key) for key in _CPU_KEYS):
             library.impl(short_name, OnCpu(name, overload), "CUDA")

@@ -40,4 +40,6 @@ def fill_from(tensor: Any, values: Any) -> Any:
 
 
 def to_device(values: Any) -> Any:
+    if values.layout != torch.strided:
+        raise NotImplementedError("warplens does not simulate sparse CUDA tensors. Keep them on the CPU")
     return fill_from(torch.empty_like(values, device=CUDA), values)

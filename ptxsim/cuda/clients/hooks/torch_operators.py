@@ -11,12 +11,12 @@ import torch
 
 from . import simulator
 from .callers import name_buffer
+from .torch_gaps import ADAPTED
 from .torch_memory import CPU, cpu_view, fill_from, mark_written, to_device
 
 # These take CPU tensors beside CUDA ones on a GPU too. So does any parameter called `indices` that is a list.
 _MIXING = ("copy_", "_foreach_copy_", "_foreach_addc", "_ctc_loss", "_fused_adagrad")
 _MIXED = "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:
@@ -51,36 +51,6 @@ def _drawing_from(generator: Any) -> Iterator[None]:
         yield
     finally:
         torch.default_generator.set_state(state)
-
-
-def _product(operator: Any, *arguments: Any, **keywords: Any) -> Any:
-    """Of halves, in single precision as on a GPU, which is also many times as fast."""
-    tensors = [one for one in arguments if isinstance(one, torch.Tensor)]
-    types = {one.dtype for one in tensors}
-    wanted = next((one for one in arguments if isinstance(one, torch.dtype)), None)
-    if not wanted and (len(types) > 1 or types.isdisjoint(_HALVES) or "out" in keywords):
-        return operator(*arguments, **keywords)
-    out = keywords.pop("out", None)
-    result = operator.overloadpacket(*(one.float() for one in tensors), **keywords).to(wanted or types.pop())
-    return result if out is None else out.resize_(result.shape).copy_(result)
-
-
-def _softmax(operator: Any, values: Any, axis: int, widens: bool, **keywords: Any) -> Any:
-    return operator(values.float() if widens else values, axis, False, **keywords)
-
-
-def _softmax_backward(
-    operator: Any, gradient: Any, output: Any, axis: int, type: Any, **keywords: Any
-) -> Any:
-    return operator(gradient, output, axis, gradient.dtype, **keywords).to(type)
-
-
-# Where the CPU's version does less than the GPU's.
-ADAPTED: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("mm", "bmm", "addmm", "baddbmm"), _product),
-    **dict.fromkeys(("_softmax", "_log_softmax"), _softmax),
-    **dict.fromkeys(("_softmax_backward_data", "_log_softmax_backward_data"), _softmax_backward),
-}
 
 
 class OnCpu:

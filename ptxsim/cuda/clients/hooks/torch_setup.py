@@ -34,11 +34,6 @@ def adapt_dynamo(dynamo: Any) -> None:
         kernel.__call__ = dynamo.disable(kernel.__call__)  # type: ignore[method-assign]
 
 
-def adapt_inductor(compile_fx: Any) -> None:
-    """A graph could not capture the operators that run on the CPU."""
-    compile_fx.cudagraphify = lambda model, *arguments, **keywords: model
-
-
 def adapt_benchmarks(benchmarking: Any) -> None:
     """All candidates tie, so that the first wins in every run."""
 
