@@ -70,7 +70,7 @@ def cubin(path):
     print(get("cuOccupancyMaxActiveBlocksPerMultiprocessor", hungry, 96, 0), launch(hungry, 1024, out))
 
     count = c_int.from_address(get("cuLibraryGetManaged", 0, module, b"count"))
-    assert count.value == 40
+    assert count.value == 40 and get("cuPointerGetAttribute", 8, byref(count)) == 1
     count.value += 1
     assert status("cuLibraryGetManaged", 0, 0, module, b"plain") == 500
     kernel = get("cuModuleGetFunction", module, b"bump")
