@@ -1,6 +1,7 @@
 """A Triton kernel's variables, against NumPy."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,11 @@ def test_arguments_scalars_and_tensors(start):
 
 
 def test_a_variable_is_its_latest_assignment_or_is_not_shown(start):
-    debugger = start(*rows())
+    text, options = rows()
+    # As in the PTX that a running program loads, and so in a launch that is saved from it.
+    blanked = re.sub(r"(// begin inline asm\n)\s*\.loc.*", r"\1", text)
+    assert blanked != text
+    debugger = start(blanked, options)
     debugger(f"break {at('end')} if pid == 1", "continue")
     assert debugger("(u64)out - (u64)::param_2") == "4"
     with pytest.raises(DebugError, match="not kept `start`"):

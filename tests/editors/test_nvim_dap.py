@@ -71,6 +71,8 @@ def test_breakpoint_watchpoint_lanes_and_step_back(debug):
         told("y[5] was 16.0, now 14.0: written by block (0,0,0) thread (0,0,0)")
         vim.cmd("Warplens lanes %f9")
         told("126.0")
+        vim.cmd("Warplens grid y 2x3")
+        told("1:  9.0  0.0  14.0")
 
         stops_at("overwrite.ptx", "[%rd14], %f9", dap.step_back)
         vim.cmd("Warplens who y[5]")

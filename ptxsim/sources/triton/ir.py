@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from glob import escape
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,13 +95,19 @@ def _cache() -> Path:
     return Path(os.environ.get("TRITON_CACHE_DIR") or home / ".triton" / "cache")
 
 
+def _is_copy(ptx: str, original: str) -> bool:
+    """A running program's copy has some misleading `.loc` lines blanked."""
+    pairs = zip_longest(ptx.strip("\0").strip().split("\n"), original.strip().split("\n"), fillvalue="?")
+    return all(own == other or (not own.strip() and ".loc" in other) for own, other in pairs)
+
+
 def find_ir(kernel: str, ptx: str, ptx_file: Path | None) -> str | None:
     """That beside the PTX, or beside its copy in the cache. None if copies disagree."""
     with suppress(OSError, ValueError):
         if ptx_file and ptx_file.with_suffix(".ttir").is_file():
             return ptx_file.with_suffix(".source").read_text("utf-8")
         copies = _cache().glob(f"*/{escape(kernel)}.ptx")
-        same = (one for one in copies if one.read_text("utf-8").strip() == ptx.strip("\0").strip())
+        same = (one for one in copies if _is_copy(ptx, one.read_text("utf-8")))
         found = {one.with_suffix(".source").read_text("utf-8") for one in same}
         return found.pop() if len(found) == 1 else None
     return None

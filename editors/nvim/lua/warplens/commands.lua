@@ -54,7 +54,7 @@ for name, command in pairs({ run = "warplens.runKernel", debug = "warplens.debug
 end
 
 -- What nvim-dap has no function for.
-local ABOUT_A_VALUE = { "watch", "rwatch", "awatch", "who", "print" }
+local ABOUT_A_VALUE = { "watch", "rwatch", "awatch", "who", "print", "grid", "heat" }
 local OTHERS = { "break", "breakpoints", "delete", "focus", "lanes", "warps", "back", "reverse", "view", "hex" }
 for name in vim.iter({ ABOUT_A_VALUE, OTHERS }):flatten() do
   subcommands[name] = function(arguments)
