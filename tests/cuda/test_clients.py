@@ -11,6 +11,7 @@ import pytest
 from tests.tools import EXAMPLES, ROOT, clients_python, cuda_extra, program, warplens
 
 CLIENTS = Path(__file__).parent / "clients"
+CPU_TORCH = "__version__ = '2.9.0+cpu'\nclass version: cuda = None"
 
 
 @pytest.fixture(autouse=True)
@@ -111,7 +112,7 @@ def test_the_users_own_path_and_sitecustomize_work(tmp_path, monkeypatch):
 
 
 def test_a_torch_without_cuda_is_explained(tmp_path):
-    (tmp_path / "torch.py").write_text("__version__ = '2.9.0+cpu'\nclass version: cuda = None")
+    (tmp_path / "torch.py").write_text(CPU_TORCH)
     finished = warplens("exec", sys.executable, "-c", "import torch; print('goes on')", cwd=tmp_path)
     assert (finished.returncode, finished.stdout) == (0, "goes on\n")
     assert "torch 2.9.0+cpu was built without CUDA" in finished.stderr
@@ -124,3 +125,12 @@ def test_an_unknown_version_is_named_and_still_imported(tmp_path):
     finished = warplens("exec", sys.executable, "-c", "import triton.testing; print('goes on')", cwd=tmp_path)
     assert (finished.returncode, finished.stdout) == (0, "goes on\n")
     assert "cannot adapt this version of `triton.testing`" in finished.stderr
+
+
+def test_a_library_is_adapted_when_pytest_rewrites_it(tmp_path):
+    (tmp_path / "torch.py").write_text(CPU_TORCH)
+    (tmp_path / "test_it.py").write_text("def test(): import torch")
+    options = "-o", "python_files=torch.py", "--disable-plugin-autoload", "test_it.py"
+    finished = warplens("exec", sys.executable, "-m", "pytest", *options, cwd=tmp_path)
+    assert finished.returncode == 0
+    assert "built without CUDA" in finished.stderr

@@ -55,5 +55,12 @@ class _Finder:
         return spec
 
 
+class _Finders(list):  # type: ignore[type-arg]
+    """Ours stays first. pytest puts its own in front, and may load any module through it."""
+
+    def insert(self, index: Any, finder: Any) -> None:
+        super().insert(index or 1, finder)
+
+
 def install() -> None:
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path = _Finders([_Finder(), *sys.meta_path])
