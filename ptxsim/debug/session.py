@@ -1,7 +1,7 @@
 """One debugged run. Each motion returns the stop that it came to."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from time import monotonic
@@ -27,6 +27,7 @@ from ptxsim.debug.running.threads import ThreadId
 from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.native.lanes import U64
 from ptxsim.engine.observers.checks.observer import Checks
+from ptxsim.engine.running.launches import KernelLaunch
 from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.launch.files.plan import Plan
@@ -215,6 +216,8 @@ class Session:
             execution.draw()
             if self.inspector.learn_kernels():
                 self.triggers.bind_again()
+            if execution.has_launch:
+                self.triggers.find_waiting()
             self.history.begin()
             self._kernel_seconds = 0
             if stops := self._notices():
@@ -237,16 +240,26 @@ class Session:
         if has_changed or host.allocations != allocations:
             host.buffers.refresh()
             self.history.begin()
+        if host.runtime.holds_up_kernel(execution.machine):
+            host.runtime.simulator.tell(
+                "this kernel seems to wait for a later one, and the debugger runs one at a time; "
+                "`warplens exec` lets them take turns"
+            )
         if host.runtime.is_abandoned:
             host.notices.append("the program ended while a kernel ran, so the rest of it was left out")
             execution.drop_launch()
         return [*filter(None, stops), *self._notices()]
 
     def _notices(self) -> list[Stop]:
+        """Shows the runtime's messages, and returns a stop for each mistake of the host's."""
+        stops = []
         while self.host and self.host.notices:
             self.host.flush()
-            self._say("stderr", f"warplens: {self.host.notices.pop(0)}\n")
-        return []
+            if isinstance(notice := self.host.notices.pop(0), str):
+                self._say("stderr", f"warplens: {notice}\n")
+            else:
+                stops.append(Stop("exception", notice.summary, kind=notice.kind, source=notice.source))
+        return stops
 
     def _at_instruction(self, step: Stepper | None, halt: Reason | None) -> Stop | None:
         execution = self.execution
@@ -328,6 +341,19 @@ class Session:
             earlier = f"; before that, {description}" if found else ""
             return f"{target} was last set in the debugger{earlier}"
         return description
+
+    @contextmanager
+    def at_launch_start(self) -> Iterator[KernelLaunch]:
+        """Visits the time just before the running launch, and comes back."""
+        execution, history = self.execution, self.history
+        launch, start = execution.next_action, Moment(execution.launch_start - 1, Phase.HALTED)
+        if not (execution.machine and isinstance(launch, KernelLaunch)):
+            raise DebugError("no launch is running here")
+        if history.earliest > start:
+            raise DebugError("history no longer reaches back to the start of this launch")
+        with history.excursion():
+            history.seek(start)
+            yield launch
 
     # Changing values
 

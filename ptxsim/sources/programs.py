@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from pathlib import Path
 
 from ptxsim.sources.building import NOT_CODE, has_main
@@ -21,7 +22,8 @@ def is_script(path: Path) -> bool:
 def is_whole_program(path: Path) -> bool:
     """Whether debugging the file means running a program, and not one launch that a launch file gives."""
     if is_cuda(path):
-        return has_main(path) or find_build(path) is not None
+        # Where programs cannot run, its kernels still can.
+        return sys.platform == "linux" and (has_main(path) or find_build(path) is not None)
     return is_script(path) or path.suffix.lower() in _C_FAMILY
 
 

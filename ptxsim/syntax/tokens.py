@@ -95,5 +95,14 @@ def without_bank(token: str) -> str:
 
 
 def unquoted(string: str) -> str:
-    """Compilers double the backslashes of a Windows path, and people do not."""
-    return re.sub(r'\\([\\"])', r"\1", string[1:-1])
+    """Compilers double the backslashes of a Windows path, and people do not. They write UTF-8 in octal."""
+
+    def plain(escape: re.Match[str]) -> str:
+        if escape[1]:
+            return escape[1]
+        try:
+            return bytes(int(digits, 8) for digits in escape[0].split("\\")[1:]).decode()
+        except UnicodeDecodeError:
+            return escape[0]
+
+    return re.sub(r'\\([\\"])|(?:\\[23][0-7]{2})+', plain, string[1:-1])

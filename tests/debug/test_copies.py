@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ptxsim.debug.errors import DebugError
-from tests.debug.launches import Debugger, buffer, line
+from tests.debug.launches import Debugger, buffer, launch, line
 from tests.tools import program
 
 SOURCE = Path(__file__).with_name("copies.cu")
@@ -74,3 +74,15 @@ def test_a_breakpoint_does_not_move_into_another_kernel(debugger):
         with pytest.raises(DebugError, match=reason):
             debugger(f"break {at(mark)}")
     assert f"moved to line {at('stores')}" in debugger(f"break {at('blank')}")
+
+
+def test_a_function_that_was_folded_away_is_not_taken_for_the_next_kernel(tmp_path):
+    (tmp_path / "two.cu").write_text(
+        "__device__ int next(int x) {\n  return x + 1;\n}\n"
+        "__global__ void a(int *out) {\n  *out = 1;\n}\n"
+        "__global__ void b(int *out) {\n  *out = next(2);\n}\n"
+    )
+    program("nvcc")
+    debugger = Debugger(launch("b", buffer("out", "s32", 1), program=str(tmp_path / "two.cu")))
+    with pytest.raises(DebugError, match="optimised away"):
+        debugger("break 2")

@@ -128,7 +128,7 @@ def test_an_editor_hears_when_a_breakpoint_binds(program, monkeypatch):
     monkeypatch.setattr("gc.freeze", lambda: None)
     wire = Wire()
     threading.Thread(target=Adapter(wire).serve, daemon=True).start()
-    wire.ask("launch", program=str(program.file), grid=1, block=1)
+    wire.ask("launch", program="k.ptx", grid=1, block=1)
     source = {"path": str(program.file)}
     (pending,) = wire.ask("setBreakpoints", source=source, breakpoints=[{"line": 6}])["breakpoints"]
     assert (pending["verified"], pending["reason"]) == (False, "pending")

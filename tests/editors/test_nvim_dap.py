@@ -6,7 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from tests.tools import EXAMPLES, optional_folder, program
+from tests.tools import EXAMPLES, ROOT, optional_folder, program
 
 HELPERS = """
 vim.cmd.runtime("plugin/dap.lua")
@@ -164,4 +164,45 @@ def test_cuda_takes_the_arguments_of_the_ptx_beside_it(debug):
         stops_at("dap-src://", "%r", "Warplens view")
         assert(vim.bo.filetype == "ptx")
         """,
+    )
+
+
+def test_a_whole_program_and_its_compile_errors(debug):
+    program("nvcc")
+    debug(
+        "program.cu",
+        """
+        vim.cmd("silent %s/10, .data/tenn, *data/ | silent write")
+        choose("Simulate to a breakpoint")
+        dap.continue()
+        wait("errors", function() return #vim.fn.getqflist() > 0 and not dap.session() end)
+        has(vim.fn.getqflist()[1].text, "tenn")
+
+        vim.cmd("wincmd t | silent undo | silent write")
+        for _, mark in ipairs({ "// shifted", "// on the host" }) do
+          vim.fn.search(mark)
+          dap.toggle_breakpoint()
+        end
+        stops_at("program.cu", "// shifted", dap.continue)
+        told("this is host code")
+        assert(#vim.fn.getqflist() == 0)
+        vim.cmd("Warplens print moved")
+        told("14.0")
+        stops_at("program.cu", "// shifted", dap.restart)
+        dap.continue()
+        told("The program has ended with status 0")
+        """,
+        (ROOT / "tests" / "debug" / "program.cu").read_text(),
+    )
+
+
+def test_only_a_script_with_a_kernel_is_offered(debug):
+    debug(
+        "script.py",
+        """
+        assert(#dap.providers.configs.warplens(0) == 0)
+        vim.fn.append(1, "@triton.jit")
+        assert(#dap.providers.configs.warplens(0) == 2)
+        """,
+        "import triton\n",
     )

@@ -45,6 +45,12 @@ export function registerCommands(server: Server, installation: Installation): vs
         title: "Stop after a write to",
         prompt: "Such as “y[5]”, “y[0:8]” or “%r3 if %tid.x == 7”.",
       }),
+    saveLaunch: () =>
+      tellDebugger("export", {
+        title: "Save this launch as",
+        prompt: "Its PTX and its buffers are written beside it.",
+        value: "saved.launch.json",
+      }),
     switchView: () => tellDebugger("view"),
     switchHex: () => tellDebugger("hex"),
     restart: () => server.restart(),

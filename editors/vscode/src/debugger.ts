@@ -2,14 +2,16 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { showingErrors } from "./errors";
-import type { Installation } from "./installation";
+import { type Installation, selectedPython } from "./installation";
 import type { Server } from "./server";
 
 export const RUN_KERNEL = "warplens.runKernel";
 export const DEBUG_KERNEL = "warplens.debugKernel";
 
 /** A configuration that has one of these says for itself how to launch. */
-const LAUNCH_KEYS = ["launchFile", "args", "steps", "grid", "block"];
+const LAUNCH_KEYS = ["command", "launchFile", "args", "steps", "grid", "block"];
+
+const LANGUAGES = [/\.py$/, /\.(cu|cuh|h|hpp)$/];
 
 const GUESS = 'This launch is a guess. Correct its grid, block and arguments, then delete "guessed".';
 
@@ -48,8 +50,8 @@ async function prepare(
 }
 
 function configurationFor(file: vscode.Uri | undefined): vscode.DebugConfiguration {
-  if (file?.scheme !== "file" || !/\.(ptx|cu|json)$/i.test(file.path))
-    throw new Error("Open a saved .ptx, .cu or launch file to run or debug it.");
+  if (file?.scheme !== "file" || !/\.(ptx|cu|cuh|h|hpp|py|json)$/i.test(file.path))
+    throw new Error("Open a saved .ptx, .cu, .py or launch file to run or debug it.");
   const key = file.path.endsWith(".json") ? "launchFile" : "program";
   return { type: "ptx", request: "launch", name: path.basename(file.fsPath), [key]: file.fsPath };
 }
@@ -57,10 +59,12 @@ function configurationFor(file: vscode.Uri | undefined): vscode.DebugConfigurati
 /** With no breakpoint of its own, as `k.cu` is to `k.ptx`, a launch would be over before anything showed. */
 function stoppingSomewhere(configuration: vscode.DebugConfiguration): vscode.DebugConfiguration {
   const stem = (file: string) => path.join(path.dirname(file), path.basename(file).replace(/\..*/, ""));
-  const started = stem(configuration.program ?? configuration.launchFile);
+  const started: string = configuration.program ?? configuration.launchFile;
+  // A program's kernels may be in any file of its language.
+  const isRelated = (file: string) =>
+    stem(file) === stem(started) || LANGUAGES.some((suffix) => suffix.test(file) && suffix.test(started));
   const hasBreakpoint = vscode.debug.breakpoints.some(
-    (one) =>
-      one.enabled && one instanceof vscode.SourceBreakpoint && stem(one.location.uri.fsPath) === started,
+    (one) => one.enabled && one instanceof vscode.SourceBreakpoint && isRelated(one.location.uri.fsPath),
   );
   return { stopOnEntry: !hasBreakpoint && !configuration.noDebug, ...configuration };
 }
@@ -82,10 +86,11 @@ async function complete(
   given: vscode.DebugConfiguration,
 ) {
   requireTrust();
-  const cwd: string | undefined = given.cwd ?? folder?.uri.fsPath;
-  const shared = { internalConsoleOptions: "openOnSessionStart", cwd };
+  const beside = path.isAbsolute(given.program ?? "") ? path.dirname(given.program) : undefined;
+  const cwd: string | undefined = given.cwd ?? folder?.uri.fsPath ?? beside;
+  const shared = { internalConsoleOptions: "openOnSessionStart", cwd, python: selectedPython() };
   if (LAUNCH_KEYS.some((key) => key in given)) return { ...shared, ...given };
-  if (!given.program) throw new Error("A ptx configuration needs a `program` or a `launchFile`.");
+  if (!given.program) throw new Error("A ptx configuration needs a `program`, a `command` or a `launchFile`.");
   const { program, kernel, ...rest } = given;
   const prepared = await prepare(server, vscode.Uri.file(path.resolve(cwd ?? "", program)), kernel);
   return prepared && { ...shared, ...prepared, noDebug: false, ...rest };

@@ -4,6 +4,7 @@ import { registerDebugger } from "./debugger";
 import { registerFocus } from "./focus";
 import { registerGrid } from "./grid";
 import { Installation } from "./installation";
+import { registerPrograms } from "./programs";
 import { needsServer, Server } from "./server";
 import { registerValues } from "./values";
 
@@ -29,6 +30,7 @@ export function activate(context: vscode.ExtensionContext): void {
     ...registerDebugger(current, installation),
     ...registerFocus(),
     ...registerGrid(),
+    ...registerPrograms(),
     ...registerValues(),
     vscode.window.onDidChangeActiveTextEditor(() => current.showStatus()),
     vscode.workspace.onDidOpenTextDocument(startFor),

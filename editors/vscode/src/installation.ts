@@ -28,12 +28,16 @@ function setting(name: "path" | "python"): string {
   return folder && vscode.workspace.isTrusted ? path.join(folder.uri.fsPath, value) : "";
 }
 
+/** The interpreter that is selected in the Python extension. */
+export function selectedPython(): string | undefined {
+  const python = vscode.extensions.getExtension<PythonExtension>("ms-python.python");
+  return python?.isActive ? python.exports.environments.getActiveEnvironmentPath().path : undefined;
+}
+
 /** The folders in which the workspace may have installed the program. */
 function workspaceScriptFolders(): string[] {
-  const python = vscode.extensions.getExtension<PythonExtension>("ms-python.python");
-  const selected = python?.isActive
-    ? [path.dirname(python.exports.environments.getActiveEnvironmentPath().path)]
-    : [];
+  const python = selectedPython();
+  const selected = python ? [path.dirname(python)] : [];
   const folders = vscode.workspace.workspaceFolders ?? [];
   return [...selected, ...folders.map((folder) => path.join(folder.uri.fsPath, ".venv", SCRIPTS))];
 }

@@ -59,7 +59,7 @@ def _location(console: Console) -> str:
     inspector, machine = console.inspector, console.session.execution.machine
     if machine is None or inspector.focus is None or inspector.focused is None:
         source = inspector.stop.source
-        return "On the host" + (f" at {source.brief}" if source else ", between launches")
+        return "On the host" + (f" at {source.brief}" if source else "" if machine else ", between launches")
     frame = console.frame
     header = f"{inspector.focus.describe(machine.shape)} in {frame.name} at {_place(console, frame)}"
     lines = _lines_of(console, frame.file) if frame.file is None or frame.file.is_file() else []

@@ -9,7 +9,7 @@ from ptxsim.debug.compiled.probes import AnyOf
 from ptxsim.debug.control.accesses import AccessFinder
 from ptxsim.debug.control.breakpoints import Breakpoint, Options
 from ptxsim.debug.control.targets import Target
-from ptxsim.debug.control.watchpoints import WatchedAccess, Watchpoint
+from ptxsim.debug.control.watchpoints import Waiting, WatchedAccess, Watchpoint
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.expressions.terms import Term
 from ptxsim.debug.inspection.inspector import Inspector
@@ -33,7 +33,7 @@ class Triggers:
     def __init__(self, inspector: Inspector, history: History, *, is_guessed: bool) -> None:
         self._execution, self._history, self._inspector = inspector.execution, history, inspector
         self._is_guessed = is_guessed
-        self.all: dict[int, Breakpoint | Watchpoint] = {}
+        self.all: dict[int, Breakpoint | Watchpoint | Waiting] = {}
         self._breakpoints: dict[int, Breakpoint] = {}
         self._watchpoints: dict[int, Watchpoint] = {}
         self._accesses = AccessFinder(inspector)
@@ -60,6 +60,12 @@ class Triggers:
         for breakpoint in self._breakpoints.values():
             breakpoint.bind_again()
         self.install()
+
+    def find_waiting(self) -> None:
+        """There is a new launch, and so perhaps new buffers."""
+        if waiting := {n: one for n, one in self.all.items() if isinstance(one, Waiting)}:
+            self.all |= {number: one.remade(self._inspector) for number, one in waiting.items()}
+            self.install()
 
     @contextmanager
     def only_watching(self, target: Target) -> Iterator[None]:

@@ -46,6 +46,10 @@ class WatchedAccess(NamedTuple):
     uninitialized: int = 0  # a mask of the lanes whose register has no old value
 
 
+def _described(target: Target, access: AccessType, options: Options) -> str:
+    return f"on {_ACCESS_WORDS[access]} of {target}{options}"
+
+
 class Watchpoint:
     """A condition that names a thread or block frees it from the one that owns the target."""
 
@@ -58,10 +62,10 @@ class Watchpoint:
         self.condition = self._bound_somewhere()  # for the parts that mean the same everywhere
 
     def __str__(self) -> str:
-        return f"on {_ACCESS_WORDS[self._access]} of {self.target}{self.options}"
+        return _described(self.target, self._access, self.options)
 
-    def remade(self, inspector: Inspector) -> "Watchpoint":
-        return Watchpoint(inspector, found_again(self.target, inspector), self._access, self.options)
+    def remade(self, inspector: Inspector) -> "Watchpoint | Waiting":
+        return watch_again(inspector, self.target, self._access, self.options)
 
     def covers(self, is_write: bool) -> bool:
         return bool(self.kinds & (WRITES if is_write else READS))
@@ -124,5 +128,35 @@ class Watchpoint:
         what = f"was {old}, now {new}: written" if access.is_write else f"is {old}: read"
         others = f" (1 of {len(rows)} accesses at once)" if len(rows) > 1 else ""
         lanes = sum({1 << lane for lane in access.lanes.tolist()})
-        description = f"{name} {what} by {who}{others}{note}"
-        return Stop("data breakpoint", description, thread, access.position, lanes, line, (access.number,))
+        description, numbers = f"{name} {what} by {who}{others}{note}", (access.number,)
+        source = execution.host.calling_line if execution.host and not thread else None
+        return Stop(
+            "data breakpoint", description, thread, access.position, lanes, line, numbers, source=source
+        )
+
+
+class Waiting(NamedTuple):
+    """A watchpoint from before a restart, whose target the program has yet to bring."""
+
+    target: Target
+    access: AccessType
+    options: Options
+    hits: HitCounter
+
+    def __str__(self) -> str:
+        return f"pending {_described(self.target, self.access, self.options)}"
+
+    def remade(self, inspector: Inspector) -> "Watchpoint | Waiting":
+        try:
+            return watch_again(inspector, self.target, self.access, self.options)
+        except DebugError:
+            return self
+
+
+def watch_again(
+    inspector: Inspector, target: Target, access: AccessType, options: Options
+) -> Watchpoint | Waiting:
+    """For a target that may be from before a restart."""
+    if not inspector.symbols:
+        return Waiting(target, access, options, HitCounter(options.hit_condition))
+    return Watchpoint(inspector, found_again(target, inspector), access, options)

@@ -233,7 +233,9 @@ class Execution:
             self.apply(action)
             progress.action += 1
             return Event.DONE
-        observers = [*filter(None, [self.originals]), *self.checks, self.watcher]
+        observers = [*self.checks, self.watcher]
+        if self.host and self.originals:
+            observers = [self.originals, *observers, *self.host.observers]
         progress.machine = Machine(action, observers, self._limit, progress.instructions)
         Controls.attach(progress.machine.core, self.controls)
         progress.machine.output, progress.phase = progress.output, Phase.BETWEEN

@@ -15,8 +15,10 @@ from ptxsim.debug.running.invocation import Invocation
 from ptxsim.debug.running.output import Output, Say
 from ptxsim.engine.codegen.hooks import Mode
 from ptxsim.engine.running.launches import KernelLaunch
+from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.state.memory import Allocation
 from ptxsim.launch.running import Action
+from ptxsim.report import Finding, SourceLine
 
 _KILLED = 128  # plus the signal, as a shell reports it
 
@@ -58,9 +60,10 @@ class Host:
         arguments = runnable(*invocation.to_build(), debug=True)
         self._command = Command(arguments, environment, invocation.folder, subprocess.DEVNULL)
         self.buffers = BufferNames()
-        self.notices: list[str] = []  # for the user; whoever shows them removes them
+        self.notices: list[str | Finding] = []  # for the user; whoever shows them removes them
         self.status: int | None = None  # negative for a signal
         self.is_closed = self._is_held = False
+        self.observers: list[Observer] = []  # that the runtime wants for the latest launch
         self._output: Output | None = None
         self._resources = ExitStack()
 
@@ -72,12 +75,14 @@ class Host:
             environment = {**(command.environment or {}), "TERM": "dumb"}
             command = command._replace(environment=environment, stdout=output.stdout, stderr=output.stderr)
         self.runtime = self._resources.enter_context(Runtime(command, self._mode, self.notices.append))
+        self.runtime.simulator.on_finding = self.notices.append
 
     def actions(self) -> Iterator[Action | None]:
         """None comes now and then while there is nothing to do."""
         runtime = self.runtime
         for action in runtime.actions():
-            is_launch = isinstance(action, KernelLaunch)
+            if is_launch := isinstance(action, KernelLaunch):
+                self.observers = runtime.observers()
             self.buffers.refresh(runtime.launch.process.context.buffers if is_launch else None)
             yield action
             if self.is_closed:
@@ -91,6 +96,12 @@ class Host:
     def owns(item: object) -> bool:
         """Whether it is memory that the program allocated."""
         return isinstance(item, Buffer)
+
+    @property
+    def calling_line(self) -> SourceLine | None:
+        """Where the program asked for the latest action."""
+        work = self.runtime.simulator.queue.current
+        return work.site.line if work and work.site else None
 
     @property
     def allocations(self) -> int:

@@ -13,8 +13,6 @@ from ptxsim.sources.building import has_main
 from ptxsim.sources.compile_commands import find_build
 from ptxsim.sources.programs import is_script, is_whole_program
 
-_DEFAULTS = {"LLVM_EXTRACT_DI_LOCAL_VARIABLES": "1"}  # Triton then describes its variables
-
 
 class Invocation(NamedTuple):
     words: Sequence[str]
@@ -29,7 +27,7 @@ class Invocation(NamedTuple):
         return self.folder / self.words[0]
 
     def whole_environment(self) -> dict[str, str]:
-        changed = {**_DEFAULTS, **os.environ, **self.environment}
+        changed = {**os.environ, **self.environment}
         environment = {name: value for name, value in changed.items() if value is not None}
         if any(not name or "=" in name for name in environment):
             raise LaunchError("the name of an environment variable cannot be empty, or hold a `=`")

@@ -4,9 +4,19 @@ local server = require("warplens.server")
 local M = {}
 
 -- A configuration that has one of these says for itself how to launch.
-local LAUNCH_KEYS = { "launchFile", "args", "steps", "grid", "block" }
+local LAUNCH_KEYS = { "command", "launchFile", "args", "steps", "grid", "block" }
 
 local GUESS = 'This launch is a guess. Correct its grid, block and arguments, then delete "guessed".'
+
+local CONFIGURATIONS = {
+  { type = "ptx", request = "launch", name = "Simulate to a breakpoint", program = "${file}" },
+  { type = "ptx", request = "launch", name = "Simulate, stopping on entry", program = "${file}", stopOnEntry = true },
+}
+
+--- Other scripts are left to the Python debugger.
+local function has_kernel(buffer)
+  return #vim.fn.matchbufline(buffer, [[\v^\s*\@(triton|gluon|(numba\.)?cuda)\.jit>]], 1, "$") > 0
+end
 
 --- Opens a file beside the current window, which keeps the cursor.
 local function show(file)
@@ -49,9 +59,22 @@ local function complete(given, use)
     return use(given)
   end
   prepare("warplens.debugKernel", vim.uri_from_fname(vim.fs.abspath(given.program)), given.kernel, function(prepared)
-    given.program, given.kernel, given.launchFile = nil, nil, prepared.launchFile
+    given.program, given.kernel = nil, nil
+    given.launchFile, given.command = prepared.launchFile, prepared.command
     use(given)
   end)
+end
+
+--- Puts the compiler's complaints in the quickfix list. With none, empties the list that had them.
+local function list_problems(problems)
+  local is_ours = vim.fn.getqflist({ title = true }).title == "nvcc"
+  local items = vim.tbl_map(function(one)
+    return { filename = one.file, lnum = one.line, col = one.column, type = one.severity:sub(1, 1), text = one.message }
+  end, problems)
+  if is_ours or #items > 0 then
+    vim.fn.setqflist({}, is_ours and "r" or " ", { title = "nvcc", items = items })
+    vim.cmd.cwindow()
+  end
 end
 
 --- nvim-dap shows these only in its REPL, which is usually closed.
@@ -61,8 +84,24 @@ local function announce(dap)
       vim.notify(stop.description)
     end
   end
-  dap.listeners.after.event_exited.warplens = function(session)
-    if session.config.type == "ptx" then
+  dap.listeners.after.event_output.warplens = function(session, output)
+    if session.config.type == "ptx" and output.data then
+      list_problems(output.data.problems)
+    elseif session.config.type == "ptx" and vim.startswith(output.output, "The breakpoint at ") then
+      vim.notify(vim.trim(output.output), vim.log.levels.WARN)
+    end
+  end
+  for _, request in ipairs({ "launch", "restart" }) do
+    dap.listeners.after[request].warplens = function(session, error)
+      if session.config.type == "ptx" and not error then
+        list_problems({})
+      end
+    end
+  end
+  dap.listeners.after.event_exited.warplens = function(session, exit)
+    if session.config.type == "ptx" and session.config.command then
+      vim.notify(("The program has ended with status %d. :DapToggleRepl shows its output."):format(exit.exitCode))
+    elseif session.config.type == "ptx" then
       vim.notify("The launch has ended. :DapToggleRepl shows its output and buffers.")
     end
   end
@@ -85,10 +124,10 @@ function M.register()
   end
   announce(dap)
   for _, filetype in ipairs({ "ptx", "cuda" }) do
-    dap.configurations[filetype] = vim.list_extend(dap.configurations[filetype] or {}, {
-      { type = "ptx", request = "launch", name = "Simulate to a breakpoint", program = "${file}" },
-      { type = "ptx", request = "launch", name = "Simulate, stopping on entry", program = "${file}", stopOnEntry = true },
-    })
+    dap.configurations[filetype] = vim.list_extend(dap.configurations[filetype] or {}, CONFIGURATIONS)
+  end
+  dap.providers.configs.warplens = function(buffer)
+    return vim.bo[buffer].filetype == "python" and has_kernel(buffer) and CONFIGURATIONS or {}
   end
   return dap
 end
@@ -99,9 +138,16 @@ local function launch(configuration)
   if dap then
     return dap.run(vim.tbl_extend("keep", configuration, { stopOnEntry = not configuration.noDebug }))
   end
-  local subcommand = configuration.noDebug and "run" or "debug"
+  local file = configuration.launchFile or configuration.command[1]
+  local words = { require("warplens").program(), "debug", file }
+  if configuration.noDebug then
+    words[2] = configuration.launchFile and "run" or "exec"
+    if vim.endswith(file, ".py") then
+      table.insert(words, 3, "python3")
+    end
+  end
   vim.cmd("botright new")
-  vim.fn.jobstart({ require("warplens").program(), subcommand, configuration.launchFile }, { term = true })
+  vim.fn.jobstart(words, { term = true })
   if not configuration.noDebug then
     vim.cmd.startinsert()
   end

@@ -47,7 +47,7 @@ function M.setup(options)
   })
   vim.api.nvim_create_autocmd("FileType", {
     group = group,
-    pattern = { "ptx", "cuda" },
+    pattern = { "ptx", "cuda", "python" },
     callback = function()
       require("warplens.debug").register()
     end,

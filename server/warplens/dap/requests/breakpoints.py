@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from ptxsim.debug.control.breakpoints import Breakpoint, Line, Options, Where
-from ptxsim.debug.control.targets import found_again, target_of
-from ptxsim.debug.control.watchpoints import Watchpoint
+from ptxsim.debug.control.targets import target_of
+from ptxsim.debug.control.watchpoints import watch_again
 from ptxsim.debug.errors import DebugError
 from ptxsim.debug.inspection.variables import Item
 from warplens.dap import messages
@@ -166,9 +166,7 @@ def set_data_breakpoints(adapter: Adapter, arguments: SetOf[DataBreakpoint]) -> 
             raise DebugError(f"`{wanted.data_id}` is not a dataId from this session")
         target, access = adapter.targets[int(wanted.data_id)], wanted.access_type or "write"
         try:
-            added = Watchpoint(
-                adapter.inspector, found_again(target, adapter.inspector), access, _options(wanted)
-            )
+            added = watch_again(adapter.inspector, target, access, _options(wanted))
         except DebugError as error:
             adapter.output("stderr", f"The watchpoint on {target} is not set: {error}\n")
             raise

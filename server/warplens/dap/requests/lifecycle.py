@@ -15,7 +15,7 @@ from ptxsim.debug.running.stops import Stop
 from ptxsim.debug.session import Debuggee, Session
 from ptxsim.launch.files.reading import from_configuration
 from ptxsim.launch.files.schema import LaunchFile
-from ptxsim.sources.programs import is_whole_program
+from ptxsim.sources.programs import is_script, is_whole_program
 from warplens.dap import messages
 from warplens.dap.adapter import UNDECODABLE, Abandoned, Adapter, Body, handles
 from warplens.dap.client import Client
@@ -54,8 +54,11 @@ def _invocation(given: dict[str, Any]) -> Invocation | None:
     launch_keys = given.keys() & {"launchFile", *LaunchFile.__struct_encode_fields__}
     if "command" not in given:
         program, cwd = given.get("program"), given.get("cwd", ".")
-        is_alone = launch_keys == {"program"} and isinstance(program, str) and isinstance(cwd, str)
-        if not (is_alone and is_whole_program(Path(cwd, given["program"]))):
+        if not (isinstance(program, str) and isinstance(cwd, str)):
+            return None
+        if is_script(Path(program)) and launch_keys != {"program"}:
+            raise DebugError('a script takes its arguments from `command`, as in ["train.py", "--fast"]')
+        if launch_keys != {"program"} or not is_whole_program(Path(cwd, program)):
             return None
         given = given | {"command": [program]}
     elif others := launch_keys - {"nvccFlags", "checks"}:
@@ -100,6 +103,8 @@ def restart(adapter: Adapter, arguments: messages.Restart) -> Body:
     earlier, configuration = adapter.session, adapter.configuration
     # nvim-dap sends the configuration as it was before the plugin filled these in.
     filled_in = {key: configuration.get(key) for key in ("launchFile", "cwd", "stopAtEnd")}
+    if "command" in configuration and "command" not in (arguments.arguments or {}):
+        arguments.arguments = None
     _load(adapter, filled_in | (arguments.arguments or configuration))
     earlier.close()
     requested = {one.number for group in adapter.breakpoints.values() for one in group}
@@ -142,6 +147,8 @@ def _run_through(adapter: Adapter) -> Stop:
     while (stop := session.resume()).reason != "end" and not adapter.has_ended:
         if session.host and (fault := session.execution.fault):  # the program goes on after it
             adapter.output("stderr", f"{fault}\n")
+        elif stop.kind and stop.line is None:  # a mistake of the host's
+            adapter.output("stderr", f"{stop.source or 'warplens'}: {stop.description}\n")
     for text in problems(session.execution.report, session.execution.fault, session.is_guessed):
         adapter.output("stderr", text + "\n")
     return stop

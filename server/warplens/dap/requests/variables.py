@@ -46,6 +46,8 @@ def _scope(adapter: Adapter, group: Item) -> messages.Scope:
 
 @handles("scopes")
 def scopes(adapter: Adapter, arguments: messages.Scopes) -> Body:
+    if not adapter.inspector.symbols:  # a program has launched nothing yet
+        return {"scopes": []}
     return {"scopes": [_scope(adapter, group) for group in groups(adapter.scope(arguments.frame_id))]}
 
 

@@ -16,6 +16,7 @@ from ptxsim.launch.names import find_kernel, kernels_of, labels
 from ptxsim.program.invalid import InvalidProgram
 from ptxsim.program.model import Function, Program
 from ptxsim.report import LaunchError
+from ptxsim.sources.programs import is_whole_program
 from ptxsim.sources.reading import read_program, refusal
 from warplens.lsp.document import path_of
 from warplens.lsp.registry import Refusal
@@ -72,8 +73,11 @@ def _write(path: Path, label: str, text: str) -> Path:
 
 
 def _prepare(path: Path, name: str | None, debug: bool) -> dict[str, object]:
+    configuration = {"type": "ptx", "request": "launch", "name": path.name, "noDebug": not debug}
+    if name is None and is_whole_program(path):
+        return {"configuration": configuration | {"command": [str(path)]}}
+
     def answer(launch: Launch, *, created: bool = False) -> dict[str, object]:
-        configuration = {"type": "ptx", "request": "launch", "name": path.name, "noDebug": not debug}
         configuration["launchFile"] = str(launch.path)
         return {"configuration": configuration, "created": created, "guessed": launch.spec.guessed}
 
