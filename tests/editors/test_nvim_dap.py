@@ -188,6 +188,8 @@ def test_a_whole_program_and_its_compile_errors(debug):
         assert(#vim.fn.getqflist() == 0)
         vim.cmd("Warplens print moved")
         told("14.0")
+        vim.cmd("Warplens print job")
+        told("from = data+4")
         stops_at("program.cu", "// shifted", dap.restart)
         dap.continue()
         told("The program has ended with status 0")

@@ -40,6 +40,7 @@ def test_f5_runs_a_triton_script(window, tmp_path):
     (window.folder / ".venv").symlink_to(clients_python().parent.parent)
     try:
         stop_at(window, "script.py", "tl.store")
+        expect(window.variable("count")).to_contain_text("100")
         window.page.screenshot(path=tmp_path / "stopped.png")
         window.press("F9")
         window.debug_button("Continue").click()

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from ptxsim.report import LaunchError
 from ptxsim.sources.binaries.elf import Elf
+from ptxsim.syntax.tokens import unquoted
 
 _FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
+_OCTAL_LETTER = re.compile(r"3[0-6][0-7](?:2[0-7]{2})+")
 _WRAPPER = re.compile(r"(?:cudaError )?cuda[A-Z]\w*[<(]")
 _STUB = "__device_stub_"
 
@@ -32,6 +34,15 @@ class CallSite(NamedTuple):
         )
 
 
+def _source_file(name: str) -> Path:
+    """Some releases of nvcc write a letter that is not ASCII as bare octal digits: `caf303251`."""
+    if Path(name).exists():
+        return Path(name)
+    escaped = _OCTAL_LETTER.sub(lambda letter: re.sub(r"(...)", r"\\\1", letter[0]), name)
+    mended = Path(unquoted(f'"{escaped}"'))
+    return mended if mended.exists() else Path(name)
+
+
 @cache
 def _frames(path: Path, offset: int) -> list[CallSite]:
     """The innermost inlined call first. Empty if nothing can be learnt."""
@@ -44,7 +55,9 @@ def _frames(path: Path, offset: int) -> list[CallSite]:
     except (OSError, LaunchError):
         return []
     return [
-        CallSite(function, Path(source), int(line)) if line not in ("0", "?") else CallSite(function, None, 0)
+        CallSite(function, _source_file(source), int(line))
+        if line not in ("0", "?")
+        else CallSite(function, None, 0)
         for function, source, line in _FRAME.findall(answer.decode(errors="replace"))
         if function != "??"
     ]
