@@ -115,7 +115,7 @@ class Runtime:
         """Give these to the launch's machine too, for the races between streams."""
         queue = self.simulator.queue
         assert queue.launching
-        return [queue.monitor.new_observer(queue.launching)] if isinstance(queue.monitor, HostChecks) else []
+        return queue.monitor.observers(queue.launching) if isinstance(queue.monitor, HostChecks) else []
 
     def holds_up_kernel(self, launch: LaunchState) -> bool:
         """Whether it seems to spin while a kernel that it may wait for is ready. Ask after each poll."""

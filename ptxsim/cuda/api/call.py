@@ -166,12 +166,15 @@ class Call:
                 capture.add(stream, operation, self.site())
                 return None
             self.refuse_capture(stream)
-        site = None if isinstance(operation, Record | Wait) else self.site()
-        return self.context.streams.submit(stream, operation, after, site)
+        streams = self.context.streams
+        may_be_named = (
+            streams.may_race(stream) if operation.is_kernel else not isinstance(operation, Record | Wait)
+        )
+        return streams.submit(stream, operation, after, self.site() if may_be_named else None)
 
     def go_on(self, work: Work | None) -> Steps[None] | None:
         """Ends a call that has just queued this work, and does not wait for it."""
-        if work and self.context.has_shared:
+        if work and self.context.streams.has_shared_memory:
             return self.process.simulator.queue.monitor.host_goes_on(work, self.process.pid)
         return None
 

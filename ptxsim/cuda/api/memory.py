@@ -45,7 +45,7 @@ def buffer_to_free(call: Call, address: int, *kinds: Kind) -> Buffer:
 
 def _allocate_shared(call: Call, result: int, size: int, kind: Kind, flags: int) -> Steps[None]:
     if buffer := allocate(call, result, size, kind):
-        buffer.flags, call.context.has_shared = flags, True
+        buffer.flags, call.context.streams.has_shared_memory = flags, True
         yield from call.expose(buffer.address, size)
 
 

@@ -11,7 +11,8 @@ from ptxsim.cuda.state.streams import Work
 from ptxsim.engine.state.memory import Allocation, Bytes
 
 # To forget a visit can hide a race, and cannot invent one.
-_MOST_VISITS, _MOST_MARKS = 64, 256 << 20  # for each buffer
+_MOST_VISITS = 64  # for each buffer
+_MOST_MARKS = 512 << 20  # in all
 _MOST_COMPARED = 4 << 20  # bytes
 # Pairs of marks on one byte, the later work's first.
 _ORDERING = (POLL, ANY_WRITE), (UPDATE, SIGNAL | UPDATE), (READ, SIGNAL)
@@ -53,12 +54,20 @@ def _without_writes(touch: Touch, start: int, chosen: "np.typing.NDArray[np.bool
     return touch
 
 
+def _supersedes(new: Visit, old: Visit) -> bool:
+    """Whatever races with the old one races with the new one too."""
+    a, b = new.touch, old.touch
+    covers = a.is_uniform and not b.kinds & ~a.kinds and a.start <= b.start and b.end <= a.end
+    return old.work.is_settled or (covers and new.work.follows(old.work))
+
+
 class History:
     """What the work that the host has not waited for did to each buffer."""
 
     def __init__(self) -> None:
         self._visits: dict[Allocation, list[Visit]] = {}
         self._crowd = _MOST_VISITS  # so many buffers call for a sweep
+        self._marks = 0
 
     def _rivals(self, work: Work, allocation: Allocation) -> list[Visit]:
         return [visit for visit in self._visits.get(allocation, ()) if not work.follows(visit.work)]
@@ -109,22 +118,28 @@ class History:
         return None
 
     def add(self, allocation: Allocation, visit: Visit) -> None:
-        visits = self._visits.setdefault(allocation, [])
-        visits.append(visit)
-        room = max(_MOST_MARKS // allocation.size, 4) if allocation.size else 1
-        while visits and (len(visits) > min(_MOST_VISITS, room) or visits[0].work.is_settled):
-            del visits[0]
-        if len(self._visits) > self._crowd:
+        earlier = self._visits.get(allocation, [])[1 - _MOST_VISITS :]
+        self._visits[allocation] = [*(old for old in earlier if not _supersedes(visit, old)), visit]
+        self._marks += 0 if visit.touch.is_uniform else len(visit.touch.marks)
+        if len(self._visits) > self._crowd or self._marks > _MOST_MARKS:
             self.sweep()
 
     def sweep(self) -> None:
-        self._visits = {
-            allocation: visits
+        """If the marks that are left take too much memory, the oldest go too."""
+        pairs = [
+            (allocation, visit)
             for allocation, visits in self._visits.items()
-            if allocation.data is not None and not all(visit.work.is_settled for visit in visits)
-        }
+            for visit in visits
+            if allocation.data is not None and not visit.work.is_settled
+        ]
+        self._visits, self._marks = {}, 0
+        for allocation, visit in sorted(pairs, key=lambda pair: -pair[1].work.tick):
+            size = 0 if visit.touch.is_uniform else len(visit.touch.marks)
+            if self._marks + size <= _MOST_MARKS // 2:
+                self._marks += size
+                self._visits.setdefault(allocation, []).insert(0, visit)
         self._crowd = 2 * len(self._visits) + _MOST_VISITS
 
     def host_waited(self) -> None:
-        if len(self._visits) <= _MOST_VISITS:
+        if 0 < len(self._visits) <= _MOST_VISITS:
             self.sweep()

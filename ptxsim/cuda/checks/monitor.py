@@ -12,7 +12,8 @@ from ptxsim.cuda.state.context import Place, Simulator
 from ptxsim.cuda.state.operations import Copy, Free, HostFunction, Launch, Transfer, WaitValue
 from ptxsim.cuda.state.signals import Steps
 from ptxsim.cuda.state.streams import Monitor, Stream, Timeline, Work
-from ptxsim.engine.state.memory import Allocation
+from ptxsim.engine.running.observer import Observer
+from ptxsim.engine.state.memory import Allocation, Bytes
 from ptxsim.launch.names import spellings
 
 _SHARED_KINDS = (Kind.PINNED, Kind.MANAGED)
@@ -42,27 +43,26 @@ def _host_sees(work: Work, allocation: Allocation | None) -> bool:
     )
 
 
-def _may_overlap(work: Work) -> bool:
-    return work.timeline is not work.streams.legacy or work.streams.has_non_blocking
-
-
 class HostChecks(Monitor):
     def __init__(self, simulator: Simulator) -> None:
         self._simulator, self._history = simulator, History()
         self._running: dict[Work, _Running] = {}
         self._kernels: list[Work] = []  # those of them that are launches
+        self._spare_marks: list[Bytes] = []
         self._watches: dict[Allocation, Watch] = {}
 
-    def new_observer(self, work: Work) -> Touches:
+    def observers(self, work: Work) -> list[Observer]:
+        if not work.streams.may_race(work.timeline):
+            return []
         running = self._running[work]
 
         def is_wanted(allocation: Allocation) -> bool:
             if allocation not in running.before:
                 running.before[allocation] = self._history.contested(work, allocation, 0, allocation.size)
-            return _may_overlap(work) or _host_sees(work, allocation)
+            return work.streams.may_overlap(work.timeline) or _host_sees(work, allocation)
 
-        running.observer = Touches(is_wanted)
-        return running.observer
+        running.observer = Touches(is_wanted, self._spare_marks)
+        return [running.observer]
 
     def starts(self, work: Work) -> None:
         operation, running = work.operation, self._running.setdefault(work, _Running())
@@ -70,7 +70,7 @@ class HostChecks(Monitor):
             self._kernels.append(work)
         elif isinstance(operation, HostFunction):
             self._tells_host(work)
-        elif _may_overlap(work) or self._watches:
+        elif work.streams.may_overlap(work.timeline) or self._watches:
             running.touches = touches_of(operation)
             for allocation, touch in running.touches:
                 if touch.kinds & ANY_WRITE and not isinstance(operation, Free):
@@ -89,7 +89,7 @@ class HostChecks(Monitor):
             beside |= {
                 timeline: tick for timeline, tick in work.clock.items() if tick > beside.get(timeline, 0)
             }
-        touches = running.observer.found() if running.observer else running.touches
+        touches = running.observer.take() if running.observer else running.touches
         if work.streams.fault or (isinstance(operation, Launch) and not running.observer):
             return self._tells_host(work)
         for allocation, touch in touches:
@@ -115,7 +115,7 @@ class HostChecks(Monitor):
                 watch.touch = visit.touch
             elif visit.touch.kinds & ANY_WRITE:
                 watch.contents = None
-        if _may_overlap(visit.work):
+        if visit.work.streams.may_overlap(visit.work.timeline):
             if race := self._history.race(visit, allocation, before):
                 self._report(visit.work, allocation, race)
             self._history.add(allocation, visit)

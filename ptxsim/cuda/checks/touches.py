@@ -13,6 +13,7 @@ from ptxsim.engine.native.flow import count_to, each_bit, leave, load, store, wh
 from ptxsim.engine.native.lanes import U8, U32, U64, Value, maximum, minimum, where
 from ptxsim.engine.native.records import Field
 from ptxsim.engine.native.routines import Routine, routine
+from ptxsim.engine.observers.checks.shadows import fresh
 from ptxsim.engine.running.launches import LaunchState
 from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.state.memory import Allocation, Bytes, sparse
@@ -21,7 +22,8 @@ from ptxsim.engine.state.records import ALL_LANES, Core, Space
 # A byte's marks. The last three are strong accesses, by which kernels may order themselves.
 READ, WRITE, POLL, SIGNAL, UPDATE = 1, 2, 4, 8, 16
 STRONG, ANY_WRITE = POLL | SIGNAL | UPDATE, WRITE | SIGNAL | UPDATE
-_LARGE = 1 << 18  # bytes, from which mapping fresh pages is quicker than clearing
+_MOST_SPARE = 8
+_SAMPLING = 4099  # bytes
 
 
 class Touch(NamedTuple):
@@ -33,12 +35,24 @@ class Touch(NamedTuple):
     def end(self) -> int:
         return self.start + len(self.marks)
 
+    @property
+    def is_uniform(self) -> bool:
+        """Its marks then take no memory."""
+        return not self.marks.strides[0]
+
     def between(self, start: int, end: int) -> Bytes:
         return self.marks[start - self.start : end - self.start]
 
 
 def _all(start: int, size: int, mark: int) -> Touch:
     return Touch(start, np.ndarray(size, np.uint8, bytes([mark]), 0, (0,)), mark)
+
+
+def _compact(start: int, marks: Bytes, kinds: int) -> Touch:
+    # A sample first, since a few bytes may lie gigabytes apart.
+    may_be = len(marks) < _SAMPLING or marks[::_SAMPLING].all()
+    is_uniform = may_be and marks.min() == kinds
+    return _all(start, len(marks), kinds) if is_uniform else Touch(start, marks, kinds)
 
 
 def _rows(rows: Rows, extent: Extent, mark: int) -> Touch:
@@ -126,8 +140,9 @@ def _may_be_global(access: Access) -> bool:
 class Touches(Observer):
     """Of a kernel, in the buffers that `is_wanted` picks as the kernel first reaches each."""
 
-    def __init__(self, is_wanted: Callable[[Allocation], bool]) -> None:
-        self._is_wanted = is_wanted
+    def __init__(self, is_wanted: Callable[[Allocation], bool], spare: list[Bytes]) -> None:
+        """`spare` has cleared marks for the next launch, since fresh pages cost more than the marking."""
+        self._is_wanted, self._spare = is_wanted, spare
         self._records: dict[Allocation, tuple[Any, Bytes]] = {}
 
     def parts(self) -> list[object]:
@@ -137,16 +152,23 @@ class Touches(Observer):
         if allocation.space == Space.GLOBAL and self._is_wanted(allocation):
             size = allocation.size
             if allocation not in self._records:
-                marks = sparse(size) if size >= _LARGE else np.zeros(size, np.uint8)
+                fitting = [at for at, marks in enumerate(self._spare) if size <= len(marks) <= 2 * size]
+                marks = self._spare.pop(fitting[0]) if fitting else fresh(size)
                 self._records[allocation] = Marks.new(marks=marks.ctypes.data, start=size), marks
             Marks.attach(allocation.region, self._records[allocation][0])
 
-    def found(self) -> list[tuple[Allocation, Touch]]:
-        return [
-            (allocation, Touch(record.start, marks[record.start : record.end], record.kinds))
-            for allocation, (record, marks) in self._records.items()
-            if record.kinds
-        ]
+    def take(self) -> list[tuple[Allocation, Touch]]:
+        """Call it once, when the launch has ended."""
+        found = []
+        for allocation, (record, marks) in self._records.items():
+            if record.kinds:
+                touched = marks[record.start : record.end]
+                found.append((allocation, touch := _compact(record.start, touched, record.kinds)))
+                if touch.is_uniform:
+                    touched.fill(0)
+                    self._spare.append(marks)
+        del self._spare[:-_MOST_SPARE]
+        return found
 
     @classmethod
     def lane_access(cls, site: Site, access: Access, place: Landing, size: Value, lane: Value) -> None:

@@ -83,7 +83,6 @@ class Context:
         self._globals = simulator.device.globals
         self.streams = Streams(simulator.queue)
         self.buffers: dict[int, Buffer] = {}  # the live ones, by address
-        self.has_shared = False  # pinned or managed memory
         self.default_pool, self.graph_pool = Pool(), Pool()
         self.captures: list[Any] = []  # each a `Capture` that has not ended
         self.reservations: dict[int, Any] = {}  # each a `Reservation` of virtual memory, by address

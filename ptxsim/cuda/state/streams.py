@@ -182,8 +182,17 @@ class Streams:
         self.legacy = Stream()
         self.fault = 0  # the status that a fault has left, which drops all later work
         self.is_abandoned = False  # the process has ended
-        self.has_non_blocking = False  # or else the legacy stream's work is in order with all
+        self.has_non_blocking = False
+        self.has_shared_memory = False  # pinned or managed
         self._open: dict[Stream, Work] = {}  # each stream's last work, until it is settled
+
+    def may_overlap(self, timeline: Timeline) -> bool:
+        """Whether work there can be in no order with other work."""
+        return timeline is not self.legacy or self.has_non_blocking
+
+    def may_race(self, timeline: Timeline) -> bool:
+        """With other work, or with the host."""
+        return self.has_shared_memory or self.may_overlap(timeline)
 
     def awaited_by(self, stream: Stream) -> list[Work]:
         """The legacy stream and the blocking ones wait for each other. Some of it may have finished."""
