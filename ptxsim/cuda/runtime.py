@@ -87,14 +87,13 @@ class Runtime:
         queue, serve = self.simulator.queue, self._server.serve
         due = 0.0
         while self.status is None:
-            while queue.ready:
+            if queue.ready:
                 yield from queue.actions()
+            if queue.conditions:
                 queue.test_conditions()
-            if queue.conditions:  # the host may write to memory at any time
-                serve(_WATCHING_SECONDS)
-                queue.test_conditions()
-                yield None
-            elif not serve(_IDLE_SECONDS) or monotonic() > due:
+            # The host may write what a stream waits for at any time.
+            seconds = 0 if queue.ready else _WATCHING_SECONDS if queue.conditions else _IDLE_SECONDS
+            if not serve(seconds) or monotonic() > due:
                 due = monotonic() + _IDLE_SECONDS
                 yield None
 

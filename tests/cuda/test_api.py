@@ -46,8 +46,9 @@ def test_bad_ptx_is_explained():
 
 
 def test_nonsense_never_crashes_the_simulator():
-    # The ones left out would have the program run a function at a nonsensical address.
-    names = [n for n in sorted(served_names()) if re.match("cu(?!.*(HostFunc|Callback|PotentialBlock))", n)]
+    # The ones left out would have the program run a function at a nonsensical address, or wait for ever.
+    wanted = re.compile("cu(?!.*(HostFunc|Callback|PotentialBlock|UserObjectCreate|WaitValue|BatchMemOp))")
+    names = sorted(filter(wanted.match, served_names()))
     done = warplens("exec", *DRIVER_CLIENT, "nonsense", *names)
     assert "Traceback" not in done.stderr
     assert done.stdout == "survived\n"

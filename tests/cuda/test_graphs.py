@@ -16,7 +16,9 @@ def graphs(tmp_path_factory):
     return output
 
 
-@pytest.mark.parametrize("case", ["captured", "built", "updated", "memory", "errors", "driver", "values"])
+@pytest.mark.parametrize(
+    "case", ["captured", "built", "conditional", "updated", "owned", "memory", "errors", "driver", "values"]
+)
 def test_case(graphs, case):
     done = warplens("exec", graphs, case)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
@@ -29,6 +31,7 @@ def test_numbers_and_offsets():
         "CUDA_KERNEL_NODE_PARAMS": {"kernelParams": 40, "kern": 56},
         "CUgraphNodeParams": {"kernel": 16, "memcpy.copyParams": 32},
         "struct cudaGraphNodeParams": {"kernel": 16, "memcpy.copyParams": 32},
+        "struct cudaConditionalNodeParams": {"size": 12, "phGraph_out": 16},
         "cudaGraphInstantiateParams": {"errNode_out": 16, "result_out": 24},
         "CUstreamBatchMemOpParams": {"waitValue.value": 16, "waitValue.flags": 24},
     }

@@ -7,6 +7,7 @@ from ptxsim.cuda.api.table import U32, serves
 from ptxsim.cuda.errors import Status, require
 from ptxsim.cuda.state.graphs import Graph, Node
 from ptxsim.cuda.state.operations import Allocate, Free
+from ptxsim.cuda.state.user_objects import count_references
 
 
 def both(name: str) -> tuple[str, str]:
@@ -40,8 +41,14 @@ def read_nodes(call: Call, graph: Graph, address: int, count: int) -> list[Node]
     return nodes
 
 
-def require_no_memory_nodes(graph: Graph) -> None:
+def _require_no_memory_nodes(graph: Graph) -> None:
     require(not (graph.buffers(Allocate) or graph.buffers(Free)), Status.NOT_SUPPORTED)
+
+
+def copy_of(graph: Graph) -> Graph:
+    _require_no_memory_nodes(graph)
+    count_references(graph.all_objects(), 1)
+    return graph.clone()
 
 
 @serves(*both("GraphCreate"))
@@ -52,26 +59,29 @@ def create(call: Call, result: int, flags: U32) -> None:
 
 @serves(*both("GraphClone"))
 def clone(call: Call, result: int, graph: Graph) -> None:
-    require_no_memory_nodes(graph)
-    call.put(result, "Q", handle_of(call, graph.clone()))
+    call.put(result, "Q", handle_of(call, copy_of(graph)))
 
 
 @serves(*both("GraphDestroy"))
 def destroy(call: Call, graph: Graph) -> None:
     require(all(capture.graph is not graph for capture in call.captures), Status.ILLEGAL_STATE)
     call.process.handles.pop(graph.handle, None)
+    count_references(graph.objects, -1)
+    graph.objects.clear()
     for node in graph.nodes:
         call.process.handles.pop(node.handle, None)
-        if isinstance(node.operation, Graph):
-            destroy(call, node.operation)
+        for inner in node.inner_graphs:
+            destroy(call, inner)
 
 
 @serves(*both("GraphDestroyNode"))
 def destroy_node(call: Call, node: Node) -> None:
-    require_no_memory_nodes(node.graph)
+    _require_no_memory_nodes(node.graph)
     require(all(capture.graph is not node.graph for capture in call.captures), Status.ILLEGAL_STATE)
     del call.process.handles[node.handle]
     node.graph.nodes.remove(node)
+    for inner in node.inner_graphs:
+        destroy(call, inner)
     for other in node.graph.nodes:
         other.dependencies = [earlier for earlier in other.dependencies if earlier is not node]
 

@@ -1,5 +1,7 @@
 """Executable graphs: instantiating, updating and launching them."""
 
+from functools import partial
+
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.graphs import both, handle_of
 from ptxsim.cuda.api.table import U32, serves
@@ -7,9 +9,16 @@ from ptxsim.cuda.errors import CudaError, Status, not_simulated, require
 from ptxsim.cuda.state.graphs import Executable, Graph, Node, NodeType
 from ptxsim.cuda.state.operations import Allocate, Free
 from ptxsim.cuda.state.streams import Operation, Stream
+from ptxsim.cuda.state.user_objects import count_references
 
 _FREES_ON_LAUNCH, _UPLOADS, _LAUNCHED_BY_DEVICE = 1, 2, 4  # flags
 _TOPOLOGY_CHANGED, _TYPE_CHANGED = 2, 3  # why an update fails
+
+
+def _refuse_cycles(graph: Graph) -> None:
+    for node in graph.in_order():
+        for inner in node.inner_graphs:
+            _refuse_cycles(inner)
 
 
 @serves("cudaGraphInstantiate", *both("GraphInstantiateWithFlags"))
@@ -17,8 +26,9 @@ def instantiate(call: Call, result: int, graph: Graph, flags: int) -> None:
     require(flags < 16)
     if flags & _LAUNCHED_BY_DEVICE:
         raise not_simulated("a graph that the device launches")
-    graph.in_order()  # which refuses a cycle
-    call.put_handle(result, Executable(graph.clone(), flags & ~_UPLOADS))
+    _refuse_cycles(graph)
+    call.put_handle(result, executable := Executable(graph.clone(), flags & ~_UPLOADS))
+    executable.hold_objects(graph)
 
 
 @serves("cuGraphInstantiate")
@@ -36,6 +46,11 @@ def instantiate_with_parameters(call: Call, result: int, graph: Graph, parameter
 @serves(*both("GraphExecDestroy"))
 def destroy(call: Call, executable: Executable) -> None:
     del call.process.handles[call.arguments[0]]
+    release = partial(count_references, executable.objects, -1)
+    if executable.last:
+        executable.last.then(release)
+    else:
+        release()
 
 
 @serves(*both("GraphExecGetFlags"))
@@ -56,6 +71,8 @@ def launch(call: Call, executable: Executable, stream: Stream) -> None:
     require(executable.flags & _FREES_ON_LAUNCH or all(buffer.freed_by for buffer in allocated))
     require(all(buffer in allocated or not buffer.freed_by for buffer in graph.buffers(Free)))
     start = streams.submit(stream, Operation(), [executable.last] if executable.last else [])
+    for default in graph.all_defaults():
+        start = streams.submit(stream, default)
     executable.last = streams.submit(stream, Operation(), graph.queue(streams, [start]))
 
 
@@ -82,11 +99,9 @@ def _difference(old: Graph, new: Graph) -> tuple[int, Node | None]:
     for own, other in pairs.items():
         if {pairs[earlier] for earlier in own.dependencies} != set(other.dependencies):
             return _TOPOLOGY_CHANGED, other
-        if own.type != other.type:
+        if own.type != other.type or len(own.inner_graphs) != len(other.inner_graphs):
             return _TYPE_CHANGED, other
-        inner, other_inner = own.operation, other.operation
-        if isinstance(inner, Graph) and isinstance(other_inner, Graph):
-            reason, _ = _difference(inner, other_inner)
+        for reason, _ in map(_difference, own.inner_graphs, other.inner_graphs):
             if reason:
                 return reason, other
     return 0, None
@@ -103,5 +118,7 @@ def update(call: Call, executable: Executable, graph: Graph, result: int, old_re
         call.put_optional(result, "iQQ", reason, handle, 0)
     if reason:
         raise CudaError(Status.GRAPH_EXEC_UPDATE_FAILURE)
+    executable.hold_objects(graph)
+    executable.graph.defaults = list(graph.defaults)
     for own, other in zip(executable.graph.nodes, graph.clone().nodes, strict=True):
         own.operation, own.site = other.operation, other.site

@@ -1,5 +1,6 @@
 """Adding nodes to a graph, and changing their parameters there or in an executable graph."""
 
+import struct
 from collections.abc import Callable
 from types import GeneratorType
 from typing import Any
@@ -7,21 +8,44 @@ from typing import Any
 from ptxsim.cuda.api import copies
 from ptxsim.cuda.api.call import Call
 from ptxsim.cuda.api.copies import Side
-from ptxsim.cuda.api.graphs import both, handle_of, read_nodes, require_no_memory_nodes, without_edge_data
+from ptxsim.cuda.api.graphs import both, copy_of, handle_of, read_nodes, without_edge_data
 from ptxsim.cuda.api.launches import ATTRIBUTE_BYTES, CLUSTER, Configuration, make_launch, read_arguments
 from ptxsim.cuda.api.pools import allocate_for_graph, buffer_of_graph
 from ptxsim.cuda.api.streams import start_callback_thread
 from ptxsim.cuda.api.table import U32, serves
 from ptxsim.cuda.errors import CudaError, Status, not_simulated, require
-from ptxsim.cuda.state.graphs import NODE_TYPES, Executable, Graph, Node, NodeType
-from ptxsim.cuda.state.operations import Allocate, Extent, Free, HostFunction, Launch, Record, Wait
+from ptxsim.cuda.state.context import Place
+from ptxsim.cuda.state.graphs import (
+    IF,
+    NODE_TYPES,
+    SWITCH,
+    WHILE,
+    Conditional,
+    Executable,
+    Graph,
+    Node,
+    NodeType,
+)
+from ptxsim.cuda.state.operations import (
+    Allocate,
+    Extent,
+    Fill,
+    Free,
+    HostFunction,
+    Launch,
+    Record,
+    Rows,
+    Wait,
+)
 from ptxsim.cuda.state.signals import Steps
 from ptxsim.cuda.state.streams import Event, Operation
+from ptxsim.engine.state.memory import Allocation, zeroed
 
 # A reader takes the call's last arguments, and gives an operation, or the steps that do.
 Reader = Callable[..., Any]
 KERNEL_PARAMETERS, FILL_PARAMETERS = "Q7IQQ", "QQIIQQ"
 ALLOCATION_SIZE = 104  # its offset in the parameters, where the address follows it
+_MOST_BODIES = {IF: 2, WHILE: 1, SWITCH: 1 << 16}
 _LOW = 0xFFFFFFFF
 
 
@@ -65,9 +89,7 @@ def _host(call: Call, address: int, *_: int) -> Steps[Operation]:
 
 
 def _child(call: Call, handle: int, *_: int) -> Operation:
-    graph = call.process.find(handle, Graph, Status.INVALID_VALUE)
-    require_no_memory_nodes(graph)
-    return graph.clone()
+    return copy_of(call.process.find(handle, Graph, Status.INVALID_VALUE))
 
 
 def _empty(call: Call, *_: int) -> Operation:
@@ -91,6 +113,29 @@ def _free(call: Call, address: int, *_: int) -> Operation:
     return Free(call.context, buffer_of_graph(call, address))
 
 
+def _conditional(call: Call, address: int) -> Steps[Operation]:
+    handle, kind, count = call.memory.unpack(address, "QII")
+    condition = call.process.find(handle, Allocation, Status.INVALID_VALUE)
+    require(0 < count <= _MOST_BODIES.get(kind, 0))
+    bodies = [Graph() for _ in range(count)]
+    handles = yield from call.copy_in(struct.pack(f"{count}Q", *(handle_of(call, body) for body in bodies)))
+    call.put(address + 16, "Q", handles)
+    return Conditional(call.context, condition, kind, bodies)
+
+
+@serves(*both("GraphConditionalHandleCreate"))
+def create_condition(call: Call, result: int, graph: Graph) -> None:
+    has_context = call.is_driver or "_v2" in call.stub.name
+    default, flags = (word & _LOW for word in call.arguments[2 + has_context :][:2])
+    require(flags <= 1)
+    condition = call.process.simulator.device.globals.add("a graph's condition", zeroed(4))
+    call.process.handles[condition.address] = condition
+    call.put(result, "Q", condition.address)
+    if flags:
+        pattern = default.to_bytes(4, "little")
+        graph.defaults.append(Fill(call.context, call.name, Rows(Place(condition, 0)), Extent(4), pattern))
+
+
 def _through_pointer(reader: Reader) -> Reader:
     return lambda call, address: reader(call, *call.memory.unpack(address, "Q"))
 
@@ -106,6 +151,7 @@ _BY_TYPE: dict[int, Reader] = {
     NodeType.EVENT_RECORD: _through_pointer(_record),
     NodeType.MEM_ALLOC: _allocate,
     NodeType.MEM_FREE: _through_pointer(_free),
+    NodeType.CONDITIONAL: _conditional,
 }
 
 
@@ -132,7 +178,9 @@ def _with_cluster(call: Call, launch: Launch, cluster: Any) -> Launch:
 
 def _change(call: Call, node: Node, operation: Operation) -> None:
     old = node.operation
-    require(NODE_TYPES.get(type(operation)) == node.type and not isinstance(old, Allocate | Free))
+    require(
+        NODE_TYPES.get(type(operation)) == node.type and not isinstance(old, Allocate | Free | Conditional)
+    )
     if isinstance(old, Launch) and isinstance(operation, Launch) and not old.function.required_cluster:
         operation = _with_cluster(call, operation, old.shape.cluster)
     node.operation, node.site = operation, call.site()

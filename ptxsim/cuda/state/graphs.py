@@ -1,17 +1,22 @@
 """Graphs of operations, their capture from streams, and their launch."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from graphlib import CycleError, TopologicalSorter
 
 from ptxsim.cuda.errors import CudaError, Status, require
 from ptxsim.cuda.state import operations
 from ptxsim.cuda.state.buffers import Buffer
+from ptxsim.cuda.state.context import Context
 from ptxsim.cuda.state.operations import Allocate, Free, Record, Wait
 from ptxsim.cuda.state.process import Thread
+from ptxsim.cuda.state.signals import Signal
 from ptxsim.cuda.state.sites import Site
 from ptxsim.cuda.state.streams import Event, Operation, Stream, Streams, Timeline, Work
+from ptxsim.cuda.state.user_objects import UserObject, count_references
+from ptxsim.engine.state.memory import Allocation
 
 
 class NodeType(IntEnum):
@@ -26,6 +31,7 @@ class NodeType(IntEnum):
     MEM_ALLOC = 10
     MEM_FREE = 11
     BATCH_MEM_OP = 12
+    CONDITIONAL = 13
 
 
 @dataclass(eq=False)
@@ -43,6 +49,12 @@ class Node:
     def type(self) -> NodeType:
         return NODE_TYPES.get(type(self.operation), NodeType.EMPTY)
 
+    @property
+    def inner_graphs(self) -> "list[Graph]":
+        if isinstance(self.operation, Conditional):
+            return self.operation.bodies
+        return [self.operation] if isinstance(self.operation, Graph) else []
+
 
 class Graph(Operation):
     """As an operation, it is a node of another graph."""
@@ -50,6 +62,8 @@ class Graph(Operation):
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.clones: dict[Node, Node] = {}  # from the nodes of the graph that this one is a clone of
+        self.defaults: list[Operation] = []  # each launch first sets its conditions with these
+        self.objects: Counter[UserObject] = Counter()
         self.handle = 0
 
     def add(self, operation: Operation, site: Site, dependencies: Iterable[Node]) -> Node:
@@ -58,13 +72,23 @@ class Graph(Operation):
 
     def clone(self) -> "Graph":
         clone = Graph()
+        clone.defaults, clone.objects = list(self.defaults), self.objects.copy()
         for node in self.nodes:
-            operation = node.operation.clone() if isinstance(node.operation, Graph) else node.operation
+            operation = (
+                node.operation.clone() if isinstance(node.operation, Graph | Conditional) else node.operation
+            )
             clone.clones[node] = clone.add(operation, node.site, ())
             clone.clones[node].attributes = dict(node.attributes)
         for node, twin in clone.clones.items():
             twin.dependencies = [clone.clones[earlier] for earlier in node.dependencies]
         return clone
+
+    def all_defaults(self) -> list[Operation]:
+        inner = (one for node in self.nodes for graph in node.inner_graphs for one in graph.all_defaults())
+        return [*self.defaults, *inner]
+
+    def all_objects(self) -> Counter[UserObject]:
+        return sum((graph.all_objects() for node in self.nodes for graph in node.inner_graphs), +self.objects)
 
     def in_order(self) -> list[Node]:
         try:
@@ -101,12 +125,49 @@ class Graph(Operation):
         return [work for node in self.leaves() for work in ends[node]] or start
 
 
+IF, WHILE, SWITCH = range(3)
+
+
+@dataclass(eq=False)
+class Conditional(Operation):
+    """Its handle is the address of a word of device memory, which kernels set."""
+
+    context: Context
+    condition: Allocation
+    type: int
+    bodies: list[Graph]
+
+    def clone(self) -> "Conditional":
+        return replace(self, bodies=[body.clone() for body in self.bodies])
+
+    def _chosen(self) -> Graph | None:
+        streams, data = self.context.streams, self.condition.data
+        if data is None or streams.fault or streams.is_abandoned:
+            return None
+        value = int.from_bytes(data.tobytes(), "little")
+        index = value if self.type == SWITCH else not value
+        return self.bodies[index] if index < len(self.bodies) else None
+
+    def run(self) -> Iterator[Signal]:
+        work = self.context.simulator.queue.current
+        assert work
+        while body := self._chosen():
+            start = Work(Operation(), work.streams, [], work.timeline)
+            start.follow(work.clock)
+            for end in body.queue(work.streams, [start]):
+                yield end
+                work.follow(end.clock)
+            if self.type != WHILE:
+                break
+
+
 NODE_TYPES: dict[type[Operation], NodeType] = {
     operations.Launch: NodeType.KERNEL,
     operations.Copy: NodeType.MEMCPY,
     operations.Fill: NodeType.MEMSET,
     operations.HostFunction: NodeType.HOST,
     Graph: NodeType.GRAPH,
+    Conditional: NodeType.CONDITIONAL,
     Wait: NodeType.WAIT_EVENT,
     Record: NodeType.EVENT_RECORD,
     Allocate: NodeType.MEM_ALLOC,
@@ -121,6 +182,11 @@ class Executable:
     graph: Graph  # a clone of its own
     flags: int
     last: Work | None = None  # the end of its latest launch, which the next one waits for
+    objects: Counter[UserObject] = field(default_factory=Counter)  # of every graph that it has been
+
+    def hold_objects(self, graph: Graph) -> None:
+        count_references(objects := graph.all_objects(), 1)
+        self.objects += objects
 
     def twin_of(self, node: Node) -> Node:
         require(node in self.graph.clones)

@@ -13,6 +13,7 @@ from ptxsim.engine.state.memory import HostWrite
 
 Action = HostWrite | KernelLaunch
 NON_BLOCKING = 1  # a stream's flag
+_MOST_IN_A_ROW = 1000
 _ticks = count(1)
 
 
@@ -120,7 +121,10 @@ class Queue:
             signal.set()
 
     def actions(self) -> Iterator[Action]:
-        while self.ready:
+        """It ends before all is done if there is much, since a graph may loop until the host says stop."""
+        for _ in range(_MOST_IN_A_ROW):
+            if not self.ready:
+                return
             yield from self._advance(self.ready.popleft())
 
     def actions_beside_kernel(self) -> Iterator[Action]:

@@ -46,6 +46,12 @@ class _Caller:
         for at in range(0, size, 4):
             self._locate(Access("local", 4, "write"), self._transfer + at, 4)[:] = list(content[at : at + 4])
 
+    def publish(self, address: int, value: int) -> None:
+        """A strong store of one word."""
+        self._locate(Access("global", 4, "write", "strong"), address, 4)[:] = list(
+            value.to_bytes(4, "little")
+        )
+
     def string(self, address: int, limit: int | None = None) -> bytes:
         text = b""
         while limit is None or len(text) < limit:
@@ -112,6 +118,7 @@ _FUNCTIONS: dict[str, Callable[[_Caller], None]] = {
     "__assertfail": _assert_fail,
     "malloc": _malloc,
     "free": _free,
+    "cudaGraphSetConditional": lambda caller: caller.publish(caller.argument(0), caller.argument(1, 4)),
 }
 
 

@@ -9,6 +9,9 @@
 
 __global__ void append(int *number, int digit) { *number = *number * 10 + digit; }
 __global__ void sum(int *cells) { cells[2] += cells[0] + cells[1]; }
+__global__ void while_small(cudaGraphConditionalHandle handle, int *number) {
+  cudaGraphSetConditional(handle, *number < 100);
+}
 
 void *entry_point(const char *name) {
   void *function;
@@ -115,6 +118,36 @@ void built() {
   EXPECT(cudaGraphInstantiate(&executable, graph) == cudaErrorInvalidValue);
 }
 
+void conditional() {
+  int *number = zeros(1);
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph;
+  cudaGraphNode_t loop, choice;
+  cudaGraphNodeParams repeating = {cudaGraphNodeTypeConditional}, choosing = {cudaGraphNodeTypeConditional};
+  OK(cudaGraphCreate(&graph, 0));
+  repeating.conditional = {0, cudaGraphCondTypeWhile, 1}, choosing.conditional = {0, cudaGraphCondTypeSwitch, 3};
+  OK(cudaGraphConditionalHandleCreate(&repeating.conditional.handle, graph, 1, cudaGraphCondAssignDefault));
+  OK(cudaGraphConditionalHandleCreate(&choosing.conditional.handle, graph, 2, cudaGraphCondAssignDefault));
+  OK(cudaGraphAddNode(&loop, graph, 0, 0, 0, &repeating));
+  OK(cudaGraphAddNode(&choice, graph, &loop, 0, 1, &choosing));
+  auto begin = [&](cudaGraph_t body) {
+    OK(cudaStreamBeginCaptureToGraph(stream, body, 0, 0, 0, cudaStreamCaptureModeGlobal));
+  };
+  begin(repeating.conditional.phGraph_out[0]);
+  append<<<1, 1, 0, stream>>>(number, 1);
+  while_small<<<1, 1, 0, stream>>>(repeating.conditional.handle, number);
+  end(stream);
+  for (int index = 0; index < 3; index++) {
+    begin(choosing.conditional.phGraph_out[index]);
+    append<<<1, 1, 0, stream>>>(number, 5 + index);
+    end(stream);
+  }
+  cudaGraphExec_t executable = instantiate(graph);
+  OK(cudaGraphLaunch(executable, stream));
+  OK(cudaGraphLaunch(executable, stream));
+  EXPECT(fetch(number) == 111717);
+}
+
 void updated() {
   int *number = zeros(1);
   cudaGraphExec_t executable = instantiate(appending(number, 1));
@@ -125,6 +158,22 @@ void updated() {
   EXPECT(outcome.result == cudaGraphExecUpdateErrorTopologyChanged);
   OK(cudaGraphLaunch(executable, 0));
   EXPECT(fetch(number) == 12);
+}
+
+void owned() {
+  static volatile int is_destroyed;
+  int *number = zeros(1);
+  cudaGraph_t graph = appending(number, 1);
+  cudaUserObject_t object;
+  OK(cudaUserObjectCreate(&object, 0, [](void *) { is_destroyed = 1; }, 1, cudaUserObjectNoDestructorSync));
+  OK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+  cudaGraphExec_t executable = instantiate(graph);
+  OK(cudaGraphDestroy(graph));
+  OK(cudaGraphLaunch(executable, 0));
+  OK(cudaLaunchHostFunc(0, [](void *) {}, 0));  // a destructor that was due would run before this
+  EXPECT(fetch(number) == 1 && !is_destroyed);
+  OK(cudaGraphExecDestroy(executable));
+  while (!is_destroyed) {}
 }
 
 void memory() {
@@ -217,5 +266,6 @@ void values() {
 int main(int, char **arguments) {
 #define CASE(name) if (!strcmp(arguments[1], #name)) return name(), 0;
   CASE(captured) CASE(built) CASE(updated) CASE(memory) CASE(errors) CASE(driver) CASE(values)
+  CASE(conditional) CASE(owned)
   return 2;
 }
