@@ -11,5 +11,5 @@ def double(values, count, block: tl.constexpr):
 
 
 numbers = torch.arange(100, device="cuda").float()
-double[(1,)](numbers, 100, block=128)
+double[(1,)](numbers, 100, block=128, num_warps=1)
 print("sum", numbers.sum().item())

@@ -100,7 +100,6 @@ def test_f5_runs_a_triton_script(window, tmp_path):
         stop_at(window, "script.py", "tl.store")
         expect(window.variable("count")).to_contain_text("100")
         window.page.screenshot(path=tmp_path / "stopped.png")
-        window.press("F9")
         window.debug_button("Continue").click()
         expect(window.console).to_contain_text("sum 9900.0")
     finally:
