@@ -106,7 +106,7 @@ class Host:
     @property
     def allocations(self) -> int:
         """It grows with each allocation on the device, of any kind."""
-        return self.runtime.simulator.device.globals._tries
+        return self.runtime.simulator.device.globals.places_tried
 
     @property
     def exit_status(self) -> int:

@@ -123,14 +123,14 @@ class GlobalSpace(Stateful):
     def __init__(self) -> None:
         self._owners: dict[int, Allocation] = {}  # by parcel
         self._freed: deque[Allocation] = deque()  # oldest first
-        self._tries = 0
+        self.places_tried = 0  # grows with each allocation
         self._next_overflow = _FIRST_PARCEL + _USUAL_PARCELS + _WIDEST_GAP
 
     def vacant_address(self, size: int) -> int:
         """The first lap through the parcels leaves the widest gaps, and each later lap halves some."""
         for _ in range(_PLACES_TRIED):
-            lap, step = divmod(self._tries % _USUAL_PARCELS, _USUAL_PARCELS // _WIDEST_GAP)
-            self._tries += 1
+            lap, step = divmod(self.places_tried % _USUAL_PARCELS, _USUAL_PARCELS // _WIDEST_GAP)
+            self.places_tried += 1
             shift = int(f"{lap:08b}"[::-1], 2)  # 0, 128, 64, 192, 32 and so on
             address = (_FIRST_PARCEL + step * _WIDEST_GAP + shift) * _PARCEL + _PARCEL // 2
             if self._owners.keys().isdisjoint(_parcels(address, size)):
