@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.editors.test_nvim_dap import TWO_KERNELS, debug
-from tests.editors.test_vscode import open_window, trusted_window, vsix, window
+from tests.editors.test_vscode import trusted_window, window
 
 pytestmark = pytest.mark.timeout(600)
 

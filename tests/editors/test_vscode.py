@@ -7,30 +7,32 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 import sysconfig
 import zipfile
 
 import msgspec
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.editors.made_up import write_training_trace
-from tests.editors.workbench import PATIENCE, Workbench, code_server, eventually
+from tests.editors.workbench import (
+    EXTENSION,
+    SCREENSHOTS,
+    VIEWPORT,
+    Workbench,
+    code_server,
+    eventually,
+)
 from tests.tools import EXAMPLES, ROOT, program
 from warplens.lsp.settings import Settings
 
 # The first test also waits for `npm ci`, the package and the browser.
 pytestmark = pytest.mark.timeout(600)
 
-EXTENSION = ROOT / "editors" / "vscode"
 MANIFEST = json.loads((EXTENSION / "package.json").read_text(encoding="utf-8"))
 SAXPY = (EXAMPLES / "saxpy" / "saxpy.ptx").read_text(encoding="utf-8")
 OVERWRITE = (EXAMPLES / "overwrite" / "overwrite.ptx").read_text(encoding="utf-8")
 WORKSPACE_SETTINGS = {"warplens.python": "no-such-python"}
-VIEWPORT = {"width": 1180, "height": 800}
-SCREENSHOTS = bool(os.environ.get("WARPLENS_SCREENSHOTS"))
 
 SQUARES = """\
 __global__ void squares(int *out) {
@@ -58,43 +60,6 @@ LAUNCH_JSON = """\
   ]
 }
 """
-
-
-@pytest.fixture(scope="module")
-def vsix(tmp_path_factory):
-    node, npm = program("node"), program("npm")
-    installed = EXTENSION / "node_modules" / ".package-lock.json"
-    if (
-        not installed.exists()
-        or installed.stat().st_mtime < (EXTENSION / "package-lock.json").stat().st_mtime
-    ):
-        subprocess.run([npm, "ci", "--no-audit", "--no-fund"], cwd=EXTENSION, check=True)
-    subprocess.run([npm, "run", "check"], cwd=EXTENSION, check=True)
-    path = tmp_path_factory.mktemp("vsix") / "warplens.vsix"
-    environment = os.environ | {"PYTHON": sys.executable}
-    subprocess.run([node, EXTENSION / "package.mjs", path], env=environment, check=True)
-    return path
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium, _ = program("chromium"), program("code-server")
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=flags).new_context(
-            viewport=VIEWPORT,
-            color_scheme="dark",
-            device_scale_factor=1.5 if SCREENSHOTS else 1,
-        )
-    expect.set_options(timeout=None)
-
-
-@pytest.fixture(scope="module")
-def open_window(browser, vsix, tmp_path_factory):
-    search_path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    with code_server(tmp_path_factory.mktemp("home"), vsix, search_path, {}) as address:
-        yield lambda folder: Workbench(browser.new_page(), address, folder)
 
 
 @pytest.fixture(scope="module")

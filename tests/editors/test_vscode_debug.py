@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.test_vscode import browser, open_window, trusted_window, vsix, window  # noqa: F401
+from tests.editors.test_vscode import trusted_window, window  # noqa: F401
 from tests.editors.workbench import eventually
 from tests.tools import ROOT, clients_python, program
 

@@ -12,8 +12,11 @@ from urllib.parse import quote
 from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import expect
 
-from tests.tools import program
+from tests.tools import ROOT, program
 
+EXTENSION = ROOT / "editors" / "vscode"
+VIEWPORT = {"width": 1180, "height": 800}
+SCREENSHOTS = bool(os.environ.get("WARPLENS_SCREENSHOTS"))
 PATIENCE = 90_000  # milliseconds, for a machine that is busy with other tests
 
 USER_SETTINGS = {
@@ -138,7 +141,13 @@ class Workbench:
         search.clear()  # only a change moves the cursor
         search.fill(text)
         expect(self.editor.locator(".matchesCount")).to_contain_text("1 of")
-        self.press("Escape", "ArrowLeft")
+
+        def close(timeout):
+            self.press("Escape")  # a notification may take it first
+            expect(self.editor.locator(".find-widget.visible")).to_be_hidden(timeout=timeout)
+
+        eventually(close)
+        self.press("ArrowLeft")
         return before.count("\n") + 1
 
     def line(self, text):

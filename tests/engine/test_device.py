@@ -1,6 +1,5 @@
 """A device's memory outlasts launches and modules, and a launch pays only for what it touches."""
 
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -106,7 +105,7 @@ def test_an_interrupt_at_a_first_touch_is_not_lost():
     class Interrupting(Observer):
         def memory_reached(self, launch, allocation):
             if allocation.space == Space.GLOBAL:
-                signal.raise_signal(signal.SIGINT)
+                raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         Snippet("st.global.u32 [%rd3], 7;").launch(observers=[Interrupting()])

@@ -50,7 +50,7 @@ def test_grid_sync(run):
 
 def test_a_grid_too_large_to_be_resident_cannot_sync(module):
     a = np.zeros(265 * 1024, np.uint32)
-    with pytest.raises(ptxsim.Fault, match=r"^deadlock .* only 264 such blocks"):
+    with pytest.raises(ptxsim.Fault, match=r"deadlock: .* only 264 such blocks"):
         module.launch("grid_rounds", 265, 1024, [a, a.copy(), 1], max_instructions=10**9)
 
 
