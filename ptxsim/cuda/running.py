@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from math import inf
+from time import process_time
 
-from ptxsim.cuda.runtime import Runtime
+from ptxsim.cuda.runtime import Runtime, may_spin
+from ptxsim.cuda.wording import short_name
 from ptxsim.engine.running.launches import KernelLaunch
 from ptxsim.engine.running.machine import SLICE, Machine
 from ptxsim.engine.running.observer import Observer
@@ -12,6 +15,7 @@ from ptxsim.engine.state.records import Event
 from ptxsim.report import Fault, Finding
 
 _TURN = SLICE // 40  # instructions, for kernels that take turns
+_QUIET_SECONDS = 3  # of CPU time, before a kernel that seems to spin is named
 
 
 @dataclass
@@ -69,6 +73,7 @@ class Run:
 
     def _run(self, machine: Machine) -> bool:
         """Gives False if another kernel should have a turn first."""
+        progress, due = -1.0, inf
         while machine.run(_TURN if self._aside else SLICE) != Event.DONE:
             for write in self.runtime.poll():
                 write.apply()
@@ -78,7 +83,7 @@ class Run:
                 self.stop_reason = ""
                 raise machine.stopped(reason)
             if self.runtime.is_abandoned:
-                name = machine.kernel.function.name
+                name = short_name(machine.kernel.function.name)
                 self.runtime.simulator.tell(
                     f"the program ended while `{name}` ran, so the rest went unchecked"
                 )
@@ -87,12 +92,26 @@ class Run:
                 break
             if self.runtime.holds_up_kernel(machine):
                 return False
+            if machine.progress != progress:
+                progress, due = machine.progress, process_time() + _QUIET_SECONDS
+            elif process_time() > due:
+                due = inf
+                self._tell_of_spin(machine)
         return True
+
+    def _tell_of_spin(self, machine: Machine) -> None:
+        if may_spin(machine):
+            name = short_name(machine.kernel.function.name)
+            self.runtime.simulator.tell(
+                f"`{name}` is still running, and may be waiting for a write. "
+                "A program's exit waits for its kernels too. Ctrl-C stops the kernel and says where it is"
+            )
 
     def _note(self, finding: Finding) -> None:
         place = (
             finding.kind,
-            finding.source or (finding.kernel or finding.message, finding.line),
+            finding.source or (finding.kernel, finding.line),
+            "" if finding.kernel else finding.message,  # a wrapper makes many calls from one line
             finding.calls,
         )
         if known := self._by_place.get(place):

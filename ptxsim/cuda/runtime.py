@@ -30,7 +30,7 @@ _SEES_OTHERS = {"atom", "volatile", "relaxed", "acquire", "cv", "cg"}  # of a lo
 _PATIENCE = 8  # slices that a kernel has to itself, so that most runs have one order
 
 
-def _may_spin(launch: LaunchState) -> bool:
+def may_spin(launch: LaunchState) -> bool:
     opcodes = (step.operation.opcode for step in launch.kernel.steps if step.effects.loads)
     return any(
         "shared" not in opcode.spaces and _SEES_OTHERS & {opcode.name, *opcode.modifiers}
@@ -123,7 +123,7 @@ class Runtime:
         if not any(work.operation.is_kernel for work in queue.ready):
             return False
         has_had_turn = queue.launching and queue.launching.paused
-        return bool(has_had_turn or (is_stalled and self._polls > _PATIENCE and _may_spin(launch)))
+        return bool(has_had_turn or (is_stalled and self._polls > _PATIENCE and may_spin(launch)))
 
     def set_aside(self) -> None:
         """Ask for the next action without ending the launch. The same one comes again later."""

@@ -8,6 +8,10 @@ from ptxsim.report import Finding
 _LONGEST_NAME = 80  # a longer one loses its template arguments
 
 
+def short_name(kernel: str) -> str:
+    return spellings([kernel])[kernel][0]
+
+
 def describe(found: Finding) -> str:
     """Begins with a `file:line` that a terminal can link."""
     if not found.kernel:  # a mistake of the host's
@@ -15,7 +19,7 @@ def describe(found: Finding) -> str:
         return f"{found.source or 'warplens'}: {found.summary}{hint}"
     kernel = labels([found.kernel])[found.kernel]
     if len(kernel) > _LONGEST_NAME:
-        kernel = spellings([found.kernel])[found.kernel][0]
+        kernel = short_name(found.kernel)
     notes = [f"in `{kernel}`, block {found.block}, thread {found.thread}"]
     if found.count > 1:
         notes.append(f"{found.count:,} times")

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -39,6 +41,11 @@ EXPECTED = {
         ("upload", "reads `pinned+12`, and the host writes it"),
         ("download", "writes `pinned`, and the host reads or writes it"),
     ],
+    "slices": [
+        ("stage", "reads `pinned+0`, and the host writes it"),
+        ("gather", "writes `to`, and the host reads or writes it"),
+    ],
+    "pipelines": [],
     "correct": [],
     "waiting": [],
 }
@@ -59,6 +66,21 @@ def test_findings(mistakes, case):
     for (_, message), (_, words) in zip(found, EXPECTED[case], strict=True):
         assert re.sub("<(.*?)>", lambda name: f"mistakes.cu:{LINES[name[1]]}", words) in message
     assert (done.returncode, done.stdout, bool(done.stderr)) == (bool(found), "", bool(found))
+
+
+def test_an_exit_that_waits_for_a_spinning_kernel_says_so(mistakes):
+    command = [sys.executable, "-m", "warplens", "exec", mistakes, "leave"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "`spin` is still running" in process.stderr.readline()
+        finally:
+            process.kill()
+
+
+def test_an_abandoned_kernel_has_its_own_name(mistakes):
+    done = warplens("exec", mistakes, "crash")
+    assert done.returncode == 3
+    assert "the program ended while `spin` ran" in done.stderr
 
 
 def test_the_report_has_both_places(mistakes, tmp_path):

@@ -12,11 +12,12 @@ from ptxsim.cuda.state.context import Place, Simulator
 from ptxsim.cuda.state.operations import Copy, Free, HostFunction, Launch, Transfer, WaitValue
 from ptxsim.cuda.state.signals import Steps
 from ptxsim.cuda.state.streams import Monitor, Stream, Timeline, Work
+from ptxsim.cuda.wording import short_name
 from ptxsim.engine.running.observer import Observer
 from ptxsim.engine.state.memory import Allocation, Bytes
-from ptxsim.launch.names import spellings
 
 _SHARED_KINDS = (Kind.PINNED, Kind.MANAGED)
+_MOST_WATCHES = 16  # for each buffer
 
 
 @dataclass
@@ -30,7 +31,7 @@ class _Running:
 def _name(work: Work) -> str:
     operation = work.operation
     if isinstance(operation, Launch):
-        return f"kernel `{spellings([operation.function.name])[operation.function.name][0]}`"
+        return f"kernel `{short_name(operation.function.name)}`"
     return f"`{work.site.call}`" if work.site else "a copy"
 
 
@@ -49,7 +50,7 @@ class HostChecks(Monitor):
         self._running: dict[Work, _Running] = {}
         self._kernels: list[Work] = []  # those of them that are launches
         self._spare_marks: list[Bytes] = []
-        self._watches: dict[Allocation, Watch] = {}
+        self._watches: dict[Allocation, list[Watch]] = {}  # the oldest first
 
     def observers(self, work: Work) -> list[Observer]:
         if not work.streams.may_race(work.timeline):
@@ -110,11 +111,11 @@ class HostChecks(Monitor):
         self._watches.clear()
 
     def _visit(self, visit: Visit, allocation: Allocation, before: Contents | None) -> None:
-        if watch := self._watches.get(allocation):
+        for watch in self._watches.get(allocation, ()):
             if watch.work is visit.work and not watch.touch:
                 watch.touch = visit.touch
-            elif visit.touch.kinds & ANY_WRITE:
-                watch.contents = None
+            else:
+                watch.excuse(visit.touch)
         if visit.work.streams.may_overlap(visit.work.timeline):
             if race := self._history.race(visit, allocation, before):
                 self._report(visit.work, allocation, race)
@@ -173,19 +174,31 @@ class HostChecks(Monitor):
             Watch(work, buffer, offset) for buffer, offset in shared.items() if buffer.data is not None
         ]
         for watch in watches:
-            if earlier := self._watches.get(watch.buffer):
-                self._judge(earlier)
-            self._watches[watch.buffer] = watch
+            self._add(watch)
         for watch in watches:
             if not (
                 isinstance(work.operation, Copy) and watch.buffer is work.operation.source.place.allocation
             ):
                 yield from watch.drop_pages(pid)
 
+    def _add(self, watch: Watch) -> None:
+        """A buffer that is used in slices has a watch for each."""
+        earlier = self._watches.get(watch.buffer, [])
+        kept = [old for old in earlier if not watch.repeats(old)][1 - _MOST_WATCHES :]
+        for old in earlier:
+            if old not in kept or watch.overlaps(old):  # to drop the pages again wipes out the host's loads
+                self._judge(old)
+        self._watches[watch.buffer] = [*kept, watch]
+
     def host_waited(self) -> None:
         self._history.host_waited()
-        for watch in [watch for watch in self._watches.values() if watch.work.is_settled]:
-            self._judge(self._watches.pop(watch.buffer))
+        watched, self._watches = self._watches, {}
+        for buffer, watches in watched.items():
+            for watch in watches:
+                if watch.work.is_settled:
+                    self._judge(watch)
+                else:
+                    self._watches.setdefault(buffer, []).append(watch)
 
     def _judge(self, watch: Watch) -> None:
         if self._kernels:  # one of them may have written the buffer, or told the host to go on

@@ -2,6 +2,7 @@
 #include <cuda/atomic>
 
 #include <cstring>
+#include <unistd.h>
 
 #include "expect.h"
 
@@ -25,6 +26,7 @@ __global__ void publish(int *data, volatile int *flag) {
   __threadfence_system();
   *flag = 1;
 }
+__global__ void spin(volatile int *flag) { while (!*flag) {} }
 
 int host[2 * N];
 int *cells, *other, *pinned, *managed;
@@ -95,6 +97,46 @@ void hasty() {
   host[0] = pinned[0];
 }
 
+// Double buffering in the halves of one allocation.
+void stage(bool waits) {
+  cudaStream_t streams[] = {first, second};
+  for (int round = 0; round < 6; round++) {
+    int half = round % 2, *slice = pinned + half * N / 2;
+    if (waits) cudaStreamSynchronize(streams[half]);
+    for (int i = 0; i < N / 4; i++) slice[i] = round;
+    cudaMemcpyAsync(half ? cells : other, slice, N, cudaMemcpyHostToDevice, streams[half]);  // stage
+    cudaMemcpyAsync(slice + N / 4, half ? cells : other, N, cudaMemcpyDeviceToHost, streams[half]);
+  }
+  cudaDeviceSynchronize();
+}
+
+void gather(bool waits) {
+  const int size = 1 << 16;
+  int *from = zeros(size), *to;
+  cudaMallocHost(&to, 16 * size);
+  for (int chunk = 0; chunk < 4; chunk++)
+    cudaMemcpyAsync(to + chunk * size, from, 4 * size, cudaMemcpyDefault, chunk % 2 ? second : first);  // gather
+  cudaStreamSynchronize(second);
+  host[0] = to[size] + to[3 * size];
+  if (waits) cudaStreamSynchronize(first);
+  host[0] = to[0] + to[2 * size];
+  cudaDeviceSynchronize();
+}
+
+void slices() { stage(false), gather(false); }
+void pipelines() { stage(true), gather(true); }
+
+void leave() {
+  *pinned = 0;
+  spin<<<1, 1>>>(pinned);
+}
+
+void crash() {
+  leave();
+  cudaStreamQuery(0);  // answered only once the kernel runs
+  _exit(3);
+}
+
 void correct() {
   cudaEvent_t event = new_event();
   // Bytes that interleave, and then the same value twice.
@@ -148,6 +190,6 @@ int main(int, char **arguments) {
   first = new_stream(), second = new_stream();
 #define CASE(name) if (!strcmp(arguments[1], #name)) return name(), 0;
   CASE(calls) CASE(freed) CASE(own) CASE(unwritten) CASE(streams) CASE(non_blocking) CASE(graph) CASE(hasty)
-  CASE(correct) CASE(waiting)
+  CASE(slices) CASE(pipelines) CASE(leave) CASE(crash) CASE(correct) CASE(waiting)
   return 2;
 }
