@@ -1,6 +1,9 @@
-"""Turns a command that starts with CUDA C++ sources into one that can be run."""
+"""Turns a command that starts with CUDA C++ sources or a script into one that can be run."""
 
 import hashlib
+import os
+import shutil
+import sys
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -22,10 +25,22 @@ def runnable(
     if not any(map(is_cuda, sources)):
         if flags:
             raise LaunchError(f"{arguments[0]} is not a .cu file, so options for nvcc would have no effect")
-        return list(arguments)
+        return [*_starter(arguments[0], (folder or Path()).absolute()), *arguments[1:]]
     rest = list(arguments[len(sources) :])
     executable = _build([(folder or Path()).absolute() / source for source in sources], flags, folder, debug)
     return [str(executable), *rest[rest[:1] == ["--"] :]]
+
+
+def _starter(word: str, folder: Path) -> list[str]:
+    """What a shell would run comes first, and then a file of the folder."""
+    file = folder / word
+    if shutil.which(file if "/" in word else word) or not os.path.isfile(file):  # noqa: PTH113 (never raises)
+        return [word]
+    from ptxsim.sources.programs import is_script
+
+    if is_script(file):
+        return [shutil.which(folder / ".venv/bin/python") or shutil.which("python3") or sys.executable, word]
+    return [word if "/" in word else f"./{word}"]
 
 
 def _build(sources: list[Path], flags: Sequence[str], folder: Path | None, debug: bool) -> Path:

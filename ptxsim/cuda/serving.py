@@ -1,6 +1,7 @@
 """Serves the API calls of every thread of every process, in one event loop."""
 
 import ctypes
+import os
 import select
 import socket
 from collections.abc import Callable
@@ -97,6 +98,16 @@ class Conversation:
             self._connection.send(ORDER.pack(function, first & _WORD, *words), socket.MSG_NOSIGNAL)
 
 
+def _welcome_back(process: Process) -> None:
+    closed = "the program closed the file descriptors that CUDA was using"
+    advice = "Close them before the first CUDA call, or leave those from 200 up open"
+    if process.callbacks.has_thread:  # which can no longer answer
+        process.context.streams.fault = Status.ILLEGAL_STATE
+        process.simulator.tell(f"{closed}, so its calls fail. {advice}")
+    elif process.live_contexts:
+        process.simulator.tell(f"{closed}, so each thread forgets its context and last error. {advice}")
+
+
 class Server:
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
@@ -104,6 +115,7 @@ class Server:
         self.processes: dict[int, Process] = {}
         self._readers: dict[int, Callable[[], object]] = {}
         self._connections: dict[socket.socket, Process | None] = {}
+        self._endings: dict[Process, int] = {}  # a pidfd for each one that has closed its lifeline
         self._eager_tries = 0
         self.watch(self.listener.socket.fileno(), self._accept)
 
@@ -143,8 +155,8 @@ class Server:
             return self._close(connection)
         number, _, _, code, parent, *_ = REQUEST.unpack(message)
         if not number:
-            process = self.processes[pid] = Process(self._simulator, pid, code, self.processes.get(parent))
-            self._readers[connection.fileno()] = partial(self._end, process)
+            process = self._greet(pid, code, parent)
+            self._readers[connection.fileno()] = partial(self._lose_lifeline, connection, process)
             Conversation(connection, Thread(process)).order(RETURN)
         elif pid in self.processes:
             process = self.processes[pid]
@@ -154,6 +166,27 @@ class Server:
         else:
             return self._close(connection)
         self._connections[connection] = process
+
+    def _greet(self, pid: int, code: int, parent: int) -> Process:
+        """A process that has closed its lifeline comes back as its own parent."""
+        if known := self.processes.get(pid):
+            if parent == pid:
+                _welcome_back(known)
+                return known
+            self._end(known)  # it has run another program
+        self.processes[pid] = Process(self._simulator, pid, code, self.processes.get(parent))
+        return self.processes[pid]
+
+    def _lose_lifeline(self, connection: socket.socket, process: Process) -> None:
+        """A process that still has its code has only closed its descriptors, and may call again."""
+        self._close(connection)
+        try:
+            process.memory.read(process.code, 1)
+            if process not in self._endings:
+                self._endings[process] = os.pidfd_open(process.pid)
+                self.watch(self._endings[process], partial(self._end, process))
+        except (CudaError, OSError):
+            self._end(process)
 
     def _listen(self, connection: socket.socket, conversation: Conversation) -> None:
         if message := self._receive(connection):
@@ -170,12 +203,16 @@ class Server:
     def _end(self, process: Process) -> None:
         for connection in [one for one, owner in self._connections.items() if owner is process]:
             self._close(connection)
-        if self.processes.get(process.pid) is process:  # unless it has run another program since
-            del self.processes[process.pid]
+        if process in self._endings:
+            self.forget(self._endings[process])
+            os.close(self._endings.pop(process))
+        del self.processes[process.pid]
         process.end()
 
     def close(self) -> None:
         """This kills every process that is left."""
         for connection in (self.listener.socket, *self._connections):
             connection.close()
+        while self._endings:
+            os.close(self._endings.popitem()[1])
         self._events.close()

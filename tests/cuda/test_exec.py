@@ -79,6 +79,8 @@ def test_a_library_with_a_static_runtime_is_redirected_even_if_stripped(tmp_path
     other = tmp_path / "libother.so"
     other.write_bytes(library.read_bytes().replace(b"\xc3\x66\x90", b"\xc3\x90\x90"))
     assert "`-cudart shared`" in warplens("exec", *LOADER, other).stderr
+    profiler = shutil.copy(other, tmp_path / "libcupti.so.13")
+    assert "Profile on a GPU" in warplens("exec", *LOADER, profiler).stderr
     closed = shutil.copy(library, tmp_path / "libcublas.so.13")
     assert "cuBLAS cannot run" in warplens("exec", *LOADER, closed).stderr
 
@@ -104,6 +106,24 @@ def test_a_missing_command_is_refused():
     done = warplens("exec", "no-such-command")
     assert done.returncode == 2
     assert "cannot run no-such-command" in done.stderr
+
+
+def test_files_of_the_current_folder_are_run(tmp_path):
+    (tmp_path / "script.py").write_text("import sys; print(*sys.argv)")
+    assert warplens("exec", "script.py", "-x", cwd=tmp_path).stdout == "script.py -x\n"
+    for name in "mine", "echo":
+        (tmp_path / name).write_text("#!/bin/sh\necho mine")
+        (tmp_path / name).chmod(0o755)
+    assert warplens("exec", "mine", cwd=tmp_path).stdout == "mine\n"
+    assert warplens("exec", "echo", "the usual", cwd=tmp_path).stdout == "the usual\n"
+
+
+def test_a_program_may_close_and_reuse_its_descriptors():
+    done = warplens("exec", *DRIVER_CLIENT, "closed_descriptors")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    done = warplens("exec", *DRIVER_CLIENT, "closed_descriptors", "late")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "closed the file descriptors" in done.stderr
 
 
 def test_other_systems_are_told(monkeypatch):

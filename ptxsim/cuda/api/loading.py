@@ -66,6 +66,11 @@ def export_table(call: Call) -> None:
         raise CudaError(Status.NOT_SUPPORTED)
     if library := next((title for start, title in CLOSED_LIBRARIES.items() if name.startswith(start)), None):
         notice = cannot_run(library)
+    elif name.startswith("libcupti"):
+        notice = (
+            "CUPTI needs a real GPU, so a profiler such as `torch.profiler` records no kernels here. "
+            "Profile on a GPU, or record only the CPU's activities"
+        )
     elif name.startswith("libcudart"):
         notice = f"the program opens its own {name}, which needs a real driver. Open it without a path"
     else:

@@ -16,7 +16,7 @@ from ptxsim.cuda.standins.protocol import (
 )
 
 _TRIPLE = "x86_64-unknown-linux-gnu"
-_VARIABLES = ("key", "pid", "lifeline", "eager_tries")
+_VARIABLES = ("key", "pid", "lifeline", "eager_tries", "address")  # the last takes 110 bytes
 
 # Lays the request out on the stack, with the stub's number in %eax.
 _ENTER = f"""
@@ -38,20 +38,45 @@ variable_name:
 
 # `c` calls a function of the C library.
 _FUNCTIONS = f"""
+; A line is a socket plus one, under a mark of which file that is, since the program may close any descriptor
+; and use its number again. Zero is none.
+define internal i64 @line_of(i32 %socket) nounwind {{
+  %status = alloca [18 x i64]
+  %wide = sext i32 %socket to i64
+  %failure = c i64 syscall(i64 5, i64 %wide, ptr %status)  ; fstat, which an older C library does not export
+  %is.open = icmp eq i64 %failure, 0
+  br i1 %is.open, label %open, label %none
+open:
+  %device = load i64, ptr %status
+  %second = getelementptr i64, ptr %status, i64 1
+  %inode = load i64, ptr %second
+  %spread = mul i64 %device, u0x9E3779B1
+  %file = add i64 %spread, %inode
+  %mark = shl i64 %file, 32
+  %next = add i64 %wide, 1
+  %line = or i64 %mark, %next
+  ret i64 %line
+none:
+  ret i64 0
+}}
+
+; The line's socket, or -1 if the program has closed it.
+define internal i32 @socket_of(i64 %line) nounwind {{
+  %next = trunc i64 %line to i32
+  %socket = sub i32 %next, 1
+  %now = call i64 @line_of(i32 %socket)
+  %is.same = icmp eq i64 %now, %line
+  %answer = select i1 %is.same, i32 %socket, i32 -1
+  ret i32 %answer
+}}
+
 ; A socket to the simulator, or -1. It gets a high number, out of the way of a shell's redirections.
 define internal i32 @dial() nounwind {{
-  %address = alloca [110 x i8]
+start:
   %peer = alloca [3 x i32]
   %peer.size = alloca i32
-  %name = c ptr getenv(ptr @variable_name)
-  %unset = icmp eq ptr %name, null
-  br i1 %unset, label %none, label %open
-open:
-  store i32 1, ptr %address  ; AF_UNIX, and the zero that starts an abstract name
-  %path = getelementptr i8, ptr %address, i64 3
-  c ptr strncpy(ptr %path, ptr %name, i64 107)
   %low = c i32 socket(i32 1, i32 u0x80005, i32 0)  ; SOCK_SEQPACKET | SOCK_CLOEXEC
-  %refused = c i32 connect(i32 %low, ptr %address, i32 110)
+  %refused = c i32 connect(i32 %low, ptr @address, i32 110)
   store i32 12, ptr %peer.size
   c i32 getsockopt(i32 %low, i32 1, i32 17, ptr %peer, ptr %peer.size)  ; SO_PEERCRED
   %peer.user = getelementptr i32, ptr %peer, i64 1
@@ -68,15 +93,13 @@ move:
 keep:
   ret i32 %low
 drop:
-  %moved = phi i32 [%high, %move], [-1, %open]
+  %moved = phi i32 [%high, %move], [-1, %start]
   c i32 close(i32 %low)
   ret i32 %moved
-none:
-  ret i32 -1
 }}
 
 ; Sends a request, and obeys until told to return. With no simulator, the answer is "no device".
-define internal i64 @converse(i32 %socket, ptr %request) nounwind {{
+define internal i64 @converse(i64 %line, i32 %socket, ptr %request) nounwind {{
 start:
   %order = alloca [7 x i64]
   %result = alloca i64
@@ -114,7 +137,9 @@ obey:
   %function = load ptr, ptr %holder
   %value = call i64 (...) %function(i64 %w1, i64 %w2, i64 %w3, i64 %w4, i64 %w5, i64 %w6)
   store i64 %value, ptr %result
-  br label %say
+  %still = call i32 @socket_of(i64 %line)
+  %is.ours = icmp eq i32 %still, %socket
+  br i1 %is.ours, label %say, label %lost
 return:
   store i64 %w2, ptr @eager_tries
   ret i64 %w1
@@ -143,8 +168,9 @@ define internal void @greet() nounwind {{
   %pid = c i32 getpid()
   store i32 %pid, ptr @pid
   %socket = call i32 @dial()
-  store i32 %socket, ptr @lifeline
-  call i64 @converse(i32 %socket, ptr %hello)
+  %line = call i64 @line_of(i32 %socket)
+  store i64 %line, ptr @lifeline
+  call i64 @converse(i64 %line, i32 %socket, ptr %hello)
   c i32 fcntl(i32 %socket, i32 8, i32 %pid)  ; F_SETOWN
   c i32 fcntl(i32 %socket, i32 10, i32 9)  ; F_SETSIG, SIGKILL
   c i32 fcntl(i32 %socket, i32 4, i32 u0x2000)  ; F_SETFL, O_ASYNC
@@ -152,19 +178,19 @@ define internal void @greet() nounwind {{
   ret void
 }}
 
-; A thread keeps its socket plus one, so that zero is none.
-define internal void @hang_up(i32 %kept) nounwind {{
-  %socket = sub i32 %kept, 1
+define internal void @hang_up(i64 %line) nounwind {{
+  %socket = call i32 @socket_of(i64 %line)
   c i32 close(i32 %socket)
   ret void
 }}
 
 define internal void @forked() nounwind {{
   %key = load i32, ptr @key
-  %kept = c i32 pthread_getspecific(i32 %key)
-  call void @hang_up(i32 %kept)
+  %kept = c i64 pthread_getspecific(i32 %key)
+  call void @hang_up(i64 %kept)
   c i32 pthread_setspecific(i32 %key, i64 0)
-  %parents = load i32, ptr @lifeline
+  %lifeline = load i64, ptr @lifeline
+  %parents = call i32 @socket_of(i64 %lifeline)
   call void @greet()
   call void @die_if_cut(i32 %parents)
   c i32 close(i32 %parents)
@@ -177,29 +203,46 @@ define internal i64 @serve(ptr %request) nounwind {{
   %is.first = icmp eq i32 %pid, 0
   br i1 %is.first, label %first, label %find
 first:
+  %name = c ptr getenv(ptr @variable_name)
+  %unset = icmp eq ptr %name, null
+  br i1 %unset, label %prepare, label %note
+note:
+  store i32 1, ptr @address  ; AF_UNIX, and the zero that starts an abstract name
+  %path = getelementptr i8, ptr @address, i64 3
+  c ptr strncpy(ptr %path, ptr %name, i64 107)
+  br label %prepare
+prepare:
   c i32 pthread_key_create(ptr @key, ptr @hang_up)
   c i32 __register_atfork(ptr null, ptr null, ptr @forked, ptr null)
   call void @greet()
   br label %find
 find:
   %key = load i32, ptr @key
-  %kept = c i32 pthread_getspecific(i32 %key)
-  %known = sub i32 %kept, 1
-  %is.new = icmp eq i32 %kept, 0
-  br i1 %is.new, label %new, label %ask
+  %kept = c i64 pthread_getspecific(i32 %key)
+  %known = call i32 @socket_of(i64 %kept)
+  %is.new = icmp slt i32 %known, 0
+  br i1 %is.new, label %check, label %ask
+check:
+  %lifeline = load i64, ptr @lifeline
+  %held = call i32 @socket_of(i64 %lifeline)
+  %is.closed = icmp slt i32 %held, 0
+  br i1 %is.closed, label %again, label %new
+again:
+  call void @greet()
+  br label %new
 new:
   %dialled = call i32 @dial()
-  %next = add i32 %dialled, 1
-  %to.keep = zext i32 %next to i64
+  %to.keep = call i64 @line_of(i32 %dialled)
   c i32 pthread_setspecific(i32 %key, i64 %to.keep)
   br label %ask
 ask:
+  %line = phi i64 [%kept, %find], [%to.keep, %new]
   %socket = phi i32 [%known, %find], [%dialled, %new]
   %core = c i32 sched_getcpu()
   %core.word = zext i32 %core to i64
   %last.word = getelementptr i64, ptr %request, i64 18
   store i64 %core.word, ptr %last.word
-  %answer = call i64 @converse(i32 %socket, ptr %request)
+  %answer = call i64 @converse(i64 %line, i32 %socket, ptr %request)
   ret i64 %answer
 }}
 """

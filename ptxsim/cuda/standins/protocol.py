@@ -21,7 +21,7 @@ IMPORTS = (
     *("__errno_location", "__register_atfork", "close", "connect", "fcntl", "fflush", "free", "fwrite"),
     *("getenv", "geteuid", "getpid", "getsockopt", "madvise", "malloc", "mmap", "mprotect", "open", "raise"),
     *("pthread_create", "pthread_getspecific", "pthread_key_create", "pthread_setspecific", "recv", "send"),
-    *("munmap", "sched_getcpu", "socket", "stdout", "strncpy"),
+    *("munmap", "sched_getcpu", "socket", "stdout", "strncpy", "syscall"),
 )
 PLACES = {name: place for place, name in enumerate(IMPORTS, 1)}
 

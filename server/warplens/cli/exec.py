@@ -56,7 +56,7 @@ def command(
 ) -> None:
     """Run a whole CUDA program on the simulator.
 
-    COMMAND is any command, or a .cu file and further sources, which are built first.
+    COMMAND is any command, a Python script, or a .cu file and further sources, which are built first.
 
     The exit status is the program's if that is not 0, and else 1 after a fault or a finding.
     """

@@ -1,6 +1,7 @@
 """A client of the driver API that needs no compiler. Each case checks itself, and is chosen by its name."""
 
 import ctypes
+import os
 import random
 import sys
 from ctypes import byref, c_int, c_uint32, c_uint64
@@ -103,6 +104,24 @@ def entry_points():
     assert find(b"cuNothing", 13000) == 0
     for major in (12, 13):
         assert get(ctypes.CDLL(f"libcudart.so.{major}").cudaRuntimeGetVersion) // 1000 == major
+
+
+def closed_descriptors():
+    """Every low number becomes a copy of the standard output, which must get nothing and stay open."""
+    runtime, numbers = ctypes.CDLL("libcudart.so.13"), range(3, 256)
+    if "late" in sys.argv:
+        call(runtime.cudaMemset, cell := get(runtime.cudaMalloc, 4), 7, 4)
+    for number in numbers:
+        os.dup2(1, number)
+    os.environ.clear()
+    if not (child := os.fork()):
+        os._exit(not all(map(os.fstat, numbers)))
+    assert os.waitpid(child, 0)[1] == 0
+    if "late" in sys.argv:
+        call(runtime.cudaMemcpy, byref(value := c_int()), cell, 4, 2)
+        assert value.value == 0x07070707
+    else:
+        modules()
 
 
 def bad_ptx():
