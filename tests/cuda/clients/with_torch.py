@@ -47,12 +47,27 @@ def test_gluon_on_a_stream():
 
 @pytest.mark.parametrize(("setting", "expected"), [("", [64, 64]), ("1", [64, 128, 64])])
 def test_autotuning(monkeypatch, setting, expected):
-    monkeypatch.setenv("WARPLENS_EXHAUSTIVE", setting)
+    monkeypatch.setenv("WARPLENS_ALL_CONFIGS", setting)
     tuned = triton.autotune([triton.Config({"BLOCK": size}) for size in (64, 128)], key=["n"])(double)
     source, target, launched = torch.rand(100, device="cuda"), torch.empty(100, device="cuda"), []
     tuned[lambda meta: launched.append(meta["BLOCK"]) or (2,)](source, target, 100)
     assert launched == expected
     assert torch.equal(target.cpu(), 2 * source.cpu())
+
+
+def test_a_graph_captures_kernels_that_allocate_their_output():
+    def doubled(source):
+        target = torch.empty_like(source)
+        double[(1,)](source, target, 64, BLOCK=64)
+        return target
+
+    source, graph = torch.ones(64, device="cuda"), torch.cuda.CUDAGraph()
+    result = doubled(source)
+    with torch.cuda.graph(graph):
+        result = doubled(doubled(source))  # this drops a tensor from before the capture, and one from within
+    source.fill_(3)
+    graph.replay()
+    assert result.tolist() == [12] * 64
 
 
 def test_a_benchmark_runs_once():

@@ -10,6 +10,7 @@ import torch
 
 from .callers import name_buffer
 from .torch_gaps import ADAPTED, COMPOSED
+from .torch_graphs import keep_if_captured
 from .torch_operators import OnCpu
 
 # These launch no kernel, and neither do views.
@@ -61,6 +62,7 @@ class Naming:
     def __call__(self, keys: Any, *arguments: Any, **keywords: Any) -> Any:
         tensor = self._kernel.call_boxed(keys, *arguments, **keywords)
         name_buffer(tensor.data_ptr())
+        keep_if_captured(tensor)
         return tensor
 
 

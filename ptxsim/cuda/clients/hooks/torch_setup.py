@@ -16,9 +16,11 @@ def adapt(torch: Any) -> None:
             f"torch {torch.__version__} was built without CUDA, so it has no `cuda` tensors. "
             "Install the CUDA build, which needs no GPU here: it is the one that PyPI has for Linux"
         )
+    from .torch_graphs import allow_allocation
     from .torch_kernels import register
 
     register()
+    allow_allocation()
     torch.backends.cudnn.enabled = False
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)

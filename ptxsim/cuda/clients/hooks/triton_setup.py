@@ -22,8 +22,8 @@ def _with_true_lines(ptx: str) -> str:
     return _INLINE_ASM.sub(lambda block: _LOCATION.sub("", block[0]), ptx)
 
 
-def _is_exhaustive() -> bool:
-    return os.environ.get("WARPLENS_EXHAUSTIVE") == "1"
+def _runs_all() -> bool:
+    return os.environ.get("WARPLENS_ALL_CONFIGS") == "1"
 
 
 def adapt_compiler(compiler: Any) -> None:
@@ -51,8 +51,8 @@ def adapt_autotuner(module: Any) -> None:
         return prune(self, *arguments)
 
     def try_configuration(self: Any, *arguments: Any, **keywords: Any) -> list[float]:
-        if getattr(self, "has_winner", False) and not _is_exhaustive():
-            simulator.tell("autotuning takes the first configuration. WARPLENS_EXHAUSTIVE=1 checks all")
+        if getattr(self, "has_winner", False) and not _runs_all():
+            simulator.tell("autotuning takes the first configuration. WARPLENS_ALL_CONFIGS=1 checks all")
             return [math.inf] * 3
         self.do_bench = lambda function, **_: [milliseconds_of(function)]
         fits = math.isfinite(bench(self, *arguments, **keywords)[0])
@@ -84,8 +84,8 @@ def adapt_benchmarks(testing: Any) -> None:
     sweep = testing.Mark._run
 
     def run_first_size(self: Any, bench: Any, *others: Any, **keywords: Any) -> Any:
-        if len(bench.x_vals) > 1 and not _is_exhaustive():
-            simulator.tell("`perf_report` runs only its first size. WARPLENS_EXHAUSTIVE=1 checks all")
+        if len(bench.x_vals) > 1 and not _runs_all():
+            simulator.tell("`perf_report` runs only its first size. WARPLENS_ALL_CONFIGS=1 checks all")
             bench = copy.copy(bench)
             bench.x_vals = bench.x_vals[:1]
         return sweep(self, bench, *others, **keywords)
