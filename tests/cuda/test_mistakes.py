@@ -25,6 +25,7 @@ EXPECTED = {
         ("twice", "frees `cells`, which was freed by `cudaFree` at <free>"),
         ("late", "reads 4 bytes at `cells`, which was freed by `cudaFree` at <free>"),
     ],
+    "wrapped": [("wrapper", "goes 1 byte past its end"), ("wrapper", "`other`, which was freed")],
     "freed": [("fill", "cells+0, which was freed by `cudaFree` at <gone>")],
     "own": [("fill", "the host's own memory")],
     "unwritten": [("unwritten", "copies 1,024 bytes of `cells` to the host"), ("decide", "`cells+4`")],

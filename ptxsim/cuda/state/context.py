@@ -65,7 +65,7 @@ class Simulator:
                 block=(0, 0, 0),
                 thread=(0, 0, 0),
             )
-            if (place := (kind, finding.source or finding.message)) not in self._told:
+            if (place := (kind, finding.source, finding.message)) not in self._told:
                 self._told.add(place)
                 self.on_finding(finding)
 

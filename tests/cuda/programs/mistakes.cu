@@ -43,6 +43,14 @@ void calls() {
   cudaMemcpy(host, cells, 4, cudaMemcpyDeviceToHost);          // late
 }
 
+void clear(int *to, int size) { cudaMemset(to, 0, size); }  // wrapper
+
+void wrapped() {
+  for (int more = 1; more < 4; more++) clear(cells, 4 * N + more);
+  cudaFree(other);
+  clear(other, 4);
+}
+
 void freed() {
   cudaFree(cells);  // gone
   fill<<<1, 1>>>(cells, 1);
@@ -190,6 +198,6 @@ int main(int, char **arguments) {
   first = new_stream(), second = new_stream();
 #define CASE(name) if (!strcmp(arguments[1], #name)) return name(), 0;
   CASE(calls) CASE(freed) CASE(own) CASE(unwritten) CASE(streams) CASE(non_blocking) CASE(graph) CASE(hasty)
-  CASE(slices) CASE(pipelines) CASE(leave) CASE(crash) CASE(correct) CASE(waiting)
+  CASE(wrapped) CASE(slices) CASE(pipelines) CASE(leave) CASE(crash) CASE(correct) CASE(waiting)
   return 2;
 }
