@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,9 @@ from tests.tools import CUDA_EXTRA
 
 # So that warplens compiles with the nvcc that `program` has approved.
 os.environ["PATH"] = os.pathsep.join([str(CUDA_EXTRA / "bin"), *os.get_exec_path()])
+
+# A shell starts a background job with Ctrl-C ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

@@ -4,7 +4,6 @@ import subprocess
 
 import numpy as np
 import pytest
-from ptxsim.sources.origins import Origins
 
 import ptxsim
 from ptxsim.program.resolve import resolve
@@ -33,14 +32,13 @@ def stored(text, kernel):
 
 @pytest.mark.parametrize("flag", ["-lineinfo", "-G"])
 def test_a_program_of_two_files(separate, flag):
-    module, out = ptxsim.loads(text := printed(separate(flag))), np.array([0, 5], "i4")
+    module, out = ptxsim.loads(printed(separate(flag))), np.array([0, 5], "i4")
     report = module.launch("first", args=[out, 1], shared_bytes=4)
     assert (out[0], report.output) == (102 + 3 * (2015 + 7), "first\nsecond\n")
 
     with pytest.raises(ptxsim.Fault) as fault:
         module.launch("first", args=[out, 2], shared_bytes=4)
-    file, line = Origins(text, resolve(text), None).source_of(fault.value.line)
-    assert (file.name, line) == ("second.cu", 5)
+    assert str(fault.value.source).endswith("second.cu:5")
 
 
 def test_dwarf_names_the_right_files(separate):
