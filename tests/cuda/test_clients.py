@@ -65,7 +65,7 @@ def test_findings_name_lines_and_tensors(tmp_path):
 
 def test_the_guides_example(tmp_path):
     guide, script = (ROOT / "docs/triton.md").read_text(), EXAMPLES / "triton/row_max.py"
-    assert re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1] in script.read_text()
+    assert re.search(r"```py\n(.*?)```", guide, re.DOTALL)[1] in script.read_text()
     finished = warplens("exec", clients_python(), script.name, cwd=script.parent)
     assert finished.stderr.startswith(re.search(r"python row_max.py\n(.*?)```", guide, re.DOTALL)[1])
     fixed = re.sub(r"tl\.load\(.*\)", re.search(r"`(tl\.load.*?)`", guide)[1], script.read_text())
