@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from ptxsim.cache import Cache
@@ -30,15 +31,16 @@ def _library(library: int) -> bytes:
 def standin_folder() -> Path:
     sources = sorted(file for file in Path(__file__).parent.iterdir() if file.suffix in (".py", ".txt"))
     version = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
-    # A linker looks for the names without a number.
-    files = {name: library for library, name in SONAMES.items()} | {"libcuda.so": DRIVER}
     try:
         folder = Cache("standins", version).folder()
-        for name, library in files.items():
+        for library, name in SONAMES.items():
             if not (folder / name).exists():
                 with tempfile.TemporaryDirectory(dir=folder) as scratch:
                     Path(scratch, name).write_bytes(_library(library))
                     Path(scratch, name).replace(folder / name)
+        # Linkers and some programs ask for this name. A copy would be loaded as a second driver.
+        with suppress(FileExistsError):
+            (folder / "libcuda.so").symlink_to(SONAMES[DRIVER])
     except OSError as error:
         raise LaunchError(
             f"cannot write {error.filename}: {error.strerror}. Set WARPLENS_CACHE_DIR to another folder"
