@@ -25,7 +25,7 @@ def runnable(
     if not any(map(is_cuda, sources)):
         if flags:
             raise LaunchError(f"{arguments[0]} is not a .cu file, so options for nvcc would have no effect")
-        return [*_starter(arguments[0], (folder or Path()).absolute()), *arguments[1:]]
+        return [*_starter(os.fspath(arguments[0]), (folder or Path()).absolute()), *arguments[1:]]
     rest = list(arguments[len(sources) :])
     executable = _build([(folder or Path()).absolute() / source for source in sources], flags, folder, debug)
     return [str(executable), *rest[rest[:1] == ["--"] :]]
