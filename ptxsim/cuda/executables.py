@@ -25,10 +25,16 @@ def runnable(
     if not any(map(is_cuda, sources)):
         if flags:
             raise LaunchError(f"{arguments[0]} is not a .cu file, so options for nvcc would have no effect")
-        return [*_starter(os.fspath(arguments[0]), (folder or Path()).absolute()), *arguments[1:]]
+        return [*_starter(arguments[0], (folder or Path()).absolute()), *arguments[1:]]
     rest = list(arguments[len(sources) :])
     executable = _build([(folder or Path()).absolute() / source for source in sources], flags, folder, debug)
     return [str(executable), *rest[rest[:1] == ["--"] :]]
+
+
+def python_for(folder: Path, search_path: str | None = None) -> str:
+    """The interpreter for a script: the folder's own, or else the usual one."""
+    own = shutil.which(str(folder / ".venv/bin/python"))
+    return own or shutil.which("python3", path=search_path) or sys.executable
 
 
 def _starter(word: str, folder: Path) -> list[str]:
@@ -39,7 +45,7 @@ def _starter(word: str, folder: Path) -> list[str]:
     from ptxsim.sources.programs import is_script
 
     if is_script(file):
-        return [shutil.which(folder / ".venv/bin/python") or shutil.which("python3") or sys.executable, word]
+        return [python_for(folder), word]
     return [word if "/" in word else f"./{word}"]
 
 

@@ -13,6 +13,7 @@ from ptxsim.debug.expressions.terms import (
     stored_at,
 )
 from ptxsim.engine.native.lanes import S32, S64
+from ptxsim.engine.semantics.asynchronous.mbarrier import COUNT_BITS, PHASE_BIT, READY_BIT
 from ptxsim.engine.state import tensormap
 
 MBARRIER, TENSOR_MAP = "mbarrier", "tensormap"
@@ -28,15 +29,16 @@ def _bits(word: Term, first: int, count: int, *, is_signed: bool = False) -> Sca
 def _mbarrier_members(address: Term) -> dict[str, Bound]:
     word = InMemory(S64, address)
     return {
-        "phase": _bits(word, 63, 1),
-        "pending": _bits(word, 20, 20),
-        "expected": _bits(word, 0, 20),
-        "bytes": _bits(word, 40, 21, is_signed=True),  # they may land before they are announced
+        "phase": _bits(word, PHASE_BIT, 1),
+        "pending": _bits(word, COUNT_BITS, COUNT_BITS),
+        "expected": _bits(word, 0, COUNT_BITS),
+        # They may land before they are announced.
+        "bytes": _bits(word, 2 * COUNT_BITS, COUNT_BITS + 1, is_signed=True),
     }
 
 
 def is_set_up(mbarrier: Array) -> Scalar:
-    return _bits(InMemory(S64, mbarrier.address), 62, 1)
+    return _bits(InMemory(S64, mbarrier.address), READY_BIT, 1)
 
 
 def _tensor_map_members(address: Term) -> dict[str, Bound]:

@@ -3,13 +3,12 @@
 import hashlib
 import os
 import re
-import shutil
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ptxsim.cache import Cache
+from ptxsim.cuda.executables import python_for
 from ptxsim.report import LaunchError
 from ptxsim.sources.building import has_main
 from ptxsim.sources.compile_commands import find_build
@@ -49,8 +48,7 @@ class Invocation(NamedTuple):
         file, words, flags, folder = self.file, list(self.words), list(self.nvcc_flags), self.folder
         if is_script(file):
             search_path = self.whole_environment().get("PATH")
-            own = shutil.which(folder / ".venv/bin/python") or shutil.which("python3", path=search_path)
-            words.insert(0, self.python or own or sys.executable)
+            words.insert(0, self.python or python_for(folder, search_path))
         elif file.is_file() and is_whole_program(file) and not self._names_sources():
             if build := find_build(file):
                 words[:1], flags, folder = map(str, build.sources), build.flags + flags, build.folder

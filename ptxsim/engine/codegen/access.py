@@ -6,7 +6,7 @@ from typing import Literal
 
 from ptxsim.engine.codegen import addressing
 from ptxsim.engine.codegen.context import Context, Unsupported
-from ptxsim.engine.codegen.hooks import HALF, Access, Landing, SplitAddress
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, SplitAddress, first_lanes
 from ptxsim.engine.native import flow
 from ptxsim.engine.native.flow import Label, Variable, section, when
 from ptxsim.engine.native.lanes import (
@@ -25,7 +25,6 @@ from ptxsim.engine.native.lanes import (
     join,
     maximum,
     split,
-    where,
 )
 from ptxsim.engine.native.records import Elements
 from ptxsim.engine.state.records import ALL_LANES, ROW, Event, Space
@@ -76,8 +75,7 @@ def _half_starts(at: SplitAddress, stride: int, lanes: Value) -> tuple[Value, li
         found = [Variable(value) for value in (matches, *firsts)]
         with when(lanes != ALL_LANES, likely=False):
             # An idle half borrows the other's address, which is in bounds whenever that is.
-            high = where(lanes & ~0xFFFF == 0, lanes, lanes & ~0xFFFF)
-            firsts = [origins[lanes.trailing_zeros()], origins[high.trailing_zeros()]]
+            firsts = [origins[lane] for lane in first_lanes(lanes)]
             found[0].value = (origins != _by_half(firsts)).bits() & lanes == 0
             found[1].value, found[2].value = firsts
         matches, *firsts = (variable.value for variable in found)

@@ -14,6 +14,12 @@ from ptxsim.engine.state.records import Barrier, Block, Core, Region, Warp
 HALF = 16
 
 
+def first_lanes(lanes: Value) -> list[Value]:
+    """The first active lane of each half-warp. An idle half borrows the other's."""
+    upper = lanes & ~0xFFFF
+    return [lanes.trailing_zeros(), where(upper == 0, lanes, upper).trailing_zeros()]
+
+
 class Access(NamedTuple):
     """What is known of a memory access when it is compiled."""
 

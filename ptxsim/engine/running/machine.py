@@ -45,11 +45,11 @@ class Machine(LaunchState):
         constants.limit = _NO_LIMIT if limit is None else int(min(max(limit - spent, 0), _NO_LIMIT))
         self._schedule = from_python(scheduler(self.kernel.mode))
         self._workspace = None
-        self._kept: dict[
-            Allocation, tuple[int, ...]
-        ] = {}  # each region's records, when it was last set aside
+        # Each region's records, when the launch was last set aside.
+        self._kept: dict[Allocation, tuple[int, ...]] = {}
         if self.kernel.reads_grid_workspace:
             self._workspace = self.device.globals.add("the grid's workspace", zeroed(256))
+            constants.grid_workspace = self._workspace.address
         self._take_device()
         for observer in observers:
             observer.launch_starts(self)
@@ -69,8 +69,6 @@ class Machine(LaunchState):
             layout.arguments.data[start : start + len(content)] = content
         if dynamic_shared := layout.dynamic_shared:
             dynamic_shared.resize(self.shape.shared_bytes)
-        if self._workspace:
-            constants.grid_workspace = self._workspace.address
 
     def set_aside(self) -> None:
         """Lets other launches run until `resume`. The memory that they may share counts as written."""
@@ -82,7 +80,6 @@ class Machine(LaunchState):
         self._kept = {allocation: tuple(allocation.region.attached) for allocation in self.reached}
 
     def resume(self) -> None:
-        self._set_shape(self.core.launch)
         self._take_device()
         for allocation, attached in self._kept.items():
             allocation.region.attached = attached

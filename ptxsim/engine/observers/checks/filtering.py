@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Site
+from ptxsim.engine.codegen.hooks import HALF, Access, Landing, Site, first_lanes
 from ptxsim.engine.native.flow import (
     Label,
     Variable,
@@ -259,8 +259,7 @@ def visit_scattered(site: Site, access: Access, start: Landing, lanes: Value) ->
         if access.kind == "read" and access.order != "async":
             # Which reader is remembered must not depend on the path that the engine happened to take.
             offsets = site.core.hosts.vector - start.host
-            high_lanes = where(lanes >> HALF == 0, lanes, lanes & ~0xFFFF)
-            low, high = offsets[lanes.trailing_zeros()], offsets[high_lanes.trailing_zeros()]
+            low, high = (offsets[lane] for lane in first_lanes(lanes))
             with when((offsets != concatenate([low.spread(HALF), high.spread(HALF)])).bits() & lanes == 0):
                 _halves(access, 0)(
                     site.warp, site.pc, start.space, start.region, low, high, start.host, lanes

@@ -100,14 +100,15 @@ def _threads_that_matter(steps: Sequence[Step], count: int, block: int) -> dict[
 def _scalar_loads(steps: Sequence[Step]) -> list[Step]:
     """Those that all lanes make together, at one address. There are none if lanes can diverge."""
     varying: set[Reg] = set()
+    for step in steps:
+        specials = (operand for operand in step.operation.operands if isinstance(operand, str))
+        if not _only_computes(step) or any(name.startswith(("%tid", "%lane")) for name in specials):
+            varying.update(step.operation.writes)
     count = -1
     while count < len(varying):
         count = len(varying)
         for step in steps:
-            is_by_lane = any(
-                str(operand).startswith(("%tid", "%lane")) for operand in step.operation.operands
-            )
-            if is_by_lane or not _only_computes(step) or not varying.isdisjoint(step.operation.reads):
+            if not varying.isdisjoint(step.operation.reads):
                 varying.update(step.operation.writes)
     if any(step.effects.jumps and not varying.isdisjoint(step.operation.reads) for step in steps):
         return []

@@ -18,13 +18,14 @@ from ptxsim.engine.semantics.asynchronous.calls import CALLER, Caller, stop_if_f
 from ptxsim.engine.state.records import Warp
 from ptxsim.engine.state.steps import Sum
 
-_COUNT_BITS = 20
-_MOST = (1 << _COUNT_BITS) - 1
-_BYTES = (2 << _COUNT_BITS) - 1  # one bit more, since bytes may land before they are expected
+COUNT_BITS = 20
+_MOST = (1 << COUNT_BITS) - 1
+_BYTES = (2 << COUNT_BITS) - 1  # one bit more, since bytes may land before they are expected
 _HAS_REPORTS = 1 << 61  # `.layout::v1`. Only forms that are not simulated report anything.
 _MOST_WITH_REPORTS = 511
-_IS_READY = 1 << 62
-_PHASE_BIT = 63
+READY_BIT = 62
+_IS_READY = 1 << READY_BIT
+PHASE_BIT = 63
 _NOT_SET_UP = "this mbarrier has not been set up by `mbarrier.init`"
 
 
@@ -38,18 +39,18 @@ class MbarrierState(NamedTuple):
 
     @classmethod
     def of(cls, word: Value) -> "MbarrierState":
-        expected, pending, bytes = (U32(word >> field * _COUNT_BITS) for field in range(3))
-        return cls(expected & _MOST, pending & _MOST, bytes & _BYTES, U32(word >> _PHASE_BIT))
+        expected, pending, bytes = (U32(word >> field * COUNT_BITS) for field in range(3))
+        return cls(expected & _MOST, pending & _MOST, bytes & _BYTES, U32(word >> PHASE_BIT))
 
     @property
     def word(self) -> Value:
-        counts = U64(self.expected & _MOST) | U64(self.pending & _MOST) << _COUNT_BITS
-        return counts | U64(self.bytes) << 2 * _COUNT_BITS | U64(self.parity) << _PHASE_BIT | _IS_READY
+        counts = U64(self.expected & _MOST) | U64(self.pending & _MOST) << COUNT_BITS
+        return counts | U64(self.bytes) << 2 * COUNT_BITS | U64(self.parity) << PHASE_BIT | _IS_READY
 
 
 def shortfall(word: int) -> str:
     """Why an mbarrier's phase has not ended."""
-    expected, pending, bytes = word & _MOST, word >> _COUNT_BITS & _MOST, word >> 2 * _COUNT_BITS & _BYTES
+    expected, pending, bytes = word & _MOST, word >> COUNT_BITS & _MOST, word >> 2 * COUNT_BITS & _BYTES
     text = f"has {expected - pending} of its {expected} arrivals"
     if bytes > _MOST:
         return f"{text}, and {_BYTES + 1 - bytes} bytes more than it was told to expect"
